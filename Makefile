@@ -1,0 +1,57 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+ARCHES   = armv6 armv7 arm64 amd64
+
+LINT_VERSION = v2.15.0
+LINT         = .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+# go_arch turns a name in ARCHES into Go's environment variables.
+go_arch = GOOS=linux $(if $(filter armv%,$1),GOARCH=arm GOARM=$(1:armv%=%),GOARCH=$1)
+
+.PHONY: help build run test lint cross bench soak clean FORCE
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/limpet
+	$(BUILD) -o bin/limpet ./cmd/limpet
+
+run: build ## Build and start the broker; ARGS adds flags
+	bin/limpet run $(ARGS)
+
+test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fails them
+	@if command -v "$$(go env CC | cut -d ' ' -f 1)" >/dev/null; then \
+		set -x; CGO_ENABLED=1 go test -race ./...; \
+	else \
+		echo "No C compiler found, so the tests run without the race detector."; \
+		set -x; CGO_ENABLED=0 go test ./...; \
+	fi
+
+lint: $(LINT) ## Run gofmt, go vet and golangci-lint
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...) | sort -u); \
+		test -z "$$unformatted" || { echo "Run gofmt -w on:"; echo "$$unformatted"; exit 1; }
+	go vet ./...
+	$(LINT) run
+
+cross: $(ARCHES:%=bin/limpet-linux-%) ## Build bin/limpet-linux-ARCH for armv6, armv7, arm64 and amd64
+
+bench: build ## Measure Limpet against Mosquitto; ARGS=-help lists the options
+	CGO_ENABLED=0 go build -trimpath -o bin/limpet-bench ./firmware-tests/bench
+	bin/limpet-bench -limpet bin/limpet $(ARGS)
+
+soak: ## Run the crash simulation for a long time
+	LIMPET_SOAK=1 go test -count=1 -timeout 0 ./edge/simulation
+
+clean: ## Remove what was built
+	rm -rf bin dist
+
+bin/limpet-linux-%: FORCE
+	$(call go_arch,$*) $(BUILD) -o $@ ./cmd/limpet
+
+bin/limpet-bench-linux-%: FORCE
+	$(call go_arch,$*) $(BUILD) -o $@ ./firmware-tests/bench
+
+$(LINT):
+	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+FORCE:
