@@ -1,0 +1,87 @@
+package wal
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	tidwall "github.com/tidwall/wal"
+)
+
+// rollsPerOpen bounds what tidwall/wal remembers of segments that are long gone.
+const rollsPerOpen = 256
+
+// appender writes frames through tidwall/wal, and keeps it from the states in
+// which that misbehaves. When a frame fills a segment, tidwall/wal syncs and
+// closes the segment and creates the next; it makes no other sync but in Close.
+type appender struct {
+	log     *tidwall.Log
+	batch   tidwall.Batch
+	rolls   int
+	retired bool // The log no longer matches the files, and waits to be closed.
+}
+
+func (a *appender) ready() bool { return a.log != nil && !a.retired }
+
+// retire takes the appender out of use until it is opened again.
+func (a *appender) retire() { a.retired = true }
+
+// open starts on the last segment in dir, which must hold only whole frames,
+// up to the one before next.
+func (a *appender) open(dir string, segmentBytes int, next uint64) error {
+	if err := a.close(); err != nil {
+		return err
+	}
+	log, err := tidwall.Open(dir, &tidwall.Options{
+		NoSync: true, AllowEmpty: true, SegmentSize: segmentBytes, SegmentCacheSize: 1,
+		DirPerms: dirMode, FilePerms: fileMode,
+	})
+	if err != nil {
+		return err
+	}
+	a.log = log
+	if last, err := log.LastIndex(); err != nil || last+1 != next {
+		a.retire()
+		return fmt.Errorf("the last segment in %s does not end before frame %d", dir, next)
+	}
+	return nil
+}
+
+// write adds a frame. If the frame fills its segment, success means that it is
+// synced, and the next segment exists provided that the appender is still ready.
+func (a *appender) write(index uint64, frame []byte, fills bool) error {
+	_, n := binary.Uvarint(frame)
+	a.batch.Write(index, frame[n:]) // It puts the same length in front.
+	err := a.log.WriteBatch(&a.batch)
+	if len(frame) > keepBytesMax {
+		a.batch = tidwall.Batch{}
+	}
+	if err != nil {
+		a.retire()
+		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Op == "open" {
+			return nil // Only the last step failed: creating the next segment.
+		}
+		return err
+	}
+	if fills {
+		a.rolls++
+		if a.log.ClearCache() != nil || a.rolls == rollsPerOpen {
+			a.retire()
+		}
+	}
+	return nil
+}
+
+// close releases the log. If its parting sync fails, tidwall/wal leaves the file
+// open, so the log is kept for another try rather than leaked.
+func (a *appender) close() error {
+	if a.log != nil {
+		if err := a.log.Close(); err != nil && !errors.Is(err, fs.ErrClosed) {
+			a.retire()
+			return err
+		}
+	}
+	*a = appender{}
+	return nil
+}

@@ -1,0 +1,165 @@
+package wal
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+const defaultSegmentBytes = 512 << 10
+
+// Options are the settings of a Log. The zero value is a good one.
+type Options struct {
+	// SegmentBytes is the size at which a segment is sealed, 512 KiB by default.
+	// The last frame takes it past that. The open segment is also held in memory.
+	SegmentBytes int
+	// MinIndex is the least index that the next frame may have.
+	MinIndex uint64
+	// Disk is nil outside tests.
+	Disk Disk
+	// SetAside, if not nil, is called before a damaged tail is cut off.
+	SetAside func(Damage)
+}
+
+// Open opens the log in dir, creating both if need be. It removes unfinished
+// files, cuts off a damaged tail and syncs what is left, reading no more than
+// the last segment that has frames. If that has damage before good frames, it is
+// left as it is and a new one is begun. A full disk does not stop an existing
+// log from opening.
+func Open(dir string, o Options) (*Log, error) {
+	if o.SegmentBytes <= 0 {
+		o.SegmentBytes = defaultSegmentBytes
+	}
+	l := &Log{dir: filepath.Clean(dir), disk: orReal(o.Disk), segmentBytes: o.SegmentBytes}
+	if err := l.open(o); err != nil {
+		_ = l.Close()
+		return nil, fmt.Errorf("open the log in %s: %w", dir, err)
+	}
+	return l, nil
+}
+
+func (l *Log) open(o Options) (err error) {
+	if o.MinIndex > indexMax {
+		return fmt.Errorf("index %d is past the highest, %d", o.MinIndex, uint64(indexMax))
+	}
+	if err := makeDir(l.dir, l.disk); err != nil {
+		return err
+	}
+	if l.dirFile, err = os.Open(l.dir); err != nil {
+		return err
+	}
+	segments, err := tidy(l.dir)
+	if err != nil {
+		return err
+	}
+	l.next = max(o.MinIndex, 1)
+	if len(segments) == 0 {
+		err = syncParent(l.dir, l.disk)
+	} else {
+		err = l.resume(segments, o.SetAside)
+	}
+	if err != nil {
+		return err
+	}
+	if l.file == nil {
+		l.segment, l.end = l.next, 0
+		if err := l.startSegment(); err != nil && !noRoom(err) {
+			return err
+		}
+	}
+	return l.syncDir()
+}
+
+func noRoom(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// resume repairs and syncs the last segment, and keeps it open if the next frame
+// belongs in it.
+func (l *Log) resume(segments []uint64, setAside func(Damage)) error {
+	last, err := l.findLast(segments)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(l.path(last.segment), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	if last.orderly && last.torn != nil {
+		if setAside != nil {
+			setAside(*last.torn)
+		}
+		err = file.Truncate(last.end)
+	}
+	if err == nil {
+		// After a kill, the last frame may be in the page cache alone.
+		err = l.disk.SyncFile(file)
+	}
+	l.next = max(l.next, last.next)
+	if err == nil && last.orderly && last.next == l.next && !l.full(last.end) {
+		l.segment, l.file, l.end = last.segment, file, last.end
+		return nil
+	}
+	if err == nil && last.end == 0 {
+		err = remove(file.Name())
+	}
+	return errors.Join(err, file.Close())
+}
+
+// findLast surveys the segment that the log ends in, first removing any empty
+// one after it that was created for a roll which then did not happen.
+func (l *Log) findLast(segments []uint64) (survey, error) {
+	var reader Reader
+	n := len(segments) - 1
+	last, err := l.survey(&reader, segments[n])
+	for ; err == nil && n > 0 && last.end == 0 && last.torn == nil; n-- {
+		var before survey
+		if before, err = l.survey(&reader, segments[n-1]); err != nil || l.sealed(before, last.segment) {
+			break
+		}
+		last, err = before, remove(l.path(last.segment))
+	}
+	return last, err
+}
+
+// sealed reports whether the log really moved on from s to the next segment.
+func (l *Log) sealed(s survey, nextSegment uint64) bool {
+	switch {
+	case s.next > nextSegment:
+		return false // It took another frame instead.
+	case !s.orderly:
+		return true
+	case s.next == nextSegment:
+		return s.torn == nil // Or else it was taking another.
+	case s.next == nextSegment-1:
+		return l.full(s.end) // Or else the frame that was to fill it is missing.
+	default:
+		return true
+	}
+}
+
+// survey is what reading a whole segment found.
+type survey struct {
+	segment uint64
+	next    uint64  // One past the highest index.
+	end     int64   // Where the last good frame ends.
+	orderly bool    // Up to end, frames count up from the name with nothing between.
+	torn    *Damage // What follows end, if anything.
+}
+
+func (l *Log) survey(reader *Reader, segment uint64) (survey, error) {
+	s := survey{segment: segment, next: segment, orderly: true}
+	damage, err := reader.Scan(l.path(segment), 0, -1, func(f *Frame) bool {
+		if _, err := f.Data(); err == nil {
+			s.orderly = s.orderly && f.Index == s.next && f.Offset == s.end
+			s.next, s.end = f.Index+1, f.End
+		}
+		return true
+	})
+	if n := len(damage); n > 0 && damage[n-1].Tail {
+		s.torn = &damage[n-1]
+	}
+	return s, err
+}

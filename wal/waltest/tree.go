@@ -1,0 +1,176 @@
+package waltest
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// node is a file or directory, under whatever name, and what is durable of it.
+type node struct {
+	// file keeps a removed file readable, and its inode number from being reused.
+	file    *os.File
+	isDir   bool
+	data    []byte
+	entries map[string]*node
+}
+
+// tree follows the nodes under one directory by their inode numbers.
+type tree struct {
+	path  string
+	root  *node
+	nodes map[uint64]*node
+}
+
+func newTree(path string) (t *tree, err error) {
+	t = &tree{path: path, nodes: map[uint64]*node{}}
+	if t.root, err = t.lookUp(path); err == nil {
+		err = t.syncAll(t.root, path)
+	}
+	if err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *tree) close() {
+	for _, n := range t.nodes {
+		_ = n.file.Close()
+	}
+	clear(t.nodes)
+}
+
+func (t *tree) syncAll(n *node, path string) (err error) {
+	if !n.isDir {
+		n.data, err = n.read(nil)
+		return err
+	}
+	if n.entries, err = t.list(path); err != nil {
+		return err
+	}
+	for name, child := range n.entries {
+		if err := t.syncAll(child, filepath.Join(path, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *tree) syncFile(f *os.File) error {
+	inode, _, err := identify(f)
+	if err != nil {
+		return err
+	}
+	if t.nodes[inode] == nil {
+		if _, err := t.lookUp(f.Name()); err != nil {
+			return err
+		}
+	}
+	n := t.nodes[inode]
+	if n == nil {
+		return errors.New("the file lost its name before its first sync, so it cannot be followed")
+	}
+	n.data, err = n.read(n.data)
+	return err
+}
+
+func (t *tree) syncDir(path string) error {
+	if rel, err := filepath.Rel(t.path, path); err == nil && !filepath.IsLocal(rel) {
+		return nil // Outside the tree, all is durable.
+	}
+	n, err := t.lookUp(path)
+	if err != nil {
+		return err
+	}
+	entries, err := t.list(path)
+	if err != nil {
+		return err
+	}
+	n.entries = entries
+	t.forgetRemoved()
+	return nil
+}
+
+// forgetRemoved drops the nodes that no power cut could bring back.
+func (t *tree) forgetRemoved() {
+	named := map[*node]bool{}
+	for _, n := range t.nodes {
+		for _, child := range n.entries {
+			named[child] = true
+		}
+	}
+	for inode, n := range t.nodes {
+		if named[n] {
+			continue
+		}
+		if _, removed, err := identify(n.file); err == nil && removed {
+			_ = n.file.Close()
+			delete(t.nodes, inode)
+		}
+	}
+}
+
+// list returns the files and directories that are in a directory now.
+func (t *tree) list(path string) (map[string]*node, error) {
+	found, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	entries := make(map[string]*node, len(found))
+	for _, entry := range found {
+		if !entry.IsDir() && !entry.Type().IsRegular() {
+			continue
+		}
+		n, err := t.lookUp(filepath.Join(path, entry.Name()))
+		if err == nil {
+			entries[entry.Name()] = n
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return entries, nil
+}
+
+// lookUp returns the node at path. Nothing is durable of one not seen before.
+func (t *tree) lookUp(path string) (*node, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	inode := info.Sys().(*syscall.Stat_t).Ino
+	if n := t.nodes[inode]; n != nil {
+		return n, file.Close()
+	}
+	t.nodes[inode] = &node{file: file, isDir: info.IsDir()}
+	return t.nodes[inode], nil
+}
+
+func identify(f *os.File) (inode uint64, removed bool, err error) {
+	var stat syscall.Stat_t
+	err = syscall.Fstat(int(f.Fd()), &stat)
+	return stat.Ino, stat.Nlink == 0, err
+}
+
+// read returns what the file holds now, in buf if that is large enough.
+func (n *node) read(buf []byte) ([]byte, error) {
+	info, err := n.file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	size := int(info.Size())
+	buf = slices.Grow(buf[:0], size)[:size]
+	size, err = n.file.ReadAt(buf, 0)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return buf[:size], err
+}
