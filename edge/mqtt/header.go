@@ -1,0 +1,135 @@
+package mqtt
+
+import "strconv"
+
+// The largest sizes that the wire format can express.
+const (
+	MaxStringBytes = 1<<16 - 1
+	MaxBodyBytes   = 1<<28 - 1
+)
+
+// Version is a protocol level.
+type Version byte
+
+// The versions of MQTT.
+const (
+	V31  Version = 3
+	V311 Version = 4
+	V5   Version = 5
+)
+
+func (v Version) String() string {
+	switch v {
+	case V31:
+		return "3.1"
+	case V311:
+		return "3.1.1"
+	case V5:
+		return "5"
+	}
+	return "level " + strconv.Itoa(int(v))
+}
+
+// Type is a kind of packet.
+type Type byte
+
+// The packet types (2.1.2).
+const (
+	TypeConnect Type = iota + 1
+	TypeConnack
+	TypePublish
+	TypePuback
+	TypePubrec
+	TypePubrel
+	TypePubcomp
+	TypeSubscribe
+	TypeSuback
+	TypeUnsubscribe
+	TypeUnsuback
+	TypePingreq
+	TypePingresp
+	TypeDisconnect
+	TypeAuth
+)
+
+var typeNames = [...]string{
+	"", "CONNECT", "CONNACK", "PUBLISH", "PUBACK", "PUBREC", "PUBREL", "PUBCOMP",
+	"SUBSCRIBE", "SUBACK", "UNSUBSCRIBE", "UNSUBACK", "PINGREQ", "PINGRESP", "DISCONNECT", "AUTH",
+}
+
+func (t Type) String() string {
+	if t < TypeConnect || t > TypeAuth {
+		return "packet type " + strconv.Itoa(int(t))
+	}
+	return typeNames[t]
+}
+
+// The flags of the fixed header. Only PUBLISH may choose them.
+const (
+	flagRetain = 0b0001
+	flagQoS1   = 0b0010
+	flagsQoS   = 0b0110
+	flagDup    = 0b1000
+)
+
+// fixedFlags returns the flags that 2.1.3 prescribes for t.
+func (t Type) fixedFlags() byte {
+	if t == TypePubrel || t == TypeSubscribe || t == TypeUnsubscribe {
+		return flagQoS1
+	}
+	return 0
+}
+
+// Header is the fixed header that starts every packet.
+type Header struct {
+	Type   Type
+	Flags  byte
+	Length int // of the body
+	Size   int // of the fixed header itself
+}
+
+// ParseHeader reads the fixed header at the start of data. If complete is false
+// and err is nil, it needs more bytes. It refuses what is wrong in every
+// version as early as it can, and leaves the rest to Decode.
+func ParseHeader(data []byte) (h Header, complete bool, err error) {
+	if len(data) == 0 {
+		return Header{}, false, nil
+	}
+	h = Header{Type: Type(data[0] >> 4), Flags: data[0] & 0x0f}
+	if problem := h.firstByteProblem(); problem != "" {
+		return h, false, &Error{MalformedPacket, problem}
+	}
+	length, size := parseVarint(data[1:])
+	if size == 0 {
+		if len(data) > maxVarintSize {
+			return h, false, &Error{MalformedPacket, "the remaining length takes more than four bytes"}
+		}
+		return h, false, nil
+	}
+	h.Length, h.Size = int(length), 1+size
+	if (h.Type == TypePingreq || h.Type == TypePingresp) && data[1] != 0 {
+		return h, false, &Error{MalformedPacket, h.Type.String() + " has a body"}
+	}
+	return h, true, nil
+}
+
+func (h Header) firstByteProblem() string {
+	switch want := h.Type.fixedFlags(); {
+	case h.Type == TypePublish:
+		if h.Flags&flagsQoS == flagsQoS {
+			return "PUBLISH has QoS 3" // MQTT-3.3.1-4
+		}
+	case h.Type < TypeConnect:
+		return "packet type 0 is reserved"
+	case want == flagQoS1 && h.Flags == want|flagDup:
+		// MQTT 3.1 marks a resend so. Decode refuses it for later versions.
+	case h.Flags != want:
+		return h.Type.String() + " has wrong reserved flags" // MQTT-2.1.3-1
+	}
+	return ""
+}
+
+// AppendPing appends a PINGREQ or PINGRESP.
+func AppendPing(dst []byte, t Type) []byte {
+	return append(dst, byte(t)<<4, 0)
+}
