@@ -1,0 +1,16 @@
+//go:build !linux
+
+package rig
+
+import (
+	"errors"
+	"os"
+	"syscall"
+)
+
+func dieWithParent(*syscall.SysProcAttr) {}
+
+func attachLoop(int64) (*os.File, error) { return nil, errors.ErrUnsupported }
+func mountExt4(_, _ string) error        { return errors.ErrUnsupported }
+func shutDownExt4(string) error          { return errors.ErrUnsupported }
+func syncFileSystem(string) error        { return errors.ErrUnsupported }
