@@ -1,0 +1,245 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+)
+
+const (
+	// maxHandshakes bounds the TLS and WebSocket handshakes under way.
+	maxHandshakes = 256
+	// handshakeTimeout is how long, in all, a handshake may wait for its client.
+	handshakeTimeout = 10 * time.Second
+	// When there is no room for another handshake, one whose client has kept it
+	// waiting for slowAfter gives way, or for silentAfter without a single byte.
+	slowAfter   = time.Second
+	silentAfter = 200 * time.Millisecond
+)
+
+var errCrowdedOut = errors.New("the client was slow while others were waiting")
+
+// greet starts the handshakes that the listener asks for, once there is room.
+func (s *Server) greet(conn net.Conn, service *service, from *port) {
+	h := s.handshakes.begin(conn)
+	if h == nil {
+		s.release(conn)
+		return
+	}
+	s.greeters.Go(func() {
+		defer s.handshakes.end(h)
+		w, certName, err := h.run(service.listener.Load())
+		if err == nil {
+			s.arrive(newStream(conn, w, service, certName), from)
+			return
+		}
+		// Port scans and health checks hang up without a word.
+		if probe := errors.Is(err, io.EOF) && !h.heard; !probe && !service.retired.Load() {
+			s.log.warn(handshakeFailure(err), "listener", from.address, "address", remoteAddr(conn, service), "error", err.Error())
+		}
+		s.release(conn)
+	})
+}
+
+// handshakeFailure sorts failures into a few log messages, so that a flood of
+// one kind does not hide another.
+func handshakeFailure(err error) string {
+	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, errCrowdedOut) {
+		return "a client stalled in its handshake"
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return "a client did not speak TLS to a TLS listener; check its port and its TLS settings"
+	}
+	if errors.Is(err, errForeignOrigin) {
+		return "a web page from another site was refused"
+	}
+	if errors.Is(err, errNotWebSocket) {
+		return "a WebSocket handshake failed; check the client's port and protocol"
+	}
+	return "a TLS handshake failed"
+}
+
+// handshakes bounds the handshakes under way, and those that compute at once.
+type handshakes struct {
+	// processors keeps a storm of key exchanges from crowding out the core.
+	processors chan struct{}
+	ended      chan struct{}
+
+	mu      sync.Mutex // also guards each handshake's record of waiting
+	pending map[*handshake]struct{}
+	closed  bool
+}
+
+func newHandshakes() *handshakes {
+	return &handshakes{
+		processors: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)-1)),
+		ended:      make(chan struct{}, 1),
+		pending:    make(map[*handshake]struct{}),
+	}
+}
+
+// begin waits for room. It returns nil if the server is stopping.
+func (all *handshakes) begin(conn net.Conn) *handshake {
+	for {
+		all.mu.Lock()
+		if all.closed {
+			all.mu.Unlock()
+			return nil
+		}
+		if len(all.pending) < maxHandshakes || all.crowdOut(time.Now()) {
+			h := &handshake{Conn: conn, all: all}
+			all.pending[h] = struct{}{}
+			all.mu.Unlock()
+			return h
+		}
+		all.mu.Unlock()
+		select {
+		case <-all.ended:
+		case <-time.After(acceptPause):
+		}
+	}
+}
+
+// crowdOut ends the handshake that is the most overdue, if any is. Time spent
+// waiting for a processor does not count, or in a storm of honest clients none
+// would ever finish.
+func (all *handshakes) crowdOut(now time.Time) bool {
+	var slowest *handshake
+	var most time.Duration
+	for h := range all.pending {
+		if overdue := h.overdue(now); overdue > most {
+			slowest, most = h, overdue
+		}
+	}
+	if slowest == nil {
+		return false
+	}
+	slowest.crowdedOut = true
+	_ = slowest.SetDeadline(now)
+	delete(all.pending, slowest)
+	return true
+}
+
+func (all *handshakes) end(h *handshake) {
+	all.mu.Lock()
+	delete(all.pending, h)
+	all.mu.Unlock()
+	select {
+	case all.ended <- struct{}{}:
+	default:
+	}
+}
+
+func (all *handshakes) close() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.closed = true
+	for h := range all.pending {
+		_ = h.Close()
+	}
+}
+
+// A handshake is a connection that, until it is done, holds a processor except
+// while it waits for its client, and keeps count of that time.
+type handshake struct {
+	net.Conn
+	all  *handshakes
+	done bool
+
+	waitingSince time.Time // zero while it computes
+	waited       time.Duration
+	heard        bool
+	crowdedOut   bool
+}
+
+func (h *handshake) run(l *Listener) (w wire, certName string, err error) {
+	h.all.processors <- struct{}{}
+	defer func() {
+		<-h.all.processors
+		h.done = true
+		_ = h.SetDeadline(time.Time{})
+	}()
+
+	var conn net.Conn = h
+	if l.TLS != nil {
+		secure := tls.Server(h, l.TLS)
+		if err := secure.HandshakeContext(context.Background()); err != nil {
+			return nil, "", err
+		}
+		conn, certName = secure, certificateName(secure.ConnectionState())
+	}
+	if !l.WebSocket {
+		return plain{conn}, certName, nil
+	}
+	w, err = upgrade(conn, l)
+	return w, certName, err
+}
+
+// certificateName is the common name of a verified client certificate, or else
+// its first DNS name.
+func certificateName(state tls.ConnectionState) string {
+	if len(state.VerifiedChains) == 0 {
+		return ""
+	}
+	leaf := state.VerifiedChains[0][0]
+	if leaf.Subject.CommonName == "" && len(leaf.DNSNames) > 0 {
+		return leaf.DNSNames[0]
+	}
+	return leaf.Subject.CommonName
+}
+
+func (h *handshake) Read(p []byte) (int, error) {
+	if h.done {
+		return h.Conn.Read(p)
+	}
+	return h.await(h.Conn.Read, p)
+}
+
+func (h *handshake) Write(p []byte) (int, error) {
+	if h.done {
+		return h.Conn.Write(p)
+	}
+	return h.await(h.Conn.Write, p)
+}
+
+// await makes a call that depends on the client.
+func (h *handshake) await(call func([]byte) (int, error), p []byte) (int, error) {
+	<-h.all.processors
+	defer func() { h.all.processors <- struct{}{} }()
+
+	h.all.mu.Lock()
+	h.waitingSince = time.Now()
+	if !h.crowdedOut {
+		_ = h.SetDeadline(h.waitingSince.Add(handshakeTimeout - h.waited))
+	}
+	h.all.mu.Unlock()
+
+	n, err := call(p)
+
+	h.all.mu.Lock()
+	defer h.all.mu.Unlock()
+	h.waited += time.Since(h.waitingSince)
+	h.waitingSince = time.Time{}
+	h.heard = h.heard || n > 0
+	if h.crowdedOut {
+		return 0, errCrowdedOut
+	}
+	return n, err
+}
+
+func (h *handshake) overdue(now time.Time) time.Duration {
+	switch {
+	case h.waitingSince.IsZero():
+		return 0
+	case h.heard:
+		return h.waited + now.Sub(h.waitingSince) - slowAfter
+	default:
+		return now.Sub(h.waitingSince) - silentAfter
+	}
+}

@@ -1,0 +1,185 @@
+package transport
+
+import (
+	"net"
+	"net/netip"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/limpet-mqtt/limpet/edge"
+)
+
+// A socket is a plain connection that the core reads and writes itself. With
+// its slot in the poller's table, it is all that an idle client costs here:
+// 56 bytes on a 64-bit machine.
+type socket struct {
+	service *service
+	conn    *edge.Conn
+	fd      int32
+	serial  int32 // tells it from earlier sockets with the same descriptor
+	// The peer is noted at once, since the kernel forgets it at a reset. The port
+	// is zero for a Unix socket.
+	peerIP   [16]byte
+	peerPort uint16
+	state    socketState
+	paused   bool
+	blocked  bool // a write fell short
+}
+
+type socketState uint8
+
+const (
+	serving   socketState = iota
+	lost                  // the peer is gone; the core has yet to close the link
+	lingering             // the core has closed the link; the peer has yet to
+	released
+)
+
+// detach takes conn's socket away from Go's poller. If it fails, conn is still good.
+func detach(conn net.Conn, from *service) (arrival, bool) {
+	source, ok := conn.(syscall.Conn)
+	if !ok {
+		return nil, false
+	}
+	raw, err := source.SyscallConn()
+	if err != nil {
+		return nil, false
+	}
+	fd := -1
+	if raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) }) != nil || err != nil {
+		return nil, false
+	}
+	s := &socket{service: from, fd: int32(fd)}
+	if tcp, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
+		peer := tcp.AddrPort()
+		s.peerIP, s.peerPort = peer.Addr().As16(), peer.Port()
+	}
+	_ = conn.Close()
+	return s, true
+}
+
+func (s *socket) poller() *poller { return s.service.server.poller }
+
+func (s *socket) join() {
+	server, address := s.service.server, s.service.listener.Load().Address
+	if s.service.retired.Load() {
+		s.turnAway()
+	} else if err := server.poller.add(s); err != nil {
+		server.log.warn("cannot watch a new connection; check free memory and fs.epoll.max_user_watches", "listener", address, "error", err)
+		s.turnAway()
+	} else {
+		s.conn = server.broker.Accept(s, edge.Peer{Listener: address})
+	}
+}
+
+func (s *socket) turnAway() { s.release() }
+
+func (s *socket) release() {
+	_ = unix.Close(int(s.fd))
+	s.state, s.conn = released, nil
+	s.service.server.descriptors.Add(-1)
+}
+
+func (s *socket) interest() uint32 {
+	var events uint32
+	if s.state != lost && !s.paused {
+		events |= unix.EPOLLIN
+	}
+	if s.state == serving && s.blocked {
+		events |= unix.EPOLLOUT
+	}
+	if events == 0 {
+		// A hang-up cannot be masked, but this way it is reported only once.
+		return unix.EPOLLET
+	}
+	return events
+}
+
+// rewatch cannot fail: changing a watched descriptor needs no memory.
+func (s *socket) rewatch() { _ = s.poller().watch(unix.EPOLL_CTL_MOD, s) }
+
+func (s *socket) serve(events uint32, buffer []byte) {
+	const broken = unix.EPOLLHUP | unix.EPOLLERR
+	if s.state == serving && s.blocked && events&(unix.EPOLLOUT|broken) != 0 {
+		s.blocked = false
+		s.rewatch()
+		s.conn.Writable()
+	}
+	if (s.state == serving || s.state == lingering) && !s.paused && events&(unix.EPOLLIN|broken) != 0 {
+		s.read(buffer)
+	}
+}
+
+func (s *socket) read(buffer []byte) {
+	n, errno := transfer(unix.SYS_READ, s.fd, buffer)
+	switch {
+	case n > 0 && s.state == serving:
+		s.conn.Receive(buffer[:n])
+	case n > 0 || errno == unix.EAGAIN:
+	case s.state == lingering:
+		s.poller().remove(s)
+	case errno != 0:
+		s.lose(errno)
+	default:
+		s.lose(errHungUp)
+	}
+}
+
+func (s *socket) lose(cause error) {
+	s.state = lost
+	s.conn.Lost(cause)
+	if s.state == lost {
+		s.rewatch()
+	}
+}
+
+// Write implements edge.Link.
+func (s *socket) Write(p []byte) int {
+	if len(p) == 0 || s.state > lost {
+		return len(p)
+	}
+	n, errno := transfer(unix.SYS_WRITE, s.fd, p)
+	if errno != 0 && errno != unix.EAGAIN {
+		// Reading reports the loss, after what the peer sent before it. The
+		// shutdown sees to that even if the error was a passing one.
+		_ = unix.Shutdown(int(s.fd), unix.SHUT_RDWR)
+		return len(p)
+	}
+	if n < len(p) && !s.blocked {
+		s.blocked = true
+		s.rewatch()
+	}
+	return n
+}
+
+// PauseReads implements edge.Link.
+func (s *socket) PauseReads(paused bool) {
+	if s.state == serving && s.paused != paused {
+		s.paused = paused
+		s.rewatch()
+	}
+}
+
+// Close implements edge.Link. Closing a socket that has unread input resets the
+// connection and discards unsent output, so a live one is drained for a while.
+func (s *socket) Close() {
+	switch s.state {
+	case serving:
+		_ = unix.Shutdown(int(s.fd), unix.SHUT_WR)
+		s.state, s.paused = lingering, false
+		s.rewatch()
+		s.poller().linger(s)
+	case lost:
+		s.poller().remove(s)
+	case lingering, released:
+	}
+}
+
+// RemoteAddr implements edge.Link.
+func (s *socket) RemoteAddr() string {
+	if s.peerPort == 0 {
+		return s.service.listener.Load().Address
+	}
+	return netip.AddrPortFrom(netip.AddrFrom16(s.peerIP).Unmap(), s.peerPort).String()
+}

@@ -1,0 +1,265 @@
+package transport
+
+import (
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+)
+
+// streamReadBytes is the only buffer that an idle stream holds. TLS and
+// WebSocket have buffers of their own beneath it.
+const streamReadBytes = 1 << 10
+
+// A wire carries MQTT's bytes with blocking calls.
+type wire interface {
+	io.ReadWriter
+	// hangUp tells the peer that nothing more will be written.
+	hangUp()
+}
+
+// plain is a TCP, Unix or TLS connection as a wire.
+type plain struct{ net.Conn }
+
+func (p plain) hangUp() {
+	if half, ok := p.Conn.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	}
+}
+
+// A stream is a link whose wire blocks. One goroutine reads it, and another
+// exists while there is something to write. Each has at most one task waiting
+// for the core.
+type stream struct {
+	service  *service
+	socket   net.Conn
+	wire     wire
+	certName string
+	conn     *edge.Conn
+	deliver  func() // deliverInbox, bound once
+
+	mu      sync.Mutex
+	changed sync.Cond // the inbox has room, reading is over, or the link is closed
+	closed  bool
+	cutOff  *time.Timer // ends a closed link that takes too long
+
+	inbox   *chunk
+	readErr error // what follows the inbox
+	paused  bool
+	posted  bool // deliver is waiting for the core
+
+	outbox  []*chunk // the writer has taken the first if sending is set
+	sending bool
+	writing bool // the writer exists
+	blocked bool // Write fell short
+	broken  bool // the wire takes no more
+}
+
+func newStream(socket net.Conn, w wire, from *service, certName string) *stream {
+	s := &stream{service: from, socket: socket, wire: w, certName: certName}
+	s.changed.L = &s.mu
+	s.deliver = s.deliverInbox
+	return s
+}
+
+func (s *stream) join() {
+	if s.service.retired.Load() {
+		s.turnAway()
+		return
+	}
+	server := s.service.server
+	server.streams.add(s)
+	s.conn = server.broker.Accept(s, edge.Peer{Listener: s.service.listener.Load().Address, CertName: s.certName})
+	// A fresh goroutine leaves behind the deep stack of the handshake.
+	go s.readAll()
+}
+
+func (s *stream) turnAway() { s.service.server.release(s.socket) }
+
+func (s *stream) readAll() {
+	buffer := make([]byte, streamReadBytes)
+	for {
+		n, err := s.wire.Read(buffer)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = errHungUp
+		}
+		s.received(buffer[:n], err)
+		if err != nil {
+			return
+		}
+	}
+}
+
+// received adds to the inbox, waiting for room. After Close it discards.
+func (s *stream) received(data []byte, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !s.closed && s.inbox != nil && s.inbox.room() < len(data) {
+		s.changed.Wait()
+	}
+	if !s.closed && len(data) > 0 {
+		if s.inbox == nil {
+			s.inbox = newChunk()
+		}
+		s.inbox.fill(data)
+	}
+	if s.readErr = err; err != nil {
+		s.changed.Broadcast()
+	}
+	s.postInbox()
+}
+
+func (s *stream) postInbox() {
+	if !s.posted && !s.paused && !s.closed && (s.inbox != nil || s.readErr != nil) {
+		s.posted = true
+		s.service.server.broker.Post(s.deliver)
+	}
+}
+
+// deliverInbox runs on the core. A hang-up is reported a turn after the last
+// bytes, so that the answers to those are written first.
+func (s *stream) deliverInbox() {
+	s.mu.Lock()
+	s.posted = false
+	if s.paused || s.closed {
+		s.mu.Unlock()
+		return
+	}
+	inbox, err := s.inbox, s.readErr
+	if inbox != nil {
+		s.inbox = nil
+		s.changed.Broadcast()
+		s.postInbox()
+	}
+	s.mu.Unlock()
+
+	if inbox == nil {
+		s.conn.Lost(err)
+		return
+	}
+	s.conn.Receive(inbox.bytes)
+	inbox.free()
+}
+
+// PauseReads implements edge.Link.
+func (s *stream) PauseReads(paused bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.paused = paused
+	s.postInbox()
+}
+
+// Write implements edge.Link.
+func (s *stream) Write(p []byte) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(p) == 0 || s.broken || s.closed {
+		return len(p)
+	}
+	n := 0
+	for n < len(p) && s.makeRoom() {
+		n += s.outbox[len(s.outbox)-1].fill(p[n:])
+	}
+	s.blocked = n < len(p)
+	s.startWriter()
+	return n
+}
+
+// makeRoom sees to it that the last chunk of the outbox can be filled.
+func (s *stream) makeRoom() bool {
+	n := len(s.outbox)
+	if taken := n == 1 && s.sending; n > 0 && !taken && s.outbox[n-1].room() > 0 {
+		return true
+	}
+	if n >= maxOutboxChunks || n > 0 && !s.service.server.streams.borrowChunk() {
+		return false
+	}
+	s.outbox = append(s.outbox, newChunk())
+	return true
+}
+
+func (s *stream) startWriter() {
+	if !s.writing {
+		s.writing = true
+		go s.writeAll()
+	}
+}
+
+func (s *stream) writeAll() {
+	s.mu.Lock()
+	for len(s.outbox) > 0 {
+		s.sendChunk()
+	}
+	s.writing = false
+	closed := s.closed
+	s.mu.Unlock()
+	if closed {
+		s.finish()
+	}
+}
+
+// sendChunk writes the first chunk of the outbox, unlocking meanwhile.
+func (s *stream) sendChunk() {
+	first, server := s.outbox[0], s.service.server
+	if !s.broken {
+		s.sending = true
+		s.mu.Unlock()
+		_, err := s.wire.Write(first.bytes)
+		s.mu.Lock()
+		// The reader reports the loss, after what the peer sent before it.
+		s.sending, s.broken = false, err != nil
+	}
+	first.free()
+	if s.outbox = slices.Delete(s.outbox, 0, 1); len(s.outbox) > 0 {
+		server.streams.returnChunk()
+	}
+	if s.blocked {
+		s.blocked = false
+		server.broker.Post(s.conn.Writable)
+	}
+}
+
+// Close implements edge.Link.
+func (s *stream) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	s.closed, s.inbox = true, nil
+	s.cutOff = time.AfterFunc(lingerTime, s.abort)
+	s.changed.Broadcast()
+	s.startWriter()
+}
+
+// finish waits for the peer to close too: closing a socket that has unread
+// input resets the connection and discards unsent output.
+func (s *stream) finish() {
+	s.wire.hangUp()
+	plain{s.socket}.hangUp()
+	s.mu.Lock()
+	for s.readErr == nil {
+		s.changed.Wait()
+	}
+	s.cutOff.Stop()
+	s.mu.Unlock()
+	s.service.server.release(s.socket)
+	s.service.server.streams.remove(s)
+}
+
+// abort makes every blocked call on the wire fail.
+func (s *stream) abort() { _ = s.socket.Close() }
+
+// RemoteAddr implements edge.Link.
+func (s *stream) RemoteAddr() string { return remoteAddr(s.socket, s.service) }
+
+func remoteAddr(socket net.Conn, from *service) string {
+	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+		return tcp.String()
+	}
+	return from.listener.Load().Address
+}

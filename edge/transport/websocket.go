@@ -1,0 +1,179 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/coder/websocket"
+)
+
+const (
+	// maxRequestBytes bounds the HTTP request that opens a WebSocket.
+	maxRequestBytes = 16 << 10
+	// frameBufferBytes is held twice by every WebSocket client. Larger reads and
+	// writes bypass the buffers.
+	frameBufferBytes = 512
+)
+
+var (
+	errNotWebSocket  = errors.New("not a WebSocket request")
+	errForeignOrigin = errors.New("its origin is not allowed")
+	errTextFrame     = errors.New("the client sent a text frame, but MQTT needs binary frames")
+)
+
+// upgrade answers the HTTP request that opens a WebSocket, on any path. Doing
+// without an http.Server saves its goroutine and 8 KiB of buffers per client.
+func upgrade(conn net.Conn, l *Listener) (wire, error) {
+	reader := bufio.NewReaderSize(io.LimitReader(conn, maxRequestBytes), frameBufferBytes)
+	response := &upgradeResponse{
+		conn:    conn,
+		buffers: bufio.NewReadWriter(reader, bufio.NewWriterSize(conn, frameBufferBytes)),
+		header:  make(http.Header),
+	}
+	defer func() { _ = response.buffers.Flush() }()
+
+	if first, err := reader.Peek(1); err != nil {
+		return nil, err
+	} else if first[0] < 'A' || first[0] > 'Z' {
+		// MQTT or TLS: there may never be a line's end to wait for.
+		return nil, errNotWebSocket
+	}
+	request, err := http.ReadRequest(reader)
+	if err != nil {
+		http.Error(response, "This port serves MQTT over WebSocket.", http.StatusBadRequest)
+		return nil, fmt.Errorf("%w: %w", errNotWebSocket, brief{err})
+	}
+	if origin := request.Header.Get("Origin"); !originAllowed(origin, l) {
+		http.Error(response, "Pages from this origin may not connect.", http.StatusForbidden)
+		return nil, fmt.Errorf("%w: %.200s", errForeignOrigin, origin)
+	}
+	ws, err := websocket.Accept(response, request, &websocket.AcceptOptions{
+		Subprotocols:       []string{"mqtt", "mqttv3.1"},
+		InsecureSkipVerify: true, // of the origin, which is checked above
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNotWebSocket, brief{err})
+	}
+	ws.SetReadLimit(-1) // Messages are streamed, and the core limits packets.
+	return &webSocket{conn: ws}, nil
+}
+
+// brief shortens an error that quotes a client's text.
+type brief struct{ error }
+
+func (b brief) Error() string { return fmt.Sprintf("%.200s", b.error.Error()) }
+func (b brief) Unwrap() error { return b.error }
+
+// originAllowed keeps the sites that a user visits from reaching, through the
+// browser, a listener that relies on being local. Comparing the origin with the
+// Host header would not do: a site can point its own name at 127.0.0.1.
+func originAllowed(origin string, l *Listener) bool {
+	if origin == "" {
+		return true // not a browser
+	}
+	if listenHost, _, _ := net.SplitHostPort(l.Address); len(l.Origins) == 0 && !isLoopback(listenHost) {
+		return true
+	}
+	var host string
+	if parsed, err := url.Parse(origin); err == nil {
+		host = strings.ToLower(parsed.Hostname())
+	}
+	return isLoopback(host) || slices.ContainsFunc(l.Origins, func(pattern string) bool {
+		matched, _ := path.Match(strings.ToLower(pattern), host)
+		return matched
+	})
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}
+
+// upgradeResponse is as much of an http.ResponseWriter as websocket.Accept needs.
+type upgradeResponse struct {
+	conn    net.Conn
+	buffers *bufio.ReadWriter
+	header  http.Header
+}
+
+func (r *upgradeResponse) Header() http.Header { return r.header }
+
+// WriteHeader leaves any error in the buffer, to be met by the next write.
+func (r *upgradeResponse) WriteHeader(status int) {
+	if status != http.StatusSwitchingProtocols {
+		r.header.Add("Connection", "close")
+	}
+	_, _ = fmt.Fprintf(r.buffers, "HTTP/1.1 %d %s\r\n", status, http.StatusText(status))
+	// Some clients on microcontrollers match these names by case.
+	for _, name := range []string{"Sec-WebSocket-Accept", "Sec-WebSocket-Protocol"} {
+		if value := r.header.Get(name); value != "" {
+			_, _ = fmt.Fprintf(r.buffers, "%s: %s\r\n", name, value)
+			r.header.Del(name)
+		}
+	}
+	_ = r.header.Write(r.buffers)
+	_, _ = r.buffers.WriteString("\r\n")
+}
+
+func (r *upgradeResponse) Write(p []byte) (int, error) { return r.buffers.Write(p) }
+
+func (r *upgradeResponse) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return r.conn, r.buffers, r.buffers.Flush()
+}
+
+// webSocket is a wire of binary messages. Their boundaries mean nothing: a
+// packet may span several, and one may hold several packets [MQTT-6.0.0-2].
+type webSocket struct {
+	conn    *websocket.Conn
+	message io.Reader
+	sawText atomic.Bool
+}
+
+func (w *webSocket) Read(p []byte) (int, error) {
+	if w.message == nil {
+		kind, message, err := w.conn.Reader(context.Background())
+		if websocket.CloseStatus(err) >= 0 {
+			return 0, io.EOF
+		} else if err != nil {
+			return 0, err
+		}
+		if kind != websocket.MessageBinary {
+			w.sawText.Store(true)
+			return 0, errTextFrame // [MQTT-6.0.0-1]
+		}
+		w.message = message
+	}
+	n, err := w.message.Read(p)
+	if err == io.EOF {
+		w.message = nil
+	} else if err != nil {
+		return 0, err // The bytes of a frame cut short are still masked.
+	}
+	return n, nil
+}
+
+func (w *webSocket) Write(p []byte) (int, error) {
+	if err := w.conn.Write(context.Background(), websocket.MessageBinary, p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (w *webSocket) hangUp() {
+	status := websocket.StatusNormalClosure
+	if w.sawText.Load() {
+		status = websocket.StatusUnsupportedData
+	}
+	_ = w.conn.Close(status, "")
+}
