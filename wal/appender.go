@@ -77,7 +77,8 @@ func (a *appender) write(index uint64, frame []byte, fills bool) error {
 // open, so the log is kept for another try rather than leaked.
 func (a *appender) close() error {
 	if a.log != nil {
-		if err := a.log.Close(); err != nil && !errors.Is(err, fs.ErrClosed) {
+		// A roll that failed halfway leaves it with a closed file, or none.
+		if err := a.log.Close(); err != nil && !errors.Is(err, fs.ErrClosed) && !errors.Is(err, fs.ErrInvalid) {
 			a.retire()
 			return err
 		}

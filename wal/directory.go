@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 const segmentNameBytes = 20
@@ -31,29 +32,18 @@ func ParseSegmentName(name string) (uint64, bool) {
 	return index, true
 }
 
-// makeDir creates dir and its missing parents so that they outlast a power cut.
-func makeDir(dir string, disk Disk) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if parent := filepath.Dir(dir); parent != dir {
-		if err := makeDir(parent, disk); err != nil {
-			return err
+// syncParents makes the path to dir durable, whoever created it and however
+// recently. A directory that we cannot sync is not one that we have added to.
+func syncParents(dir string, disk Disk) error {
+	dir, err := filepath.Abs(dir)
+	for err == nil && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+		err = disk.SyncDir(dir)
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) {
+			err = nil
 		}
 	}
-	if err := os.Mkdir(dir, dirMode); err != nil {
-		return err
-	}
-	return syncParent(dir, disk)
-}
-
-// syncParent makes dir's own entry durable. A parent that we may not read
-// belongs to whoever set dir up for us.
-func syncParent(dir string, disk Disk) error {
-	if err := disk.SyncDir(filepath.Join(dir, "..")); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	return nil
+	return err
 }
 
 // tidy removes the unfinished files in dir and returns its segments in order.

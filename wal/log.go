@@ -184,14 +184,14 @@ func (l *Log) cutBack() error {
 	if !l.leftovers {
 		return nil
 	}
+	if err := l.file.Truncate(l.end); err != nil {
+		return err
+	}
 	if l.surplus != 0 {
 		if err := remove(l.path(l.surplus)); err != nil {
 			return err
 		}
 		l.dirUnsynced, l.surplus = true, 0
-	}
-	if err := l.file.Truncate(l.end); err != nil {
-		return err
 	}
 	l.leftovers = false
 	return nil

@@ -44,7 +44,7 @@ func (l *Log) open(o Options) (err error) {
 	if o.MinIndex > indexMax {
 		return fmt.Errorf("index %d is past the highest, %d", o.MinIndex, uint64(indexMax))
 	}
-	if err := makeDir(l.dir, l.disk); err != nil {
+	if err := os.MkdirAll(l.dir, dirMode); err != nil {
 		return err
 	}
 	if l.dirFile, err = os.Open(l.dir); err != nil {
@@ -56,7 +56,7 @@ func (l *Log) open(o Options) (err error) {
 	}
 	l.next = max(o.MinIndex, 1)
 	if len(segments) == 0 {
-		err = syncParent(l.dir, l.disk)
+		err = syncParents(l.dir, l.disk)
 	} else {
 		err = l.resume(segments, o.SetAside)
 	}

@@ -81,7 +81,11 @@ func (d *Disk) SyncFile(f *os.File) error {
 }
 
 // SyncDir notes the names in dir as durable, though not the files' contents.
+// It ignores directories above the root, so that a run is the same wherever that is.
 func (d *Disk) SyncDir(dir string) error {
+	if d.tree.above(dir) {
+		return nil
+	}
 	return d.sync(Sync{Path: filepath.Clean(dir), Dir: true}, func() error { return d.tree.syncDir(dir) })
 }
 

@@ -27,6 +27,9 @@ type tree struct {
 }
 
 func newTree(path string) (t *tree, err error) {
+	if path, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
 	t = &tree{path: path, nodes: map[uint64]*node{}}
 	if t.root, err = t.lookUp(path); err == nil {
 		err = t.syncAll(t.root, path)
@@ -43,6 +46,16 @@ func (t *tree) close() {
 		_ = n.file.Close()
 	}
 	clear(t.nodes)
+}
+
+// above reports whether dir is one of the tree's ancestors.
+func (t *tree) above(dir string) bool {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return false
+	}
+	rel, err := filepath.Rel(dir, t.path)
+	return err == nil && rel != "." && filepath.IsLocal(rel)
 }
 
 func (t *tree) syncAll(n *node, path string) (err error) {
@@ -80,9 +93,6 @@ func (t *tree) syncFile(f *os.File) error {
 }
 
 func (t *tree) syncDir(path string) error {
-	if rel, err := filepath.Rel(t.path, path); err == nil && !filepath.IsLocal(rel) {
-		return nil // Outside the tree, all is durable.
-	}
 	n, err := t.lookUp(path)
 	if err != nil {
 		return err
