@@ -1,8 +1,9 @@
 package wal
 
 import (
-	"os"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"testing"
 )
 
@@ -24,6 +25,8 @@ func TestBytesOnDisk(t *testing.T) {
 }
 
 func TestSteadyStateDoesNotAllocate(t *testing.T) {
+	info, _ := debug.ReadBuildInfo()
+	raceDetector := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	for _, data := range [][]byte{readings(1), readings(50)} {
 		l := openLog(t, t.TempDir(), Options{})
 		// The average rounds down, which forgives the growth of the segment's buffer.
@@ -32,6 +35,9 @@ func TestSteadyStateDoesNotAllocate(t *testing.T) {
 			check(t, err)
 		}); allocs != 0 {
 			t.Errorf("Append of %d bytes allocates %v times", len(data), allocs)
+		}
+		if raceDetector && len(data) >= compressBytesMin {
+			continue // It empties the pools of zstd's decoder at random.
 		}
 		var r Reader
 		if allocs := testing.AllocsPerRun(3, func() {
@@ -91,20 +97,4 @@ func TestMemoryStaysSmall(t *testing.T) {
 		atMost(1023, "after writing and reading frames of 1 MiB")
 		runtime.KeepAlive(&r)
 	})
-}
-
-func BenchmarkAppend(b *testing.B) {
-	l, err := Open(b.TempDir(), Options{Disk: noSync{}})
-	check(b, err)
-	data := readings(500)
-	b.SetBytes(int64(len(data)))
-	b.ReportAllocs()
-	for b.Loop() {
-		at, err := l.Append(0, data)
-		check(b, err)
-		if segment, _ := l.Tail(); segment != at.Segment {
-			check(b, os.Remove(l.path(at.Segment)))
-		}
-	}
-	check(b, l.Close())
 }

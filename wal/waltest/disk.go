@@ -22,7 +22,7 @@ type Sync struct {
 	Dir    bool
 }
 
-// ErrSkip, returned by a hook, makes a sync report success and do nothing.
+// ErrSkip is what a hook returns to make a sync report success and do nothing.
 var ErrSkip = errors.New("skip this sync")
 
 // Disk is a wal.Disk for one directory tree, safe for concurrent use. It keeps a

@@ -88,9 +88,9 @@ func TestWhatBecomesOfNames(t *testing.T) {
 		}, "old=1", "old=2"},
 		"subdirectory": {func(b *bench) {
 			b.check(os.Mkdir(b.path("sub"), 0o700))
-			b.writeSynced("sub/new", "2")
+			b.writeSynced("sub/new", "3")
 			b.check(b.disk.SyncDir(b.path("sub")))
-		}, "old=1", "old=1 sub/new=2"},
+		}, "old=1", "old=1 sub/new=3"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
