@@ -95,7 +95,7 @@ func parseHash(text string) (h hash, err error) {
 // decodeBase64 returns nil for bad input.
 func decodeBase64(text string) []byte {
 	data, err := base64.StdEncoding.DecodeString(text)
-	if err != nil {
+	if err != nil || strings.ContainsAny(text, "\r\n") { // which the decoder would skip
 		return nil
 	}
 	return data
