@@ -41,6 +41,10 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newRunCommand(),
+		newCheckCommand(),
+		newPasswdCommand(),
+		newImportCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -1,0 +1,160 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/configs"
+)
+
+const (
+	// reloadTimeout only ends a reload that is stuck: no step waits for a disk or a network.
+	reloadTimeout = time.Minute
+	// bindRetry is how often an address that could not be bound is tried again.
+	bindRetry = 30 * time.Second
+)
+
+// ReloadResult is how the latest attempt to load the config went, at start or since.
+type ReloadResult struct {
+	Time time.Time `json:"time"`
+	// File is the main config file, or empty if there is none.
+	File string `json:"file"`
+	// OK says that the files are in force. Otherwise Problems says why they were refused.
+	OK       bool              `json:"ok"`
+	Problems []configs.Problem `json:"problems,omitempty"`
+	// Changes is what was applied. After a refusal, that can only be password and ACL files.
+	Changes []string `json:"changes,omitempty"`
+	// NeedsRestart is what differs from the files until the next start.
+	NeedsRestart []string          `json:"needs_restart,omitempty"`
+	Warnings     []configs.Problem `json:"warnings,omitempty"`
+	// OnLastGood says that the gateway runs on the copy in its data directory.
+	OnLastGood bool `json:"on_last_good,omitempty"`
+}
+
+// Reload loads the config's files and applies them, wholly or not at all. It
+// may be called from any goroutine; reloads take turns.
+func (g *Gateway) Reload() ReloadResult {
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	next, err := configs.Load(g.source())
+	return g.reload(next, err)
+}
+
+// LastReload returns the latest result, which is also on $SYS/limpet/config.
+func (g *Gateway) LastReload() ReloadResult {
+	if last := g.lastReload.Load(); last != nil {
+		return *last
+	}
+	return ReloadResult{}
+}
+
+// reloadSaved is Reload for files that the watcher has seen come to rest.
+func (g *Gateway) reloadSaved(settled configs.Inputs) {
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	next, err := configs.Load(g.source())
+	read := inputsOf(err)
+	if err == nil {
+		read = next.Inputs
+	}
+	// If they differ, another save has begun, and the watcher will call again.
+	if read.Agrees(settled) {
+		g.reload(next, err)
+	}
+}
+
+// source names the file that the gateway started with, so that a system config
+// that goes missing is an error and not a return to the defaults.
+func (g *Gateway) source() configs.Source {
+	source := g.options.Source
+	source.File = g.Config().Path
+	return source
+}
+
+func (g *Gateway) reload(next *configs.Config, refusal error) ReloadResult {
+	if g.stopped {
+		return ReloadResult{Time: time.Now(), Problems: []configs.Problem{{Message: "limpet is stopping"}}}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), reloadTimeout)
+	defer cancel()
+	notifyReloading()
+
+	var result ReloadResult
+	inputs := inputsOf(refusal)
+	if refusal == nil {
+		inputs = next.Inputs
+		result.NeedsRestart, result.Warnings = holdBack(g.Config(), next), next.Warnings
+		result.Changes, refusal = g.apply(ctx, next)
+	}
+	if refusal == nil {
+		g.onCopy = false
+		g.log.Info("config reloaded", "changes", summary(result.Changes))
+	} else {
+		changes, access := g.applyAccess(ctx)
+		inputs = inputs.With(access)
+		result = ReloadResult{Problems: problemsOf(refusal), Changes: changes, NeedsRestart: g.LastReload().NeedsRestart}
+		if len(changes) > 0 {
+			g.log.Info("access files reloaded", "changes", summary(changes))
+		}
+	}
+	notifyReady(refusal != nil)
+	return g.conclude(result, refusal, inputs)
+}
+
+// conclude makes a result known, and arranges for the next reload.
+func (g *Gateway) conclude(result ReloadResult, refusal error, inputs configs.Inputs) ReloadResult {
+	config := g.Config()
+	result.Time, result.File, result.OK, result.OnLastGood = time.Now(), config.Path, refusal == nil, g.onCopy
+	g.logNews(result)
+	g.cancelRetry()
+	switch {
+	case refusal == nil:
+		g.broker.ClearAlarm("config")
+		if err := config.SaveAsLastGood(g.options.Source); err != nil {
+			g.log.Warn("cannot keep a copy of the config for when it breaks", "cause", err)
+		}
+	case g.onCopy:
+		g.broker.RaiseAlarm("config", "running on the last config that worked, because the files are refused: "+refusal.Error())
+	default:
+		g.broker.RaiseAlarm("config", "reload refused, so the running config stays: "+refusal.Error())
+	}
+	if errors.As(refusal, new(bindError)) {
+		g.retry = time.AfterFunc(bindRetry, func() { g.reloadSaved(inputs) })
+	}
+	g.watcher.Watch(inputs)
+	g.lastReload.Store(&result)
+	if status, err := json.Marshal(result); err == nil {
+		g.broker.SetStatus("config", status)
+	}
+	return result
+}
+
+// logNews logs what the previous result did not say already.
+func (g *Gateway) logNews(result ReloadResult) {
+	last := g.LastReload()
+	for _, w := range result.Warnings {
+		if !slices.ContainsFunc(last.Warnings, func(old configs.Problem) bool { return old.Message == w.Message }) {
+			g.log.Warn(w.String())
+		}
+	}
+	if len(result.NeedsRestart) > 0 && !slices.Equal(result.NeedsRestart, last.NeedsRestart) {
+		g.log.Warn("a change needs a restart", "changes", summary(result.NeedsRestart))
+	}
+}
+
+func (g *Gateway) cancelRetry() {
+	if g.retry != nil {
+		g.retry.Stop()
+	}
+}
+
+func summary(changes []string) string {
+	if len(changes) == 0 {
+		return "none"
+	}
+	return strings.Join(changes, "; ")
+}

@@ -1,0 +1,184 @@
+package configs
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/limpet-mqtt/limpet/configs/internal/bind"
+	"github.com/limpet-mqtt/limpet/configs/internal/document"
+	"github.com/limpet-mqtt/limpet/edge"
+)
+
+const (
+	defaultAddress = "127.0.0.1:1883"
+	maxProblems    = 100
+)
+
+// Source says where a config comes from: the command line's flags.
+type Source struct {
+	// File is the main file. If it is empty, SystemFile is used if it exists.
+	File string
+	// Listen replaces the listeners, and DataDir replaces storage.dir.
+	Listen, DataDir string
+}
+
+// Path returns the absolute path of the main file, or "" if there is none.
+func (s Source) Path() string {
+	if s.File != "" {
+		return absolute(s.File)
+	}
+	if _, err := os.Lstat(SystemFile); !os.IsNotExist(err) {
+		return SystemFile
+	}
+	return ""
+}
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}
+
+// Load reads and checks a config. Its error is an *Error.
+func Load(source Source) (*Config, error) {
+	l := newLoader(source)
+	if l.decode() {
+		l.check()
+	}
+	if len(l.problems) > 0 {
+		return nil, l.refusal()
+	}
+	return l.config, nil
+}
+
+// A loader is the state of one Load.
+type loader struct {
+	source  Source
+	config  *Config
+	decoder bind.Decoder
+	// saved, if not nil, stands in for the TOML files on disk.
+	saved map[string]string
+	// budget is how many more bytes of TOML may be read.
+	budget int
+
+	problems []Problem
+	failed   map[string]bool // keys that have a problem already
+}
+
+func newLoader(source Source) *loader {
+	l := &loader{
+		source: source,
+		config: &Config{Path: source.Path(), Inputs: Inputs{}, texts: map[string]string{}},
+		budget: maxConfigBytes,
+		failed: map[string]bool{},
+	}
+	l.decoder = bind.Decoder{Report: l.reportAt, Positions: map[string]document.Position{}}
+	return l
+}
+
+// decode fills the config from its files, its flags and the defaults. It
+// returns false if there is nothing worth checking.
+func (l *loader) decode() bool {
+	c := l.config
+	root := document.NewTable(document.Position{})
+	if c.Path != "" {
+		if root = l.readMain(); root == nil {
+			return false
+		}
+	}
+	if id := root.Take("node_id"); id != nil {
+		bind.Decode(&l.decoder, "node_id", id, &l.decoder.NodeID)
+	} else {
+		l.decoder.NodeID = defaultNodeID()
+	}
+	c.NodeID = l.decoder.NodeID
+	bind.Decode(&l.decoder, "", root, c)
+
+	if l.source.DataDir != "" {
+		c.Storage.Dir = absolute(l.source.DataDir)
+	} else if !l.isSet("storage.dir") {
+		c.Storage.Dir = defaultDataDir(c.Path)
+	}
+	if l.source.Listen != "" || len(c.Listeners) == 0 {
+		l.listenOnlyOn(cmp.Or(l.source.Listen, defaultAddress))
+	}
+	return true
+}
+
+func defaultDataDir(configPath string) string {
+	if configPath == SystemFile {
+		return SystemDataDir
+	}
+	return absolute(bind.Resolve(configPath, edge.DefaultSettings().Storage.Dir))
+}
+
+// listenOnlyOn replaces the listeners, and forgets the files that they named.
+func (l *loader) listenOnlyOn(address string) {
+	isListener := func(key string) bool { return strings.HasPrefix(key, "listener[") }
+	maps.DeleteFunc(l.decoder.Positions, func(key string, _ document.Position) bool { return isListener(key) })
+	l.decoder.Files = slices.DeleteFunc(l.decoder.Files, func(f bind.NamedFile) bool { return isListener(f.Key) })
+	l.decoder.Positions["listener[0]"] = document.Position{}
+	l.config.Listeners = []Listener{{Address: address, Protocol: "mqtt", AllowAnonymous: IsLocal(address)}}
+}
+
+func (l *loader) isSet(key string) bool {
+	_, set := l.decoder.Positions[key]
+	return set
+}
+
+// position returns where a key was written or, failing that, its table.
+func (l *loader) position(key string) document.Position {
+	for {
+		if at, ok := l.decoder.Positions[key]; ok || key == "" {
+			return at
+		}
+		key = parentKey(key)
+	}
+}
+
+func parentKey(key string) string { return key[:max(strings.LastIndexAny(key, ".["), 0)] }
+
+// reportf records a problem with a key, unless the key has one already: what
+// could not be read would otherwise be reported again as missing.
+func (l *loader) reportf(key, format string, args ...any) {
+	if !l.failed[key] {
+		l.reportAt(key, l.position(key), fmt.Sprintf(format, args...))
+	}
+}
+
+func (l *loader) reportAt(key string, at document.Position, message string) {
+	if key != "" {
+		l.failed[key] = true
+	}
+	if message != "" && len(l.problems) < maxProblems {
+		l.problems = append(l.problems, problemAt(key, at, message))
+	}
+}
+
+func (l *loader) reportSyntax(at document.Position, message string) { l.reportAt("", at, message) }
+
+func (l *loader) warnf(key, format string, args ...any) {
+	l.config.Warnings = append(l.config.Warnings, problemAt("", l.position(key), fmt.Sprintf(format, args...)))
+}
+
+func problemAt(key string, at document.Position, message string) Problem {
+	if key != "" {
+		message = bind.Name(key) + ": " + message
+	}
+	return Problem{File: at.File, Line: at.Line, Message: printable(message)}
+}
+
+// refusal lists the problems in reading order: the main file first, then by line.
+func (l *loader) refusal() *Error {
+	rank := func(p Problem) string { return strings.TrimPrefix(p.File, l.config.Path) }
+	slices.SortStableFunc(l.problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Line, b.Line))
+	})
+	return &Error{Problems: slices.Compact(l.problems), Inputs: l.config.Inputs}
+}
