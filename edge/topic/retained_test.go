@@ -23,8 +23,8 @@ func drawMirror(t *rapid.T) *mirror {
 	return m
 }
 
-func (m *mirror) change(t *rapid.T) (name string) {
-	name = names().Draw(t, "name")
+func (m *mirror) change(t *rapid.T) {
+	name := names().Draw(t, "name")
 	had := m.model[name]
 	if got, ok := m.tree.Get([]byte(name)); ok != had || ok && got != name {
 		t.Fatalf("Get(%q) = %q, %v", name, got, ok)
@@ -42,7 +42,6 @@ func (m *mirror) change(t *rapid.T) (name string) {
 		t.Fatalf("changing %q gave %q, %v and left %d names", name, old, found, m.tree.Len())
 	}
 	checkShape(t, &m.tree.root)
-	return name
 }
 
 func (m *mirror) matching(filter, after string) []string {
