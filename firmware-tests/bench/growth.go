@@ -1,0 +1,111 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/firmware-tests/bench/internal/load"
+	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
+)
+
+// growth does a job with count items and with ten times as many, and records
+// the broker's CPU time for each item. A quadratic cost would rise tenfold.
+func growth(count int, job func(b *broker, count int) time.Duration) func(*trial) {
+	return func(t *trial) {
+		cost := func(count int) float64 {
+			b := t.start(setup{})
+			idle := b.cpu()
+			used := job(b, count) - idle
+			b.Kill()
+			return used.Seconds() / float64(count)
+		}
+		small, large := cost(t.scaled(count)), cost(10*t.scaled(count))
+		t.record("cpu", large)
+		t.record("growth", large/small)
+	}
+}
+
+// oneEach is a message for each of count devices.
+func oneEach(count int) load.Traffic {
+	traffic := backlogTraffic(count)
+	traffic.Topic = func(dst []byte, n int) []byte {
+		return append(strconv.AppendInt(append(dst, "devices/"...), int64(n), 10), "/command"...)
+	}
+	return traffic
+}
+
+func exactFilter(n int) string { return fmt.Sprintf("devices/%d/command", n) }
+
+func wildcardFilter(n int) string {
+	return fmt.Sprintf([]string{"devices/%d/+", "+/%d/command", "devices/%d/#", "+/%d/#"}[n%4], n)
+}
+
+// restart returns the CPU time of the process that it stops.
+func (b *broker) restart() time.Duration {
+	used := b.cpu()
+	b.Stop()
+	b.startAgain()
+	return used
+}
+
+// manySessions creates sessions, queues a message for each, restarts, and resumes them.
+func manySessions(b *broker, count int) time.Duration {
+	b.visitSessions(count, func(conn *load.Conn, n int) error { return conn.Subscribe(1, exactFilter(n)) })
+	b.publish(oneEach(count))
+	used := b.restart()
+	b.visitSessions(count, func(conn *load.Conn, _ int) error { return conn.Receive(1) })
+	return used + b.cpu()
+}
+
+func (b *broker) visitSessions(count int, visit func(conn *load.Conn, n int) error) {
+	failures := make([]error, 200)
+	var visitors sync.WaitGroup
+	for i := range failures {
+		visitors.Go(func() {
+			for n := i; n < count && failures[i] == nil; n += len(failures) {
+				conn, err := load.Connect(b.addr, load.Session{ID: fmt.Sprint("device-", n), Persistent: true})
+				if err == nil {
+					err = visit(conn, n)
+					conn.Close()
+				}
+				failures[i] = err
+			}
+		})
+	}
+	visitors.Wait()
+	for _, err := range failures {
+		rig.Check(b.t, err)
+	}
+}
+
+// manyFilters subscribes one session to them all, restarts, and sends a message through each.
+func manyFilters(filter func(n int) string) func(*broker, int) time.Duration {
+	return func(b *broker, count int) time.Duration {
+		filters := make([]string, count)
+		for n := range filters {
+			filters[n] = filter(n)
+		}
+		conn := b.t.connect(b.addr, consumer)
+		for batch := range slices.Chunk(filters, 500) {
+			rig.Check(b.t, conn.Subscribe(1, batch...))
+		}
+		used := b.restart()
+		b.publish(oneEach(count), b.t.connect(b.addr, consumer))
+		return used + b.cpu()
+	}
+}
+
+// manyRetained stores values, restarts, and reads them all back.
+func manyRetained(b *broker, count int) time.Duration {
+	traffic := oneEach(count)
+	traffic.Retain = true
+	b.publish(traffic)
+	used := b.restart()
+	conn := b.t.connect(b.addr, load.Session{ID: "dashboard"})
+	rig.Check(b.t, conn.Subscribe(1, "devices/#"))
+	rig.Check(b.t, conn.Receive(count))
+	return used + b.cpu()
+}
