@@ -1,0 +1,58 @@
+package format
+
+import (
+	"slices"
+	"strings"
+)
+
+// header learns the names of columns from the device. Its difficulty is that
+// "Sensor failed, retrying" is also a row of two words, and must not rename
+// the columns.
+type header struct {
+	names []string
+	// settled says that a row has used names since the port was opened.
+	settled bool
+	// offered waits for a row of its width.
+	offered []string
+}
+
+// offer reports whether a row without numbers may be a header.
+func (h *header) offer(row []string) bool {
+	row = withoutEmptyEnd(row)
+	if _, twice := repeated(row); twice || slices.ContainsFunc(row, isSentence) {
+		return false
+	}
+	related := slices.ContainsFunc(row, func(name string) bool { return slices.Contains(h.names, name) })
+	switch {
+	case related:
+	case h.settled && len(row) <= len(h.names):
+		return false
+	case h.names != nil && hasSpaces(row) && !hasSpaces(h.names):
+		return false
+	case len(row) == len(h.offered) && hasSpaces(row) && !hasSpaces(h.offered):
+		return false
+	case len(row) == 1 && len(h.offered) > 1:
+		return false
+	}
+	h.offered = row
+	return true
+}
+
+// namesFor returns the names for a row of values, or nil.
+func (h *header) namesFor(row []string) []string {
+	if h.offered != nil && fits(row, h.offered) {
+		h.names, h.offered = h.offered, nil
+	}
+	if h.names != nil && fits(row, h.names) {
+		h.settled, h.offered = true, nil
+	}
+	return h.names
+}
+
+func isSentence(cell string) bool {
+	return len(cell) > 64 || strings.Count(cell, " ") > 3 || strings.HasSuffix(cell, "!") || strings.HasSuffix(cell, "..")
+}
+
+func hasSpaces(row []string) bool {
+	return slices.ContainsFunc(row, func(cell string) bool { return strings.Contains(cell, " ") })
+}

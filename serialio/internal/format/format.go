@@ -1,0 +1,115 @@
+// Package format turns the bytes from a serial device into readings.
+//
+// A format is a framer, which finds where frames end, and a parser, which reads
+// one frame. Decoder does what all formats share: it bounds the frame, and it
+// deals with boot noise and with a first frame whose start was missed. To add a
+// format, write its file and list it in formats.
+package format
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+)
+
+// Format describes one way in which devices talk.
+type Format struct {
+	Name string
+	// Baud is the usual rate.
+	Baud int
+	// Keys lists the settings that only some formats take.
+	Keys []string
+	// Raw formats publish frames as they are, so their readings have no fields.
+	Raw bool
+	// Ending is what usually follows a command.
+	Ending string
+	// Encode frames a command. It is nil where an ending is enough.
+	Encode func(command []byte) []byte
+
+	// framing names the framer; formats that share one can take over each other's input.
+	framing   string
+	newFramer func(Options) framer
+	newParser func(Options) (parser, error)
+	// verified formats reject a frame that lacks its start, by checksum or by syntax.
+	verified bool
+}
+
+var formats = []*Format{
+	&linesFormat, &jsonFormat, &csvFormat, &kvFormat, &regexFormat,
+	&nmeaFormat, &veDirectFormat, &dsmrFormat, &cobsFormat, &slipFormat,
+}
+
+// Lookup returns the format of that name, or nil.
+func Lookup(name string) *Format {
+	if i := slices.IndexFunc(formats, func(f *Format) bool { return f.Name == name }); i >= 0 {
+		return formats[i]
+	}
+	return nil
+}
+
+// Names lists the formats.
+func Names() []string {
+	names := make([]string, len(formats))
+	for i, f := range formats {
+		names[i] = f.Name
+	}
+	return names
+}
+
+// Options are the settings that bear on decoding.
+type Options struct {
+	MaxLength     int
+	Terminator    string
+	DropFirstLine bool
+	Columns       []string
+	Separator     string
+	DecimalComma  bool
+	Pattern       string
+	Sentences     []string
+	// TextFields are never read as numbers.
+	TextFields []string
+}
+
+// OptionError is a problem with the setting Key.
+type OptionError struct{ Key, Problem string }
+
+func (e *OptionError) Error() string { return e.Key + ": " + e.Problem }
+
+// A framer says what byte b means, given the frame so far.
+type framer func(frame []byte, b byte) step
+
+type step uint8
+
+const (
+	keep      step = iota // b is part of the frame
+	skip                  // b belongs to no frame
+	delimit               // b follows the frame
+	complete              // b is the frame's last byte
+	beginning             // b starts a frame, whether or not the last one was whole
+)
+
+// A parser reads one frame, which is not empty.
+type parser interface {
+	parse(frame []byte) (reading.Reading, error)
+}
+
+// errNoReading is a parser's answer to a good frame that carries no reading.
+var errNoReading = errors.New("no reading")
+
+// parserFunc is a parser without state.
+type parserFunc func(frame []byte) (reading.Reading, error)
+
+func (f parserFunc) parse(frame []byte) (reading.Reading, error) { return f(frame) }
+
+// plain is the constructor of a parser that has neither state nor options.
+func plain(f parserFunc) func(Options) (parser, error) {
+	return func(Options) (parser, error) { return f, nil }
+}
+
+// fieldsMax bounds the values in a reading, and so the messages made of it.
+const fieldsMax = 512
+
+var errTooManyFields = errors.New("more than 512 values in one reading")
+
+func field(name string, v reading.Value) reading.Field { return reading.Field{Name: name, Value: v} }

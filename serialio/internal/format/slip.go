@@ -1,0 +1,52 @@
+package format
+
+import (
+	"errors"
+
+	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+)
+
+// SLIP is RFC 1055.
+var slipFormat = Format{
+	Name: "slip", Baud: 9600, Raw: true, Encode: encodeSLIP,
+	framing: "slip", newFramer: delimitedBy(slipEnd), newParser: plain(parseSLIP),
+}
+
+const (
+	slipEnd           = 0xC0
+	slipEscape        = 0xDB
+	slipEscapedEnd    = 0xDC
+	slipEscapedEscape = 0xDD
+)
+
+func parseSLIP(frame []byte) (reading.Reading, error) {
+	data := make([]byte, 0, len(frame))
+	for i := 0; i < len(frame); i++ {
+		b := frame[i]
+		if b == slipEscape {
+			switch i++; {
+			case i < len(frame) && frame[i] == slipEscapedEnd:
+				b = slipEnd
+			case i == len(frame) || frame[i] != slipEscapedEscape:
+				return reading.Reading{}, errors.New("a SLIP escape is followed by neither DC nor DD")
+			}
+		}
+		data = append(data, b)
+	}
+	return reading.Reading{Raw: data, Binary: true}, nil
+}
+
+func encodeSLIP(data []byte) []byte {
+	frame := []byte{slipEnd} // It ends whatever noise the device has gathered.
+	for _, b := range data {
+		switch b {
+		case slipEnd:
+			frame = append(frame, slipEscape, slipEscapedEnd)
+		case slipEscape:
+			frame = append(frame, slipEscape, slipEscapedEscape)
+		default:
+			frame = append(frame, b)
+		}
+	}
+	return append(frame, slipEnd)
+}

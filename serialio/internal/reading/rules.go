@@ -1,0 +1,83 @@
+package reading
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Rule adjusts one field. Its steps apply in the order of its members.
+type Rule struct {
+	// Path is the device's name for the field, as Find takes it.
+	Path     string
+	Required bool
+	Drop     bool
+	Text     bool
+	Invalid  []float64
+	Scale    float64
+	Offset   float64
+	Rename   string
+	// Deadband, if not nil, is how far the value may move without being news.
+	Deadband *float64
+}
+
+// rules holds a port's rules by Path.
+type rules map[string]Rule
+
+// apply returns fields as the rules want them.
+func (rs rules) apply(fields []Field, prefix string) ([]Field, error) {
+	out := make([]Field, 0, len(fields))
+	for _, f := range fields {
+		path := prefix + f.Name
+		rule, ruled := rs[path]
+		if rule.Drop {
+			continue
+		}
+		var err error
+		if f.Kind == Object {
+			f.Members, err = rs.apply(f.Members, path+".")
+		}
+		if err == nil && ruled {
+			f, err = rule.apply(f)
+		}
+		if err != nil {
+			return nil, err
+		}
+		out = append(out, f)
+	}
+	if name, twice := Duplicate(out); twice {
+		return nil, fmt.Errorf("after renaming, two fields are called %.40q", name)
+	}
+	return out, nil
+}
+
+func (r Rule) apply(f Field) (Field, error) {
+	switch {
+	case r.Text && (f.Kind == Number || f.Kind == Bool):
+		f.Value = String(f.Text)
+	case f.Kind == Number && slices.Contains(r.Invalid, f.Float):
+		f.Value = Value{}
+	case f.Kind == Number:
+		f.Value = f.Scaled(r.Scale, r.Offset)
+	case f.Kind != Null && (r.Scale != 1 || r.Offset != 0):
+		return f, fmt.Errorf("%q is to be scaled, but is not a number", r.Path)
+	}
+	if r.Rename != "" {
+		f.Name = r.Rename
+	}
+	return f, nil
+}
+
+// publishedPath returns what the field at path is called once renamed.
+func (rs rules) publishedPath(path string) string {
+	parent, name := "", path
+	for i := len(path) - 1; i > 0; i-- {
+		if path[i] == '.' {
+			parent, name = rs.publishedPath(path[:i])+".", path[i+1:]
+			break
+		}
+	}
+	if rename := rs[path].Rename; rename != "" {
+		name = rename
+	}
+	return parent + name
+}

@@ -1,0 +1,60 @@
+package serialio
+
+import (
+	"context"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
+)
+
+// stream decodes what a device sends unasked.
+func (p *port) stream(ctx context.Context, device *tty.Device) error {
+	const forever = 24 * time.Hour
+	decoder, quiet := p.plan.decoder, p.plan.line.QuietTime()
+	buf := make([]byte, tty.BufferBytes)
+	for first, wait := true, quiet; ; first = false {
+		n, err := device.Read(ctx, buf, wait)
+		if err != nil {
+			return err
+		}
+		// The port is online only now that it knows whether it came in on the
+		// middle of a line: whatever is sent after "online" is read whole.
+		if first {
+			p.ready()
+		}
+		if n == 0 {
+			decoder.Silence(p)
+			wait = forever
+			continue
+		}
+		p.monitor.update(func(s *Status) { s.BytesIn += uint64(n) })
+		now := time.Now()
+		p.waitUntil = now.Add(p.patience(device))
+		decoder.Feed(buf[:n], now, p)
+		if first && n == len(buf) && !device.Lossless() {
+			decoder.Gap(p) // Another program had it open, and let the buffer overflow.
+		}
+		wait = quiet
+	}
+}
+
+// patience is how long readings may wait for a broker that is behind. A device
+// does not wait: past half the kernel's buffer it is better to drop whole
+// readings, and count them, than to let the kernel drop bytes unseen.
+func (p *port) patience(device *tty.Device) time.Duration {
+	if device.Lossless() {
+		return publishWait
+	}
+	return min(tty.BufferBytes/2*p.plan.line.CharTime(), publishWait)
+}
+
+// Reading implements format.Sink.
+func (p *port) Reading(r reading.Reading, frame []byte) {
+	if err := p.publishReading(p.plan.composer, r); err != nil {
+		p.Reject(frame, err)
+	}
+}
+
+// Reject implements format.Sink.
+func (p *port) Reject(input []byte, reason error) { p.monitor.rejected(sample("", input, reason)) }
