@@ -122,6 +122,7 @@ func (p *port) adopt(next *plan) {
 			p.disconnect()
 		}
 		switch {
+		case next.selector != old.selector: // What the old device said does not hold for this one.
 		case old.decoder != nil && next.decoder != nil:
 			next.decoder.TakeOver(old.decoder, p)
 		case old.poller != nil && next.poller != nil:
@@ -138,7 +139,7 @@ func (p *port) adopt(next *plan) {
 // follow keeps the port open until its plan ends.
 func (p *port) follow() {
 	ctx := p.plan.ctx
-	for retry := retryFirst; ; retry = min(2*retry, retryMax) {
+	for retry := retryFirst; ctx.Err() == nil; retry = min(2*retry, retryMax) {
 		err := p.connect()
 		if err == nil {
 			opened := time.Now()
@@ -153,7 +154,6 @@ func (p *port) follow() {
 		p.fail(err)
 		select {
 		case <-ctx.Done():
-			return
 		case <-time.After(retry):
 		}
 	}

@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newRunCommand(),
 		newCheckCommand(),
+		newSerialCommand(),
 		newPasswdCommand(),
 		newImportCommand(),
 		newVersionCommand(),

@@ -119,3 +119,17 @@ func (b *bus) receive(ctx context.Context, wait time.Duration) (int, error) {
 	b.input = append(append(b.input[:0], b.input[excess:]...), b.chunk[:n]...)
 	return n, nil
 }
+
+// Ping reads one register and reports whether the unit answers, if only to
+// refuse. It also returns what else arrived. The error is the wire's.
+func Ping(ctx context.Context, wire Wire, timing Timing, unit byte) (answered bool, other []byte, err error) {
+	b := bus{wire: wire, timing: timing}
+	_, err = b.exchange(ctx, readRequest(unit, span{HoldingRegisters, 0, 1}))
+	if failure, failed := errors.AsType[wireError](err); failed {
+		return false, nil, failure.error
+	}
+	if silence, missed := errors.AsType[*NoReply](err); missed {
+		return false, silence.Instead, nil
+	}
+	return true, nil, nil
+}

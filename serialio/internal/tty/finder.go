@@ -80,7 +80,7 @@ func (s *Seeker) Take() (string, error) {
 func (s *Seeker) follow(usb []Port) string {
 	alike := alikePorts(usb, s.known)
 	for _, p := range alike {
-		moved := len(alike) == 1 && !s.hadTwin && !slices.ContainsFunc(s.others(), func(o *Seeker) bool { return o.known.alike(s.known) })
+		moved := len(alike) == 1 && !s.hadTwin && !slices.ContainsFunc(s.others(), func(o *Seeker) bool { return o.known.Alike(s.known) })
 		if (p.Adapter == s.known || moved) && s.owner(usb, p.Path, true) == nil {
 			return p.Path
 		}
@@ -133,7 +133,7 @@ func (s *Seeker) owner(usb []Port, path string, familiar bool) *Seeker {
 		}
 		theirs := other.selector.precision()
 		outranks := theirs == exact || !familiar && (theirs > own || theirs == loose && own == loose)
-		if outranks && slices.Contains(other.selector.matches(usb), path) || !familiar && other.known.alike(adapter) {
+		if outranks && slices.Contains(other.selector.matches(usb), path) || !familiar && other.known.Alike(adapter) {
 			return other
 		}
 	}
@@ -152,5 +152,5 @@ func adapterAt(usb []Port, path string) Adapter {
 }
 
 func alikePorts(usb []Port, a Adapter) []Port {
-	return slices.DeleteFunc(slices.Clone(usb), func(p Port) bool { return !p.Adapter.alike(a) })
+	return slices.DeleteFunc(slices.Clone(usb), func(p Port) bool { return !p.Adapter.Alike(a) })
 }

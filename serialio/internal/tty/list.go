@@ -34,8 +34,8 @@ type Adapter struct {
 	Socket string
 }
 
-// alike reports whether only the socket can tell two adapters apart.
-func (a Adapter) alike(b Adapter) bool {
+// Alike reports whether only the socket can tell two adapters apart.
+func (a Adapter) Alike(b Adapter) bool {
 	a.Socket = b.Socket
 	return a == b && a.Vendor != ""
 }
