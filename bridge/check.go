@@ -1,0 +1,308 @@
+package bridge
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/topic"
+)
+
+const (
+	nameBytesMax = 64
+	inflightMax  = 4096
+	priorityMax  = 255
+	rulesMax     = 1000
+	rateMin      = 0.001
+)
+
+// Check fills in derived defaults and reports each problem under its key. It
+// reads the files that the settings name, and does not touch the network.
+func (s *Settings) Check(report func(key, problem string)) { s.plan(report) }
+
+func (p *plan) check(report reporter) {
+	if !validName(p.Name) {
+		report("name", fmt.Sprintf(`a bridge needs a name of 1 to %d letters, digits, "-", "_" or ".", such as name = "cloud"`, nameBytesMax))
+	}
+	if _, ok := findPreset(p.Preset); !ok {
+		report("preset", fmt.Sprintf("%q is not one of %s", p.Preset, presetNames()))
+	}
+	if len(p.URLs) == 0 {
+		report("urls", `a bridge needs an upstream, such as urls = ["mqtts://broker.example.com:8883"]`)
+	}
+	p.checkProtocol(report)
+	p.checkTimes(report)
+	p.checkLimits(report)
+	p.checkRules(report)
+}
+
+func validName(name string) bool {
+	foreign := func(c rune) bool {
+		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && !strings.ContainsRune("-_.", c)
+	}
+	return strings.Trim(name, ".") != "" && len(name) <= nameBytesMax && !strings.ContainsFunc(name, foreign)
+}
+
+func validPort(port string) bool {
+	n, err := strconv.ParseUint(port, 10, 16)
+	return err == nil && n > 0
+}
+
+func (p *plan) checkProtocol(report reporter) {
+	switch v := p.ProtocolVersion; {
+	case !slices.Contains([]string{"auto", "5", "3.1.1", "3.1"}, v):
+		report("protocol_version", fmt.Sprintf(`%q is not one of "auto", "5", "3.1.1", "3.1"`, v))
+	case p.preset.only311 && v != "auto" && v != "3.1.1":
+		report("protocol_version", fmt.Sprintf("%s speaks only MQTT 3.1.1; remove this key", p.Preset))
+	case p.Peer != "" && p.dialects()[0].version != mqtt.V5:
+		report("peer", "the marks that stop loops between peers need MQTT 5; remove protocol_version and preset")
+	case p.Peer != "" && p.Peer == p.NodeID:
+		report("peer", "this is the gateway's own node_id; name the other Limpet, and give each its own node_id")
+	}
+	if p.StatusTopic == "" {
+		return
+	}
+	if err := topic.CheckName(p.StatusTopic); err != nil {
+		report("status_topic", fmt.Sprintf("%v; give one topic without wildcards", err))
+	}
+	if max(len(p.OnlinePayload), len(p.OfflinePayload)) > mqtt.MaxStringBytes {
+		report("status_topic", fmt.Sprintf("its payloads may have at most %d bytes; shorten them", mqtt.MaxStringBytes))
+	}
+}
+
+func (p *plan) checkTimes(report reporter) {
+	least, most := max(time.Second, p.preset.minKeepAlive), 65535*time.Second
+	if p.preset.maxKeepAlive > 0 {
+		most = p.preset.maxKeepAlive
+	}
+	if p.KeepAlive < least || p.KeepAlive > most {
+		report("keep_alive", fmt.Sprintf("%v is out of the upstream's range; use %.0fs to %.0fs", p.KeepAlive, least.Seconds(), most.Seconds()))
+	}
+	within := func(key string, d time.Duration) {
+		if d < 10*time.Millisecond || d > 24*time.Hour {
+			report(key, fmt.Sprintf("%v is out of range; use 10ms to 24h", d))
+		}
+	}
+	within("ack_timeout", p.AckTimeout)
+	within("max_backoff", p.MaxBackoff)
+	within("return_after", p.ReturnAfter)
+	if p.SessionExpiry < 0 {
+		report("session_expiry", `must not be negative; use a time such as "7d", or "never"`)
+	}
+}
+
+func (p *plan) checkLimits(report reporter) {
+	atLeast := func(key string, value, least int64) {
+		if value != 0 && value < least {
+			report(key, fmt.Sprintf("%d is too small; use %d or more, or remove the key", value, least))
+		}
+	}
+	atLeast("max_inflight", int64(p.MaxInflight), 1)
+	atLeast("max_inflight_bytes", p.MaxInflightBytes, 1)
+	atLeast("max_packet_size", p.MaxPacketSize, 16)
+	atLeast("max_topic_bytes", int64(p.MaxTopicBytes), 1)
+	atLeast("max_topic_levels", int64(p.MaxTopicLevels), 1)
+	atLeast("max_bytes_per_day", p.MaxBytesPerDay, 1)
+	atLeast("max_queued_bytes", p.MaxQueuedBytes, 1)
+	if p.MaxInflight > inflightMax {
+		report("max_inflight", fmt.Sprintf("%d is too large; use %d or less", p.MaxInflight, inflightMax))
+	}
+	if valid := p.MaxRate == 0 || p.MaxRate >= rateMin; !valid { // also refuses NaN
+		report("max_rate", fmt.Sprintf("%v is too small; give messages a second, %v or more", p.MaxRate, rateMin))
+	}
+	if p.MaxInboundSize < 1<<10 || p.MaxInboundSize > 256<<20 {
+		report("max_inbound_size", "is out of range; use 1KiB to 256MiB")
+	}
+	if p.MaxDeadLetterBytes < 1 {
+		report("max_dead_letter_bytes", `the dead letters must have a bound; give a size such as "16MiB"`)
+	}
+}
+
+func (p *plan) checkRules(report reporter) {
+	switch n := len(p.Out) + len(p.In); {
+	case n == 0:
+		report("name", `this bridge has no rules, so it would forward nothing; add [[bridge.out]] with a filter such as "sensors/#"`)
+	case n > rulesMax:
+		report("name", fmt.Sprintf("this bridge has %d rules and may have %d; merge some with wildcards", n, rulesMax))
+		return
+	}
+	for i, r := range p.Out {
+		r.check(under(report, "out", i))
+	}
+	guarded := slices.ContainsFunc(p.dialects(), p.preventsEcho)
+	for i, r := range p.In {
+		report := under(report, "in", i)
+		r.checkInbound(report)
+		if r.check(report) && !guarded && p.wouldEcho(p.in[i]) {
+			report("filter", fmt.Sprintf("an out rule also sends to %q, and with neither No Local (MQTT 5) nor try_private "+
+				"the upstream would send those messages back; give the two directions separate upstream topics", p.in[i].Filter))
+		}
+	}
+}
+
+// under reports the keys of one rule.
+func under(report reporter, list string, i int) reporter {
+	return func(key, problem string) { report(fmt.Sprintf("%s[%d].%s", list, i, key), problem) }
+}
+
+// check reports whether the rule's topics are sound.
+func (r *Rule) check(report reporter) bool {
+	if r.QoS != 0 && r.QoS != 1 {
+		report("qos", fmt.Sprintf("%d is not offered, as a bridge delivers at least once; use 1, or 0 for what need not be kept", r.QoS))
+	}
+	if r.Priority < 0 || r.Priority > priorityMax {
+		report("priority", fmt.Sprintf("%d is out of range; use 0 (the default) to %d (the most urgent)", r.Priority, priorityMax))
+	}
+	if r.TTL < 0 {
+		report("ttl", `must not be negative; use a time such as "1h", or remove the key`)
+	}
+	key, problem := r.topicProblem()
+	if problem != "" {
+		report(key, problem)
+	}
+	return problem == ""
+}
+
+func (r *Rule) topicProblem() (key, problem string) {
+	wholeTopic := func(prefix string) bool { return prefix != "" && !strings.HasSuffix(prefix, "/") }
+	if r.Filter == "" && (!wholeTopic(r.LocalPrefix) || !wholeTopic(r.RemotePrefix)) {
+		return "filter", `a rule needs a filter, such as "sensors/#"`
+	}
+	if err := topic.CheckFilter(r.Filter); err != nil && r.Filter != "" {
+		return "filter", fmt.Sprintf("%q is not a topic filter: %v", r.Filter, err)
+	}
+	if strings.HasPrefix(r.LocalPrefix+r.Filter, "$share/") {
+		return "filter", "a rule cannot be a shared subscription; remove $share/ and the group"
+	}
+	for _, prefix := range [...]struct{ key, text string }{{"local_prefix", r.LocalPrefix}, {"remote_prefix", r.RemotePrefix}} {
+		if strings.ContainsAny(prefix.text, "+#") {
+			return prefix.key, "a prefix cannot hold wildcards; move them to the filter"
+		}
+		if err := topic.CheckFilter(prefix.text + r.Filter); err != nil {
+			return prefix.key, fmt.Sprintf(`with the filter it makes %q: %v; end the prefix with "/"`, prefix.text+r.Filter, err)
+		}
+	}
+	if r.RemoteTopic == "" {
+		return "", ""
+	}
+	if r.RemotePrefix != "" {
+		return "remote_topic", "it replaces the whole topic, so remote_prefix would do nothing; remove one of them"
+	}
+	if err := topic.CheckName(r.RemoteTopic); err != nil {
+		return "remote_topic", fmt.Sprintf("%v; give one topic without wildcards", err)
+	}
+	return "", ""
+}
+
+func (r *Rule) checkInbound(report reporter) {
+	outOnly := func(key string, set bool) {
+		if set {
+			report(key, "only out rules use this key; remove it")
+		}
+	}
+	outOnly("priority", r.Priority != 0)
+	outOnly("remote_topic", r.RemoteTopic != "")
+	outOnly("queue_qos0", r.QueueQoS0 != nil)
+	if strings.HasPrefix(r.LocalPrefix+r.Filter, "$SYS/") {
+		report("filter", `local topics under $SYS are the broker's own; add a local_prefix such as "upstream/"`)
+	}
+}
+
+func (p *plan) checkLogin(report reporter) {
+	hasPassword := p.Password != "" || p.PasswordFile != ""
+	switch {
+	case p.Password != "" && p.PasswordFile != "":
+		report("password_file", "password is set too; remove one of them")
+	case hasPassword && p.Username == "" && p.Preset != azureIoTHub:
+		report("username", "a password needs a username; add one")
+	case max(len(p.ClientID), len(p.Username), len(p.password)) > mqtt.MaxStringBytes:
+		report("name", fmt.Sprintf("client_id, username and password may each have %d bytes; shorten them", mqtt.MaxStringBytes))
+	}
+	switch {
+	case p.CertFile != "" && p.KeyFile == "":
+		report("cert_file", "a certificate needs its key; add key_file")
+	case p.CertFile == "" && p.KeyFile != "":
+		report("key_file", "a key needs its certificate; add cert_file")
+	}
+	secure := slices.ContainsFunc(p.endpoints, func(e endpoint) bool { return e.secure })
+	if len(p.endpoints) > 0 && !secure && p.CAFile+p.CertFile != "" {
+		report("urls", "ca_file or cert_file is set, but no URL uses TLS; use mqtts or wss")
+	}
+	p.checkPresetLogin(report, hasPassword)
+}
+
+func (p *plan) checkPresetLogin(report reporter, hasPassword bool) {
+	needs := func(what string, present bool) {
+		if !present {
+			report("preset", fmt.Sprintf("%s needs %s; add that to this bridge", p.Preset, what))
+		}
+	}
+	hasCert := p.CertFile != ""
+	switch p.Preset {
+	case awsIoT:
+		needs("cert_file and key_file, or a username for a custom authorizer", hasCert || p.Username != "")
+		if len(p.ClientID) > 128 {
+			report("client_id", "aws-iot takes at most 128 bytes; shorten it")
+		}
+	case azureEventGrid:
+		needs("cert_file and key_file", hasCert)
+		needs("the client's authentication name as username", p.Username != "")
+	case azureIoTHub:
+		needs("the device's key as password or password_file, or cert_file and key_file", hasCert || hasPassword)
+		if _, err := hubPassword(p.password, "", time.Time{}); err != nil {
+			report("preset", err.Error())
+		}
+	case hiveMQCloud:
+		needs("username and password", hasCert || hasPassword)
+	case thingsBoard:
+		needs("the device's access token as username, or cert_file and key_file", hasCert || p.Username != "")
+	}
+}
+
+// Notes returns warnings about settings that are valid but may surprise,
+// above all about what will not be kept.
+func (s *Settings) Notes() []string {
+	var notes []string
+	note := func(format string, args ...any) {
+		notes = append(notes, fmt.Sprintf("bridge %q: ", s.Name)+fmt.Sprintf(format, args...))
+	}
+	p := s.outline()
+	for i, r := range p.out {
+		first := slices.IndexFunc(p.out[:i], func(earlier route) bool { return topic.Covers(earlier.Filter, r.Filter) })
+		switch {
+		case first >= 0:
+			note("the out rule for %q is never used, as the one for %q takes all its messages", r.Filter, p.out[first].Filter)
+		case r.QoS == 0:
+			note("messages on %q are not kept while the link is down; set qos = 1 to spool them", r.Filter)
+		case !r.Upgrade:
+			note("QoS 0 messages on %q are not kept while the link is down; remove queue_qos0 to spool them", r.Filter)
+		case r.TTL > 0:
+			note("messages on %q are dropped once they are %v old (ttl)", r.Filter, r.TTL)
+		}
+	}
+	if s.MaxQueuedBytes > 0 && s.WhenFull != edge.Reject {
+		note(`messages are dropped once the spool holds max_queued_bytes; when_full = "reject" refuses the publisher instead`)
+	}
+	if len(s.In) > 0 && p.cleanStart() {
+		note("with clean_start, the upstream keeps nothing for the in rules while the link is down")
+	}
+	if s.Password+s.PasswordFile != "" && slices.ContainsFunc(s.URLs, exposed) {
+		note("the password crosses the network unencrypted; use mqtts or wss")
+	}
+	return notes
+}
+
+// exposed reports whether a URL leads off this machine without TLS.
+func exposed(raw string) bool {
+	e, err := parseEndpoint(raw)
+	if err != nil || e.secure || e.url.Hostname() == "localhost" {
+		return false
+	}
+	ip, err := netip.ParseAddr(e.url.Hostname())
+	return err != nil || !ip.IsLoopback()
+}

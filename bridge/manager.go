@@ -1,0 +1,203 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+)
+
+// ErrUnknown is wrapped by the error for a name that no bridge has.
+var ErrUnknown = errors.New("no such bridge")
+
+// brokerPatience bounds a question to the broker from a caller with no context.
+const brokerPatience = 5 * time.Second
+
+// A Manager runs the bridges of one broker. Its methods are safe from any
+// goroutine but the broker's own.
+type Manager struct {
+	broker *edge.Broker
+	log    *slog.Logger
+	dial   dialFunc
+
+	mu      sync.RWMutex
+	bridges []*bridge // by name
+	swept   bool      // no spool without a bridge is still subscribed
+	closed  bool
+}
+
+// A bridge is one plan at work.
+type bridge struct {
+	plan  *plan
+	spool *spool
+	board *board
+	meter *meter
+
+	pace    speedometer
+	stirred bool // traffic prompted the last status; belongs to report
+
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// NewManager returns a Manager with no bridges.
+func NewManager(broker *edge.Broker, log *slog.Logger) *Manager {
+	return &Manager{broker: broker, log: log, dial: dialTCP}
+}
+
+// Apply makes the running bridges match the settings, and describes what it
+// changed. A bridge is left alone unless its settings or the files that they
+// name have changed, and nothing changes if any settings are wrong. Apply
+// returns once the spools are subscribed; it does not wait for the network.
+func (m *Manager) Apply(ctx context.Context, settings []Settings) (changes []string, err error) {
+	plans, err := compileAll(settings)
+	if err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return nil, edge.ErrClosed
+	}
+	for _, p := range plans {
+		old := m.find(p.Name)
+		if old != nil && old.plan.equal(p) {
+			continue
+		}
+		if err := m.start(ctx, p, old); err != nil {
+			return changes, err
+		}
+		verb := "added"
+		if old != nil {
+			verb = "changed"
+		}
+		changes = append(changes, fmt.Sprintf("bridge %s %s", p.Name, verb))
+	}
+	for _, b := range slices.Clone(m.bridges) {
+		if !slices.ContainsFunc(plans, func(p *plan) bool { return p.Name == b.plan.Name }) {
+			m.stop(b)
+			m.broker.SetStatus(b.board.name, nil)
+			changes = append(changes, fmt.Sprintf("bridge %s removed", b.plan.Name))
+			m.swept = false
+		}
+	}
+	if !m.swept {
+		err = m.sweep(ctx)
+		m.swept = err == nil
+	}
+	return changes, err
+}
+
+func compileAll(settings []Settings) ([]*plan, error) {
+	var plans []*plan
+	var problems []error
+	for _, s := range settings {
+		p, err := compile(s)
+		if slices.ContainsFunc(plans, func(other *plan) bool { return other.Name == s.Name }) {
+			err = fmt.Errorf("two bridges are named %q; give each its own name", s.Name)
+		}
+		plans, problems = append(plans, p), append(problems, err)
+	}
+	return plans, errors.Join(problems...)
+}
+
+func (m *Manager) find(name string) *bridge {
+	if i := slices.IndexFunc(m.bridges, func(b *bridge) bool { return b.plan.Name == name }); i >= 0 {
+		return m.bridges[i]
+	}
+	return nil
+}
+
+// start runs a plan, in place of old if that is not nil.
+func (m *Manager) start(ctx context.Context, p *plan, old *bridge) (err error) {
+	b := &bridge{plan: p}
+	var former routes
+	if old != nil {
+		m.stop(old)
+		b.board, b.meter, former = old.board, old.meter, old.plan.out
+	}
+	if b.spool, err = openSpool(ctx, m.broker, p, former); err != nil {
+		m.broker.SetStatus("bridge/"+p.Name, nil)
+		return err
+	}
+	if old == nil {
+		b.board, b.meter = newBoard(m.broker, m.log, p.Name), newMeter(b.spool.memo.used())
+	}
+	b.board.setConnecting(p.endpoints[0].String())
+	life, cancel := context.WithCancel(context.Background())
+	b.cancel = cancel
+	b.running.Go(func() { newUplink(b, m.dial).run(life) })
+	b.running.Go(func() { b.report(life) })
+	m.bridges = append(m.bridges, b)
+	slices.SortFunc(m.bridges, func(a, b *bridge) int { return strings.Compare(a.plan.Name, b.plan.Name) })
+	return nil
+}
+
+// stop ends a bridge's goroutines, and leaves its spool in the broker, still subscribed.
+func (m *Manager) stop(b *bridge) {
+	b.cancel()
+	b.running.Wait()
+	b.board.clearWarnings()
+	if b.plan.MaxBytesPerDay > 0 {
+		b.noteUsed(1)
+	}
+	b.spool.close()
+	m.bridges = slices.DeleteFunc(m.bridges, func(other *bridge) bool { return other == b })
+}
+
+// sweep stops the spools of bridges that have left the config from growing.
+// The edit may be a slip, so what they hold is kept for the bridge's return.
+func (m *Manager) sweep(ctx context.Context) error {
+	ids, err := m.broker.SessionIDs(ctx, sessionPrefix)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		name, _, _ := strings.Cut(strings.TrimPrefix(id, sessionPrefix), "/")
+		if m.find(name) != nil {
+			continue
+		}
+		kept, err := retireSession(ctx, m.broker, id)
+		if err != nil {
+			return fmt.Errorf("cannot close the spool of the removed bridge %q: %w", name, err)
+		}
+		if kept > 0 {
+			m.log.Warn("a removed bridge has left messages; restore the bridge to send them, or discard them with limpet sessions remove",
+				"bridge", name, "session", id, "messages", kept)
+		}
+	}
+	return nil
+}
+
+// Status describes every bridge as it is now, in the order of their names.
+func (m *Manager) Status() []Status {
+	ctx, cancel := context.WithTimeout(context.Background(), brokerPatience)
+	defer cancel()
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	all := make([]Status, len(m.bridges))
+	for i, b := range m.bridges {
+		all[i] = b.status(ctx)
+	}
+	return all
+}
+
+// Close disconnects every bridge. Their spools stay in the broker, which must
+// still be running.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.closed = true
+	for _, b := range m.bridges {
+		b.cancel()
+	}
+	for _, b := range slices.Clone(m.bridges) {
+		m.stop(b)
+	}
+}

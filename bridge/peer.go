@@ -1,0 +1,35 @@
+package bridge
+
+import (
+	"slices"
+
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+)
+
+// hopProperty names a Limpet that a message has left. No Local stops an echo
+// on one connection, but not a loop through two bridges that point at each
+// other, so bridges with a peer mark what they carry.
+const hopProperty = "limpet-via"
+
+// markHop returns a message's properties with node added to its hops.
+func (p *plan) markHop(properties []byte, node string) []byte {
+	if p.Peer == "" {
+		return properties
+	}
+	return mqtt.AppendUserProperty(slices.Clip(properties), hopProperty, node)
+}
+
+// isHomebound reports whether sending a message would return it to the peer.
+func (p *plan) isHomebound(properties []byte) bool {
+	return p.Peer != "" && hasLeft(properties, p.Peer)
+}
+
+// cameFromHere reports whether an inbound message has been on this node before.
+func (p *plan) cameFromHere(properties []byte) bool {
+	return p.Peer != "" && hasLeft(properties, p.NodeID)
+}
+
+func hasLeft(encoded []byte, node string) bool {
+	properties, _ := mqtt.ParseProperties(encoded) // they were checked on arrival
+	return slices.Contains(properties.User, mqtt.UserProperty{Key: hopProperty, Value: node})
+}

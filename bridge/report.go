@@ -1,0 +1,133 @@
+package bridge
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"sync"
+	"time"
+)
+
+const (
+	// busyInterval spaces status messages while traffic flows.
+	busyInterval = 2 * time.Second
+	// waitingInterval spaces looks at a spool that grows or ages unseen.
+	waitingInterval = 5 * time.Second
+	// The day's bytes are stored at each hundredth of the allowance, but no
+	// more often than this. A power cut forgets at most one such step.
+	tallyStepMin = 4 << 10
+)
+
+// report keeps $SYS/limpet/bridge/NAME true until ctx ends. With the link up
+// and the spool empty it sleeps until something happens.
+func (b *bridge) report(ctx context.Context) {
+	for {
+		status := b.status(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		payload, _ := json.Marshal(status) // its numbers are finite
+		b.board.broker.SetStatus(b.board.name, payload)
+		if b.plan.MaxBytesPerDay > 0 {
+			b.noteUsed(max(b.plan.MaxBytesPerDay/100, tallyStepMin))
+		}
+		if !b.awaitNews(ctx, &status) {
+			return
+		}
+	}
+}
+
+func (b *bridge) awaitNews(ctx context.Context, last *Status) bool {
+	wait, traffic := time.Hour, b.board.traffic // pings add a few bytes
+	if last.State != Up || last.SpoolMessages > 0 || last.SendRate > 0 && b.stirred {
+		wait = waitingInterval
+	}
+	b.stirred = false
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	for {
+		select {
+		case <-traffic:
+			traffic, b.stirred = nil, true
+			timer.Reset(busyInterval)
+		case <-b.board.changed:
+			return true
+		case <-timer.C:
+			if last.State != Up && last.SpoolMessages == 0 && !b.stirred && b.unchanged(ctx, last) {
+				timer.Reset(wait)
+				continue
+			}
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// unchanged reports whether a bridge with an empty spool still has one, and has used no bytes.
+func (b *bridge) unchanged(ctx context.Context, last *Status) bool {
+	now := b.status(ctx)
+	return now.SpoolMessages == 0 && now.BytesToday == last.BytesToday && now.SendRate == last.SendRate
+}
+
+func (b *bridge) noteUsed(step int64) {
+	_, _, today := b.meter.read(time.Now())
+	b.spool.memo.noteUsed(today, step)
+}
+
+func (b *bridge) status(ctx context.Context) Status {
+	now := time.Now()
+	s := b.board.read()
+	// Counting back on the monotonic clock keeps this true when the wall clock is set late.
+	s.Since = now.Add(-now.Sub(s.Since)).UTC().Truncate(time.Second)
+
+	var today tally
+	s.BytesSent, s.BytesReceived, today = b.meter.read(now)
+	s.BytesToday, s.MaxBytesPerDay = today.Bytes, b.plan.MaxBytesPerDay
+
+	backlog, deadLetters, err := b.spool.backlog(ctx)
+	if err != nil {
+		s.Warnings = append(s.Warnings, "the spool's figures are missing: "+err.Error())
+		return s
+	}
+	s.SpoolMessages, s.SpoolBytes, s.OldestAgeSeconds = backlog.Messages, backlog.Bytes, seconds(backlog.OldestAge)
+	s.DeadLetters = deadLetters
+	addCounts(s.Dropped, backlog.Dropped)
+
+	sendRate, shrinkRate := b.pace.measure(sample{now, s.MessagesSent, s.SpoolMessages})
+	if s.Connected {
+		s.SendRate = math.Round(sendRate*10) / 10
+		if shrinkRate > 0 {
+			s.DrainSeconds = math.Ceil(float64(s.SpoolMessages) / shrinkRate)
+		}
+	}
+	return s
+}
+
+func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
+
+type sample struct {
+	at    time.Time
+	sent  uint64
+	depth int64
+}
+
+// A speedometer gives rates over the last few seconds, however often it is read.
+type speedometer struct {
+	mu           sync.Mutex
+	older, newer sample
+}
+
+// measure returns messages sent, and the spool's shrinking, per second.
+func (s *speedometer) measure(now sample) (sendRate, shrinkRate float64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if now.at.Sub(s.newer.at) >= busyInterval {
+		s.older, s.newer = s.newer, now
+	}
+	elapsed := now.at.Sub(s.older.at).Seconds()
+	if s.older.at.IsZero() || elapsed <= 0 || now.sent < s.older.sent {
+		return 0, 0
+	}
+	return float64(now.sent-s.older.sent) / elapsed, float64(s.older.depth-now.depth) / elapsed
+}

@@ -1,0 +1,160 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	firstBackoff = time.Second
+	// stableSpell is how long a connection must last to count as progress by itself.
+	stableSpell = time.Minute
+)
+
+// An uplink keeps a bridge connected, and remembers what one connection
+// teaches about the next. It belongs to the goroutine that runs it.
+type uplink struct {
+	plan    *plan
+	spool   *spool
+	board   *board
+	meter   *meter
+	dialTCP dialFunc
+
+	negotiations []negotiation // by endpoint
+	errands      []*errand
+	trial        trial
+	pacer        pacer
+	backoff      backoff
+	returns      backoff // spaces the returns to the first URL while they fail
+	// slow is set after a timeout, which a large message on a slow link also
+	// causes. The next connection allows time by size.
+	slow bool
+}
+
+func newUplink(b *bridge, dial dialFunc) *uplink {
+	p := b.plan
+	return &uplink{
+		plan: p, spool: b.spool, board: b.board, meter: b.meter, dialTCP: dial,
+		negotiations: make([]negotiation, len(p.endpoints)),
+		errands:      p.errands(b.spool.memo.subscribed()),
+		trial:        newTrial(p.MaxBackoff),
+		backoff:      backoff{first: min(firstBackoff, p.MaxBackoff), last: p.MaxBackoff},
+		returns:      backoff{first: p.ReturnAfter, last: max(p.ReturnAfter, time.Hour)},
+	}
+}
+
+// An outcome is how an attempt to use an endpoint ended.
+type outcome struct {
+	err      error
+	progress bool
+	home     *wire // a stream to the first URL, for which the link was given up
+}
+
+// run connects again and again until ctx ends. Each round tries the endpoints
+// in order, and the back-off comes between rounds.
+func (u *uplink) run(ctx context.Context) {
+	var last outcome
+	for index := 0; ; {
+		last = u.attempt(ctx, index, last.home)
+		if ctx.Err() != nil {
+			if last.home != nil {
+				last.home.close()
+			}
+			return
+		}
+		u.board.setDown(u.plan.endpoints[index].String(), explain(last.err))
+		if last.progress {
+			u.backoff.reset()
+			if index == 0 {
+				u.returns.reset()
+			}
+		}
+		var wait time.Duration
+		switch index++; {
+		case last.home != nil:
+			index = 0
+			continue
+		case last.progress || index == len(u.plan.endpoints):
+			index, wait = 0, jitter(u.backoff.next())
+		}
+		if !sleep(ctx, max(wait, u.plan.preset.reconnectGap)) {
+			return
+		}
+	}
+}
+
+func (u *uplink) attempt(ctx context.Context, index int, w *wire) outcome {
+	c, err := u.connect(ctx, index, w)
+	if err != nil {
+		return outcome{err: err}
+	}
+	u.board.setUp(u.plan.endpoints[index].String(), c.dialect.version.String())
+	result := newLink(u, c).run(ctx, index > 0)
+	u.slow = errors.Is(result.err, errUnanswered)
+	return result
+}
+
+// seekHome dials the first URL now and then, until it can hand over a stream.
+// It sends no CONNECT: in a cluster that would end the connection in use.
+func (u *uplink) seekHome(ctx context.Context, every time.Duration, found chan<- *wire) {
+	for sleep(ctx, every) {
+		if w, err := u.dial(ctx, &u.plan.endpoints[0]); err == nil {
+			found <- w
+			return
+		}
+	}
+}
+
+// A backoff is a delay that doubles.
+type backoff struct {
+	first, last time.Duration
+	current     time.Duration
+}
+
+func (b *backoff) next() time.Duration {
+	b.current = min(max(2*b.current, b.first), b.last)
+	return b.current
+}
+
+func (b *backoff) reset() { b.current = 0 }
+
+// jitter returns between half and all of d, so that a fleet does not act in step.
+func jitter(d time.Duration) time.Duration { return d - rand.N(d/2+1) }
+
+// sleep reports whether ctx is still alive after d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// poke signals on a channel of capacity one without waiting.
+func poke(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// send reports whether v was sent before ctx ended.
+func send[T any](ctx context.Context, c chan<- T, v T) bool {
+	select {
+	case c <- v:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
