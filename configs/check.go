@@ -102,7 +102,7 @@ func (l *loader) checkTopics() {
 		if rule.Filter == "" {
 			l.reportf(key+".filter", `is missing; add the topics that the rule is for, like filter = "debug/#"`)
 		} else if err := topic.CheckFilter(rule.Filter); err != nil {
-			l.reportf(key+".filter", `%v; write it like "debug/#" or "sensors/+/raw"`, err)
+			l.reportf(key+".filter", "%v", err)
 		} else if j := slices.IndexFunc(l.config.Topics[:min(i, maxProblems)], func(earlier edge.TopicRule) bool {
 			return topic.CheckFilter(earlier.Filter) == nil && topic.Covers(earlier.Filter, rule.Filter)
 		}); j >= 0 {

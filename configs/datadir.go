@@ -16,10 +16,12 @@ func (s Source) DataDirs() []string {
 		return []string{absolute(s.DataDir)}
 	}
 	l := newLoader(s)
-	readable := l.decode()
+	if l.decode() {
+		l.check()
+	}
 	path := l.config.Path
 	var dirs []string
-	if readable && (len(l.problems) == 0 || l.isSet("storage.dir") && !l.failed["storage.dir"]) {
+	if len(l.problems) == 0 || l.isSet("storage.dir") && !l.failed["storage.dir"] {
 		dirs = append(dirs, l.config.Storage.Dir)
 	}
 	for _, dir := range []string{notedDataDir(path), defaultDataDir(path)} {

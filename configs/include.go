@@ -42,7 +42,10 @@ func (l *loader) readTree(path string, chain []string) (*document.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := document.Parse(path, text, l.reportSyntax)
+	root, err := document.Parse(path, text, l.reportSyntax)
+	if err != nil {
+		return nil, err
+	}
 	include := root.Take("include")
 	if include == nil {
 		return root, nil

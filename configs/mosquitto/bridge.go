@@ -15,7 +15,7 @@ import (
 
 func (t *translation) bridge(b *scope) {
 	connection := b.take("connection")
-	t.off = holdsBack(b)
+	t.off = holdsBack(b, connection)
 	defer func() { t.off = false }()
 
 	t.begin("[[bridge]]")
@@ -43,11 +43,14 @@ func (t *translation) bridge(b *scope) {
 	}
 }
 
-// holdsBack says whether a bridge has to be commented out, because it would
-// otherwise send more, or to someone less trusted, than it did.
-func holdsBack(b *scope) (held bool) {
+// holdsBack says whether a bridge has to be commented out: it cannot work, or
+// would send more, or to someone less trusted, than it did.
+func holdsBack(b *scope, connection *option) (held bool) {
 	hold := func(o *option, why string) {
 		o.note, held = "the bridge was commented out: "+why, true
+	}
+	if b.peek("topic") == nil {
+		hold(connection, "it has no topic lines")
 	}
 	for _, o := range b.takeAll("bridge_psk", "bridge_identity") {
 		hold(o, "Limpet has no pre-shared keys; use certificates")
@@ -79,13 +82,13 @@ func (t *translation) bridgeUsesTLS(b *scope) bool {
 // bridgeName keeps the characters that are safe in a topic and a URL.
 func bridgeName(connection *option) string {
 	name := strings.Map(func(r rune) rune {
-		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '_' {
+		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '_' || r == '.' {
 			return r
 		}
 		return '-'
 	}, connection.value)
 	name = name[:min(len(name), 64)]
-	if name != connection.value {
+	if name != connection.value && connection.note == "" {
 		connection.note = "renamed to " + name
 	}
 	return name

@@ -20,6 +20,7 @@ type option struct {
 	file        string
 	line        int
 	name, value string
+	home        string // the main file's directory
 
 	taken bool   // the translation has dealt with it
 	note  string // how it will behave otherwise
@@ -66,6 +67,7 @@ func (s *scope) takeAll(names ...string) []*option {
 
 // A setup is a config with its options sorted into scopes.
 type setup struct {
+	home   string
 	all    []*option
 	global scope
 	// implicit has the listener options that follow no listener line.
@@ -76,7 +78,7 @@ type setup struct {
 }
 
 func read(path string) (*setup, error) {
-	s := new(setup)
+	s := &setup{home: filepath.Dir(path)}
 	if err := s.readFile(path, true); err != nil {
 		return nil, err
 	}
@@ -99,7 +101,7 @@ func (s *setup) readFile(path string, isMain bool) error {
 		if name == "" || name[0] == '#' {
 			continue
 		}
-		o := &option{file: path, line: number, name: strings.ToLower(name), value: value}
+		o := &option{file: path, line: number, name: strings.ToLower(name), value: value, home: s.home}
 		if s.all = append(s.all, o); len(s.all) > maxOptions {
 			return fmt.Errorf("%s has more than %d options; check that it is the right file", path, maxOptions)
 		}
@@ -117,8 +119,8 @@ func (s *setup) readFile(path string, isMain bool) error {
 				return err
 			}
 		}
-		home := s.scopeOf(o.name, listener, bridge)
-		home.options = append(home.options, o)
+		owner := s.scopeOf(o.name, listener, bridge)
+		owner.options = append(owner.options, o)
 	}
 	return nil
 }

@@ -53,9 +53,13 @@ func (t *translation) copyText(key string, o *option) {
 }
 
 func (t *translation) copyPath(key string, o *option) {
-	if o != nil {
-		t.setText(key, o.locate(o.value))
+	if o == nil {
+		return
 	}
+	if o.value == "" {
+		t.refuse(o, "a value")
+	}
+	t.setText(key, o.locate(o.value))
 }
 
 // locate makes a path absolute. Mosquitto reads a relative one from wherever it
@@ -65,7 +69,7 @@ func (o *option) locate(path string) string {
 		return path
 	}
 	if _, err := os.Stat(path); err != nil {
-		path = filepath.Join(filepath.Dir(o.file), path)
+		path = filepath.Join(o.home, path)
 	}
 	if abs, err := filepath.Abs(path); err == nil {
 		return abs

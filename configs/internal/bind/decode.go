@@ -22,8 +22,15 @@ type Decoder struct {
 	// Files receives the keys with the file option.
 	Files []NamedFile
 
-	root reflect.Type
+	root        reflect.Type
+	unknownKeys int
 }
+
+// The bounds on what is read of a config that is plainly a mistake.
+const (
+	maxUnknownKeys = 100
+	maxItems       = 4096
+)
 
 // NamedFile is a file that a key refers to.
 type NamedFile struct{ Key, Path string }
@@ -67,7 +74,8 @@ func (d *Decoder) decodeStruct(key string, node *document.Node, v reflect.Value)
 		value := node.Get(name)
 		if i := slices.IndexFunc(fields, func(f field) bool { return f.key == name }); i >= 0 {
 			d.decode(join(key, name), value, v.FieldByIndex(fields[i].index), fields[i].options)
-		} else if value.Kind != document.Broken {
+		} else if value.Kind != document.Broken && d.unknownKeys < maxUnknownKeys {
+			d.unknownKeys++
 			d.Report("", value.At, d.unknownKey(Name(key), name, fields))
 		}
 	}
@@ -83,6 +91,10 @@ func (d *Decoder) decodeSlice(key string, node *document.Node, v reflect.Value, 
 				return
 			}
 		}
+	}
+	if len(items) > maxItems {
+		d.Report(key, node.At, fmt.Sprintf("there are %d of these; keep to %d", len(items), maxItems))
+		return
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 	for i, item := range items {

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // explain turns the parser's complaint about a line into a cause and a fix.
@@ -82,6 +83,15 @@ func splitAssignment(line string) (key []string, value string, ok bool) {
 	return strings.Split(name, "."), strings.TrimSpace(value), true
 }
 
+// mayContinue says whether a line seems to be part of a value that spans several.
+func mayContinue(line, value string) bool {
+	if value != "" {
+		return strings.ContainsAny(value[:1], "[{") || strings.HasPrefix(value, `"""`) || strings.HasPrefix(value, "'''")
+	}
+	first, _ := utf8.DecodeRuneInString(line)
+	return !unicode.IsLetter(first) && !strings.ContainsRune("[;/", first) || strings.HasSuffix(line, ",")
+}
+
 // startsStatement tells an assignment or a header from the inside of a list.
 func startsStatement(line string) bool {
 	if name, _, closed := strings.Cut(line, "]"); strings.HasPrefix(line, "[") {
@@ -92,7 +102,8 @@ func startsStatement(line string) bool {
 }
 
 func isBareKey(name string) bool {
-	return name != "" && !strings.ContainsFunc(name, func(r rune) bool {
+	const longestKey = 128
+	return name != "" && len(name) <= longestKey && !strings.ContainsFunc(name, func(r rune) bool {
 		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.", r)
 	})
 }

@@ -10,8 +10,11 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// maxSyntaxErrors ends the reading of what is plainly not a config.
-const maxSyntaxErrors = 20
+// The bounds that end the reading of what is plainly not a config.
+const (
+	maxSyntaxErrors = 20
+	maxNodes        = 50_000
+)
 
 type parser struct {
 	toml       unstable.Parser
@@ -20,13 +23,16 @@ type parser struct {
 	lineStarts []int
 	report     Report
 
+	nodes   int   // made so far
 	base    int   // offset in text of what toml is reading
 	root    *Node // the whole file
 	current *Node // the table that the latest header opened
 }
 
-// Parse reads text, which is UTF-8 with LF line ends, and returns its root table.
-func Parse(file string, text []byte, report Report) *Node {
+// Parse reads text, which is UTF-8 with LF line ends, and returns its root
+// table. Its error, for a text that is too much to read, follows on from the
+// file's name.
+func Parse(file string, text []byte, report Report) (*Node, error) {
 	p := &parser{file: file, text: text, report: report, lineStarts: []int{0}}
 	for i, c := range text {
 		if c == '\n' {
@@ -37,17 +43,21 @@ func Parse(file string, text []byte, report Report) *Node {
 	p.current = p.root
 	for range maxSyntaxErrors {
 		failure := p.readExpressions()
-		if failure == nil {
+		if p.isFull() {
+			return nil, fmt.Errorf("has more than %d keys and values; check that it is the right file", maxNodes)
+		} else if failure == nil {
 			break
 		}
 		p.base = p.recoverFrom(failure)
 	}
-	return p.root
+	return p.root, nil
 }
+
+func (p *parser) isFull() bool { return p.nodes > maxNodes }
 
 func (p *parser) readExpressions() *unstable.ParserError {
 	p.toml.Reset(p.text[p.base:])
-	for p.toml.NextExpression() {
+	for !p.isFull() && p.toml.NextExpression() {
 		if e := p.toml.Expression(); e.Kind == unstable.KeyValue {
 			p.assign(p.current, e)
 		} else {
@@ -76,8 +86,9 @@ func (p *parser) recoverFrom(failure *unstable.ParserError) int {
 	} else if strings.HasPrefix(line, "[") {
 		p.current = NewTable(at) // its keys belong nowhere
 	}
+	inValue := mayContinue(line, value)
 	for next := at.Line + 1; next <= len(p.lineStarts); next++ {
-		if salvaged.Kind == Literal || startsStatement(p.line(next)) {
+		if !inValue || startsStatement(p.line(next)) {
 			return p.lineStarts[next-1]
 		}
 	}
@@ -96,7 +107,7 @@ func (p *parser) line(number int) string {
 
 // keyOf returns the parts of an expression's dotted key.
 func (p *parser) keyOf(e *unstable.Node) (parts []string, at Position) {
-	for it := e.Key(); it.Next(); {
+	for it := e.Key(); it.Next() && (parts == nil || !p.isFull()); p.nodes++ {
 		parts = append(parts, string(it.Node().Data))
 		at = p.position(p.base + int(it.Node().Raw.Offset))
 	}
@@ -169,13 +180,13 @@ func (p *parser) value(v *unstable.Node, at Position) *Node {
 	switch v.Kind {
 	case unstable.Array:
 		array := &Node{Kind: Array, At: at}
-		for it := v.Children(); it.Next(); {
+		for it := v.Children(); it.Next() && !p.isFull(); p.nodes++ {
 			array.Items = append(array.Items, p.value(it.Node(), at))
 		}
 		return array
 	case unstable.InlineTable:
 		table := NewTable(at)
-		for it := v.Children(); it.Next(); {
+		for it := v.Children(); it.Next() && !p.isFull(); {
 			p.assign(table, it.Node())
 		}
 		return table

@@ -1,0 +1,209 @@
+package mosquitto
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/limpet-mqtt/limpet/configs"
+	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/auth"
+)
+
+// install writes files, beside a password and an ACL file, and returns the path of mosquitto.conf.
+func install(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	files["passwords"] = "ann:" + auth.HashPassword([]byte("a")) + "\n"
+	files["acl"] = "user ann\ntopic ann/#\n"
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		check(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		check(t, os.WriteFile(path, []byte(text), 0o600))
+	}
+	return filepath.Join(dir, "mosquitto.conf")
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// translate returns the result with its paths made relative.
+func translate(t *testing.T, conf string) (toml, notes string) {
+	t.Helper()
+	path := install(t, map[string]string{"mosquitto.conf": conf})
+	result, err := Import(path)
+	check(t, err)
+	relative := strings.NewReplacer(filepath.Dir(path)+"/", "")
+	return relative.Replace(result.TOML), relative.Replace(strings.Join(result.Notes, "\n"))
+}
+
+func load(t *testing.T, files map[string]string) *configs.Config {
+	t.Helper()
+	path := install(t, files)
+	result, err := Import(path)
+	check(t, err)
+	check(t, os.WriteFile(path+".toml", []byte(result.TOML), 0o600))
+	config, err := configs.Load(configs.Source{File: path + ".toml"})
+	if err != nil {
+		t.Fatalf("%v\n%s", err, result.TOML)
+	}
+	return config
+}
+
+// admitted lists, for each listener, who gets in: "anyone", "ann" or "nobody",
+// with a + if no ACL applies.
+func admitted(config *configs.Config) string {
+	var who []string
+	for _, l := range config.Listeners {
+		gate, name := config.Broker().Gates[l.Address], "anyone"
+		pass, err := gate.Admit(edge.Login{ClientID: "c"})
+		if err != nil {
+			name = "ann"
+			pass, err = gate.Admit(edge.Login{ClientID: "c", User: "ann", HasUser: true, Password: []byte("a"), HasPassword: true, CertName: "ann"})
+		}
+		if err != nil {
+			name = "nobody"
+		} else if pass.Access == nil {
+			name += "+"
+		}
+		who = append(who, l.Address+"="+name)
+	}
+	return strings.Join(who, " ")
+}
+
+func TestAccessIsNeverWider(t *testing.T) {
+	const open = "listener 1\nallow_anonymous true\npassword_file passwords\n"
+	for conf, want := range map[string]string{
+		"":                      "127.0.0.1:1883=anyone+",
+		"allow_anonymous false": "127.0.0.1:1883=nobody",
+		"listener 1":            ":1=nobody",
+		"port 1\nlistener 2 ::1\nlistener 3\nsocket_domain ipv4\nlistener 0 /run/m\nallow_anonymous true": ":1=anyone+ [::1]:2=anyone+ 0.0.0.0:3=anyone+ unix:/run/m=anyone+",
+		"bind_address 127.0.0.2": "127.0.0.2:1883=nobody",
+		"listener 1\nlistener 2\npassword_file passwords\nacl_file acl":                                         ":1=ann :2=ann",
+		open + "listener 2\nallow_anonymous false":                                                              ":1=ann+ :2=ann+",
+		open + "listener 2\nlistener_allow_anonymous false":                                                     ":1=anyone+ :2=ann+",
+		"per_listener_settings true\n" + open + "listener 2\nlistener 3\npassword_file passwords\nacl_file acl": ":1=anyone+ :2=nobody :3=ann",
+		"per_listener_settings true\nallow_anonymous true\nlistener 1":                                          ":1=nobody",
+
+		"plugin x.so":                                   "127.0.0.1:1883=nobody",
+		open + "listener 2\nplugin x.so":                ":1=nobody :2=nobody",
+		open + "clientid_prefixes a":                    ":1=nobody",
+		open + "mount_point a/\nlistener 2":             ":1=nobody :2=anyone+",
+		open + "bind_interface eth0":                    ":1=nobody",
+		open + "psk_hint h":                             ":1=nobody",
+		open + "crlfile crl":                            ":1=nobody",
+		open + "protocol http_api":                      ":1=nobody",
+		open + "use_username_as_clientid true":          ":1=nobody",
+		open + "use_username_as_clientid false":         ":1=anyone+",
+		open + "use_subject_as_username true":           ":1=nobody",
+		open + "use_identity_as_username true":          ":1=nobody",
+		open + "require_certificate true\ncapath certs": ":1=nobody",
+		"per_listener_settings true\n" + open + "auth_plugin x\nlistener 2\nallow_anonymous true": ":1=nobody :2=anyone+",
+	} {
+		if got := admitted(load(t, map[string]string{"mosquitto.conf": conf})); got != want {
+			t.Errorf("for\n%s\n got %s\nwant %s", conf, got, want)
+		}
+	}
+}
+
+func TestIncludeDir(t *testing.T) {
+	config := load(t, map[string]string{
+		"mosquitto.conf":  "per_listener_settings true\r\nlistener 1\r\ninclude_dir d\r\nlistener 9\r\n",
+		"d/A.conf":        "allow_anonymous true\nlistener 2",
+		"d/a.conf":        "\uFEFFlistener\t3  \n  password_file passwords",
+		"d/B.conf":        "listener 4\ninclude_dir d",
+		"d/c.conf.sample": "listener 5",
+	})
+	if got, want := admitted(config), ":1=nobody :2=nobody :3=ann+ :4=nobody :9=nobody"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestTranslations(t *testing.T) {
+	const bridge = "connection c\naddress h\ntopic t\n"
+	for conf, want := range map[string]string{
+		"persistence false": `durability = "memory"`,
+		"persistence true\npersistence_location /srv/m/":                   `dir = "/srv/m/limpet"`,
+		"persistent_client_expiration 2m":                                  `max_expiry = "60d"`,
+		"max_inflight_messages 0":                                          "max_inflight = 65535",
+		"max_queued_bytes 1048576":                                         `max_queued_bytes = "1MiB"`,
+		"queue_qos0_messages true":                                         "queue_qos0 = true",
+		"max_packet_size 9000\nmessage_size_limit 1024":                    `max_packet_size = "2KiB"`,
+		"memory_limit 5":                                                   `max_memory = "1MiB"`,
+		"log_type error\nlog_type warning":                                 `level = "warn"`,
+		"listener 1\nmax_connections 5\nlistener 2\nmax_connections 6":     "max_connections = 11",
+		"listener 1\nprotocol websockets\nwebsockets_origin https://a.org": "protocol = \"websocket\"\nallowed_origins = [\"a.org\"]",
+		"listener 1\ncafile /ca\ncertfile /c d\nkeyfile /k\ntls_version tlsv1.3\nrequire_certificate true\nuse_identity_as_username true": `cert_file = "/c d"
+key_file = "/k"
+min_tls_version = "1.3"
+client_ca_file = "/ca"
+username_from_cert = true`,
+		bridge + "addresses a:1 b ::1:2":                                                `urls = ["mqtt://a:1", "mqtt://b:1883", "mqtt://[::1]:2"]`,
+		bridge + "bridge_capath /etc/ssl/certs/":                                        "\nurls = [\"mqtts://h:1883\"]",
+		bridge + "bridge_capath /mine":                                                  "\n# [[bridge]]",
+		bridge + "start_type manual":                                                    "\n# [[bridge.out]]",
+		bridge + "remote_username u\nremote_password a \"b\" ${c}":                      `password = "a \"b\" $${c}"`,
+		bridge + "restart_timeout 5 45\nkeepalive_interval 30":                          "keep_alive = \"30s\"\nmax_backoff = \"45s\"",
+		bridge + "remote_clientid id":                                                   `status_topic = "$SYS/broker/connection/id/state"`,
+		bridge + "bridge_outgoing_retain false":                                         "filter = \"t\"\nqos = 0\nretain = false",
+		bridge + `topic "" in 1 here there`:                                             "[[bridge.in]]\nfilter = \"\"\nqos = 1\nlocal_prefix = \"here\"\nremote_prefix = \"there\"",
+		bridge + `topic # both 2 "" site/ # why`:                                        "filter = \"#\"\nqos = 1\nremote_prefix = \"site/\"\nqueue_qos0 = false\n\n[[bridge.in]]",
+		bridge + "bridge_protocol_version mqttv50\nbridge_session_expiry_interval 3600": "protocol_version = \"5\"\nclean_start = false\nsession_expiry = \"1h\"",
+	} {
+		if toml, _ := translate(t, conf); !strings.Contains(toml, want) {
+			t.Errorf("for\n%s\nwant\n%s\nin\n%s", conf, want, toml)
+		}
+		if !strings.Contains(conf, "certfile") {
+			load(t, map[string]string{"mosquitto.conf": conf})
+		}
+	}
+}
+
+func TestNothingIsDroppedSilently(t *testing.T) {
+	names := []string{"from_the_future", "plugin_opt_password"}
+	for _, r := range reasons {
+		names = append(names, strings.Fields(r.names)...)
+	}
+	for _, r := range restrictions {
+		names = append(names, strings.Fields(r.names)...)
+	}
+	for _, name := range names {
+		value := "hunter2"
+		if isOneOf(name, "max_connections bridge_insecure use_subject_as_username use_username_as_clientid proxy_protocol_v2_require_tls") {
+			value = "1"
+		}
+		toml, notes := translate(t, "listener 1\nlistener 2\nconnection c\naddress h\ntopic t\n"+name+" "+value)
+		if !strings.HasPrefix(notes, "mosquitto.conf:6: "+name+": ") || !strings.Contains(toml, notes) || strings.Contains(toml, "hunter2") {
+			t.Errorf("%s gave the notes %q and\n%s", name, notes, toml)
+		}
+	}
+	_, notes := translate(t, "topic stray\nmax_inflight_messages 1\nmax_inflight_messages 2")
+	if want := "mosquitto.conf:1: topic: left out: it has no effect on a bridge where it stands\n" +
+		"mosquitto.conf:2: max_inflight_messages: left out: replaced at mosquitto.conf:3"; notes != want {
+		t.Errorf("got\n%s\nwant\n%s", notes, want)
+	}
+}
+
+func TestWhatMosquittoWouldRefuse(t *testing.T) {
+	for conf, want := range map[string]string{
+		"\nallow_anonymous maybe":               ":2: allow_anonymous takes true or false",
+		"listener":                              ":1: listener takes a port",
+		"listener 70000":                        ":1: listener takes a port",
+		"max_inflight_messages many":            ":1: max_inflight_messages takes a whole number",
+		"persistent_client_expiration 5":        ":1: persistent_client_expiration takes a number and",
+		"connection c\ntopic t":                 ":1: connection takes an address line",
+		"connection c\naddress h\ntopic t up 1": ":3: topic takes a pattern",
+		"include_dir gone":                      ":1: include_dir:",
+		"password_file":                         ":1: password_file takes a value",
+		"[storage]\ndir = \"x\"":                " looks like TOML",
+	} {
+		if _, err := Import(install(t, map[string]string{"mosquitto.conf": conf})); err == nil || !strings.Contains(err.Error(), "mosquitto.conf"+want) {
+			t.Errorf("for %q: got %v, want %s", conf, err, want)
+		}
+	}
+}
