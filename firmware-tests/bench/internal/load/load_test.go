@@ -43,8 +43,10 @@ func pair(qos byte) (*publisher, *subscriber) {
 func TestSubscriberNoticesLossAndDamage(t *testing.T) {
 	p, s := pair(1)
 	first, body := wire(p)
-	if s.handle(first, body) != nil || s.handle(first, body) != nil || s.received != 1 {
-		t.Errorf("a message and its repeat counted as %d", s.received)
+	for range 2 {
+		if err := s.handle(first, body); err != nil || s.received != 1 {
+			t.Errorf("a message and its repeat counted as %d (%v)", s.received, err)
+		}
 	}
 	first, body = wire(p)
 	if s.handle(first, bytes.Replace(body, []byte(`"ok"`), []byte(`"no"`), 1)) == nil {
