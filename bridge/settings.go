@@ -49,8 +49,8 @@ type Settings struct {
 
 	// StatusTopic is an upstream topic that retains whether the bridge is up.
 	StatusTopic    string `config:"status_topic,node"`
-	OnlinePayload  string `config:"online_payload"`
-	OfflinePayload string `config:"offline_payload"`
+	OnlinePayload  string `config:"online_payload,verbatim"`
+	OfflinePayload string `config:"offline_payload,verbatim"`
 
 	// The upstream's limits. Zero leaves each to the upstream and the preset.
 	MaxInflight      int     `config:"max_inflight"`
