@@ -1,0 +1,193 @@
+package store
+
+// backlog is what a queue knows about its messages that are not in memory. A
+// queue gets a new one whenever its position jumps, which voids a running read.
+type backlog struct {
+	// Where the last read stopped.
+	segment segmentID
+	offset  int64
+
+	// The message at loaded.
+	headKnown                 bool
+	headSize                  int
+	headReceived, headExpires Time
+
+	trimming bool
+}
+
+// bytesWanted returns how much the queue would read now. An online queue reads
+// to deliver. An offline one reads only to drop its oldest, or to learn their age.
+func (q *Queue) bytesWanted() int64 {
+	if !q.behind() {
+		return 0
+	}
+	switch b := q.backlog; {
+	case q.shedding():
+		b.trimming = q.overLimit()
+		return min(max(q.excess(), q.evictBytes)+1, readBytesMax)
+	case q.online && q.loggedBytesHeld() > readyBytesMax/2:
+		return 0
+	case q.online:
+		return readBytesMax
+	case !b.headKnown:
+		return 1
+	case b.headExpires <= q.store.now:
+		return readBytesMax / 4
+	default:
+		return 0
+	}
+}
+
+// read puts the queue in line for the disk, if it has a use for it.
+func (q *Queue) read() {
+	s := q.store
+	switch {
+	case q.bytesWanted() == 0:
+	case !q.online:
+		enlist(&s.probes, &q.probeWanted, q)
+	case q.shedding() || q.mayLoad(q.backlog.headSize):
+		enlist(&s.reads, &q.readWanted, q)
+	default:
+		enlist(&s.starved, &q.starved, q)
+	}
+}
+
+// mayLoad reports whether the memory budget has room for a message from disk.
+func (q *Queue) mayLoad(size int) bool {
+	more := int64(size + messageOverhead)
+	if q.loose.Len() > 0 && q.ready.Len() == 0 {
+		return q.store.budget.AllowsProgress(more) // Its own newer messages may be what fills the budget.
+	}
+	return q.store.budget.Allows(q.loggedBytesHeld(), more)
+}
+
+// absorb takes the queue's next logged message, and reports whether it wants
+// more. m is the message if it is in memory already.
+func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
+	resend := q.findLogged(seq)
+	if seq < q.loaded || seq < q.next && (resend < int(q.sent) || q.flight.At(resend).message != nil) {
+		return true
+	}
+	q.loaded = seq
+	b := q.backlog
+	b.headKnown, b.headSize, b.headReceived, b.headExpires = true, c.Size(), c.Received, c.Expires
+	if q.online && !q.shedding() && (q.loggedBytesHeld() >= readyBytesMax || !q.mayLoad(c.Size())) {
+		return false
+	}
+	if m == nil {
+		m = q.store.newMessage(seq, c)
+		defer q.store.release(m)
+	}
+	var survives bool
+	if resend >= 0 {
+		survives = q.absorbResend(resend, m)
+	} else {
+		survives = q.absorbUnsent(terms, m)
+	}
+	if survives && !q.online {
+		q.loaded, b.trimming = seq, false
+		q.watchExpiry(b.headExpires)
+		return false
+	}
+	q.loaded, b.headKnown, b.headSize = seq+1, false, 0
+	return true
+}
+
+// absorbResend and absorbUnsent report whether the message is still wanted. An
+// offline queue then leaves it on disk.
+func (q *Queue) absorbResend(i int, m *message) bool {
+	e := q.flight.At(i)
+	q.give(e, m)
+	e.received, q.backlog.headExpires = m.Received, e.expires()
+	if why, drop := q.mustDrop(e); drop && (why == DropExpired || !q.online) {
+		q.evicted(e)
+		q.discard(i, why)
+		return false
+	}
+	if !q.online {
+		q.strip(e)
+	}
+	return true
+}
+
+func (q *Queue) absorbUnsent(terms Terms, m *message) bool {
+	e := Entry{Terms: terms, seq: m.seq, received: m.Received, size: int32(m.Size()), logged: true}
+	q.watchExpiry(m.Expires)
+	q.give(&e, m)
+	q.ready.Push(e)
+	q.loaded = e.seq + 1
+	if q.online {
+		q.shedMemory()
+		return true
+	}
+	if why, drop := q.mustDrop(&e); drop {
+		q.dropFront(&q.ready, why)
+		return false
+	}
+	e = q.ready.Pop()
+	q.strip(&e)
+	return true
+}
+
+// absorbUncommitted continues from the end of the disk into memory.
+func (q *Queue) absorbUncommitted() {
+	for m := q.store.uncommitted.oldest; m != nil; {
+		newer := m.newer // m may be dropped, and leave the list.
+		if r := m.recipient(q); r != nil && !q.absorb(m.seq, r.Terms, &m.Content, m) {
+			return
+		}
+		m = newer
+	}
+	q.loaded = q.end
+}
+
+// afterRead moves past what the queue does not need, and writes off what a read
+// should have found and did not.
+func (q *Queue) afterRead() {
+	q.loaded = max(q.loaded, q.firstOwed())
+	if q.ready.Len() == 0 {
+		q.next = max(q.next, q.loaded)
+	}
+	if !q.behind() {
+		q.backlog = nil
+		q.recount()
+	}
+	q.shed()
+	if q.online {
+		q.owner.Wake()
+	}
+}
+
+// firstOwed returns the oldest message that the queue has yet to read.
+func (q *Queue) firstOwed() Seq {
+	for i := int(q.sent); i < q.flight.Len(); i++ {
+		switch e := q.flight.At(i); {
+		case !e.logged || e.message != nil:
+		case e.seq >= q.loaded:
+			return e.seq
+		case q.discard(i, DropDamaged):
+			i--
+		}
+	}
+	return q.next
+}
+
+// recount corrects the queue's counts now that all its messages are in memory.
+// They are off only if some were lost to damage.
+func (q *Queue) recount() {
+	var found Load
+	for i := range q.flight.Len() {
+		if e := q.flight.At(i); e.logged {
+			found.add(e.size)
+		}
+	}
+	for i := range q.ready.Len() {
+		found.add(q.ready.At(i).size)
+	}
+	if found != q.logged {
+		q.CountDrop(DropDamaged, q.logged.Count-found.Count)
+		q.logged = found
+		q.note(changedProgress, q.store.FlushDue())
+		q.store.upkeep.garbage = true
+	}
+}

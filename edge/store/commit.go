@@ -1,0 +1,261 @@
+package store
+
+import (
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/wal"
+)
+
+const (
+	commitRetryInterval = 500 * time.Millisecond
+	keptBufferBytes     = 512 << 10
+)
+
+// Commit numbers the commits of one run, from 1. Zero is always durable.
+type Commit uint64
+
+// commitJob is the commit that is being written, or that failed and waits to be
+// written again. Because a failed one is retried as it is, a broken disk looks
+// like a slow one to the rest of the broker.
+type commitJob struct {
+	active  bool
+	running bool
+	failure error
+	retryAt Time
+
+	id         Commit
+	mark       Seq
+	frame      encoder
+	summary    summary
+	runs       []run
+	checkpoint *snapshot // the state as of this commit, if one is due
+	cutAt      Time      // also of the last one, when none is active
+
+	position wal.Position
+	took     time.Duration
+	err      error
+}
+
+// Need asks for a commit by due, and returns it. It will hold every change so
+// far, apart from messages that are not pinned.
+func (s *Store) Need(due Time) Commit {
+	s.due = min(s.due, due)
+	return s.open
+}
+
+// Flush asks for a commit now of everything, and returns it.
+func (s *Store) Flush() Commit {
+	s.pinned = s.nextSeq
+	return s.Need(s.now)
+}
+
+// Durable returns the latest commit that is on disk.
+func (s *Store) Durable() Commit { return s.durable }
+
+// Open returns the commit that changes now go into.
+func (s *Store) Open() Commit { return s.open }
+
+// FlushDue is the deadline for a change that nobody waits for.
+func (s *Store) FlushDue() Time { return s.now.Add(s.config.FlushInterval) }
+
+// SharedDue is the deadline for a change that may wait to share a sync: now on
+// a quiet broker, and otherwise one commit delay after the last commit.
+func (s *Store) SharedDue() Time { return max(s.now, s.commit.cutAt.Add(s.config.CommitDelay)) }
+
+// LastSync returns how long the last commit took.
+func (s *Store) LastSync() time.Duration { return s.stats.LastSync }
+
+// uncommittedWeight is the memory that waits for the disk.
+func (s *Store) uncommittedWeight() int64 {
+	return s.uncommitted.weight + s.retained.weight + int64(len(s.journal.buf))
+}
+
+// startCommit starts a commit if one is due, but not before notBefore, and
+// returns when to ask again.
+func (s *Store) startCommit(notBefore Time) Time {
+	job := &s.commit
+	if s.now >= s.messagesDue {
+		s.reviewPending()
+	}
+	switch {
+	case job.running:
+		return s.messagesDue
+	case job.active && s.now < job.retryAt:
+		return min(s.messagesDue, job.retryAt)
+	case job.active:
+		s.write()
+		return s.messagesDue
+	case s.uncommittedWeight() >= s.space.uncommittedMax/2:
+		s.Flush()
+	}
+	if due := max(s.due, notBefore); s.now < due {
+		return min(due, s.messagesDue)
+	}
+	s.cut()
+	return min(s.due, s.messagesDue)
+}
+
+// reviewPending pins the messages that are due. messagesDue is only a lower
+// bound, because messages are left out all the time.
+func (s *Store) reviewPending() {
+	s.messagesDue = Forever
+	for m := s.uncommitted.newest; m != nil && m.pending; {
+		older := m.older
+		switch {
+		case m.due > s.now:
+			s.messagesDue = min(s.messagesDue, m.due)
+		case m.passing && m.open > 0 && s.Room(0) != Free:
+			s.refuse(m)
+		default:
+			s.pin(m)
+			s.Need(s.now)
+		}
+		m = older
+	}
+}
+
+// cut closes the open commit and starts writing it.
+func (s *Store) cut() {
+	job := &s.commit
+	job.frame.reset()
+	job.frame.stamp(s.stamp())
+	stampBytes := len(job.frame.buf)
+	job.frame.buf = append(job.frame.buf, s.journal.buf...)
+	if s.journal.reset(); cap(s.journal.buf) > keptBufferBytes {
+		s.journal.buf = nil
+	}
+	s.retained.drainTo(&job.frame)
+	s.takeMessages()
+	for _, q := range s.changed {
+		if q.Stored() {
+			job.frame.changes(q, q.changed, s.mark)
+		}
+		q.changed = 0
+	}
+	clear(s.changed)
+	s.changed = s.changed[:0]
+	job.summary.recordBytes = int64(len(job.frame.buf) - stampBytes)
+
+	job.id, job.mark, job.active = s.open, s.mark, true
+	s.open++
+	s.due = Forever
+	job.checkpoint = s.snapshotIfDue()
+	// The first commit is written even if empty: it ends the clean shutdown.
+	if job.summary.recordBytes == 0 && job.checkpoint == nil && job.id > 1 {
+		s.committed()
+		return
+	}
+	s.write()
+}
+
+// takeMessages encodes the pending messages up to the newest that is pinned or
+// that will have to be stored anyway. Younger ones may still be left out.
+func (s *Store) takeMessages() {
+	job := &s.commit
+	job.summary = summary{spans: job.summary.spans[:0]}
+	for m := s.uncommitted.newest; m != nil && m.seq >= s.pinned; m = m.older {
+		if m.needed {
+			s.pin(m)
+		}
+	}
+	m := s.uncommitted.oldest
+	for m != nil && m.seq < s.pinned {
+		newer := m.newer
+		if m.passing && m.open > 0 && s.Room(0) == Full {
+			s.refuse(m)
+		} else {
+			s.take(m)
+		}
+		m = newer
+	}
+	if s.mark = s.nextSeq; m != nil {
+		s.mark = m.seq
+	}
+}
+
+func (s *Store) take(m *message) {
+	job := &s.commit
+	m.pending, m.safeAt = false, s.open
+	job.runs = job.runs[:0]
+	for i := range m.recipients {
+		if r := &m.recipients[i]; !r.consumed {
+			job.runs = extendRuns(job.runs, r.id, r.Terms)
+			r.queue.pending.remove(int32(m.Size()))
+		}
+	}
+	if len(job.runs) == 0 {
+		s.stats.LeftOut++
+		return
+	}
+	start := len(job.frame.buf)
+	job.frame.message(m.seq, job.runs, &m.Content)
+	job.summary.addMessage(m.seq, job.runs, len(job.frame.buf)-start)
+	s.stats.Stored++
+	s.upkeep.replayCost += int64(m.open) / recipientsPerByte
+}
+
+func (s *Store) stamp() stamp {
+	return stamp{nextQueue: s.nextQueue, now: s.now, clocks: s.machine.Clocks()}
+}
+
+func (s *Store) write() {
+	job := &s.commit
+	job.running, job.cutAt = true, s.now
+	s.run(func() {
+		start := s.machine.Elapsed()
+		job.position, job.err = s.log.Append(uint64(job.mark), job.frame.buf)
+		job.took = s.machine.Elapsed() - start
+	}, s.finishWrite)
+}
+
+func (s *Store) finishWrite() {
+	job := &s.commit
+	job.running = false
+	if job.failure = job.err; job.err != nil {
+		s.stats.Failures++
+		job.retryAt = s.now.Add(commitRetryInterval)
+		if errors.Is(job.err, syscall.ENOSPC) || errors.Is(job.err, syscall.EDQUOT) {
+			s.spendReserve()
+		}
+		return
+	}
+	s.stats.noteCommit(s.appended(job.position, &job.summary), job.took)
+	if job.checkpoint != nil {
+		s.writeCheckpoint(job.checkpoint, job.position)
+		job.checkpoint = nil
+	}
+	s.committed()
+}
+
+// appended adds a frame to its segment's summary, and returns its size.
+func (s *Store) appended(at wal.Position, added *summary) int64 {
+	seg := s.segments.get(segmentID{index: at.Segment})
+	grown, isNew := at.End-seg.fileBytes, seg.fileBytes == 0
+	seg.fileBytes = at.End
+	seg.merge(added)
+	s.upkeep.replayCost += grown
+	if s.space.used += grown; isNew {
+		s.measure()
+	}
+	s.upkeep.garbage = s.upkeep.garbage || s.pressed()
+	return grown
+}
+
+// committed releases all that waited for the commit.
+func (s *Store) committed() {
+	job := &s.commit
+	job.active, s.durable = false, job.id
+	if cap(job.frame.buf) > keptBufferBytes {
+		job.frame.buf = nil
+	}
+	for m := s.uncommitted.oldest; m != nil && !m.pending; m = s.uncommitted.oldest {
+		s.settle(m)
+	}
+	for s.gated.Len() > 0 {
+		q := s.gated.Pop()
+		q.gated = false
+		q.owner.Wake()
+	}
+}

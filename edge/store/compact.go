@@ -1,0 +1,153 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/limpet-mqtt/limpet/wal"
+)
+
+// frameBytes is the size, before compression, of the frames in files that are
+// written in one go.
+const frameBytes = 64 << 10
+
+// compaction rewrites neighbouring segments as one that has only the messages,
+// and of each only the recipients, that are still wanted. They keep their
+// sequence numbers and their place in the list, so order holds.
+type compaction struct {
+	scanner
+	sources   []*segment // which the core does not change while upkeep is busy
+	paths     []string
+	positions []position // by id
+	runs      []run
+
+	packed *segment // nil if a rewrite would gain too little
+	damage [][]wal.Damage
+}
+
+func (s *Store) compact(sources []*segment) {
+	c := &compaction{sources: slices.Clone(sources), damage: make([][]wal.Damage, len(sources))}
+	var all summary
+	id := sources[0].id
+	for _, seg := range sources {
+		c.paths = append(c.paths, s.dir.logFile(seg.id.name()))
+		all.merge(&seg.summary)
+		id.generation = max(id.generation, seg.id.generation)
+	}
+	id.generation++
+	for _, sp := range all.spans {
+		for i := s.queueIndex(sp.first); i < len(s.queues) && s.queues[i].id <= sp.last; i++ {
+			c.positions = append(c.positions, s.queues[i].position())
+		}
+	}
+	s.runUpkeep("compact", func() error {
+		// The summaries only estimate. Reading is cheap, and writing wears the card.
+		live, err := c.measure()
+		if err != nil || live > all.recordBytes/8*7 {
+			return err
+		}
+		return c.write(id, s.dir.logFile(id.name()), s.machine.Disk)
+	}, func() { s.finishCompaction(c) })
+}
+
+// eachSurvivor visits the messages that are still wanted, with c.runs set to
+// their remaining recipients.
+func (c *compaction) eachSurvivor(visit func(*storedMessage) error) error {
+	var from Seq
+	for i, path := range c.paths {
+		var err, visitErr error
+		c.damage[i], err = c.scan(path, 0, c.sources[i].fileBytes, from, func(m *storedMessage, _ int64) bool {
+			if c.narrow(m); len(c.runs) > 0 {
+				from, visitErr = m.seq+1, visit(m)
+			}
+			return visitErr == nil
+		})
+		if errors.Is(err, fs.ErrNotExist) {
+			c.damage[i], err = []wal.Damage{{Path: path, Length: c.sources[i].fileBytes}}, nil
+		}
+		if err = errors.Join(err, visitErr); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *compaction) narrow(m *storedMessage) {
+	c.runs = c.runs[:0]
+	for _, r := range m.runs {
+		i, _ := slices.BinarySearchFunc(c.positions, r.first, func(p position, id queueID) int { return cmp.Compare(p.id, id) })
+		for ; i < len(c.positions) && c.positions[i].id <= r.last; i++ {
+			if p := &c.positions[i]; p.needs(m.seq) {
+				c.runs = extendRuns(c.runs, p.id, r.Terms)
+			}
+		}
+	}
+}
+
+func (c *compaction) measure() (int64, error) {
+	var live int64
+	err := c.eachSurvivor(func(m *storedMessage) error {
+		live += int64(m.Size() + messageRecordSize)
+		return nil
+	})
+	return live, err
+}
+
+func (c *compaction) write(id segmentID, path string, disk wal.Disk) error {
+	file, err := wal.Create(path, disk)
+	if err != nil {
+		return err
+	}
+	packed := &segment{id: id}
+	var frame encoder
+	flush := func() error {
+		defer frame.reset()
+		packed.recordBytes += int64(len(frame.buf))
+		return file.Append(uint64(packed.end), frame.buf)
+	}
+	err = c.eachSurvivor(func(m *storedMessage) error {
+		start := len(frame.buf)
+		frame.message(m.seq, c.runs, &m.Content)
+		packed.addMessage(m.seq, c.runs, len(frame.buf)-start)
+		if len(frame.buf) < frameBytes {
+			return nil
+		}
+		return flush()
+	})
+	if err == nil && len(frame.buf) > 0 {
+		err = flush()
+	}
+	if err != nil || packed.recordBytes == 0 {
+		file.Abort()
+	} else {
+		packed.fileBytes, err = file.Commit()
+	}
+	c.packed = packed
+	return err
+}
+
+func (s *Store) finishCompaction(c *compaction) {
+	for i, seg := range c.sources {
+		s.reportDamage(seg, c.damage[i])
+		if c.packed == nil {
+			seg.packedEstimate = s.estimateLive(seg)
+		} else {
+			s.dropSegment(seg)
+		}
+	}
+	if c.packed == nil {
+		return
+	}
+	at, _ := s.segments.find(c.packed.id)
+	if c.packed.recordBytes > 0 {
+		c.packed.packedEstimate = s.estimateLive(c.packed)
+		s.segments = slices.Insert(s.segments, at, c.packed)
+		s.journal.segment(c.packed)
+		at++
+	}
+	s.upkeep.survey.at = at
+	s.stats.Compactions++
+	s.stats.BytesWritten += c.packed.fileBytes
+}

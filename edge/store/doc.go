@@ -1,0 +1,19 @@
+// Package store keeps sessions, their queues and retained values in a
+// write-ahead log. docs/storage.md describes the files and the records.
+//
+// A Store belongs to the broker's core goroutine and never blocks it. It has at
+// most three jobs running beside it: one commit, one read of backlog, and one
+// piece of upkeep (a checkpoint, a compaction or a deletion).
+//
+// A message that must survive a power cut is "logged", and goes through these
+// states:
+//
+//	pending  ->  committing  ->  on disk  ->  dead, once every queue has passed it
+//	   |
+//	   +->  left out, if all its queues consume it before a commit takes it
+//
+// Commits take pending messages strictly in sequence order, so one number, the
+// mark, separates what a commit has taken from what is still pending, and a
+// queue needs no more than a read position for all that waits on disk. Messages
+// that need not survive are "loose": they live in their queues' memory only.
+package store

@@ -1,0 +1,47 @@
+package store
+
+import (
+	"math"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/limpet-mqtt/limpet/wal"
+)
+
+// Machine is all that a Store asks of the world, so that a simulation can stand
+// in for it.
+type Machine struct {
+	Disk wal.Disk
+	// Go runs work away from the core, and after it done on the core.
+	Go func(work, done func())
+	// Elapsed is a monotonic clock.
+	Elapsed   func() time.Duration
+	Clocks    func() Clocks
+	FreeBytes func(dir string) int64
+}
+
+// RealMachine returns this computer. post must run a function on the core.
+func RealMachine(post func(func())) Machine {
+	start := time.Now()
+	return Machine{
+		Disk: wal.RealDisk(),
+		Go: func(work, done func()) {
+			go func() {
+				work()
+				post(done)
+			}()
+		},
+		Elapsed:   func() time.Duration { return time.Since(start) },
+		Clocks:    readClocks,
+		FreeBytes: freeBytes,
+	}
+}
+
+func freeBytes(dir string) int64 {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil || stat.Blocks == 0 {
+		return math.MaxInt64 // Unknown: a write will tell.
+	}
+	return int64(stat.Bavail * uint64(stat.Bsize))
+}

@@ -1,0 +1,183 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/limpet-mqtt/limpet/wal"
+)
+
+// Open locks a data directory and recovers its store, or makes a new one. The
+// caller must Adopt or Remove the queue of each session before the first Turn.
+func Open(o Options) (*Store, *State, error) {
+	dir := directory(o.Dir)
+	if _, err := dir.checkFormat(); err != nil { // Before anything is touched.
+		return nil, nil, err
+	}
+	lock, err := dir.lock(o.Machine.Disk)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := &Store{
+		options: o, config: o.Config, machine: o.Machine, budget: o.Budget, dir: dir, lock: lock,
+		open: 1, messagesDue: Forever, expiryDue: Forever,
+	}
+	s.space.segmentBytes = segmentBytesFor(o.Config.MaxSize)
+	state, err := s.load()
+	if err != nil {
+		if s.log != nil {
+			_ = s.log.Close()
+		}
+		_ = lock.Close()
+		return nil, nil, err
+	}
+	return s, state, nil
+}
+
+func (s *Store) load() (*State, error) {
+	established, err := s.dir.checkFormat()
+	if err != nil {
+		return nil, err
+	}
+	r, err := recoverFrom(s.dir)
+	if err != nil {
+		return nil, s.dir.unusable(err)
+	}
+	if established && r.nextIndex == 1 && len(r.losses) == 0 {
+		r.losses = append(r.losses, Loss{File: logFolder, Problem: "nothing is left of the log"})
+	}
+	state := s.restore(r)
+	if err := s.openLog(r); err != nil {
+		return nil, s.dir.unusable(err)
+	}
+	if !established {
+		if err := s.establish(); err != nil {
+			return nil, s.dir.unusable(err)
+		}
+	}
+	s.cleanUp(r)
+	return state, nil
+}
+
+// restore takes over the recovered state.
+func (s *Store) restore(r *recovery) *State {
+	s.epoch = r.stamp.now.Add(s.machine.Clocks().since(r.stamp.clocks)).Add(1 - s.machine.Elapsed())
+	s.Tick()
+	s.commit.cutAt = math.MinInt64 / 2
+	s.nextQueue, s.nextSeq, s.segments = r.stamp.nextQueue, r.nextSeq, r.segments
+	s.upkeep = upkeep{checkpoints: r.checkpoints, replayCost: r.replayBytes, garbage: true}
+	state := &State{Retained: r.retained, Clean: r.stamp.clean}
+	for _, id := range slices.Sorted(maps.Keys(r.sessions)) {
+		session := r.sessions[id]
+		q := session.Queue
+		q.store, q.policy, q.idsWrapped = s, Policy{MaxBytes: math.MaxInt64}, true
+		s.nextSeq = max(s.nextSeq, q.end)
+		q.rewind()
+		s.queues = append(s.queues, q)
+		state.Sessions = append(state.Sessions, session)
+	}
+	s.mark = s.nextSeq
+	return state
+}
+
+func (s *Store) openLog(r *recovery) (err error) {
+	s.log, err = wal.Open(s.dir.file(logFolder), wal.Options{
+		SegmentBytes: int(s.space.segmentBytes),
+		MinIndex:     r.nextIndex,
+		Disk:         s.machine.Disk,
+		SetAside: func(d wal.Damage) {
+			s.dir.setAside([]wal.Damage{d}, setAsideSegments*s.space.segmentBytes)
+			// A checkpoint may know that these bytes had been synced.
+			id, _ := parseSegmentID(filepath.Base(d.Path))
+			if i, found := s.segments.find(id); found && d.Offset < s.segments[i].fileBytes {
+				s.segments[i].fileBytes = d.Offset
+				r.losses = append(r.losses, lossOf(d))
+				return
+			}
+			s.options.Warn("cut off an unfinished commit", fmt.Errorf("%d bytes at the end of %s", d.Length, d.Path))
+		},
+	})
+	return err
+}
+
+// establish writes a first frame and then the format file, so that a format
+// file with no log always means a loss.
+func (s *Store) establish() error {
+	var e encoder
+	e.stamp(s.stamp())
+	at, err := s.log.Append(uint64(s.mark), e.buf)
+	if err != nil {
+		return err
+	}
+	s.appended(at, new(summary))
+	return s.dir.writeFormat(s.machine.Disk)
+}
+
+// cleanUp reports what recovery found wrong, and arranges not to find it again.
+func (s *Store) cleanUp(r *recovery) {
+	for _, seg := range r.missing {
+		if s.estimateLive(seg) > 0 {
+			r.losses = append(r.losses, Loss{File: seg.id.name(), Problem: "missing or cut short"})
+		}
+	}
+	for _, l := range r.losses {
+		s.reportLoss(l)
+	}
+	if len(r.losses) > 0 {
+		s.upkeep.checkpointsOwed = 2
+	}
+	s.space.setAside = s.dir.setAside(r.damage, setAsideSegments*s.space.segmentBytes)
+	if len(r.checkpoints) == 0 {
+		// What was salvaged from these is nowhere else, so they go in their turn.
+		s.upkeep.checkpoints = r.files.checkpoints
+	}
+	for _, name := range r.strays {
+		_ = os.Remove(s.dir.logFile(name)) // If it stays, the next start tries again.
+	}
+	s.measure()
+	s.lowDisk()
+}
+
+// Close commits everything, marks the shutdown as clean and unlocks the
+// directory, over the next turns. It then calls done, on the core. If the disk
+// does not work, it gives up with the error.
+func (s *Store) Close(done func(error)) {
+	s.closing = &closing{done: done, last: s.Flush(), failures: s.stats.Failures}
+	if u := &s.upkeep; u.replayCost >= u.checkpointBytes() {
+		u.checkpointsOwed = 1
+	}
+}
+
+type closing struct {
+	done     func(error)
+	last     Commit
+	failures int64
+	final    bool
+}
+
+// continueClose stands in for upkeep and reads while the store closes.
+func (s *Store) continueClose() {
+	c := s.closing
+	failed := s.commit.failure != nil && s.stats.Failures > c.failures
+	if c.final || s.jobs > 0 || s.durable < c.last && !failed {
+		return
+	}
+	c.final = true
+	err, mark, last := s.commit.failure, s.mark, s.stamp()
+	last.clean = true
+	s.run(func() {
+		// A frame of its own, so that damage to the last data is not taken for
+		// an unfinished commit.
+		if err == nil {
+			var e encoder
+			e.stamp(last)
+			_, err = s.log.Append(uint64(mark), e.buf)
+		}
+		err = errors.Join(err, s.log.Close(), s.lock.Close())
+	}, func() { c.done(err) })
+}

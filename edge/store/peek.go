@@ -1,0 +1,109 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+)
+
+// peekBytesMax bounds what one Peek returns, beyond its first message.
+const peekBytesMax = 4 << 20
+
+// Peeked is a copy of a queued message.
+type Peeked struct {
+	Content
+	Terms Terms
+	Seq   Seq
+}
+
+// position is a snapshot of which logged messages a queue still needs.
+type position struct {
+	id     queueID
+	next   Seq
+	flight []Seq
+}
+
+func (q *Queue) position() position {
+	p := position{id: q.id, next: q.next}
+	for i := range q.flight.Len() {
+		if e := q.flight.At(i); e.logged {
+			p.flight = append(p.flight, e.seq)
+		}
+	}
+	return p
+}
+
+func (p *position) needs(seq Seq) bool {
+	_, inFlight := slices.BinarySearch(p.flight, seq)
+	return inFlight || seq >= p.next
+}
+
+// peeker gathers messages in order, up to its bounds.
+type peeker struct {
+	found []Peeked
+	limit int
+	bytes int
+}
+
+func (p *peeker) full() bool { return len(p.found) >= p.limit || p.bytes >= peekBytesMax }
+
+func (p *peeker) add(seq Seq, terms Terms, c *Content) {
+	if n := len(p.found); !p.full() && (n == 0 || seq > p.found[n-1].Seq) {
+		p.found = append(p.found, Peeked{c.Clone(), terms, seq})
+		p.bytes += c.Size()
+	}
+}
+
+// Peek calls done, on the core, with up to limit of the oldest queued messages.
+func (q *Queue) Peek(limit int, done func([]Peeked, error)) {
+	s, at, floor := q.store, q.position(), q.floor()
+	loose, uncommitted := q.peekMemory(limit, &at)
+	var files []segment
+	for _, seg := range s.segments {
+		if q.logged.Count > 0 && seg.mayHold(q.id, floor) {
+			files = append(files, segment{id: seg.id, fileBytes: seg.fileBytes})
+		}
+	}
+	logged := peeker{limit: limit}
+	var err error
+	s.upkeep.holds++
+	s.run(func() {
+		var sc scanner
+		for i := 0; i < len(files) && err == nil && !logged.full(); i++ {
+			_, err = sc.scan(s.dir.logFile(files[i].id.name()), 0, files[i].fileBytes, floor, func(m *storedMessage, _ int64) bool {
+				if terms, ok := m.termsFor(at.id); ok && at.needs(m.seq) {
+					logged.add(m.seq, terms, &m.Content)
+				}
+				return !logged.full()
+			})
+		}
+	}, func() {
+		s.upkeep.holds--
+		if !logged.full() {
+			logged.found = append(logged.found, uncommitted...)
+		}
+		all := slices.Concat(logged.found, loose)
+		slices.SortFunc(all, func(a, b Peeked) int { return cmp.Compare(a.Seq, b.Seq) })
+		done(all[:min(limit, len(all))], err)
+	})
+}
+
+// peekMemory returns the queue's messages that the disk does not have.
+func (q *Queue) peekMemory(limit int, at *position) (loose, uncommitted []Peeked) {
+	p := peeker{limit: limit}
+	for i := range q.flight.Len() {
+		if e := q.flight.At(i); !e.logged && !e.Released {
+			p.add(e.seq, e.Terms, e.Content())
+		}
+	}
+	for i := 0; i < q.loose.Len() && !p.full(); i++ {
+		e := q.loose.At(i)
+		p.add(e.seq, e.Terms, e.Content())
+	}
+	loose, p = p.found, peeker{limit: limit}
+	for m := q.store.uncommitted.oldest; m != nil && q.Stored(); m = m.newer {
+		if r := m.recipient(q); r != nil && at.needs(m.seq) {
+			p.add(m.seq, r.Terms, &m.Content)
+		}
+	}
+	return loose, p.found
+}

@@ -1,0 +1,200 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"syscall"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/wal"
+)
+
+const (
+	readBytesMax      = 256 << 10
+	readRetryInterval = 500 * time.Millisecond
+	// unreadableAfter is how many reads in a row must fail with EIO, while commits
+	// work, before the rest of a file is given up.
+	unreadableAfter = 120
+)
+
+// scanner reads the message records of segment files. One job uses it at a time.
+type scanner struct {
+	reader  wal.Reader
+	message storedMessage
+}
+
+// scan visits the messages at or after seq from, in the bytes [offset, limit) of
+// a file, with the offset of each one's frame, until visit returns false.
+func (sc *scanner) scan(path string, offset, limit int64, from Seq, visit func(m *storedMessage, frame int64) bool) ([]wal.Damage, error) {
+	return sc.reader.Scan(path, offset, limit, func(frame *wal.Frame) bool {
+		if Seq(frame.Mark) <= from {
+			return true
+		}
+		data, err := frame.Data()
+		if err != nil {
+			return true // Scan reports it.
+		}
+		d := decoder{rest: data}
+		for t, ok := d.next(); ok; t, ok = d.next() {
+			if t != recordMessage {
+				continue
+			}
+			if d.message(&sc.message); d.err == nil && sc.message.seq >= from && !visit(&sc.message, frame.Offset) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// readJob reads one queue's next messages from one segment. There is only one,
+// so that its buffers are reused and backlog costs the same for any number of
+// queues.
+type readJob struct {
+	scanner
+	running  bool
+	retryAt  Time
+	failures int
+
+	queue     *Queue
+	backlog   *backlog
+	id        queueID
+	segment   *segment
+	path      string
+	offset    int64
+	limit     int64
+	from, end Seq
+	want      int64
+
+	found   []foundMessage
+	buf     []byte // behind found
+	partial bool   // it stopped before end
+	damage  []wal.Damage
+	err     error
+}
+
+type foundMessage struct {
+	Content
+	Terms Terms
+	seq   Seq
+	frame int64
+}
+
+// startRead serves the queues that wait for backlog, those with a client first.
+func (s *Store) startRead() Time {
+	job := &s.read
+	if s.now >= s.starvedDue {
+		for range s.starved.Len() {
+			q := s.starved.Pop()
+			q.starved = false
+			q.read()
+		}
+		s.starvedDue = s.now.Add(readRetryInterval)
+	}
+	for !job.running && s.now >= job.retryAt && s.reads.Len()+s.probes.Len() > 0 {
+		var q *Queue
+		if s.reads.Len() > 0 {
+			q = s.reads.Pop()
+			q.readWanted = false
+		} else {
+			q = s.probes.Pop()
+			q.probeWanted = false
+		}
+		if want := q.bytesWanted(); want > 0 {
+			s.readFor(q, want)
+		}
+	}
+	due := Forever
+	if s.starved.Len() > 0 {
+		due = s.starvedDue
+	}
+	if job.retryAt > s.now {
+		due = min(due, job.retryAt)
+	}
+	return due
+}
+
+func (s *Store) readFor(q *Queue, want int64) {
+	for _, seg := range s.segments {
+		if !seg.mayHold(q.id, q.loaded) || seg.first >= q.end {
+			continue
+		}
+		job := &s.read
+		job.queue, job.backlog, job.id, job.want = q, q.backlog, q.id, want
+		job.segment, job.path, job.offset, job.limit = seg, s.dir.logFile(seg.id.name()), 0, seg.fileBytes
+		job.from, job.end = q.loaded, min(seg.end, q.end)
+		if q.backlog.segment == seg.id {
+			job.offset = q.backlog.offset
+		}
+		job.running = true
+		s.run(job.run, s.finishRead)
+		return
+	}
+	q.absorbUncommitted()
+	q.afterRead()
+}
+
+func (job *readJob) run() {
+	job.found, job.buf, job.partial = job.found[:0], job.buf[:0], false
+	job.damage, job.err = job.scan(job.path, job.offset, job.limit, job.from, func(m *storedMessage, frame int64) bool {
+		if m.seq >= job.end {
+			return false
+		}
+		if terms, ok := m.termsFor(job.id); ok {
+			found := foundMessage{Terms: terms, seq: m.seq, frame: frame}
+			found.Content, job.buf = m.appendTo(job.buf)
+			job.found = append(job.found, found)
+			job.partial = int64(len(job.buf)+len(job.found)*entryOverhead) >= job.want
+		}
+		return !job.partial
+	})
+}
+
+func (s *Store) finishRead() {
+	job := &s.read
+	q, seg := job.queue, job.segment
+	job.running = false
+	s.stats.Reads++
+	if _, listed := s.segments.find(seg.id); !listed || q.backlog != job.backlog {
+		q.read() // Compaction or the queue moved on meanwhile.
+		return
+	}
+	complete := s.judgeRead() && !job.partial
+	for i := range job.found {
+		m := &job.found[i]
+		job.backlog.segment, job.backlog.offset = seg.id, m.frame
+		if !q.absorb(m.seq, m.Terms, &m.Content, nil) {
+			complete = false
+			break
+		}
+	}
+	if complete {
+		q.loaded = max(q.loaded, job.end)
+	}
+	if cap(job.buf) > 2*readBytesMax {
+		job.found, job.buf = nil, nil
+	}
+	q.afterRead()
+}
+
+// judgeRead reports damage, and whether the read saw all that can ever be seen.
+// Any other error may pass, so nothing is skipped for it.
+func (s *Store) judgeRead() bool {
+	job := &s.read
+	s.reportDamage(job.segment, job.damage)
+	if job.err == nil {
+		job.failures = 0
+		return true
+	}
+	if errors.Is(job.err, syscall.EIO) && s.commit.failure == nil {
+		job.failures++
+	}
+	if errors.Is(job.err, fs.ErrNotExist) || job.failures >= unreadableAfter {
+		job.failures = 0
+		s.reportUnreadable(job.segment, job.err)
+		return true
+	}
+	s.options.Warn("cannot read backlog; will try again", job.err)
+	job.retryAt = s.now.Add(readRetryInterval)
+	return false
+}

@@ -1,0 +1,113 @@
+package store
+
+import (
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+)
+
+// expirySweepInterval is how late an offline queue may notice an expiry.
+const expirySweepInterval = time.Second
+
+// shed drops the oldest unsent messages for as long as they are expired or in
+// excess, and asks for a read if the next ones are on disk.
+func (q *Queue) shed() {
+	q.shedMemory()
+	if q.behind() {
+		q.read()
+	} else if q.ready.Len() == 0 {
+		q.evictBytes = 0
+	}
+}
+
+func (q *Queue) shedMemory() {
+	for ring := q.oldestRing(); ring != nil; ring = q.oldestRing() {
+		why, drop := q.mustDrop(ring.Front())
+		if !drop {
+			return
+		}
+		q.dropFront(ring, why)
+	}
+}
+
+// mustDrop reports whether e, the oldest message in the queue, has to go.
+func (q *Queue) mustDrop(e *Entry) (DropReason, bool) {
+	switch {
+	case e.expires() <= q.store.now:
+		return DropExpired, true
+	case q.overLimit():
+		return DropQueueFull, true
+	default:
+		return DropStoreFull, q.evictBytes > 0
+	}
+}
+
+// expires is Forever for QoS 2 that has gone out [MQTT-4.3.3-7].
+func (e *Entry) expires() Time {
+	if e.QoS == 2 && e.Dup {
+		return Forever
+	}
+	return e.message.Expires
+}
+
+func (q *Queue) dropFront(ring *memory.Ring[Entry], why DropReason) {
+	e, due := q.popUnsent(ring), q.store.FlushDue()
+	if why == DropExpired {
+		due = Forever // Not worth a commit: after a crash it would expire again.
+	}
+	q.evicted(&e)
+	q.consume(&e, false, due)
+	q.CountDrop(why, 1)
+}
+
+func (q *Queue) evicted(e *Entry) {
+	if e.logged {
+		q.evictBytes = max(0, q.evictBytes-int64(e.size))
+	}
+}
+
+// excess returns how many bytes drop-oldest has to drop. Once a large queue has
+// to read from disk for that, it drops 1/256 more, so that it reads seldom.
+func (q *Queue) excess() int64 {
+	if q.policy.Overflow != DropOldest {
+		return 0
+	}
+	limit := q.policy.MaxBytes
+	if q.backlog != nil && q.backlog.trimming {
+		limit -= limit >> 20 << 12
+	}
+	return max(0, q.logged.Bytes+q.unlogged.Bytes-limit)
+}
+
+func (q *Queue) overLimit() bool { return q.excess() > 0 }
+
+// shedding reports whether the next message from disk would only be dropped.
+func (q *Queue) shedding() bool { return q.ready.Len() == 0 && (q.evictBytes > 0 || q.overLimit()) }
+
+// watchExpiry has the queue looked at again at time t.
+func (q *Queue) watchExpiry(t Time) {
+	if t != Forever {
+		enlist(&q.store.expiring, &q.expiring, q)
+		q.store.expiryDue = min(q.store.expiryDue, max(t, q.store.lastSweep.Add(expirySweepInterval)))
+	}
+}
+
+// sweepExpired drops expired messages from the fronts of queues that nobody is
+// reading. One that waits behind a longer-lived message goes when it is reached.
+func (s *Store) sweepExpired() Time {
+	if s.now < s.expiryDue {
+		return s.expiryDue
+	}
+	s.expiryDue, s.lastSweep = Forever, s.now
+	for range s.expiring.Len() {
+		q := s.expiring.Pop()
+		q.expiring = false
+		q.shed()
+		if ring := q.oldestRing(); ring != nil {
+			q.watchExpiry(ring.Front().expires())
+		} else if q.behind() && q.backlog.headKnown {
+			q.watchExpiry(q.backlog.headExpires)
+		}
+	}
+	return s.expiryDue
+}

@@ -1,0 +1,188 @@
+package store
+
+import (
+	"os"
+	"slices"
+	"time"
+)
+
+const (
+	blockBytes        = 4096
+	freeCheckInterval = 100 * time.Millisecond
+	lowDiskPoll       = time.Second
+)
+
+// space is the store's use of the disk, against two limits. Past the soft one,
+// queues give way. Past the hard one, nothing new is taken; the gap from there
+// to the maximum size is for acknowledgements, compaction and a checkpoint.
+type space struct {
+	segmentBytes   int64
+	uncommittedMax int64
+	used           int64
+	soft, hard     int64
+	setAside       int64
+	reserved       bool // the reserve file exists
+
+	free      int64
+	freeUntil Time
+
+	wanted  int64  // the size of a message that waits for room
+	blocked *Queue // the largest queue, if it will not drop its oldest
+	stuck   bool   // nothing may be dropped
+	full    bool   // the soft limit was reached, and use is still near it
+}
+
+// segmentBytesFor keeps a small store from being only a few segments long.
+func segmentBytesFor(maxSize int64) int64 { return min(max(maxSize/64, 16<<10), 512<<10) }
+
+func (sp *space) reserveBytes() int64 { return 2 * sp.segmentBytes }
+
+// Room is whether the store can take more.
+type Room uint8
+
+// The answers of Store.Room.
+const (
+	Free Room = iota
+	// Busy clears by itself, once a commit or some upkeep has finished.
+	Busy
+	Full
+)
+
+// Room reports whether size more bytes can be stored.
+func (s *Store) Room(size int) Room {
+	sp, waiting := &s.space, s.uncommittedWeight()
+	switch {
+	case s.lowDisk(), int64(size) > sp.hard/2:
+		return Full
+	case sp.used+int64(size) > sp.hard:
+		if int64(size) > sp.wanted {
+			sp.wanted, s.upkeep.garbage = int64(size), true
+		}
+		if sp.stuck {
+			return Full
+		}
+		return Busy
+	case waiting >= sp.uncommittedMax, waiting > 0 && sp.used+waiting+int64(size) > sp.hard:
+		s.Flush()
+		return Busy
+	default:
+		return Free
+	}
+}
+
+// MayPass reports whether there is memory for a message that should never need
+// the disk, although Room says no.
+func (s *Store) MayPass() bool { return s.uncommittedWeight() < 2*s.space.uncommittedMax }
+
+// Congested reports whether even changes that need no room should wait.
+func (s *Store) Congested() bool { return int64(len(s.journal.buf)) >= s.space.uncommittedMax }
+
+// lowDisk asks the file system, which answers from memory, at a limited rate.
+func (s *Store) lowDisk() bool {
+	sp := &s.space
+	if s.now >= sp.freeUntil {
+		sp.free, sp.freeUntil = s.machine.FreeBytes(string(s.dir)), s.now.Add(freeCheckInterval)
+	}
+	return sp.free < max(s.config.MinFree, 2*sp.segmentBytes+s.upkeep.checkpointBytes())
+}
+
+func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.soft }
+
+// measure recomputes use and limits after files or settings have changed.
+func (s *Store) measure() {
+	sp := &s.space
+	blocks := func(bytes int64) int64 { return (bytes + blockBytes - 1) / blockBytes * blockBytes }
+	sp.used = sp.setAside + sp.reserveBytes()
+	for _, seg := range s.segments {
+		sp.used += blocks(seg.fileBytes)
+	}
+	for _, c := range s.upkeep.checkpoints {
+		sp.used += blocks(c.bytes)
+	}
+	for _, f := range s.upkeep.doomed {
+		sp.used += blocks(f.bytes)
+	}
+	sp.uncommittedMax = min(2<<20, s.config.MaxSize/8)
+	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - s.upkeep.checkpointBytes()
+	sp.soft = sp.hard - max(sp.uncommittedMax/2, 2*sp.segmentBytes)
+	sp.freeUntil = 0
+	if !s.pressed() {
+		sp.wanted, sp.blocked, sp.stuck = 0, nil, false
+	}
+}
+
+// spendReserve frees the space that was kept for when others fill the disk, so
+// that acknowledgements can be recorded and the store can drain.
+func (s *Store) spendReserve() {
+	if s.space.reserved {
+		s.space.reserved = false
+		s.run(func() { _ = os.Remove(s.dir.file(reserveFile)) }, func() { s.commit.retryAt = s.now })
+	}
+	s.space.freeUntil = 0
+}
+
+// evict makes the largest queues give way. Upkeep calls it when the store is
+// past its soft limit and nothing is left to reclaim.
+func (s *Store) evict() {
+	if slices.ContainsFunc(s.queues, func(q *Queue) bool { return q.evictBytes > 0 }) {
+		return
+	}
+	sp, victims := &s.space, s.largestQueues()
+	sp.blocked, sp.stuck = nil, true
+	if len(victims) == 0 {
+		return
+	}
+	if victims[0].policy.Overflow != DropOldest {
+		sp.blocked = victims[0]
+		return
+	}
+	sp.stuck = false
+	// Queues count bytes before compression, and each counts a shared message.
+	var queued, onDisk int64
+	for _, q := range s.queues {
+		queued += q.logged.Bytes
+	}
+	for _, seg := range s.segments {
+		onDisk += seg.fileBytes
+	}
+	toFree := max(sp.segmentBytes/2, (sp.used+sp.wanted-sp.soft)/2)
+	each := int64(float64(toFree)*float64(queued)/float64(max(onDisk, 1)))/int64(len(victims)) + 1
+	for _, q := range victims {
+		q.evictBytes = each
+		q.shed()
+	}
+}
+
+// largestQueues returns the largest queue, and after it those of about its size
+// that drop their oldest. Abandoned sessions come first, if they hold enough to
+// make a difference.
+func (s *Store) largestQueues() []*Queue {
+	var all, abandoned []*Queue
+	var abandonedBytes int64
+	for _, q := range s.queues {
+		if !q.behind() && q.ready.Len() == 0 {
+			continue
+		}
+		all = append(all, q)
+		if !q.online && !q.policy.Spool {
+			abandoned = append(abandoned, q)
+			abandonedBytes += q.logged.Bytes
+		}
+	}
+	if abandonedBytes >= s.space.segmentBytes {
+		all = abandoned
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	largest := all[0]
+	for _, q := range all {
+		if q.logged.Bytes > largest.logged.Bytes {
+			largest = q
+		}
+	}
+	peers := slices.DeleteFunc(all, func(q *Queue) bool {
+		return q == largest || q.policy.Overflow != DropOldest || q.logged.Bytes < largest.logged.Bytes/8*7
+	})
+	return append([]*Queue{largest}, peers...)
+}

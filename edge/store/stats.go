@@ -1,0 +1,85 @@
+package store
+
+import (
+	"math/bits"
+	"time"
+)
+
+// Stats is the store's figures. The counters start at zero in each run.
+type Stats struct {
+	DiskBytes, FreeBytes, UncommittedBytes int64
+	Segments                               int
+
+	Commits, Failures, Checkpoints, Compactions, Reads, Losses int64
+	// Stored and LeftOut count logged messages by whether they reached the disk.
+	Stored, LeftOut int64
+	// BytesWritten is what went into files, without the file system's own writes.
+	BytesWritten int64
+	Drops        Drops
+
+	LastSync    time.Duration
+	SyncMicros  Histogram
+	CommitBytes Histogram
+}
+
+// Histogram counts values by powers of two.
+type Histogram struct {
+	// Buckets[i] counts the values in (2^(i-1), 2^i]. The last has all larger ones too.
+	Buckets [26]int64
+	Sum     int64
+}
+
+func (h *Histogram) observe(value int64) {
+	h.Buckets[min(bits.Len64(uint64(max(value, 1)-1)), len(h.Buckets)-1)]++
+	h.Sum += value
+}
+
+func (st *Stats) noteCommit(bytes int64, took time.Duration) {
+	st.Commits++
+	st.BytesWritten += bytes
+	st.LastSync = took
+	st.SyncMicros.observe(took.Microseconds())
+	st.CommitBytes.observe(bytes)
+}
+
+// Stats returns the current figures.
+func (s *Store) Stats() Stats {
+	st := s.stats
+	st.DiskBytes, st.FreeBytes, st.UncommittedBytes = s.space.used, s.space.free, s.uncommittedWeight()
+	st.Segments = len(s.segments)
+	return st
+}
+
+// CountDrop records discards that belong to no queue.
+func (s *Store) CountDrop(why DropReason, n int64) { s.stats.Drops[why] += uint64(n) }
+
+// Health is what is wrong with the store, if anything.
+type Health struct {
+	// Failure is why the last commit failed. It is being retried.
+	Failure error
+	// Stalled says that a commit has taken longer than the caller allows.
+	Stalled bool
+	// LowDisk says that the file system has less than the minimum free.
+	LowDisk bool
+	// NearlyFull is set from 80% of the maximum size. Full is set when queues
+	// have to give way, and stays until use has fallen by a tenth.
+	NearlyFull, Full bool
+	// Refusing says that what would have to be stored is being refused.
+	Refusing bool
+}
+
+// Health returns the store's condition, and when a stall would begin.
+func (s *Store) Health(timeout time.Duration) (Health, Time) {
+	sp := &s.space
+	sp.full = s.pressed() || sp.full && sp.used > sp.soft/10*9
+	h := Health{
+		Failure: s.commit.failure, LowDisk: s.lowDisk(),
+		NearlyFull: sp.full || sp.used >= s.config.MaxSize/5*4, Full: sp.full,
+	}
+	h.Refusing = h.LowDisk || sp.stuck
+	stall := s.commit.cutAt.Add(timeout)
+	if h.Stalled = s.commit.running && s.now >= stall; h.Stalled || !s.commit.running {
+		stall = Forever
+	}
+	return h, stall
+}

@@ -1,0 +1,134 @@
+package store
+
+import (
+	"cmp"
+	"iter"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/wal"
+)
+
+// Config is the settings that may change while a Store is open.
+type Config struct {
+	CommitDelay   time.Duration
+	FlushInterval time.Duration
+	MaxSize       int64
+	MinFree       int64
+}
+
+// Options is what Open needs. Its functions are called on the core.
+type Options struct {
+	Dir     string
+	Config  Config
+	Machine Machine
+	Budget  *memory.Budget
+	// Retained lists the retained values for a checkpoint.
+	Retained iter.Seq[*Retained]
+	Lost     func(Loss)
+	// Warn tells of trouble that costs no data.
+	Warn func(message string, cause error)
+}
+
+// Store is the durable state of one broker.
+type Store struct {
+	options Options
+	config  Config
+	machine Machine
+	budget  *memory.Budget
+	dir     directory
+	lock    *os.File
+	log     *wal.Log // the commit job's
+	jobs    int
+	closing *closing
+
+	epoch, now Time
+	nextSeq    Seq
+	nextQueue  queueID
+	queues     []*Queue // the stored ones, by id
+	segments   segments
+
+	// The open commit.
+	open        Commit
+	due         Time
+	journal     encoder
+	retained    retainedChanges
+	changed     []*Queue
+	uncommitted messageList
+	messagesDue Time
+	pinned      Seq // it takes the messages below this
+
+	mark    Seq // messages below it are with a commit, on disk or left out
+	durable Commit
+	commit  commitJob
+	gated   memory.Ring[*Queue] // waiting for a commit to send QoS 2
+
+	read                 readJob
+	reads, probes        memory.Ring[*Queue] // online and offline
+	starved              memory.Ring[*Queue] // waiting for memory to read into
+	starvedDue           Time
+	expiring             memory.Ring[*Queue]
+	expiryDue, lastSweep Time
+
+	space  space
+	upkeep upkeep
+	stats  Stats
+}
+
+// Tick reads the clock at the start of a turn, and returns the time.
+func (s *Store) Tick() Time {
+	s.now = s.epoch.Add(s.machine.Elapsed())
+	return s.now
+}
+
+// Turn starts the work that is due, though no commit before notBefore, and
+// returns when it wants its next turn.
+func (s *Store) Turn(notBefore Time) Time {
+	if s.closing != nil {
+		if s.continueClose(); s.closing.final {
+			return Forever
+		}
+		return min(s.startCommit(0), s.now.Add(commitRetryInterval))
+	}
+	next := min(s.sweepExpired(), s.startRead(), s.startUpkeep())
+	if s.lowDisk() {
+		next = min(next, s.now.Add(lowDiskPoll))
+	}
+	return min(next, s.startCommit(notBefore))
+}
+
+// Configure applies new settings.
+func (s *Store) Configure(c Config) {
+	s.config, s.upkeep.garbage = c, true
+	s.measure()
+}
+
+// Shrink gives back the buffers that a past burst needed.
+func (s *Store) Shrink() {
+	if !s.read.running {
+		s.read = readJob{retryAt: s.read.retryAt, failures: s.read.failures}
+	}
+	if !s.commit.active {
+		s.commit.frame.buf = nil
+	}
+	if len(s.changed) == 0 {
+		s.changed = nil
+	}
+}
+
+// run starts a job beside the core.
+func (s *Store) run(work, done func()) {
+	s.jobs++
+	s.machine.Go(work, func() {
+		s.jobs--
+		done()
+	})
+}
+
+// queueIndex returns the place in queues of the first whose id is at least id.
+func (s *Store) queueIndex(id queueID) int {
+	i, _ := slices.BinarySearchFunc(s.queues, id, func(q *Queue, id queueID) int { return cmp.Compare(q.id, id) })
+	return i
+}

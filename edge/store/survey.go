@@ -1,0 +1,173 @@
+package store
+
+import "time"
+
+const (
+	surveyInterval    = time.Second
+	surveyEffortMax   = 20_000 // queues looked at in one turn
+	compactionRunMax  = 8      // segments
+	compactAfter      = 16     // segments' worth of disk; below that, garbage is not worth a write
+	messageRecordSize = 14     // about what a record adds to a message's own bytes
+)
+
+// survey is one pass over the segments, a slice per turn, in search of space to
+// reclaim. It uses only what is in memory.
+type survey struct {
+	active   bool
+	at       int
+	effort   int
+	heldBack int64 // garbage in segments that recovery would still replay
+	found    bool
+	nextAt   Time
+}
+
+func (s *Store) continueSurvey() Time {
+	v := &s.upkeep.survey
+	if !v.active {
+		if !s.upkeep.garbage {
+			return Forever
+		}
+		if due := v.nextAt; s.now < due && !s.pressed() {
+			return due
+		}
+		*v, s.upkeep.garbage = survey{active: true}, false
+	}
+	horizon, stop := s.horizon(), v.effort+surveyEffortMax
+	for v.at < len(s.segments) && !s.upkeep.busy {
+		if v.effort >= stop {
+			return s.now
+		}
+		s.examine(horizon)
+	}
+	if s.upkeep.busy {
+		return Forever
+	}
+	s.finishSurvey()
+	return s.now
+}
+
+func (s *Store) examine(horizon uint64) {
+	v := &s.upkeep.survey
+	seg := s.segments[v.at]
+	live := s.estimateLive(seg)
+	switch {
+	case seg.id.index >= horizon:
+		if v.at < len(s.segments)-1 && s.mostlyDead(seg, live) {
+			v.heldBack += seg.fileBytes - scale(seg.fileBytes, live, seg.recordBytes)
+		}
+	case live == 0:
+		s.dropSegment(seg)
+		v.found = true
+		return
+	case s.mostlyDead(seg, live) && (s.pressed() || s.lowDisk() || s.space.used > compactAfter*s.space.segmentBytes):
+		s.compact(s.compactionRun(horizon))
+		v.found = true
+	}
+	v.at++
+}
+
+func (s *Store) finishSurvey() {
+	u := &s.upkeep
+	u.survey.active = false
+	u.survey.nextAt = s.now.Add(max(surveyInterval, time.Duration(u.survey.effort)*time.Microsecond))
+	switch {
+	case !s.pressed() && !s.lowDisk():
+	case u.survey.found || len(u.doomed) > 0:
+		// See what that brings before anything is dropped.
+		u.garbage = u.garbage || len(u.doomed) == 0
+	case u.survey.heldBack > u.checkpointBytes():
+		u.checkpointsOwed = 1
+	case s.pressed():
+		s.evict()
+	}
+}
+
+// horizon returns the index of the first segment that recovery would replay if
+// it had to fall back on the older checkpoint. Those before it may go.
+func (s *Store) horizon() uint64 {
+	if len(s.upkeep.checkpoints) < 2 {
+		return 0
+	}
+	for i := len(s.segments) - 1; i >= 0; i-- {
+		if id := s.segments[i].id; id.generation == 0 && id.index <= s.upkeep.checkpoints[0].index {
+			return id.index
+		}
+	}
+	return s.upkeep.checkpoints[0].index
+}
+
+func (s *Store) mostlyDead(seg *segment, live int64) bool {
+	whole := seg.recordBytes
+	if seg.packedEstimate > 0 {
+		whole = min(whole, seg.packedEstimate)
+	}
+	if s.pressed() {
+		return live <= whole/5*4
+	}
+	return live <= whole/2
+}
+
+// compactionRun returns the mostly dead segment that the survey is at, with the
+// neighbours that fit in the same new file, so that small files do not pile up.
+func (s *Store) compactionRun(horizon uint64) []*segment {
+	first := s.upkeep.survey.at
+	end, bytes := first, int64(0)
+	if first > 0 && s.segments[first-1].fileBytes < s.space.segmentBytes/8 {
+		first--
+	}
+	for ; end < len(s.segments) && end-first < compactionRunMax; end++ {
+		seg := s.segments[end]
+		live := s.estimateLive(seg)
+		bytes += scale(seg.fileBytes, live, seg.recordBytes)
+		if end > s.upkeep.survey.at && (seg.id.index >= horizon || !s.mostlyDead(seg, live) || bytes > s.space.segmentBytes) {
+			break
+		}
+	}
+	return s.segments[first:end]
+}
+
+// estimateLive guesses how many bytes of seg's records some queue still needs.
+// It is zero only if there are certainly none.
+func (s *Store) estimateLive(seg *segment) int64 {
+	var live int64
+	s.upkeep.survey.effort++
+	for _, sp := range seg.spans {
+		var needed int64
+		for i := s.queueIndex(sp.first); i < len(s.queues) && s.queues[i].id <= sp.last && needed < sp.bytes; i++ {
+			needed += s.queues[i].estimateNeed(seg, sp)
+			s.upkeep.survey.effort++
+		}
+		live += min(needed, sp.bytes)
+	}
+	return live
+}
+
+func (q *Queue) estimateNeed(seg *segment, sp span) int64 {
+	if q.logged.Count == 0 && !q.behind() || q.end <= seg.first {
+		return 0
+	}
+	var need int64
+	for i := q.flightFrom(seg.first); i < q.flight.Len() && q.flight.At(i).seq < seg.end; i++ {
+		if e := q.flight.At(i); e.logged {
+			need += int64(e.size) + messageRecordSize
+		}
+	}
+	switch from, to := max(q.next, seg.first), min(q.end, seg.end); {
+	case from >= to:
+		return need
+	case sp.first == sp.last:
+		return sp.bytes
+	default:
+		// The span is shared, so take the queue's messages to be evenly spread.
+		all := max(0, q.logged.Bytes+q.logged.Count*messageRecordSize)
+		return need + 1 + scale(all, int64(to-from), int64(q.end-q.next))
+	}
+}
+
+// scale returns n*part/whole, at most n, without overflow.
+func scale(n, part, whole int64) int64 {
+	if part >= whole {
+		return n
+	}
+	return int64(float64(n) * float64(part) / float64(whole))
+}
