@@ -76,6 +76,8 @@ type Limits struct {
 	MaxSessions      int   `config:"max_sessions"`
 	MaxRetainedBytes int64 `config:"max_retained_bytes,size"`
 	MaxMemory        int64 `config:"max_memory,size"`
+	// MaxKeepAlive is imposed on MQTT 5 clients that ask for more, or for none.
+	MaxKeepAlive time.Duration `config:"max_keep_alive,never"`
 }
 
 // DefaultSettings returns the settings of a broker that has no config.
@@ -104,6 +106,7 @@ func DefaultSettings() Settings {
 			MaxSessions:      50000,
 			MaxRetainedBytes: 32 << 20,
 			MaxMemory:        128 << 20,
+			MaxKeepAlive:     Never,
 		},
 	}
 }

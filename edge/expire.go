@@ -1,0 +1,32 @@
+package edge
+
+import (
+	"github.com/limpet-mqtt/limpet/edge/store"
+)
+
+// expiresAt returns when the session ends unless its client comes back.
+func (s *session) expiresAt() store.Time {
+	if s.conn != nil || s.group != nil {
+		return store.Forever
+	}
+	return max(s.DisconnectedAt.Add(min(s.Expiry, s.policy.maxExpiry)), s.graceUntil)
+}
+
+// schedule sets the timer of a session that has no connection.
+func (s *session) schedule() {
+	s.broker.timers.wakeBy(&s.timer, min(s.willAt(), s.expiresAt()))
+}
+
+func (s *session) onTimer() {
+	b := s.broker
+	if s.expiresAt() <= b.now {
+		b.log.debug("session expired", text("client_id", s.ClientID))
+		b.totals.expiredSessions++
+		s.end(DropExpired)
+		return
+	}
+	if s.willAt() <= b.now {
+		s.publishWill()
+	}
+	s.schedule()
+}

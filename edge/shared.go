@@ -1,0 +1,176 @@
+package edge
+
+import (
+	"slices"
+
+	"github.com/limpet-mqtt/limpet/edge/store"
+)
+
+// group is a shared subscription. A message goes straight to a member that has
+// room for it, in turn. If none has, it waits in the queue of the group's own
+// session, which is stored once any member's is. What a member leaves
+// unacknowledged goes back there.
+type group struct {
+	session *session     // whose client id is the whole $share/NAME/FILTER
+	catch   subscription // in the tree, for all the members
+	members []*subscription
+	turn    int
+	online  int
+}
+
+func (b *Broker) groupFor(filter string) *group {
+	s := b.sessions[filter]
+	if s == nil {
+		s = b.newSession(filter, nil)
+		s.Kind = byte(SharedGroup)
+		b.newGroup(s)
+		s.applyPolicy()
+	}
+	return s.group
+}
+
+func (b *Broker) newGroup(s *session) {
+	s.group = &group{session: s}
+	s.group.catch.session = s
+}
+
+func (g *group) add(member *subscription) {
+	if len(g.members) == 0 {
+		inner, _, _ := checkFilter(g.session.ClientID)
+		g.catch.entry = g.session.broker.subscriptions.Add(inner, &g.catch)
+	}
+	g.members = append(g.members, member)
+	g.raiseQoS(member.QoS)
+	member.group = g
+	member.session.shared++
+	if member.session.online() != nil {
+		g.memberCame()
+	}
+}
+
+func (g *group) raiseQoS(qos byte) { g.catch.QoS = max(g.catch.QoS, qos) }
+
+// remove ends the group, with what it has queued, when the last member leaves (4.8.2).
+func (g *group) remove(member *subscription) {
+	i := slices.Index(g.members, member)
+	g.members = slices.Delete(g.members, i, i+1)
+	member.session.shared--
+	if member.session.online() != nil {
+		g.memberWent()
+	}
+	if len(g.members) == 0 {
+		g.session.broker.subscriptions.Remove(g.catch.entry)
+		g.session.end(DropPurged)
+		return
+	}
+	g.session.Wake()
+}
+
+func (g *group) persist() {
+	if g.session.Expiry == 0 {
+		g.session.Expiry = Never
+		g.session.applyPolicy()
+	}
+}
+
+func (s *session) eachGroup(do func(*group)) {
+	if s.shared == 0 {
+		return
+	}
+	for _, sub := range s.subscriptions {
+		if sub.group != nil {
+			do(sub.group)
+		}
+	}
+}
+
+func (g *group) memberCame() {
+	if g.online++; g.online == 1 {
+		g.session.queue.Attach()
+	}
+	g.session.Wake()
+}
+
+func (g *group) memberWent() {
+	if g.online--; g.online == 0 {
+		g.session.queue.Detach(g.session.giveBack)
+	}
+}
+
+func (g *group) memberReady() {
+	if g.session.queue.Unsent() {
+		g.session.Wake()
+	}
+}
+
+// pick returns the next member that can take the message now, or nil. hopeless
+// says that waiting will not help, because no member may read it.
+func (g *group) pick(c *store.Content, usable func(*session) bool) (member *subscription, hopeless bool) {
+	hopeless = true
+	for range g.members {
+		g.turn = (g.turn + 1) % len(g.members)
+		member = g.members[g.turn]
+		conn := member.session.online()
+		if conn != nil && !conn.mayReceive(c.Topic) {
+			continue
+		}
+		hopeless = false
+		if conn != nil && (min(c.QoS, member.QoS) == 0 || usable(member.session)) {
+			return member, false
+		}
+	}
+	return nil, hopeless
+}
+
+func (s *session) hasVacancy() bool { return s.queue.Vacancy(s.conn.window()) > 0 }
+
+// target returns where a new message for the group goes.
+func (g *group) target(c *store.Content) target {
+	own := target{session: g.session, Terms: store.Terms{QoS: min(c.QoS, g.catch.QoS, 1)}}
+	if own.QoS > 0 && g.session.queue.Unsent() {
+		return own
+	}
+	// One message can be in a queue only once. A member that gets it anyway gets
+	// the group's copy later, as a message of its own.
+	serial := g.session.broker.router.serial
+	member, _ := g.pick(c, func(s *session) bool { return s.routedIn != serial && s.hasVacancy() })
+	if member == nil {
+		return own
+	}
+	return target{session: member.session, Terms: member.termsFor(c), lender: g.session.queue}
+}
+
+// distribute moves what has waited to the members that have room.
+func (g *group) distribute() {
+	q := g.session.queue
+	for g.online > 0 {
+		e := q.Next(1)
+		if e == nil {
+			return
+		}
+		content, packetID := e.Content(), e.PacketID
+		member, hopeless := g.pick(content, (*session).hasVacancy)
+		if hopeless {
+			q.Skip(DropDenied)
+			continue
+		}
+		if member == nil {
+			return
+		}
+		to := store.Recipient{Terms: member.termsFor(content), Lender: q}
+		to.Logged = to.QoS > 0 && member.session.logs(content)
+		member.session.take(content, to, true)
+		q.Moved(packetID)
+	}
+}
+
+// giveBack implements store.GiveBack.
+func (s *session) giveBack(lender *store.Queue, c *store.Content, terms store.Terms) bool {
+	for _, sub := range s.subscriptions {
+		if g := sub.group; g != nil && g.session.queue == lender && terms.QoS > 0 {
+			g.session.take(c, store.Recipient{Terms: store.Terms{QoS: 1}, Logged: g.session.logs(c)}, true)
+			return true
+		}
+	}
+	return false
+}
