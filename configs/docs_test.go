@@ -100,7 +100,8 @@ func TestEveryExampleLoads(t *testing.T) {
 		}
 		return err
 	}
-	for _, root := range []string{".", "../docs", "../README.md"} {
+	pages, _ := filepath.Glob("../*.md")
+	for _, root := range append(pages, ".", "../docs") {
 		if err := filepath.WalkDir(root, collect); err != nil {
 			t.Error(err)
 		}
@@ -143,7 +144,8 @@ func TestTheReferenceListsEveryKeyWithItsDefault(t *testing.T) {
 		}
 	}
 	defaults := defaultsByKey(t)
-	for _, key := range bind.Keys(reflect.TypeFor[Config]()) {
+	keys := bind.Keys(reflect.TypeFor[Config]())
+	for _, key := range keys {
 		// The rules of both directions share their rows.
 		row := strings.Replace(key, "bridge.in.", "bridge.out.", 1)
 		if got, ok := documented[row]; !ok {
@@ -151,9 +153,10 @@ func TestTheReferenceListsEveryKeyWithItsDefault(t *testing.T) {
 		} else if want := defaults[key]; want != "" && got != "`"+want+"`" {
 			t.Errorf("docs/configuration.md gives %s as the default of %s, which is %s", got, key, want)
 		}
-		delete(documented, key)
 	}
-	for key := range documented {
-		t.Errorf("docs/configuration.md has a row for %s, which is no key", key)
+	for row := range documented {
+		if !slices.Contains(keys, row) {
+			t.Errorf("docs/configuration.md has a row for %s, which is no key", row)
+		}
 	}
 }

@@ -18,7 +18,7 @@ func newCheckCommand() *cobra.Command {
 
 Each problem is printed with its file, line, cause and fix, and the exit code is
 then 1. Warnings do not fail the check.`,
-		Args: cobra.NoArgs,
+		Args: refuseArguments,
 	}
 	where := addLocationFlags(cmd)
 	cmd.Flags().BoolVar(&show, "print", false, "print the effective config, with secrets hidden")

@@ -17,7 +17,7 @@ func newRunCommand() *cobra.Command {
 With no config, it serves anonymous clients on 127.0.0.1:1883 and stores in
 ./limpet-data. Saving the config, or SIGHUP, applies it live. SIGTERM commits
 and exits.`,
-		Args: cobra.NoArgs,
+		Args: refuseArguments,
 	}
 	where := addLocationFlags(cmd)
 	cmd.Flags().StringVar(&where.Listen, "listen", "", "serve only this `ADDRESS`; anonymous clients are admitted only if it is loopback")

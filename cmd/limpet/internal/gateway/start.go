@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -33,19 +34,24 @@ func (g *Gateway) start(ctx context.Context) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	chosen, err := g.openBroker(ctx)
-	if err != nil {
+	if err == nil {
+		err = g.startCore()
+	}
+	if err == nil {
+		err = g.activate(ctx, chosen.config)
+	}
+	if errors.As(err, new(bindError)) && chosen.refusal == nil {
+		chosen, err = g.activateCopy(ctx, chosen, err)
+	}
+	switch {
+	case err == nil:
+		g.announceStart(chosen)
+		return nil
+	case chosen.refusal != nil:
+		return fmt.Errorf("%w; nor can the last config that worked be started: %w", chosen.refusal, err)
+	default:
 		return err
 	}
-	if err := g.startCore(); err != nil {
-		return err
-	}
-	if err := g.activate(ctx, chosen.config); err != nil {
-		if chosen, err = g.activateCopy(ctx, chosen, err); err != nil {
-			return err
-		}
-	}
-	g.announceStart(chosen)
-	return nil
 }
 
 // choose loads the config or, if that is broken, the last one that worked.
@@ -128,9 +134,6 @@ func (g *Gateway) activate(ctx context.Context, config *configs.Config) error {
 // cannot bind, and that was still there at the next boot. A port that is busy
 // for the copy too is simply an error.
 func (g *Gateway) activateCopy(ctx context.Context, failed choice, cause error) (choice, error) {
-	if failed.refusal != nil || !errors.As(cause, new(bindError)) {
-		return choice{}, cause
-	}
 	saved, err := configs.LoadLastGood(g.options.Source)
 	if err != nil || saved.Storage.Dir != failed.config.Storage.Dir || slices.Equal(addressesOf(saved), addressesOf(failed.config)) {
 		return choice{}, cause
