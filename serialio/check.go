@@ -129,8 +129,8 @@ func (p *plan) checkField(report reporter, f Field, earlier []Field) {
 	case len(p.Columns) > 0 && !slices.Contains(p.Columns, f.Name):
 		report.notOneOf("name", f.Name, p.Columns)
 	}
-	if f.Text && (f.Scale != nil || f.Offset != 0 || f.Invalid != nil) {
-		report("text", "text cannot have a scale, an offset or invalid numbers")
+	if f.Text && (f.Number || f.Scale != nil || f.Offset != 0 || f.Invalid != nil) {
+		report("text", "text does not go with number, scale, offset or invalid")
 	}
 	report.arithmetic(f.Scale, f.Offset, f.Deadband)
 }

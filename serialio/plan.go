@@ -177,7 +177,7 @@ func (p *plan) rules() []reading.Rule {
 	rules := make([]reading.Rule, len(p.Fields))
 	for i, f := range p.Fields {
 		rules[i] = reading.Rule{
-			Path: f.Name, Required: f.Required, Drop: f.Drop, Text: f.Text, Invalid: f.Invalid,
+			Path: f.Name, Required: f.Required, Drop: f.Drop, Text: f.Text, Number: f.Number, Invalid: f.Invalid,
 			Scale: *cmp.Or(f.Scale, new(1.0)), Offset: f.Offset, Rename: f.Rename, Deadband: f.Deadband,
 		}
 	}

@@ -20,12 +20,12 @@ type Settings struct {
 
 	Format        string   `config:"format,fold"`
 	MaxLength     int64    `config:"max_length,size"`
-	Terminator    string   `config:"terminator"`
+	Terminator    string   `config:"terminator,verbatim"`
 	DropFirstLine bool     `config:"drop_first_line"`
 	Columns       []string `config:"columns"`
-	Separator     string   `config:"separator"`
+	Separator     string   `config:"separator,verbatim"`
 	DecimalComma  bool     `config:"decimal_comma"`
-	Pattern       string   `config:"pattern"`
+	Pattern       string   `config:"pattern,verbatim"`
 	Sentences     []string `config:"sentences"`
 
 	Topic       string        `config:"topic,node"`
@@ -40,7 +40,7 @@ type Settings struct {
 	AvailabilityTopic *string `config:"availability_topic,node"`
 
 	CommandTopic   string        `config:"command_topic,node"`
-	CommandEnding  *string       `config:"command_ending"`
+	CommandEnding  *string       `config:"command_ending,verbatim"`
 	CommandTimeout time.Duration `config:"command_timeout"`
 
 	// The rest is for Modbus.
@@ -61,6 +61,7 @@ type Field struct {
 	// Invalid lists the numbers by which the device means "no value".
 	Invalid  []float64 `config:"invalid"`
 	Text     bool      `config:"text"`
+	Number   bool      `config:"number"`
 	Required bool      `config:"required"`
 	Drop     bool      `config:"drop"`
 }

@@ -26,6 +26,9 @@ type csv struct {
 	columns   []string // as configured; empty if the device names them
 	separator string   // empty if it is to be found in each row
 	header    header
+	// decimalComma is as configured; without it, cells.mark follows the device.
+	decimalComma  bool
+	lastSeparator string
 }
 
 func newCSV(o Options) (parser, error) {
@@ -38,7 +41,7 @@ func newCSV(o Options) (parser, error) {
 	if name, twice := repeated(o.Columns); twice {
 		return nil, &OptionError{"columns", fmt.Sprintf(`%q is listed twice; use "" for columns to leave out`, name)}
 	}
-	return &csv{cells: newCells(o, markUnknown), columns: o.Columns, separator: o.Separator}, nil
+	return &csv{cells: newCells(o, markUnknown), columns: o.Columns, separator: o.Separator, decimalComma: o.DecimalComma}, nil
 }
 
 func (c *csv) inherit(old parser) { c.header = old.(*csv).header }
@@ -50,7 +53,7 @@ func (c *csv) parse(line []byte) (reading.Reading, error) {
 		return reading.Reading{}, err
 	}
 	text, comment := strings.CutPrefix(text, "#")
-	row, err := splitRow(text, c.separatorOf(text))
+	row, separator, err := c.split(text)
 	switch {
 	case err != nil:
 		return reading.Reading{}, err
@@ -60,13 +63,50 @@ func (c *csv) parse(line []byte) (reading.Reading, error) {
 		return reading.Reading{}, errNoReading
 	case !c.isData(row):
 		if c.header.offer(row) && len(c.columns) == 0 {
+			c.lastSeparator = separator
 			return reading.Reading{}, errNoReading
 		}
 		return reading.Reading{}, errNoNumber
 	case comment:
 		return reading.Reading{}, errors.New("a comment")
 	}
-	return c.read(row)
+	r, err := c.read(row)
+	if err == nil {
+		c.lastSeparator = separator
+	}
+	return r, err
+}
+
+// split keeps to the last separator while that gives the right width, since a
+// cell may hold one of the others.
+func (c *csv) split(text string) (row []string, separator string, err error) {
+	if c.lastSeparator != "" {
+		row, err = splitRow(text, c.lastSeparator)
+		width := len(withoutEmptyEnd(row))
+		if err == nil && width > 1 && slices.Contains([]int{len(c.columns), len(c.header.names), len(c.header.offered)}, width) {
+			return row, c.lastSeparator, nil
+		}
+	}
+	separator = c.separatorOf(text)
+	row, err = splitRow(text, separator)
+	return row, separator, err
+}
+
+// learnMark notes which decimal mark the device uses: after 998,5 it is no
+// longer safe to read 1.200 as 1.2.
+func (c *csv) learnMark(row []string) {
+	for _, cell := range row {
+		number, unit := cutNumber(cell)
+		mark := strings.IndexAny(number, ".,")
+		switch {
+		case c.decimalComma || mark < 0 || mark != strings.LastIndexAny(number, ".,") || isGrouped(number, number[mark:][:1]):
+		case unit != "" && !isUnit(strings.TrimSpace(unit)):
+		case number[mark] == ',':
+			c.mark = markComma
+		default:
+			c.mark = markUnknown
+		}
+	}
 }
 
 func (c *csv) read(row []string) (r reading.Reading, err error) {
@@ -79,6 +119,7 @@ func (c *csv) read(row []string) (r reading.Reading, err error) {
 	if !fits(row, names) {
 		return r, fmt.Errorf("%d values for %d columns", len(row), len(names))
 	}
+	c.learnMark(row)
 	for i, name := range names {
 		if name == "" {
 			continue
@@ -103,7 +144,7 @@ func (c *csv) isData(row []string) bool {
 	}
 	return slices.ContainsFunc(row, func(cell string) bool {
 		v, err := c.value(cell)
-		return err != nil || cell != "" && v.Kind != reading.Text
+		return err != nil || strings.Trim(cell, "-") != "" && v.Kind != reading.Text
 	})
 }
 
@@ -125,7 +166,7 @@ func (c *csv) separatorOf(text string) string {
 			return separator
 		}
 	}
-	if c.mark == markComma && !strings.Contains(text, `"`) {
+	if c.decimalComma && !strings.Contains(text, `"`) {
 		return ";"
 	}
 	return ","

@@ -19,11 +19,13 @@ type header struct {
 // offer reports whether a row without numbers may be a header.
 func (h *header) offer(row []string) bool {
 	row = withoutEmptyEnd(row)
-	if _, twice := repeated(row); twice || slices.ContainsFunc(row, isSentence) {
-		return false
-	}
+	_, twice := repeated(row)
 	related := slices.ContainsFunc(row, func(name string) bool { return slices.Contains(h.names, name) })
 	switch {
+	case !related && isUnits(row) && (len(row) == len(h.names) || len(row) == len(h.offered)):
+		return true // It belongs to the header above it.
+	case twice || slices.ContainsFunc(row, isSentence):
+		return false
 	case related:
 	case h.settled && len(row) <= len(h.names):
 		return false
@@ -51,6 +53,13 @@ func (h *header) namesFor(row []string) []string {
 
 func isSentence(cell string) bool {
 	return len(cell) > 64 || strings.Count(cell, " ") > 3 || strings.HasSuffix(cell, "!") || strings.HasSuffix(cell, "..")
+}
+
+func isUnits(row []string) bool {
+	return !slices.ContainsFunc(row, func(cell string) bool {
+		cell = strings.Trim(cell, "-[]()")
+		return cell != "" && !isUnit(cell)
+	})
 }
 
 func hasSpaces(row []string) bool {

@@ -51,7 +51,7 @@ func textOf(line []byte) (string, error) {
 		text = fromLatin1(line)
 	}
 	// Tabs stay, since they can stand beside an empty cell.
-	text = strings.Trim(text, " \u00a0\ufeff\x02\x03")
+	text = strings.Trim(withoutColours(text), " \u00a0\ufeff\x02\x03")
 	switch {
 	case strings.TrimSpace(text) == "":
 		return "", errNoReading
@@ -61,6 +61,19 @@ func textOf(line []byte) (string, error) {
 		return "", errBootMessage
 	}
 	return text, nil
+}
+
+// withoutColours removes a terminal's colour codes, such as ESC [ 0 ; 32 m.
+func withoutColours(text string) string {
+	parts := strings.Split(text, "\x1b[")
+	for i, part := range parts[1:] {
+		rest, isColour := strings.CutPrefix(strings.TrimLeft(part, "0123456789;"), "m")
+		if !isColour {
+			return text
+		}
+		parts[i+1] = rest
+	}
+	return strings.Join(parts, "")
 }
 
 // isText reports whether line is free of NUL and invalid UTF-8.

@@ -51,7 +51,7 @@ func (c cells) value(text string) (reading.Value, error) {
 	if isTrue := strings.EqualFold(text, "true"); isTrue || strings.EqualFold(text, "false") {
 		return reading.Boolean(isTrue), nil
 	}
-	digits, rest := cutNumber(strings.Replace(text, "\u2212", "-", 1))
+	digits, rest := cutNumber(withPlainSign(text))
 	if unit := strings.TrimSpace(rest); digits == "" || unit != "" && !isUnit(unit) {
 		return reading.String(text), nil
 	}
@@ -65,6 +65,19 @@ func (c cells) value(text string) (reading.Value, error) {
 	}
 	v.Text = text
 	return v, nil
+}
+
+// withPlainSign joins the sign to its number; scales pad between the two.
+func withPlainSign(text string) string {
+	for _, sign := range [...]string{"-", "\u2212"} {
+		if rest, negative := strings.CutPrefix(text, sign); negative {
+			return "-" + strings.TrimLeft(rest, " ")
+		}
+	}
+	if rest, positive := strings.CutPrefix(text, "+ "); positive {
+		return "+" + strings.TrimLeft(rest, " ")
+	}
+	return text
 }
 
 // noValues are how devices say that they have no number.
@@ -134,7 +147,7 @@ func (c cells) withPoint(number string) (string, error) {
 			return strings.ReplaceAll(number[:last], group, "") + "." + number[last+1:], nil
 		}
 	case point >= 0 && c.mark == markComma && isGrouped(number, "."):
-		return "", fmt.Errorf("in %.30q the point could mark thousands or decimals, since decimal_comma is set", number)
+		return "", fmt.Errorf("in %.30q the point could mark thousands or decimals, since the device uses decimal commas", number)
 	case comma < 0, comma == len(number)-1:
 	case strings.Count(number, ",") > 1:
 		if c.mark != markComma && isGrouped(number, ",") {
@@ -163,7 +176,7 @@ func isGrouped(number, mark string) bool {
 // decimal reads a number with an optional sign, point and exponent, and nothing
 // else. It keeps every digit that matters, also past what a float64 holds.
 func decimal(text string) (v reading.Value, ok bool) {
-	if strings.Trim(text, "0123456789+-.eE") != "" || strings.ContainsAny(text, "_xXpP") {
+	if strings.TrimLeft(text, "0123456789+-.eE") != "" {
 		return v, false
 	}
 	f, err := strconv.ParseFloat(text, 64)

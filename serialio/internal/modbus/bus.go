@@ -57,8 +57,10 @@ type bus struct {
 	// echoes says that the adapter hears its own requests. The echo of a write
 	// would pass for its reply, so only a read can test for it.
 	echoes, tested bool
-	input          []byte
-	chunk          [frameBytesMax]byte
+	// strays marks the units that have answered out of turn.
+	strays [256]bool
+	input  []byte
+	chunk  [frameBytesMax]byte
 }
 
 // exchange returns the data in r's reply, which is valid until the next call.
@@ -77,8 +79,9 @@ func (b *bus) exchange(ctx context.Context, r request) ([]byte, error) {
 // awaitSilence drops input until the line has been silent for that long.
 func (b *bus) awaitSilence(ctx context.Context, silence time.Duration) error {
 	giveUp := time.Now().Add(b.timing.Timeout + frameBytesMax*b.timing.Char)
+	b.input = b.input[:0]
+	defer func() { b.noteStrays(b.input) }()
 	for {
-		b.input = b.input[:0]
 		if n, err := b.receive(ctx, silence); n == 0 {
 			return err
 		}
@@ -90,22 +93,35 @@ func (b *bus) awaitSilence(ctx context.Context, silence time.Duration) error {
 
 func (b *bus) awaitReply(ctx context.Context, r request, deadline time.Time) ([]byte, error) {
 	awaitsEcho := r.isRead() || b.echoes
+	b.input = b.input[:0]
 	for late := false; ; {
 		n, err := b.receive(ctx, time.Until(deadline))
 		if err != nil {
 			return nil, err
 		}
-		if _, after, echoed := bytes.Cut(b.input, r.frame); echoed && awaitsEcho {
+		if before, after, echoed := bytes.Cut(b.input, r.frame); echoed && awaitsEcho {
+			b.noteStrays(before)
 			b.input, b.echoes, awaitsEcho = append(b.input[:0], after...), true, false
 		}
-		if data, found, err := r.findReply(b.input); found {
+		if at, data, err := r.findReply(b.input); at >= 0 {
+			b.noteStrays(b.input[:at])
+			b.noteStrays(b.input[at+1:])
 			b.echoes, b.tested = b.echoes && !awaitsEcho, true
 			return data, err
 		}
 		if n == 0 || late {
+			b.noteStrays(b.input)
 			return nil, &NoReply{Within: b.timing.Timeout, Instead: bytes.Clone(b.input)}
 		}
 		late = time.Now().After(deadline)
+	}
+}
+
+func (b *bus) noteStrays(input []byte) {
+	for at, unit := range input {
+		if startsWithReadReply(input[at:]) {
+			b.strays[unit] = true
+		}
 	}
 }
 

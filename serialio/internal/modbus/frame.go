@@ -120,16 +120,28 @@ func startsWithFrame(input, start []byte, size int) bool {
 }
 
 // findReply looks for the reply to r anywhere in input, since noise and other
-// units' late replies can come first. err is an Exception.
-func (r request) findReply(input []byte) (data []byte, found bool, err error) {
+// units' late replies can come first. It returns -1 if there is none. err is an Exception.
+func (r request) findReply(input []byte) (at int, data []byte, err error) {
 	refusal := []byte{r.frame[0], r.frame[1] | exceptionFlag}
-	for ; len(input) >= exceptionBytes; input = input[1:] {
-		switch {
-		case startsWithFrame(input, r.replyStart, r.replyBytes()):
-			return input[len(r.replyStart):][:r.dataBytes], true, nil
-		case startsWithFrame(input, refusal, exceptionBytes):
-			return nil, true, Exception(input[2])
+	for at := range input {
+		switch rest := input[at:]; {
+		case startsWithFrame(rest, r.replyStart, r.replyBytes()):
+			return at, rest[len(r.replyStart):][:r.dataBytes], nil
+		case startsWithFrame(rest, refusal, exceptionBytes):
+			return at, nil, Exception(rest[2])
 		}
 	}
-	return nil, false, nil
+	return -1, nil, nil
+}
+
+// startsWithReadReply reports whether input starts with any unit's answer to any read.
+func startsWithReadReply(input []byte) bool {
+	if len(input) < exceptionBytes {
+		return false
+	}
+	table, size := Table(input[1]&^exceptionFlag), exceptionBytes
+	if input[1]&exceptionFlag == 0 {
+		size += int(input[2])
+	}
+	return table >= Coils && table <= InputRegisters && startsWithFrame(input, nil, size)
 }

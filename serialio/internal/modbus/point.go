@@ -127,7 +127,7 @@ func encodeBit(text string) ([]byte, error) {
 func (p *Point) encodeNumber(text string) (uint64, error) {
 	value, err := strconv.ParseFloat(text, 64)
 	switch {
-	case err != nil || len(text) > 64 || strings.Trim(text, "0123456789+-.eE") != "":
+	case err != nil || len(text) > 64 || strings.TrimLeft(text, "0123456789+-.eE") != "":
 		return 0, fmt.Errorf("%.40q is not a number", text)
 	case value < p.Min:
 		return 0, fmt.Errorf("%s is below the minimum of %g", text, p.Min)

@@ -13,6 +13,8 @@ import (
 // missesUntilOffline lets one lost frame pass.
 const missesUntilOffline = 2
 
+var errOutOfStep = errors.New("its replies come too late; raise response_timeout")
+
 // Observer hears how the units do. unit is an index into the Poller's units.
 type Observer interface {
 	// Polled reports a unit that answered. Points whose read it refused are
@@ -27,7 +29,8 @@ type Observer interface {
 // A read's reply does not say which addresses it holds, so one that comes late
 // could pass for the next. After a miss, the unit is therefore asked only a
 // probe whose reply looks like no other. Units answer in order: once the probe
-// is answered, nothing older is on its way.
+// is answered, nothing older is on its way. A reply out of turn shows that the
+// unit is still behind, and counts as a miss.
 type Poller struct {
 	bus    bus
 	units  []*unitState
@@ -145,33 +148,42 @@ func (p *Poller) read(ctx context.Context, u *unitState) (r reading.Reading, ref
 
 // makeSure rules out a late reply from u.
 func (p *Poller) makeSure(ctx context.Context, u *unitState) error {
-	if !u.unsure {
+	if !u.unsure && !p.bus.strays[u.ID] {
 		return nil
 	}
 	// Some units ignore a read that they dislike, so every third try is a usual
-	// one. Its answer is thrown away, and so is whatever follows that.
+	// one. Its answer is thrown away, and no exception counts: that could be a probe's.
 	u.probes++
 	probe, usual := u.probe, u.probes%3 == 0
 	if usual {
 		probe = u.blocks[0].span
 	}
-	if _, err := p.ask(ctx, u, readRequest(u.ID, probe)); err != nil && !isRefusal(err) {
+	u.unsure = true
+	if _, err := p.bus.exchange(ctx, readRequest(u.ID, probe)); err != nil && (usual || !isRefusal(err)) {
 		return err
 	}
-	if usual {
+	if u.probes > 1 { // That may have been the answer to an earlier try.
 		if err := p.bus.awaitSilence(ctx, p.bus.timing.Timeout); err != nil {
 			return err
 		}
 	}
-	u.unsure, u.probes = false, 0
+	u.unsure, u.probes, p.bus.strays[u.ID] = false, 0, false
 	return nil
 }
 
 func (p *Poller) ask(ctx context.Context, u *unitState, r request) ([]byte, error) {
 	data, err := p.bus.exchange(ctx, r)
-	if err != nil && !isRefusal(err) {
-		u.unsure = true
+	if isRefusal(err) && u.misses > 0 {
+		// Exceptions all look alike. If this one was for a probe, the true reply follows.
+		if err := p.bus.awaitSilence(ctx, p.bus.timing.Timeout); err != nil {
+			u.unsure = true
+			return nil, err
+		}
 	}
+	if p.bus.strays[u.ID] && !isWireError(err) {
+		err = errOutOfStep
+	}
+	u.unsure = err != nil && !isRefusal(err)
 	return data, err
 }
 

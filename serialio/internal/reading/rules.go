@@ -3,6 +3,8 @@ package reading
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 )
 
 // Rule adjusts one field. Its steps apply in the order of its members.
@@ -12,10 +14,12 @@ type Rule struct {
 	Required bool
 	Drop     bool
 	Text     bool
-	Invalid  []float64
-	Scale    float64
-	Offset   float64
-	Rename   string
+	// Number wants one, also if it comes in quotes. Scale, Offset and Invalid imply it.
+	Number  bool
+	Invalid []float64
+	Scale   float64
+	Offset  float64
+	Rename  string
 	// Deadband, if not nil, is how far the value may move without being news.
 	Deadband *float64
 }
@@ -51,6 +55,12 @@ func (rs rules) apply(fields []Field, prefix string) ([]Field, error) {
 }
 
 func (r Rule) apply(f Field) (Field, error) {
+	if r.Number || r.Scale != 1 || r.Offset != 0 || r.Invalid != nil {
+		var isNumber bool
+		if f.Value, isNumber = asNumber(f.Value); !isNumber {
+			return f, fmt.Errorf("%q is not a number", r.Path)
+		}
+	}
 	switch {
 	case r.Text && (f.Kind == Number || f.Kind == Bool):
 		f.Value = String(f.Text)
@@ -58,13 +68,23 @@ func (r Rule) apply(f Field) (Field, error) {
 		f.Value = Value{}
 	case f.Kind == Number:
 		f.Value = f.Scaled(r.Scale, r.Offset)
-	case f.Kind != Null && (r.Scale != 1 || r.Offset != 0):
-		return f, fmt.Errorf("%q is to be scaled, but is not a number", r.Path)
 	}
 	if r.Rename != "" {
 		f.Name = r.Rename
 	}
 	return f, nil
+}
+
+func asNumber(v Value) (number Value, ok bool) {
+	if v.Kind != Text {
+		return v, v.Kind == Number || v.Kind == Null
+	}
+	text := strings.TrimSpace(v.Text)
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return Int(n), true
+	}
+	f, err := strconv.ParseFloat(text, 64)
+	return Float(f, 64), err == nil && !strings.ContainsAny(text, "xX_")
 }
 
 // publishedPath returns what the field at path is called once renamed.

@@ -1,0 +1,164 @@
+package reading
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+	"time"
+)
+
+var noon = time.Date(2026, 3, 15, 12, 0, 0, 0, time.UTC)
+
+func number(name string, f float64) Field { return Field{name, Float(f, 64)} }
+func text(name, s string) Field           { return Field{name, String(s)} }
+
+// bench is a Composer with its sequence and a clock that moves a second per reading.
+type bench struct {
+	*testing.T
+	composer *Composer
+	sequence Sequence
+	now      time.Time
+}
+
+func newBench(t *testing.T, topic string, layout Layout) *bench {
+	var err error
+	if layout.Topic, err = ParseTemplate(topic); err != nil {
+		t.Fatal(err)
+	}
+	for i, rule := range layout.Rules {
+		if rule.Scale == 0 {
+			layout.Rules[i].Scale = 1
+		}
+	}
+	return &bench{T: t, composer: NewComposer(layout), sequence: Sequence{Run: "r"}, now: noon}
+}
+
+func (b *bench) compose(r Reading) string {
+	r.At, b.now = b.now, b.now.Add(time.Second)
+	messages, _, err := b.composer.Compose(r, &b.sequence)
+	if err != nil {
+		return "! " + err.Error()
+	}
+	var lines []string
+	for _, m := range messages {
+		lines = append(lines, m.Topic+" "+string(m.Payload))
+	}
+	return strings.Join(lines, "; ")
+}
+
+func (b *bench) expect(want string, fields ...Field) {
+	b.Helper()
+	b.expectOf(want, Reading{Fields: fields})
+}
+
+func (b *bench) expectOf(want string, r Reading) {
+	b.Helper()
+	if got := b.compose(r); got != want && !(strings.HasPrefix(want, "! ") && strings.Contains(got, want[2:])) {
+		b.Errorf("\n got %s\nwant %s", got, want)
+	}
+}
+
+func TestDeviceTextCannotShapeTheTopic(t *testing.T) {
+	b := newBench(t, "{id}/t", Layout{SplitFields: true})
+	b.expect("a_b___/t/v 1", text("id", "a/b+#\x00"), number("v", 1))
+	b.expect("_SYS/t/_ 1; _SYS/t/a_b x", text("id", "$SYS"), number("#", 1), text("a/b", "x"))
+	b.expect("__/t/v 1", text("id", "\xff\uffff"), number("v", 1))
+	b.expect("007/t/v 1", Field{"id", Value{Kind: Number, Text: "007", Literal: "7"}}, number("v", 1))
+	b.expect(`! needs a value for "id"`, number("v", 1))
+	b.expect(`! needs a value for "id"`, Field{"id", Value{Text: "nan"}})
+	b.expect("! 1 to 128 bytes", text("id", strings.Repeat("x", 129)))
+	b.expect("! 1 to 128 bytes", text("id", "a"), number("", 1))
+}
+
+func TestBadTemplates(t *testing.T) {
+	for _, topic := range []string{"", "a/{", "a/{}", "a}", "{a{b}}", "a/#", "+/{id}", "$SYS/x", "a\nb"} {
+		if _, err := ParseTemplate(topic); err == nil {
+			t.Errorf("%q was accepted", topic)
+		}
+	}
+}
+
+func TestRules(t *testing.T) {
+	b := newBench(t, "s/{id}", Layout{Rules: []Rule{
+		{Path: "id", Drop: true, Required: true},
+		{Path: "t", Scale: 0.1, Rename: "temp", Invalid: []float64{-1270}},
+		{Path: "code", Text: true},
+		{Path: "dht.h", Number: true, Rename: "humidity"},
+	}})
+	id := text("id", "a")
+	b.expect(`s/a {"temp":65.8,"code":"12"}`, id, number("t", 658), number("code", 12))
+	b.expect(`s/a {"temp":null}`, id, number("t", -1270))
+	b.expect(`s/a {"dht":{"humidity":41.5}}`, id, Field{"dht", Value{Kind: Object, Members: []Field{text("h", "41.5")}}})
+	b.expect(`! "t" is not a number`, id, text("t", "6x8"))
+	b.expect("! two fields", id, number("t", 1), number("temp", 2))
+	b.expect("! required", number("t", 1))
+}
+
+func TestScalingAddsNoDigits(t *testing.T) {
+	for _, c := range []struct {
+		value, scale, offset float64
+		want                 string
+	}{
+		{658, 0.1, 0, "65.8"}, {12800, 0.001, 0, "12.8"}, {27316, 0.01, -273.15, "0.01"}, {400, 0.1, -40, "0"},
+		{4294967295, 0.001, 0, "4294967.295"}, {3, 1e-12, 0, "3e-12"}, {0, -1, 0, "0"}, {math.MaxFloat64, 10, 0, "null"},
+	} {
+		if got := string(Float(c.value, 64).Scaled(c.scale, c.offset).AppendJSON(nil)); got != c.want {
+			t.Errorf("%v * %v + %v = %s, want %s", c.value, c.scale, c.offset, got, c.want)
+		}
+	}
+}
+
+func TestTimestamp(t *testing.T) {
+	stamp := func(second, seq int) string {
+		return fmt.Sprintf(`"captured_at":"2026-03-15T12:00:%02d.000Z","capture_seq":%d,"capture_run":"r"}`, second, seq)
+	}
+	b := newBench(t, "s", Layout{Timestamp: true, OnChange: true})
+	b.expect(`s {"t":1,`+stamp(0, 1), number("t", 1), number("capture_seq", 99))
+	b.expect("", number("t", 1))
+	b.expectOf(`s {"line":"a\"b",`+stamp(2, 2), Reading{Raw: []byte(`a"b`)})
+	b.expectOf(`s {"hex":"00ff",`+stamp(3, 3), Reading{Raw: []byte{0, 255}, Binary: true})
+
+	b = newBench(t, "s", Layout{Timestamp: true, SplitFields: true})
+	b.expect(`s/a {"value":1,`+stamp(0, 1)+`; s/b {"value":"x",`+stamp(0, 1), number("a", 1), text("b", "x"))
+}
+
+func TestTimestampMarksAnUnsetClock(t *testing.T) {
+	b := newBench(t, "s", Layout{Timestamp: true})
+	b.now = time.Unix(42, 0)
+	b.expect(`s {"t":1,"captured_at":"1970-01-01T00:00:42.000Z","capture_seq":1,"capture_run":"r","clock_unset":true}`, number("t", 1))
+}
+
+func TestDeadband(t *testing.T) {
+	b := newBench(t, "s", Layout{Rules: []Rule{{Path: "t", Rename: "temp", Deadband: new(0.5)}}, Heartbeat: 4 * time.Second})
+	b.expect(`s {"temp":20.1,"n":1}`, number("t", 20.1), number("n", 1))
+	b.expect("", number("t", 20.4), number("n", 2))
+	b.expect("", number("t", 20.6), number("n", 3))
+	b.expect(`s {"temp":20.7,"n":4}`, number("t", 20.7), number("n", 4))
+	b.expect(`s {"temp":null}`, Field{Name: "t"})
+	b.expect(`s {"n":5}`, number("n", 5))
+	b.expect("", Field{Name: "t"})
+	b.expect("", Field{Name: "t"})
+	b.expect(`s {"temp":null}`, Field{Name: "t"})
+	b.composer.Forget()
+	b.expect(`s {"temp":null}`, Field{Name: "t"})
+}
+
+func TestOnChangeIsPerTopicAndBounded(t *testing.T) {
+	b := newBench(t, "{id}", Layout{OnChange: true, SplitFields: true})
+	b.expect("a/x 1; a/y 1", text("id", "a"), number("x", 1), number("y", 1))
+	b.expect("b/x 1", text("id", "b"), number("x", 1))
+	b.expect("a/y 2", text("id", "a"), number("x", 1), number("y", 2))
+	for i := range 2 * rememberedMax {
+		b.compose(Reading{Fields: []Field{number("id", float64(i)), number("x", 1)}})
+	}
+	if n := len(b.composer.changes.sent); n > rememberedMax {
+		t.Errorf("remembers %d values", n)
+	}
+}
+
+func TestPrintable(t *testing.T) {
+	if got, want := Printable([]byte("é\x1b[2J\xff\r\n\u202e and more"), 30), `é\x1b[2J\xff\r\n\xe2\x80\xae ...`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
