@@ -128,19 +128,26 @@ func (e *epoll) wait(timeout time.Duration) error {
 
 // tryWait reports whether the wait is over. If not, the goroutine parks until
 // the bell rings, and tries again.
+//
+// Unmuting does not always ring for what happened while the bell was muted, so
+// it must come before the last look and before the wake.
 func (e *epoll) tryWait(uintptr) bool {
 	if e.yielding {
 		// Unlike runtime.Gosched, a moment's sleep makes the runtime look at the
 		// sockets that other goroutines are waiting for.
 		e.yielding = false
+		e.mute(false)
 		e.wake()
 	} else {
-		if e.poll(); e.ready > 0 || e.timeout <= 0 {
+		if e.poll(); e.ready == 0 && e.timeout > 0 && e.muted {
+			e.mute(false)
+			e.poll()
+		}
+		if e.ready > 0 || e.timeout <= 0 {
 			return true
 		}
 		e.setAlarm()
 	}
-	e.mute(false)
 	e.awake = 0
 	return e.err != nil
 }
