@@ -36,6 +36,14 @@ type Link interface {
 	RemoteAddr() string
 }
 
+// A Prompter is a Link that can tell its client that bytes have arrived, without
+// sending any. Many clients hold small packets back until they hear that (Nagle's
+// algorithm), which would add 40 ms to each window of publishes that waits for
+// the disk.
+type Prompter interface {
+	Prompt()
+}
+
 // Peer is what the transport knows about a client.
 type Peer struct {
 	// Listener is the key into Settings.Gates.
@@ -87,6 +95,7 @@ type Conn struct {
 	isBridge      bool // Mosquitto's try_private
 	receiving     bool // the session's queue is attached
 	paused        bool
+	owesPrompt    bool
 	refusedOne    bool // the last publish found no room, so those behind it must not pass it
 
 	// Whether it is in each of the Broker's lists of connections.
@@ -215,7 +224,7 @@ func (c *Conn) onTimer() {
 	if c.stalled {
 		c.wakeBy(b.now.Add(retryInterval))
 	}
-	if c.receiving {
+	if c.receiving || c.local != nil {
 		c.session.Wake()
 	}
 	if c.blockedSince != 0 {

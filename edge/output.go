@@ -52,10 +52,19 @@ func (c *Conn) reserveAnswer(size int) {
 func (c *Conn) finishTurn() {
 	c.sendReplies()
 	if c.link != nil && c.state != closed {
+		if c.owesPrompt && c.out == nil {
+			c.prompt()
+		}
 		c.flush()
 	}
-	c.dirty = false
+	c.dirty, c.owesPrompt = false, false
 	c.resume()
+}
+
+func (c *Conn) prompt() {
+	if link, ok := c.link.(Prompter); ok {
+		link.Prompt()
+	}
 }
 
 func (c *Conn) flush() {

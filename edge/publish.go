@@ -121,6 +121,9 @@ func (c *Conn) routeAndDispatch(in *incoming, answer *reply) bool {
 		if paced := c.urgency(); in.awaited {
 			u = paced
 			b.linger.arrived()
+			if c.owesPrompt = !in.flowing && u.due > b.now; c.owesPrompt {
+				c.Wake()
+			}
 		}
 		in.waiter = c
 	}

@@ -24,6 +24,7 @@ type incoming struct {
 	room       room
 	retainAs   Durability
 	needsDisk  bool
+	flowing    bool // its recipients may consume it before that
 	awaited    bool // the publisher's answer waits for the disk
 	queuedSync bool // and that includes a queued copy
 }
@@ -87,38 +88,38 @@ func (b *Broker) route(in *incoming) {
 		rule.Durability = Memory
 	}
 	b.findTargets(in)
-	flowing := true
+	in.flowing = true
 	for i := range b.router.targets {
 		t := &b.router.targets[i]
 		if t.choose(in, rule.Durability); t.way == logged {
 			in.needsDisk = true
 			in.queuedSync = in.queuedSync || t.session.durability(rule.Durability) == Sync
-			flowing = flowing && t.QoS < 2 && t.session.queue.Flowing()
+			in.flowing = in.flowing && t.QoS < 2 && t.session.queue.Flowing()
 		}
 	}
 	in.awaited = in.queuedSync
 	if in.pin {
-		in.needsDisk, flowing = true, false
+		in.needsDisk, in.flowing = true, false
 		in.awaited = in.awaited || b.settings.Storage.Durability != Async
 	}
 	if in.Retain {
 		if in.retainAs = cmp.Or(rule.Durability, b.settings.Storage.Durability); in.retainAs != Memory {
 			in.awaited = in.awaited || in.retainAs == Sync
 			// Clearing a value needs no room.
-			in.needsDisk, flowing = in.needsDisk || len(in.Payload) > 0, flowing && len(in.Payload) == 0
+			in.needsDisk, in.flowing = in.needsDisk || len(in.Payload) > 0, in.flowing && len(in.Payload) == 0
 		}
 	}
 	in.awaited = in.awaited && in.QoS > 0
 	if in.needsDisk {
-		in.room = b.findRoom(in, flowing && in.QoS < 2)
+		in.room = b.findRoom(in)
 	}
 }
 
-func (b *Broker) findRoom(in *incoming, mayPass bool) room {
+func (b *Broker) findRoom(in *incoming) room {
 	switch room := b.store.Room(in.Size()); {
 	case room == store.Free, room == store.Busy && in.room == roomAnyway:
 		return roomEnough
-	case mayPass && b.store.MayPass():
+	case in.flowing && in.QoS < 2 && b.store.MayPass():
 		if room == store.Busy {
 			return roomEnough
 		}
