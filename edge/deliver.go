@@ -17,6 +17,7 @@ func (s *session) deliver() {
 	}
 	c := s.online()
 	if c == nil {
+		s.sendRetained()
 		return
 	}
 	c.sendQueued()

@@ -135,7 +135,7 @@ func (s *session) stopBackfill(sub *subscription) {
 
 // sendRetained goes on with the backfill for as long as the client keeps up.
 func (s *session) sendRetained() {
-	c := s.online()
+	c := s.conn
 	for effort := backfillEffort; c != nil && s.backfill != nil && c.wantsRetained(); {
 		if effort <= 0 {
 			s.Wake()
@@ -156,11 +156,28 @@ func (s *session) sendRetained() {
 
 func (c *Conn) wantsRetained() bool {
 	s := c.session
+	if !c.receiving {
+		return c.spoolsRetained()
+	}
 	if c.local != nil && !c.local.hasSpareRoom() {
 		c.wakeBy(c.broker.now.Add(retryInterval))
 		return false
 	}
 	return !c.backedUp() && (s.backfill.credit > 0 || s.hasVacancy())
+}
+
+// spoolsRetained reports whether a paused Client can queue the next value now.
+// Left until Resume, it would follow its own live copy, or be lost in a restart.
+func (c *Conn) spoolsRetained() bool {
+	b := c.broker
+	if c.local == nil || !c.session.backfill.subscriptions[0].Upgrade {
+		return false
+	}
+	room := b.store.Room(0)
+	if room == store.Busy {
+		c.wakeBy(b.now.Add(retryInterval))
+	}
+	return room == store.Free
 }
 
 func (c *Conn) sendRetained(sub *subscription, value *store.Retained) {
@@ -182,5 +199,7 @@ func (c *Conn) sendRetained(sub *subscription, value *store.Retained) {
 	}
 	s.backfill.credit = max(0, s.backfill.credit-1)
 	s.take(&value.Content, store.Recipient{Terms: terms, Logged: logged}, false)
-	c.sendQueued()
+	if c.receiving {
+		c.sendQueued()
+	}
 }
