@@ -3,7 +3,7 @@ package edge
 import "time"
 
 const (
-	tidyInterval = 2 * time.Second
+	tidyInterval = 500 * time.Millisecond
 	// busyPackets in one interval make a busy spell.
 	busyPackets = 2000
 )

@@ -74,10 +74,12 @@ func (g *Gateway) openBroker(ctx context.Context) (choice, error) {
 	if err != nil {
 		return choice{}, err
 	}
+	tuneCollector()
+	onQuiet := releaseWhenQuiet(ctx)
 	for waited := false; ; waited = true {
 		g.config.Store(chosen.config)
 		g.logging.configure(chosen.config.Log)
-		g.broker, err = edge.Open(edge.Options{Settings: chosen.config.Broker(), Log: g.log, Version: g.options.Version})
+		g.broker, err = edge.Open(edge.Options{Settings: chosen.config.Broker(), Log: g.log, Version: g.options.Version, OnQuiet: onQuiet})
 		if !g.options.Standby || !errors.Is(err, edge.ErrLocked) {
 			return chosen, err
 		}
