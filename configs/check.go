@@ -20,6 +20,7 @@ const (
 	largestPacket = 256 * mib
 	// longestExpiry is the most that MQTT's 32 bits of seconds can say, rounded down.
 	longestExpiry = 49000 * 24 * time.Hour
+	largestCount  = 10_000_000
 	noMaximum     = math.MaxInt64
 )
 
@@ -69,8 +70,8 @@ func (l *loader) checkStorage() {
 
 func (l *loader) checkSessions() {
 	s := l.config.Sessions
-	l.checkExpiry("sessions.max_expiry", s.MaxExpiry)
-	l.checkCount("sessions.max_inflight", s.MaxInflight, 1, math.MaxUint16)
+	l.checkTimeOrNever("sessions.max_expiry", s.MaxExpiry, longestExpiry)
+	l.checkCount("sessions.max_inflight", s.MaxInflight, math.MaxUint16)
 	l.checkSize("sessions.max_queued_bytes", s.MaxQueuedBytes, kib, noMaximum)
 	for i, p := range s.Profiles {
 		l.checkProfile(fmt.Sprintf("sessions.profile[%d]", i), p)
@@ -86,10 +87,10 @@ func (l *loader) checkProfile(key string, p edge.Profile) {
 		l.replaceProblem(key+".type", `is not a type of client; write "device" or "application"`)
 	}
 	if l.isSet(key + ".max_expiry") {
-		l.checkExpiry(key+".max_expiry", p.MaxExpiry)
+		l.checkTimeOrNever(key+".max_expiry", p.MaxExpiry, longestExpiry)
 	}
 	if l.isSet(key + ".max_inflight") {
-		l.checkCount(key+".max_inflight", p.MaxInflight, 1, math.MaxUint16)
+		l.checkCount(key+".max_inflight", p.MaxInflight, math.MaxUint16)
 	}
 	if l.isSet(key + ".max_queued_bytes") {
 		l.checkSize(key+".max_queued_bytes", p.MaxQueuedBytes, kib, noMaximum)
@@ -116,26 +117,27 @@ func (l *loader) checkTopics() {
 
 func (l *loader) checkLimits() {
 	s := l.config.Limits
-	l.checkCount("limits.max_connections", s.MaxConnections, 1, 10_000_000)
+	l.checkCount("limits.max_connections", s.MaxConnections, largestCount)
 	l.checkSize("limits.max_packet_size", s.MaxPacketSize, 64, largestPacket)
-	l.checkCount("limits.max_topic_levels", s.MaxTopicLevels, 1, math.MaxUint16)
-	l.checkCount("limits.max_subscriptions", s.MaxSubscriptions, 1, 10_000_000)
-	l.checkCount("limits.max_sessions", s.MaxSessions, 1, 10_000_000)
+	l.checkCount("limits.max_topic_levels", s.MaxTopicLevels, math.MaxUint16)
+	l.checkCount("limits.max_subscriptions", s.MaxSubscriptions, largestCount)
+	l.checkCount("limits.max_sessions", s.MaxSessions, largestCount)
 	l.checkSize("limits.max_retained_bytes", s.MaxRetainedBytes, kib, noMaximum)
 	l.checkSize("limits.max_memory", s.MaxMemory, mib, noMaximum)
+	l.checkTimeOrNever("limits.max_keep_alive", s.MaxKeepAlive, math.MaxUint16*time.Second)
 	if s.MaxPacketSize > s.MaxMemory {
 		l.warnf(l.firstSet("limits.max_packet_size", "limits.max_memory"), "packets above max_memory (%s) are refused whatever max_packet_size says", bind.FormatSize(s.MaxMemory))
 	}
 }
 
-func (l *loader) checkExpiry(key string, d time.Duration) {
-	if d != edge.Never && (d < time.Second || d > longestExpiry) {
-		l.reportf(key, `%s is out of range; use 1s to %s, or "never" for no limit`, bind.FormatDuration(d), bind.FormatDuration(longestExpiry))
+func (l *loader) checkTimeOrNever(key string, d, most time.Duration) {
+	if d != edge.Never && (d < time.Second || d > most) {
+		l.reportf(key, `%s is out of range; use 1s to %s, or "never" for no limit`, bind.FormatDuration(d), bind.FormatDuration(most))
 	}
 }
 
-func (l *loader) checkCount(key string, n, least, most int) {
-	checkRange(l, key, n, least, most, strconv.Itoa)
+func (l *loader) checkCount(key string, n, most int) {
+	checkRange(l, key, n, 1, most, strconv.Itoa)
 }
 
 func (l *loader) checkSize(key string, n, least, most int64) {

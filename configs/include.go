@@ -24,9 +24,9 @@ const (
 func (l *loader) readMain() *document.Node {
 	path := l.config.Path
 	root, err := l.readTree(path, nil)
-	if err == nil && len(root.Keys) == 0 && len(l.problems) == 0 && !l.isSet("include") {
-		// A file that is cut short within its opening comments looks like this.
-		err = errors.New("has no settings, as if cut short; restore it, or run without a config file for the defaults")
+	// A file that is cut short within its opening comments is as good as empty.
+	if errors.Is(err, errEmpty) || err == nil && len(root.Keys) == 0 && len(l.problems) == 0 && !l.isSet("include") {
+		err = errors.New("is empty of settings, as after a save that did not finish; restore it, or run without a config file for the defaults")
 	}
 	if err != nil {
 		l.reportSyntax(document.Position{File: path}, err.Error())

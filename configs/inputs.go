@@ -17,6 +17,8 @@ import (
 // maxFileBytes leaves room for about 100,000 passwords.
 const maxFileBytes = 16 << 20
 
+var errEmpty = errors.New("is empty, as after a save that did not finish; restore it or, if it is meant to be, put a # comment in it")
+
 // Inputs records what each file held, and each include pattern matched, when a
 // config was loaded. A file that could not be read is recorded too.
 type Inputs map[input]digest
@@ -89,7 +91,7 @@ func (in Inputs) readText(path string) ([]byte, error) {
 	}
 	text, err := decodeText(data)
 	if err == nil && len(bytes.TrimSpace(text)) == 0 {
-		return nil, errors.New("is empty, as after a save that did not finish; restore it or, if it is meant to be, put a # comment in it")
+		return nil, errEmpty
 	}
 	return text, err
 }

@@ -5,10 +5,8 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -24,8 +22,6 @@ const (
 	// new mounts raise no events; more often if there are no events at all.
 	slowPoll = 30 * time.Second
 	fastPoll = 2 * time.Second
-	// maxLinks is the kernel's own bound on the symlinks in a path.
-	maxLinks = 40
 )
 
 // Watcher notices when a config's files change, however they are saved. Events
@@ -37,10 +33,10 @@ type Watcher struct {
 	mu     sync.Mutex
 	inputs Inputs
 
+	targets atomic.Pointer[targets]
+
 	// The rest belongs to Run.
 	notify *fsnotify.Watcher // nil if the system has none to give
-	names  map[string]bool   // the paths whose events matter
-	globs  []string
 	poll   time.Duration
 }
 
@@ -67,31 +63,40 @@ func (w *Watcher) hint() {
 // Run calls changed, with what the files then held, whenever they differ from
 // the watched inputs and have come to rest. It returns when ctx ends.
 func (w *Watcher) Run(ctx context.Context, changed func(settled Inputs)) {
-	var events <-chan fsnotify.Event
-	var failures <-chan error
 	if notify, err := fsnotify.NewWatcher(); err != nil {
 		w.fallBack(err)
 	} else {
 		defer func() { _ = notify.Close() }()
-		w.notify, events, failures = notify, notify.Events, notify.Errors
+		w.notify = notify
+		go w.relay(notify)
 	}
-	poll := time.NewTimer(w.poll)
-	defer poll.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case event := <-events:
-			if w.concerns(event.Name) {
+		case <-time.After(w.poll):
+		case <-w.wake:
+		}
+		w.look(ctx, changed)
+	}
+}
+
+// relay has a goroutine of its own, because fsnotify may hold a lock that Add
+// needs until its channels are read.
+func (w *Watcher) relay(notify *fsnotify.Watcher) {
+	for {
+		select {
+		case event, open := <-notify.Events:
+			if !open {
+				return
+			}
+			if w.targets.Load().concern(event.Name) {
 				w.hint()
 			}
-		case <-failures: // events were lost
-			w.hint()
-		case <-poll.C:
-			w.hint()
-		case <-w.wake:
-			w.look(ctx, changed)
-			poll.Reset(w.poll)
+		case err := <-notify.Errors:
+			if err != nil { // events may have been lost
+				w.hint()
+			}
 		}
 	}
 }
@@ -157,73 +162,26 @@ func (in Inputs) anyOpenForWriting() bool {
 	return false
 }
 
-// aim watches the directory of every name that leads to an input. A watch on
-// the file itself would die with the first save by rename.
 func (w *Watcher) aim(inputs Inputs) {
 	if w.notify == nil {
 		return
 	}
-	w.names, w.globs = map[string]bool{}, nil
-	dirs := map[string]bool{}
-	for key := range inputs {
-		if !key.isGlob {
-			w.follow(key.path, dirs)
-			continue
-		}
-		parents, _ := filepath.Glob(filepath.Dir(key.path))
-		for _, parent := range append(parents, filepath.Dir(key.path)) {
-			if dir := w.follow(parent, dirs); dir != "" {
-				dirs[dir] = true
-				w.globs = append(w.globs, filepath.Join(escapeGlob(dir), filepath.Base(key.path)))
-			}
-		}
-	}
+	t := targetsOf(inputs)
+	w.targets.Store(t)
 	for _, dir := range w.notify.WatchList() {
-		if !dirs[dir] {
+		if !t.dirs[dir] {
 			_ = w.notify.Remove(dir) // fails if the directory took the watch with it
 		}
 	}
-	for dir := range dirs {
-		w.names[dir] = true
+	for dir := range t.dirs {
 		if err := w.notify.Add(dir); err != nil && !os.IsNotExist(err) {
 			w.fallBack(err)
 		}
 	}
-}
-
-// follow walks a path as the kernel does, and notes each symlink on the way and
-// the last name, or the first that is missing. It returns the real path, or "".
-func (w *Watcher) follow(path string, dirs map[string]bool) string {
-	reached, ahead := "/", strings.Split(path, "/")
-	for links := 0; len(ahead) > 0 && links < maxLinks; {
-		name := filepath.Join(reached, ahead[0])
-		ahead = ahead[1:]
-		_, missing := os.Lstat(name)
-		target, notLink := os.Readlink(name)
-		if missing != nil || notLink == nil || len(ahead) == 0 {
-			w.names[name], dirs[reached] = true, true
-		}
-		switch {
-		case missing != nil:
-			return ""
-		case notLink != nil:
-			reached = name
-		case filepath.IsAbs(target):
-			reached = "/"
-			fallthrough
-		default:
-			ahead = append(strings.Split(target, "/"), ahead...)
-			links++
-		}
+	// A directory that was made before its parent was watched raised no event.
+	if !maps.Equal(t.dirs, targetsOf(inputs).dirs) {
+		w.hint()
 	}
-	return reached
-}
-
-func (w *Watcher) concerns(name string) bool {
-	name = filepath.Clean(name)
-	return w.names[name] || slices.ContainsFunc(w.globs, func(pattern string) bool {
-		return len(matching(pattern, []string{name})) > 0
-	})
 }
 
 func (w *Watcher) fallBack(cause error) {

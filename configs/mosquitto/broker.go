@@ -84,6 +84,10 @@ func (t *translation) limits() {
 	t.begin("[limits]")
 	t.packetLimit()
 	t.connectionLimit()
+	if o := t.global.take("max_keepalive"); t.number(o) > 0 {
+		t.setSeconds("max_keep_alive", min(t.number(o), math.MaxUint16))
+		o.note = "applies to MQTT 5 clients only; others keep their own keep-alive"
+	}
 	if o := t.global.take("global_max_clients"); t.number(o) > 0 {
 		t.setNumber("max_sessions", o.within(t.number(o), 1, largestCount))
 	} else if o != nil {

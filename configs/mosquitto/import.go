@@ -27,6 +27,9 @@ func Import(path string) (Result, error) {
 	}
 	t := &translation{setup: s}
 	t.comment("Translated from " + path + ". Run 'limpet check' on it before use.")
+	if len(s.all) == 0 {
+		t.comment("It has no options, so these are Mosquitto's defaults.")
+	}
 	t.storage()
 	t.sessions()
 	t.limits()

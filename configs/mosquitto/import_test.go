@@ -134,6 +134,7 @@ func TestTranslations(t *testing.T) {
 		"max_queued_bytes 1048576":                                         `max_queued_bytes = "1MiB"`,
 		"queue_qos0_messages true":                                         "queue_qos0 = true",
 		"max_packet_size 9000\nmessage_size_limit 1024":                    `max_packet_size = "2KiB"`,
+		"max_keepalive 120":                                                `max_keep_alive = "2m"`,
 		"memory_limit 5":                                                   `max_memory = "1MiB"`,
 		"log_type error\nlog_type warning":                                 `level = "warn"`,
 		"listener 1\nmax_connections 5\nlistener 2\nmax_connections 6":     "max_connections = 11",

@@ -49,7 +49,6 @@ var reasons = []struct{ names, reason string }{
 	{"check_retain_source", "a retained message stays until it is deleted, even if its publisher loses the right to publish"},
 	{"retain_expiry_interval", "expired retained messages are removed anyway"},
 	{"max_qos", "every listener offers QoS 2"},
-	{"max_keepalive", "clients choose their own keep-alive"},
 	{"max_topic_alias max_topic_alias_broker", "the number of topic aliases is fixed"},
 	{"upgrade_outgoing_qos", "a message is never sent at a higher QoS than it was published with"},
 	{"allow_duplicate_messages", "a client gets one copy of a message, however many of its filters match"},

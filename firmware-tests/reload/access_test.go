@@ -23,7 +23,7 @@ func TestARemovedUserOrChangedPasswordDisconnects(t *testing.T) {
 	s := newSite(t)
 	addr := s.startGuarded("ann", "bob", "cy")
 	ann, bob, cy := s.connect(addr, "ann", "ann"), s.connect(addr, "bob", "bob"), s.connect(addr, "cy", "cy")
-	s.removeUser("passwords", "ann")
+	s.removeUser("ann")
 	awaitDisconnect(t, ann)
 	s.passwd("passwords", "bob", "new")
 	awaitDisconnect(t, bob)
@@ -59,12 +59,12 @@ func TestAccessCanBeRevokedWhileOtherFilesAreBroken(t *testing.T) {
 	addr := s.startGuarded("ann", "bob", "cy")
 	ann, bob, cy := s.connect(addr, "ann", "ann"), s.connect(addr, "bob", "bob"), s.connect(addr, "cy", "cy")
 	s.after(func() { s.write("limpet.toml", "[stor") }, refused)
-	s.removeUser("passwords", "ann")
+	s.removeUser("ann")
 	awaitDisconnect(t, ann)
 
 	r := s.after(func() {
 		s.write("acl", "pattern #\npatt")
-		s.removeUser("passwords", "bob")
+		s.removeUser("bob")
 	}, changed("passwords changed"))
 	awaitDisconnect(t, bob)
 	if r.OK || len(r.Changes) != 1 || cy.TrySend(rig.Message{Topic: "office", QoS: 1}) == nil {
@@ -79,13 +79,14 @@ func TestABrokenConfigStartsOnTheLastThatWorked(t *testing.T) {
 	s := newSite(t)
 	addr := s.startGuarded("ann", "bob")
 	whole := read(t, s.ConfigPath)
+	half, _, _ := strings.Cut(whole, "passwords")
 	s.observer.Send(rig.Message{Topic: "plant/state", Payload: "kept", QoS: 1, Retain: true})
 	s.Stop()
-	s.removeUser("passwords", "ann")
+	s.removeUser("ann")
 
 	for _, damage := range []func(){
 		func() { s.write("limpet.toml", "") },
-		func() { s.write("limpet.toml", whole[:strings.Index(whole, "passwords")]) },
+		func() { s.write("limpet.toml", half) },
 		func() { s.write("limpet.toml", strings.Repeat("\x00", len(whole))) },
 		func() { rig.Check(t, os.Remove(s.ConfigPath)) },
 	} {

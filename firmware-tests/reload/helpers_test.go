@@ -130,10 +130,11 @@ func (s *site) addUsers(file string, users ...string) {
 	}
 }
 
-func (s *site) removeUser(file, user string) {
+func (s *site) removeUser(user string) {
 	s.t.Helper()
-	lines := slices.Collect(strings.Lines(read(s.t, s.path(file))))
-	s.write(file, strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, user+":") }), ""))
+	lines := slices.Collect(strings.Lines(read(s.t, s.path("passwords"))))
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, user+":") })
+	s.write("passwords", strings.Join(lines, ""))
 }
 
 func (s *site) connect(addr, user, password string) *rig.Client {

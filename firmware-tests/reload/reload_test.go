@@ -210,7 +210,7 @@ func TestAReloadEqualsAFreshStart(t *testing.T) {
 	expect("after the reload")
 
 	whole := read(t, s.ConfigPath)
-	half := whole[:strings.Index(whole, "devices")]
+	half, _, _ := strings.Cut(whole, "devices")
 	r := s.after(func() { s.write("limpet.toml", half) }, refused)
 	if p := r.Problems[0]; p.File != s.ConfigPath || p.Line != strings.Count(half, "\n")+1 {
 		t.Errorf("the problem is not placed at the cut: %+v", p)

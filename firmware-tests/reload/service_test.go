@@ -56,7 +56,7 @@ func TestSystemdIsKeptInformed(t *testing.T) {
 	expect("^WATCHDOG=1$")
 
 	s.Signal(syscall.SIGHUP)
-	expect("^RELOADING=1\nMONOTONIC_USEC=[0-9]{1,14}$")
+	expect("^RELOADING=1\nMONOTONIC_USEC=[0-9]{1,14}\n?$")
 	expect("^READY=1")
 	s.write("limpet.toml", "")
 	expect("^READY=1\nSTATUS=.*refused")

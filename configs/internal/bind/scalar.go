@@ -102,7 +102,10 @@ func setScalar(v reflect.Value, text string, o options) error {
 	}
 	switch {
 	case v.Kind() == reflect.String:
-		v.SetString(text)
+		// The default keeps its spelling, so that writing it out is no change.
+		if !o.has("fold") || !strings.EqualFold(text, v.String()) {
+			v.SetString(text)
+		}
 		return nil
 	case v.Kind() == reflect.Bool:
 		return setBool(v, text)
@@ -162,7 +165,7 @@ func setInteger(v reflect.Value, text string, o options) error {
 
 func parseInteger(text string) (int64, error) {
 	digits, base := strings.ToLower(strings.ReplaceAll(text, "_", "")), 10
-	if len(digits) > 2 && digits[0] == '0' && strings.Contains("xob", digits[1:2]) {
+	if len(digits) > 2 && digits[0] == '0' && strings.ContainsAny(digits[1:2], "xob") {
 		base = 0 // only with a prefix: "010" is ten
 	}
 	n, err := strconv.ParseInt(strings.TrimSuffix(digits, ".0"), base, 64)

@@ -61,6 +61,8 @@ func explainLine(line, complaint string) string {
 		return "a malformed header; write [name] or [[name]] on a line of its own, and check that any list above is closed"
 	case strings.HasPrefix(line, ";"), strings.HasPrefix(line, "//"):
 		return "not a TOML comment; start comments with #"
+	case strings.HasPrefix(line, "```"):
+		return "a Markdown fence that was copied with the example; remove the line"
 	case strings.Contains(complaint, "multiline"):
 		return "a text in triple quotes is never closed; close it"
 	case strings.Contains(complaint, "array"), strings.Contains(complaint, "inline table"):
@@ -89,7 +91,7 @@ func mayContinue(line, value string) bool {
 		return strings.ContainsAny(value[:1], "[{") || strings.HasPrefix(value, `"""`) || strings.HasPrefix(value, "'''")
 	}
 	first, _ := utf8.DecodeRuneInString(line)
-	return !unicode.IsLetter(first) && !strings.ContainsRune("[;/", first) || strings.HasSuffix(line, ",")
+	return !unicode.IsLetter(first) && !strings.ContainsRune("[;/`", first) || strings.HasSuffix(line, ",")
 }
 
 // startsStatement tells an assignment or a header from the inside of a list.
