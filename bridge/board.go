@@ -34,6 +34,7 @@ type board struct {
 
 	mu       sync.Mutex
 	status   Status
+	paced    uint64 // MessagesSent without status messages
 	warnings map[string]string
 	logged   map[string]time.Time
 }
@@ -47,14 +48,14 @@ func newBoard(broker *edge.Broker, log *slog.Logger, name string) *board {
 	}
 }
 
-// read returns a copy of the status.
-func (b *board) read() Status {
+// read returns a copy of the status, and the count that its rate is measured by.
+func (b *board) read() (status Status, paced uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	status := b.status
+	status = b.status
 	status.Dropped = maps.Clone(status.Dropped)
 	status.Warnings = slices.Sorted(maps.Values(b.warnings))
-	return status
+	return status, b.paced
 }
 
 // show changes the state, and reports whether that is news. The caller holds mu.
@@ -144,10 +145,13 @@ func (b *board) clearWarnings() {
 	}
 }
 
-// noteTraffic asks for a fresh status soon. Status messages do not count, or a
-// bridge that forwards its own would never fall idle.
+// isStatus tells the messages that are not counted as traffic. If they were, a
+// bridge that forwards its own status would never fall idle.
+func isStatus(topic string) bool { return strings.HasPrefix(topic, "$SYS/") }
+
+// noteTraffic asks for a fresh status soon.
 func (b *board) noteTraffic(topic string) {
-	if !strings.HasPrefix(topic, "$SYS/") {
+	if !isStatus(topic) {
 		poke(b.traffic)
 	}
 }
@@ -156,7 +160,10 @@ func (b *board) countSent(topic string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.status.MessagesSent++
-	b.noteTraffic(topic)
+	if !isStatus(topic) {
+		b.paced++
+		poke(b.traffic)
+	}
 }
 
 func (b *board) countReceived() {

@@ -30,9 +30,10 @@ type errand struct {
 	hangUps  int
 	problem  string
 
+	unsubscribed bool
+
 	// On this connection:
-	done      bool
-	barred    bool
+	barred    bool // it echoes, and nothing prevents that
 	notBefore time.Time
 }
 
@@ -86,7 +87,7 @@ func (l *link) beginErrands() {
 		if e.hangUps > 1 {
 			e.notBefore = l.now.Add(errandWait(e.hangUps - 1))
 		}
-		if (e.kind != mqtt.TypeUnsubscribe && !e.barred) || l.connack.SessionPresent && !e.done {
+		if (e.kind != mqtt.TypeUnsubscribe && !e.barred) || l.connack.SessionPresent && !e.unsubscribed {
 			l.todo = append(l.todo, e)
 		}
 	}
@@ -126,6 +127,7 @@ func (l *link) ask(e *errand) {
 		if version == mqtt.V5 && !l.plan.preset.noNoLocal {
 			sub.NoLocal, sub.RetainAsPublished, sub.RetainHandling = true, true, retainedIfNew
 		}
+		e.unsubscribed = false
 		l.spool.memo.setSubscribed(e.filter, true)
 		l.out = (&mqtt.Subscribe{PacketID: l.pendingID, Subscriptions: []mqtt.Subscription{sub}}).Append(l.out, version)
 	default:
@@ -164,7 +166,7 @@ func (l *link) onErrandAck(in mqtt.Type, id uint16, reason mqtt.Reason) {
 	e.hangUps = 0
 	switch {
 	case in == mqtt.TypeUnsuback: // if it is refused, asking again would not help
-		e.done = true
+		e.unsubscribed = true
 		l.spool.memo.setSubscribed(e.filter, false)
 	case reason.Failed():
 		l.putOff((&refusal{in: in, reason: reason}).Error())

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
@@ -45,7 +46,8 @@ type inbox struct {
 	plan    *plan
 	board   *board
 	client  *edge.Client
-	dialect dialect
+	version mqtt.Version
+	routes  routes // those that cannot echo on this connection
 
 	incoming chan *inbound
 	safe     chan mqtt.Ack
@@ -64,8 +66,12 @@ type inbox struct {
 }
 
 func newInbox(u *uplink, d dialect) *inbox {
+	usable := u.plan.in
+	if !u.plan.preventsEcho(d) {
+		usable = slices.DeleteFunc(slices.Clone(usable), u.plan.wouldEcho)
+	}
 	return &inbox{
-		plan: u.plan, board: u.board, client: u.spool.main, dialect: d,
+		plan: u.plan, board: u.board, client: u.spool.main, version: d.version, routes: usable,
 		incoming: make(chan *inbound), safe: make(chan mqtt.Ack, inboxWindow), missed: make(chan struct{}, 1),
 		results: make(chan error, inboxWindow),
 		retries: backoff{first: 50 * time.Millisecond, last: 2 * time.Second},
@@ -118,12 +124,12 @@ func (b *inbox) translate(h mqtt.Header, body []byte, m *edge.Message) (drop, de
 		return dropTooLarge, fmt.Sprintf("it has %d bytes, more than max_inbound_size", h.Length)
 	}
 	var publish mqtt.Publish
-	if err := publish.Decode(b.dialect.version, h, body); err != nil {
+	if err := publish.Decode(b.version, h, body); err != nil {
 		return dropInvalid, err.Error()
 	}
 	name, properties := b.plan.fromWire(string(publish.Topic), publish.Properties)
-	r := b.plan.in.match(name)
-	if r == nil || !b.plan.preventsEcho(b.dialect) && b.plan.wouldEcho(*r) {
+	r := b.routes.match(name)
+	if r == nil {
 		return dropNoRule, fmt.Sprintf("no in rule takes %q", name)
 	}
 	*m = edge.Message{
@@ -186,6 +192,7 @@ func (b *inbox) offer(ctx context.Context) bool {
 		if m.settled {
 			continue
 		}
+		m.Follows = len(b.offered) > 0
 		if err := b.client.Publish(ctx, m.Message, func(err error) { b.results <- err }); err != nil {
 			return false
 		}

@@ -135,6 +135,7 @@ func (l *link) serve(ctx context.Context) error {
 			l.recycle()
 		case <-l.spool.deadLettersLeft:
 			l.holdUntil = time.Time{}
+			l.trial.pardon()
 		case <-l.inbox.missed:
 			l.leaving = errRedeliver
 		case l.home = <-l.homes:

@@ -39,8 +39,7 @@ type bridge struct {
 	board *board
 	meter *meter
 
-	pace    speedometer
-	stirred bool // traffic prompted the last status; belongs to report
+	pace speedometer
 
 	cancel  context.CancelFunc
 	running sync.WaitGroup

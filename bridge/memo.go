@@ -9,10 +9,8 @@ import (
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
-const (
-	memoBytesMax     = 16 << 10
-	retiredRoutesMax = 32
-)
+// retiredRoutesMax bounds the memo. A message whose route is forgotten becomes a dead letter.
+const retiredRoutesMax = 32
 
 // A memo is what a bridge remembers across restarts. It is the note of the
 // spool's main session, and is written only when it changes.
@@ -46,27 +44,10 @@ func (m *memo) update(change func(*facts)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change(&m.facts)
-	if note := m.facts.encode(); !bytes.Equal(note, m.stored) {
+	note, _ := json.Marshal(m.facts) // these types always encode
+	if !bytes.Equal(note, m.stored) {
 		m.stored = note
 		m.client.SaveNote(note)
-	}
-}
-
-// encode shortens the lists until the note fits. A message whose route is
-// forgotten that way becomes a dead letter.
-func (f facts) encode() []byte {
-	for {
-		note, _ := json.Marshal(f) // these types always encode
-		switch {
-		case len(note) <= memoBytesMax:
-			return note
-		case len(f.Current) > 0:
-			f.Current = f.Current[:len(f.Current)/2]
-		case len(f.Retired) > 0:
-			f.Retired = f.Retired[:len(f.Retired)/2]
-		default:
-			f.Subscribed = f.Subscribed[:len(f.Subscribed)/2]
-		}
 	}
 }
 
@@ -79,7 +60,8 @@ func (m *memo) adopt(current routes) (retired routes) {
 				retired = append(retired, r)
 			}
 		}
-		f.Current, f.Retired = current, retired[:min(len(retired), retiredRoutesMax)]
+		retired = retired[:min(len(retired), retiredRoutesMax)]
+		f.Current, f.Retired = current, retired
 	})
 	return retired
 }
@@ -94,7 +76,7 @@ func (m *memo) setSubscribed(filter string, subscribed bool) {
 	m.update(func(f *facts) {
 		switch i := slices.Index(f.Subscribed, filter); {
 		case subscribed && i < 0:
-			f.Subscribed = append(f.Subscribed, filter)
+			f.Subscribed = appendBounded(f.Subscribed, filter, 2*rulesMax)
 		case !subscribed && i >= 0:
 			f.Subscribed = slices.Delete(f.Subscribed, i, i+1)
 		}

@@ -33,6 +33,11 @@ func (p *parcel) at(now time.Time) edge.Delivery {
 	return d
 }
 
+// sparing stretches the wait before a large parcel is tried again, for the data plan's sake.
+func (p *parcel) sparing(wait time.Duration) time.Duration {
+	return wait * time.Duration(1+len(p.Payload)/(100<<10))
+}
+
 // A queue holds the parcels of one lane that are ready to be sent.
 type queue struct {
 	*lane
@@ -78,6 +83,14 @@ func without[T any](list []T, i int) []T {
 	return list[1:]
 }
 
+// appendBounded appends to a list, dropping its oldest element if it is full.
+func appendBounded[T any](list []T, element T, most int) []T {
+	if len(list) >= most {
+		list = without(list, 0)
+	}
+	return append(list, element)
+}
+
 // A flight is a parcel that has been sent and not acknowledged.
 type flight struct {
 	parcel
@@ -85,7 +98,8 @@ type flight struct {
 	size int
 	// receipt is the ping whose answer stands in for a PUBACK, with an upstream
 	// that takes only QoS 0.
-	receipt uint64
+	receipt   uint64
+	overtaken bool // a younger flight has been answered
 }
 
 // outbox is the part of a link's state that is about sending messages.
@@ -184,6 +198,8 @@ func (l *link) land(i int) flight {
 	l.flightBytes -= int64(f.size)
 	if i == 0 {
 		l.oldestSince = l.now
+	} else {
+		l.flights[0].overtaken = true
 	}
 	return f
 }

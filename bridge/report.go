@@ -13,6 +13,8 @@ const (
 	busyInterval = 2 * time.Second
 	// waitingInterval spaces looks at a spool that grows or ages unseen.
 	waitingInterval = 5 * time.Second
+	// idleInterval lets the bytes of pings be shown.
+	idleInterval = time.Hour
 	// The day's bytes are stored at each hundredth of the allowance, but no
 	// more often than this. A power cut forgets at most one such step.
 	tallyStepMin = 4 << 10
@@ -38,36 +40,34 @@ func (b *bridge) report(ctx context.Context) {
 }
 
 func (b *bridge) awaitNews(ctx context.Context, last *Status) bool {
-	wait, traffic := time.Hour, b.board.traffic // pings add a few bytes
-	if last.State != Up || last.SpoolMessages > 0 || last.SendRate > 0 && b.stirred {
+	wait, traffic := idleInterval, b.board.traffic
+	if last.State != Up || last.SpoolMessages > 0 || last.SendRate > 0 {
 		wait = waitingInterval
 	}
-	b.stirred = false
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
 	for {
 		select {
 		case <-traffic:
-			traffic, b.stirred = nil, true
+			traffic = nil
 			timer.Reset(busyInterval)
 		case <-b.board.changed:
 			return true
 		case <-timer.C:
-			if last.State != Up && last.SpoolMessages == 0 && !b.stirred && b.unchanged(ctx, last) {
-				timer.Reset(wait)
-				continue
+			if traffic == nil || !b.stillQuiet(ctx, last) {
+				return true
 			}
-			return true
+			timer.Reset(wait)
 		case <-ctx.Done():
 			return false
 		}
 	}
 }
 
-// unchanged reports whether a bridge with an empty spool still has one, and has used no bytes.
-func (b *bridge) unchanged(ctx context.Context, last *Status) bool {
+// stillQuiet reports whether a bridge with nothing queued has nothing to add to its last status.
+func (b *bridge) stillQuiet(ctx context.Context, last *Status) bool {
 	now := b.status(ctx)
-	return now.SpoolMessages == 0 && now.BytesToday == last.BytesToday && now.SendRate == last.SendRate
+	return last.SpoolMessages+now.SpoolMessages == 0 && last.SendRate == 0 && now.BytesToday == last.BytesToday
 }
 
 func (b *bridge) noteUsed(step int64) {
@@ -77,7 +77,7 @@ func (b *bridge) noteUsed(step int64) {
 
 func (b *bridge) status(ctx context.Context) Status {
 	now := time.Now()
-	s := b.board.read()
+	s, paced := b.board.read()
 	// Counting back on the monotonic clock keeps this true when the wall clock is set late.
 	s.Since = now.Add(-now.Sub(s.Since)).UTC().Truncate(time.Second)
 
@@ -94,7 +94,7 @@ func (b *bridge) status(ctx context.Context) Status {
 	s.DeadLetters = deadLetters
 	addCounts(s.Dropped, backlog.Dropped)
 
-	sendRate, shrinkRate := b.pace.measure(sample{now, s.MessagesSent, s.SpoolMessages})
+	sendRate, shrinkRate := b.pace.measure(sample{now, paced, s.SpoolMessages})
 	if s.Connected {
 		s.SendRate = math.Round(sendRate*10) / 10
 		if shrinkRate > 0 {

@@ -156,7 +156,7 @@ func (l *link) delivered(f flight) {
 func (l *link) hold(p parcel, cause string) {
 	p.queue.putBack(p)
 	if !l.now.Before(l.holdUntil) {
-		l.holdUntil = l.now.Add(jitter(l.holds.next()))
+		l.holdUntil = l.now.Add(p.sparing(jitter(l.holds.next())))
 	}
 	l.singlyUntil = l.holdUntil.Add(singlySpell)
 	l.holdCause = cause
@@ -177,8 +177,8 @@ func (l *link) endHold() {
 }
 
 // setAside moves a parcel that the upstream will not take to the dead letters.
-// If they are full it stays at the head of the spool, and is offered to the
-// upstream again now and then. QoS 0 is only counted.
+// If they are full it stays at the head of the spool, and comes up again now
+// and then. QoS 0 is only counted.
 func (l *link) setAside(ctx context.Context, p parcel, reason string, drop edge.DropReason) {
 	if p.QoS == 0 {
 		p.queue.Discard(p.Delivery, drop)
@@ -193,7 +193,6 @@ func (l *link) setAside(ctx context.Context, p parcel, reason string, drop edge.
 	case errors.Is(err, edge.ErrNoRoom):
 		cause := fmt.Sprintf("the dead letters are full, so sending is paused; the next message cannot go either (%s); "+
 			"mend the cause, then run: limpet bridge dead-letters retry %s (or clear)", reason, l.plan.Name)
-		l.trial.forget(p.Seq)
 		l.hold(p, cause)
 		l.board.warn(warnDeadLetters, cause)
 	case ctx.Err() == nil:

@@ -2,7 +2,7 @@ package bridge
 
 import (
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
@@ -19,21 +19,26 @@ import (
 //     that ends it again, the message is set aside.
 //
 // So nothing is set aside while the upstream hangs up on everything, as some do
-// when a daily quota is spent.
+// when a daily quota is spent. The exception is a run of messages that are larger
+// than any that has passed, and so large that no witness can get past them.
 type trial struct {
-	lastOldest uint64 // the oldest message in flight when the last connection ended
-	toClear    int    // how many messages must pass alone to end the trial
-	suspects   map[uint64]*suspect
-	accused    int
-	precedents []precedent
-	lastPass   time.Time
-	retests    backoff // spaces the tries of the accused while no witness comes
+	lastOldest  uint64 // the oldest message in flight when the last connection ended
+	overtaken   uint64 // the last message left unanswered while a younger one passed, which needs no other witness
+	toClear     int    // how many messages must pass alone to end the trial
+	suspects    map[uint64]*suspect
+	accused     int
+	bulk        int // the payloads of the accused
+	precedents  []precedent
+	lastPass    time.Time
+	largestPass int
+	retests     backoff // spaces the tries of the accused while no witness comes
 }
 
 type suspect struct {
 	strikes int
 	named   int // strikes for which the upstream's reason code faulted a message
 	accused bool
+	payload int
 	verdict string
 }
 
@@ -47,7 +52,9 @@ type precedent struct {
 const (
 	strikesToAccuse = 3
 	accusedMax      = 256
-	precedentsMax   = 32
+	// blockingBulk is less than the broker hands to a client at a time.
+	blockingBulk  = 2 << 20
+	precedentsMax = 32
 	// precedentLife is how long after the last delivery precedents still count.
 	precedentLife = 5 * time.Minute
 	idleSpell     = time.Second
@@ -75,7 +82,7 @@ func (t *trial) verdict(seq uint64) string {
 
 func (t *trial) forget(seq uint64) {
 	if s := t.suspects[seq]; s != nil && s.accused {
-		t.accused--
+		t.accused, t.bulk = t.accused-1, t.bulk-s.payload
 	}
 	delete(t.suspects, seq)
 }
@@ -91,6 +98,12 @@ func (t *trial) dismiss() {
 	t.retests.reset()
 }
 
+// pardon forgets the verdicts and precedents, as the operator may have mended their cause.
+func (t *trial) pardon() {
+	maps.DeleteFunc(t.suspects, func(_ uint64, s *suspect) bool { return s.verdict != "" })
+	t.precedents = nil
+}
+
 func (t *trial) hasPrecedent(p *parcel, now time.Time) bool {
 	return now.Sub(t.lastPass) < precedentLife && slices.ContainsFunc(t.precedents, func(c precedent) bool {
 		return c.topic == p.Topic && len(p.Payload) >= c.payload/2
@@ -102,7 +115,7 @@ func (t *trial) hasPrecedent(p *parcel, now time.Time) bool {
 func (t *trial) strike(p *parcel, cause error, witnessed bool, now time.Time) (narrowed bool) {
 	s := t.suspects[p.Seq]
 	if s == nil {
-		s = &suspect{}
+		s = &suspect{payload: len(p.Payload)}
 		t.suspects[p.Seq] = s
 	}
 	s.strikes++
@@ -110,14 +123,15 @@ func (t *trial) strike(p *parcel, cause error, witnessed bool, now time.Time) (n
 		s.named++
 	}
 	known := t.hasPrecedent(p, now)
+	blocking := t.bulk >= blockingBulk && s.payload > t.largestPass
 	switch {
-	case s.named >= 2 || s.accused && witnessed || known && s.strikes >= 2:
+	case s.accused && (witnessed || blocking), s.named >= 2, s.strikes >= 2 && (known || p.Seq == t.overtaken):
 		t.convict(p, cause)
 	case s.accused:
 		return false
 	case s.named == 0 && !known && (s.strikes >= strikesToAccuse || t.accused > 0):
 		s.accused = true
-		t.accused++
+		t.accused, t.bulk = t.accused+1, t.bulk+s.payload
 		return t.accused == 1
 	}
 	return true
@@ -129,134 +143,6 @@ func (t *trial) convict(p *parcel, cause error) {
 	t.toClear = max(0, t.toClear-1)
 	t.retests.reset()
 	if c := (precedent{p.Topic, len(p.Payload)}); !slices.Contains(t.precedents, c) {
-		t.precedents = append(t.precedents[max(0, len(t.precedents)+1-precedentsMax):], c)
+		t.precedents = appendBounded(t.precedents, c, precedentsMax)
 	}
-}
-
-// A hearing is the part of a trial that takes place on one connection.
-type hearing struct {
-	idleUntil time.Time
-	proof     uint64 // the ping that shows the connection to be sound
-	retestAt  time.Time
-	witnessed bool
-	// witness has overtaken the accused, and is not yet out of the spool. If
-	// they pass after all it is sent again, so that the latest value comes last.
-	witness *parcel
-}
-
-func (l *link) openHearing() {
-	l.idleUntil = l.now.Add(jitter(idleSpell))
-	l.showTrial()
-}
-
-// linkProven reports whether the trial, if there is one, lets messages go yet.
-func (l *link) linkProven() bool {
-	if !l.trial.open() {
-		return true
-	}
-	if l.proof == 0 && l.due(l.idleUntil) {
-		l.ping()
-		l.proof = l.pings
-	}
-	return l.proof != 0 && l.pongs >= l.proof
-}
-
-// pick chooses the next parcel to send.
-func (l *link) pick() (*queue, int) {
-	t := &l.trial
-	if t.accused == 0 {
-		return l.find(func(*parcel) bool { return true })
-	}
-	if !l.witnessed {
-		// QoS 0 waits: it cannot be a witness, and may be the real culprit.
-		q, i := l.find(func(p *parcel) bool {
-			if t.isAccused(p) {
-				return t.hasPrecedent(p, l.now)
-			}
-			return p.QoS > 0 && (t.accused < accusedMax || p.queue.priority > 0)
-		})
-		if q != nil {
-			return q, i
-		}
-	}
-	q, i := l.find(t.isAccused)
-	if q == nil { // they have expired or been purged
-		t.dismiss()
-		l.releaseWitness()
-		l.showTrial()
-		return l.pick()
-	}
-	if l.retestAt.IsZero() {
-		// A large message is tried less often, to spare the data plan.
-		wait := t.retests.next()
-		l.retestAt = l.now.Add(wait + wait*time.Duration(len(q.waiting[i].Payload)/(100<<10)))
-	}
-	if !l.witnessed && !l.due(l.retestAt) {
-		return nil, 0
-	}
-	return q, i
-}
-
-// hearFrom records that a parcel has passed, and reports whether it is kept as the witness.
-func (l *link) hearFrom(p parcel) (kept bool) {
-	t := &l.trial
-	t.lastPass = l.now
-	if !t.open() {
-		return false
-	}
-	acquitted := t.isAccused(&p)
-	t.forget(p.Seq)
-	t.toClear = max(0, t.toClear-1)
-	l.witnessed = t.accused > 0
-	switch {
-	case acquitted && l.witness != nil:
-		l.witness.queue.putBack(*l.witness)
-		l.witness = nil
-	case !acquitted && l.witnessed && l.witness == nil:
-		l.witness, kept = &p, true
-	}
-	if !t.open() {
-		t.dismiss()
-	}
-	l.showTrial()
-	return kept
-}
-
-func (l *link) releaseWitness() {
-	if l.witness != nil {
-		l.witness.queue.Ack(l.witness.Delivery)
-	}
-	l.witness, l.witnessed = nil, false
-}
-
-// blameFlights records the end of a connection, and reports whether that has
-// brought a trial closer to its end.
-func (l *link) blameFlights(cause error) (narrowed bool) {
-	t := &l.trial
-	r, refused := errors.AsType[*refusal](cause)
-	switch {
-	case refused && r.passes():
-	case len(l.flights) == 0:
-		if !l.linkProven() {
-			t.dismiss()
-		}
-		t.lastOldest = 0
-	case t.open():
-		narrowed = t.strike(&l.flights[0].parcel, cause, l.witnessed, l.now)
-	case l.flights[0].Seq == t.lastOldest || refused && r.faultsMessage():
-		t.toClear = len(l.flights)
-	default:
-		t.lastOldest = l.flights[0].Seq
-	}
-	l.showTrial()
-	return narrowed
-}
-
-func (l *link) showTrial() {
-	if l.trial.accused == 0 {
-		l.board.clearWarning(warnHangUps)
-		return
-	}
-	l.board.warn(warnHangUps, fmt.Sprintf("the upstream has failed on each of the oldest messages (%d so far); "+
-		"they stay in the spool until another is seen to pass; check the upstream's policy and quota", l.trial.accused))
 }

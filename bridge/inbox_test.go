@@ -1,0 +1,214 @@
+package bridge
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+)
+
+func command(id int, topic, payload string) *mqtt.Publish {
+	return &mqtt.Publish{Topic: []byte(topic), Payload: []byte(payload), QoS: 1, PacketID: uint16(id)}
+}
+
+// offlineDevice returns a persistent subscriber to commands that is not reading.
+func (s *site) offlineDevice(room int64) *edge.Client {
+	device := s.client(edge.ClientOptions{ID: "$test/device", Persistent: true, MaxQueuedBytes: room, WhenFull: edge.Reject})
+	s.must(device.SetSubscriptions(s.Context(), []edge.Subscription{{Filter: "cmd/#", QoS: 1}}))
+	return device
+}
+
+func TestInboundRules(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *cloud) {
+		local := s.listen("cmd/#")
+		s.apply(config(func(s *Settings) {
+			s.In = []Rule{rule("#", func(r *Rule) { r.LocalPrefix, r.RemotePrefix, r.TTL = "cmd/", "sites/7/cmd/", time.Minute })}
+			s.MaxInboundSize = 1 << 10
+		}))
+		settle()
+		same(s, cloud.asked(), "+sites/7/cmd/#")
+		rich := command(1, "sites/7/cmd/relay", "on")
+		rich.Retain, rich.Properties = true, (&mqtt.Properties{ResponseTopic: "reply"}).Append(nil)
+		exactlyOnce := command(5, "sites/7/cmd/valve", "shut")
+		exactlyOnce.QoS = 2
+		cloud.push(rich, command(2, "stray", "x"), command(3, "sites/7/cmd/big", strings.Repeat("x", 200_000)),
+			command(4, "sites/7/cmd/\xff", "x"), exactlyOnce)
+		settle()
+		cloud.push(&mqtt.Ack{Type: mqtt.TypePubrel, PacketID: 5})
+		settle()
+
+		same(s, local.seen(), "cmd/relay=on", "cmd/valve=shut")
+		if m := local.all()[0]; !m.Retain || !slices.Equal(m.Properties, rich.Properties) || m.Expiry <= 0 || m.Expiry > time.Minute {
+			s.Fatalf("%+v", m)
+		}
+		same(s, cloud.acked(), 1, 2, 3, 4, 5, 5)
+		same(s, []mqtt.Type{cloud.acks[4].Type, cloud.acks[5].Type}, mqtt.TypePubrec, mqtt.TypePubcomp)
+		dropped := s.status().Dropped
+		same(s, []uint64{dropped[dropNoRule], dropped[dropTooLarge], dropped[dropInvalid]}, 1, 1, 1)
+		equal(s, "connections", len(cloud.logins()), 1)
+	})
+}
+
+func TestInboundIsAcknowledgedOnlyOnceStored(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *cloud) {
+		defer s.offlineDevice(0).Close()
+		s.apply(config(withCommands))
+		settle()
+		before := s.storedBytes()
+		cloud.push(command(1, "cmd/relay", "on"))
+		for synctest.Wait(); len(cloud.acked()) == 0; synctest.Wait() {
+			time.Sleep(time.Millisecond)
+		}
+		if s.storedBytes() == before {
+			s.Fatal("acknowledged with nothing written")
+		}
+	})
+}
+
+func TestInboundWaitsForRoomWhileSendingGoesOn(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *cloud) {
+		device := s.offlineDevice(3000)
+		s.apply(config(withCommands))
+		settle()
+		var want []string
+		for n := 1; n <= 40; n++ { // small ones must not slip past large ones
+			payload := fmt.Sprintf("%-*d", 5+n%2*900, n)
+			cloud.push(command(n, "cmd/n", payload))
+			want = append(want, "cmd/n="+payload)
+		}
+		time.Sleep(10 * time.Minute)
+		s.publish(readings(1, 5)...)
+		s.awaitDrained()
+		if acked := len(cloud.acked()); acked == 0 || acked > 8 {
+			s.Fatalf("%d acknowledged with room for about 6", acked)
+		}
+		mentions(s, strings.Join(s.status().Warnings, ""), "wait unacknowledged")
+
+		local := s.consume(device)
+		s.within(time.Minute, "every ack", func() bool { return len(cloud.acked()) == 40 })
+		same(s, local.seen(), want...)
+		same(s, cloud.acked(), span(1, 40)...)
+		if slices.ContainsFunc(cloud.acks, func(a mqtt.Ack) bool { return a.Reason.Failed() }) {
+			s.Fatal("a negative acknowledgement")
+		}
+		same(s, s.status().Warnings)
+		equal(s, "connections", len(cloud.logins()), 1)
+	})
+}
+
+func TestInboundFloodIsFetchedAgain(t *testing.T) {
+	const flood = 60
+	big := strings.Repeat("x", 100_000)
+	onSite(t, habits{onConnect: only311}, func(s *site, cloud *cloud) {
+		device := s.offlineDevice(250_000)
+		s.apply(config(withCommands))
+		settle()
+		sendUnacknowledged := func() {
+			for n := len(cloud.acked()) + 1; n <= flood; n++ {
+				cloud.push(command(n, fmt.Sprint("cmd/", n), big))
+			}
+		}
+		sendUnacknowledged()
+		s.publish(readings(1, 5)...)
+		s.awaitDrained()
+		time.Sleep(10 * time.Minute)
+		equal(s, "connects", s.status().Connects, 1)
+
+		local := s.consume(device)
+		for connects := uint64(1); len(cloud.acked()) < flood; time.Sleep(time.Minute) {
+			if now := s.status().Connects; now > connects {
+				connects = now
+				sendUnacknowledged()
+			} else if time.Now().Day() > 1 {
+				s.Fatalf("stuck after %d", len(cloud.acked()))
+			}
+		}
+		same(s, cloud.acked(), span(1, flood)...)
+		for i, m := range local.all() {
+			equal(s, "topic", m.Topic, fmt.Sprint("cmd/", i+1))
+		}
+	})
+}
+
+func TestRefusedSubscriptionDoesNotStopSending(t *testing.T) {
+	for name, refusal := range map[string]answer{"refused": answer(mqtt.NotAuthorized), "hung up on": hangUp, "ignored": ignore} {
+		t.Run(name, func(t *testing.T) {
+			forbid := func(_ *visit, p *mqtt.Subscribe) answer {
+				return map[string]answer{"secret/#": refusal}[p.Subscriptions[0].Filter]
+			}
+			onSite(t, habits{onSubscribe: forbid}, func(s *site, cloud *cloud) {
+				s.apply(config(func(s *Settings) { s.In = []Rule{rule("secret/#"), rule("cmd/#")} }))
+				s.publish(readings(1, 100)...)
+				s.within(10*time.Second, "the readings", func() bool { return cloud.count() == 100 })
+				time.Sleep(2 * time.Hour)
+				mentions(s, strings.Join(s.status().Warnings, ""), `not subscribed to "secret/#"`)
+				if !slices.Contains(cloud.asked(), "+cmd/#") || len(cloud.logins()) > 20 {
+					s.Fatalf("%d connections asked for %v", len(cloud.logins()), cloud.asked())
+				}
+
+				cloud.set(func(h *habits) { h.onSubscribe = nil })
+				s.within(20*time.Minute, "the subscription", func() bool { return len(s.status().Warnings) == 0 })
+				same(s, cloud.numbers(), span(1, 100)...)
+			})
+		})
+	}
+}
+
+func TestRemovedInRuleIsUnsubscribed(t *testing.T) {
+	onSite(t, habits{connack: mqtt.Connack{SessionPresent: true}}, func(s *site, cloud *cloud) {
+		s.apply(config(func(s *Settings) { s.In = []Rule{rule("old/#"), rule("cmd/#")} }))
+		settle()
+		for range 2 {
+			s.restart(config(withCommands))
+			settle()
+		}
+		same(s, cloud.asked(), "+old/#", "+cmd/#", "-old/#", "+cmd/#", "+cmd/#")
+		if login := cloud.logins()[0]; login.CleanStart || login.SessionExpiry == 0 {
+			s.Fatalf("asked for no session: %+v", login)
+		}
+	})
+}
+
+func TestTopicMappedBothWaysDoesNotEcho(t *testing.T) {
+	not5 := func(v *visit) answer {
+		return map[mqtt.Version]answer{mqtt.V5: answer(mqtt.UnsupportedProtocolVersion)}[v.Version]
+	}
+	for name, c := range map[string]struct {
+		onConnect func(*visit) answer
+		inbound   bool
+	}{
+		"No Local":    {nil, true},
+		"try_private": {not5, true},
+		"neither":     {only311, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, habits{onConnect: c.onConnect}, func(s *site, cloud *cloud) {
+				local := s.listen("sensors/#")
+				s.apply(config(func(s *Settings) {
+					s.Out = append(s.Out, rule("sensors/remote", priority(1)))
+					s.In = []Rule{rule("#"), rule("cmd/#")}
+				}))
+				s.publish(retained("sensors/local", "1"))
+				settle()
+				if c.inbound {
+					cloud.push(command(1, "sensors/remote", "2"))
+					settle()
+					same(s, local.seen(), "sensors/local=1", "sensors/remote=2")
+				} else {
+					same(s, local.seen(), "sensors/local=1")
+					same(s, cloud.asked(), "+cmd/#")
+					cloud.push(command(1, "cmd/relay", "on"))
+					settle()
+					equal(s, "received by the rule that cannot echo", s.status().MessagesReceived, 1)
+					mentions(s, strings.Join(s.status().Warnings, ""), "neither No Local nor try_private")
+				}
+				same(s, cloud.seen(), "sensors/local=1")
+			})
+		})
+	}
+}

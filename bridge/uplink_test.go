@@ -1,0 +1,302 @@
+package bridge
+
+import (
+	"context"
+	"encoding/json"
+	"io/fs"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+)
+
+func (c *cloud) dialTimes() []time.Time {
+	return look(c, func(c *cloud) []time.Time { return slices.Clone(c.dials) })
+}
+
+func TestReconnectStormBacksOff(t *testing.T) {
+	onSite(t, habits{lifetime: 100 * time.Millisecond}, func(s *site, cloud *cloud) {
+		s.apply(config(cloud.secure(newIdentity(s, time.Now()))))
+		for n := range 360 { // live traffic that gets through is no reason to hurry
+			s.publish(padded(n, 8))
+			time.Sleep(10 * time.Second)
+		}
+		dials, gaps := cloud.dialTimes(), map[time.Duration]bool{}
+		for i := 1; i < len(dials); i++ {
+			gap, ceiling := dials[i].Sub(dials[i-1])-100*time.Millisecond, min(time.Second<<min(i-1, 10), 2*time.Minute)
+			if gap < ceiling/2 || gap > ceiling {
+				s.Fatalf("wait %d was %v, want half to all of %v", i, gap, ceiling)
+			}
+			gaps[gap] = true
+		}
+		if len(gaps) < 30 {
+			s.Fatalf("only %d different waits in %d dials", len(gaps), len(dials))
+		}
+		s.awaitState(Down)
+		status := s.status()
+		equal(s, "bytes on the wire", status.BytesSent+status.BytesReceived, cloud.bytes)
+
+		cloud.set(func(h *habits) { h.lifetime = 0 })
+		time.Sleep(2*time.Minute + stableSpell)
+		before := len(cloud.dialTimes())
+		cloud.cut(nil)
+		s.within(time.Second, "a dial after a stable spell", func() bool { return len(cloud.dialTimes()) > before })
+	})
+}
+
+func TestHungDialerTouchesNothingLocal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, func(ctx context.Context, _ string) (net.Conn, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		})
+		local := s.listen("local/#")
+		start := time.Now()
+		s.apply(config())
+		equal(s, "time to apply", time.Since(start), 0)
+		for n := range 40 {
+			s.must(s.sensor.Publish(s.Context(), message("local/a", "x"), nil))
+			synctest.Wait() // no time passes
+			equal(s, "delivered", len(local.all()), n+1)
+			time.Sleep(time.Second)
+		}
+		mentions(s, s.status().Cause, "did not answer")
+		start = time.Now()
+		s.apply()
+		equal(s, "time to remove", time.Since(start), 0)
+	})
+}
+
+func TestStatusTellsOfADeadLink(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *cloud) {
+		shown := s.listen("$SYS/limpet/bridge/cloud")
+		published := func() (status Status) {
+			s.must(json.Unmarshal([]byte(shown.latest()), &status))
+			return status
+		}
+		s.apply(config())
+		settle()
+		if up := published(); up.State != Up || !up.Connected || up.URL != "mqtt://cloud.test" || up.Protocol != "5" {
+			s.Fatalf("%+v", up)
+		}
+
+		lookup := &net.OpError{Op: "dial", Err: &net.DNSError{Name: "cloud.test", Err: "server misbehaving"}}
+		cloud.set(func(h *habits) { h.silent, h.unreachable = true, lookup })
+		s.within(90*time.Second, "down", func() bool { return published().State == Down })
+		wentDown := time.Now()
+		mentions(s, strings.Join(shown.seen(), ""), "keep-alive")
+
+		s.publish(readings(1, 7)...)
+		time.Sleep(time.Minute)
+		down := published()
+		mentions(s, down.Cause, "cannot resolve cloud.test")
+		if down.Connected || down.SpoolMessages != 7 || down.OldestAgeSeconds < 50 || wentDown.Sub(down.Since).Abs() > 3*time.Second {
+			s.Fatalf("went down at %v: %+v", wentDown, down)
+		}
+	})
+}
+
+func TestWithheldAckIsNoticed(t *testing.T) {
+	withheld := false
+	withholdOnce := func(_ *visit, p *mqtt.Publish) answer {
+		if !withheld && p.Payload[0] == '2' {
+			withheld = true
+			return ignore
+		}
+		return accept
+	}
+	onSite(t, habits{onPublish: withholdOnce}, func(s *site, cloud *cloud) {
+		s.apply(config())
+		s.awaitState(Up)
+		s.publish(readings(1, 3)...)
+		s.within(32*time.Second, "the resend", func() bool { return cloud.count() == 3 })
+		same(s, cloud.numbers(), 1, 3, 2)
+	})
+}
+
+// A crawl is a connection that carries 2,000 bytes a second upstream.
+type crawl struct{ net.Conn }
+
+func (c crawl) Write(p []byte) (int, error) {
+	for chunk := range slices.Chunk(p, 200) {
+		time.Sleep(time.Duration(len(chunk)) * time.Second / 2000)
+		if _, err := c.Conn.Write(chunk); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}
+
+func TestLargeMessageCrossesASlowLink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cloud := newCloud(habits{})
+		s := newSite(t, func(ctx context.Context, address string) (net.Conn, error) {
+			conn, err := cloud.dial(ctx, address)
+			return crawl{conn}, err
+		})
+		s.apply(config())
+		s.publish(padded(1, 400_000), padded(2, 400_000), padded(3, 8))
+		s.awaitDrained()
+		same(s, cloud.numbers(), 1, 2, 3)
+	})
+}
+
+func TestCertificateTroubleIsNamed(t *testing.T) {
+	for cause, edit := range map[string]func(*site, *cloud) func(*Settings){
+		"the clock is probably unset": func(s *site, c *cloud) func(*Settings) {
+			return c.secure(newIdentity(s, time.Now().AddDate(26, 0, 0)))
+		},
+		"expired at": func(s *site, c *cloud) func(*Settings) {
+			return c.secure(newIdentity(s, time.Now().AddDate(-2, 0, 0)))
+		},
+		"set ca_file": func(s *site, c *cloud) func(*Settings) {
+			defer c.secure(newIdentity(s, time.Now()))
+			return c.secure(newIdentity(s, time.Now()))
+		},
+		"set server_name": func(s *site, c *cloud) func(*Settings) {
+			trust := c.secure(newIdentity(s, time.Now()))
+			return func(s *Settings) { trust(s); s.ServerName = "other.test" }
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			onSite(t, habits{}, func(s *site, cloud *cloud) {
+				s.apply(config(edit(s, cloud)))
+				s.awaitState(Down)
+				mentions(s, s.status().Cause, cause)
+			})
+		})
+	}
+}
+
+func TestRefusedLoginIsNamed(t *testing.T) {
+	h := habits{connack: mqtt.Connack{ReasonString: "go\x1b[2Jaway"}}
+	h.onConnect = func(*visit) answer { return answer(mqtt.BadUserNameOrPassword) }
+	onSite(t, h, func(s *site, _ *cloud) {
+		s.apply(config(func(s *Settings) { s.Username, s.Password = "gw", "hunter2" }))
+		s.awaitState(Down)
+		cause := s.status().Cause
+		mentions(s, cause, "0x86", "credentials", "away")
+		if strings.Contains(cause, "hunter2") || strings.Contains(cause, "\x1b") {
+			s.Fatalf("%q", cause)
+		}
+	})
+}
+
+func versions(c *cloud) (offered []mqtt.Version) {
+	for _, login := range c.logins() {
+		offered = append(offered, login.Version)
+	}
+	return offered
+}
+
+func TestVersionFallback(t *testing.T) {
+	t.Run("a refusal is remembered", func(t *testing.T) {
+		onSite(t, habits{onConnect: only311}, func(s *site, cloud *cloud) {
+			s.apply(config())
+			settle()
+			cloud.cut(nil)
+			settle()
+			same(s, versions(cloud), mqtt.V5, mqtt.V311, mqtt.V311)
+			equal(s, "protocol", s.status().Protocol, "3.1.1")
+		})
+	})
+	t.Run("a server that just hangs up", func(t *testing.T) {
+		rude := func(v *visit) answer { return map[bool]answer{true: hangUp}[v.Version == mqtt.V5] }
+		onSite(t, habits{onConnect: rude}, func(s *site, cloud *cloud) {
+			s.apply(config())
+			settle()
+			same(s, versions(cloud), mqtt.V5, mqtt.V5, mqtt.V311)
+		})
+	})
+	t.Run("an outage is no reason", func(t *testing.T) {
+		onSite(t, habits{onConnect: func(*visit) answer { return hangUp }}, func(s *site, cloud *cloud) {
+			s.apply(config())
+			time.Sleep(time.Hour)
+			cloud.set(func(h *habits) { h.onConnect = nil })
+			s.awaitState(Up)
+			equal(s, "protocol", s.status().Protocol, "5")
+		})
+	})
+}
+
+// byAddress dials one of several clouds.
+func byAddress(clouds map[string]*cloud) dialFunc {
+	return func(ctx context.Context, address string) (net.Conn, error) { return clouds[address].dial(ctx, address) }
+}
+
+func TestFallbackAndReturn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, second := newCloud(habits{unreachable: errNoRoute}), newCloud(habits{roundTrip: time.Second})
+		s := newSite(t, byAddress(map[string]*cloud{"first.test:1883": first, "second.test:1884": second}))
+		s.apply(config(func(s *Settings) { s.URLs = []string{"mqtt://first.test", "mqtt://second.test:1884"} }))
+		for n := 1; n <= 1000; n++ {
+			if n == 400 {
+				equal(s, "URL", s.status().URL, "mqtt://second.test:1884")
+				first.restore()
+			}
+			s.must(s.sensor.Publish(s.Context(), padded(n, 8), nil))
+			time.Sleep(700 * time.Millisecond)
+		}
+		s.awaitDrained()
+		equal(s, "URL", s.status().URL, "mqtt://first.test")
+		equal(s, "connections to the fallback", len(second.logins()), 1)
+		same(s, append(second.numbers(), first.numbers()...), span(1, 1000)...)
+	})
+}
+
+func TestStatusTopic(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *cloud) {
+		s.apply(config(func(s *Settings) { s.StatusTopic = "fleet/gw" }))
+		settle()
+		s.Close()
+		settle()
+		same(s, cloud.seen(), "fleet/gw=online")
+		will := cloud.logins()[0].Will
+		if !cloud.arrivals()[0].Retain || !will.Retain || string(will.Topic)+"="+string(will.Payload) != "fleet/gw=offline" {
+			s.Fatalf("will: %+v", will)
+		}
+		same(s, cloud.goodbyes, mqtt.DisconnectWithWill)
+	})
+}
+
+func (s *site) storedBytes() (total int64) {
+	s.must(filepath.Walk(s.dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			total += info.Size()
+		}
+		return err
+	}))
+	return total
+}
+
+func TestIdleBridgeIsQuiet(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *cloud) {
+		shown := s.listen("$SYS/limpet/bridge/cloud")
+		s.apply(config(withCommands, func(s *Settings) {
+			s.MaxBytesPerDay = 10 << 20
+			s.Out = append(s.Out, rule("$SYS/limpet/bridge/#", func(r *Rule) { r.QoS = 0 }))
+		}))
+		settle()
+		stored := s.storedBytes()
+		for n := range 20 {
+			s.publish(padded(n, 8))
+			time.Sleep(time.Second)
+		}
+		time.Sleep(time.Minute)
+		equal(s, "bytes stored for messages acknowledged at once", s.storedBytes(), stored)
+		mentions(s, shown.latest(), `"send_rate":0,`)
+
+		statuses := len(shown.all())
+		time.Sleep(10 * time.Hour)
+		equal(s, "bytes stored while idle", s.storedBytes(), stored)
+		equal(s, "connections", len(cloud.logins()), 1)
+		if more := len(shown.all()) - statuses; more > 10 {
+			s.Fatalf("%d status messages in ten idle hours", more)
+		}
+	})
+}
