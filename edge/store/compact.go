@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
@@ -20,7 +19,7 @@ type compaction struct {
 	scanner
 	sources   []*segment // which the core does not change while upkeep is busy
 	paths     []string
-	positions []position // by id
+	positions positions
 	runs      []run
 
 	packed *segment // nil if a rewrite would gain too little
@@ -76,13 +75,8 @@ func (c *compaction) eachSurvivor(visit func(*storedMessage) error) error {
 
 func (c *compaction) narrow(m *storedMessage) {
 	c.runs = c.runs[:0]
-	for _, r := range m.runs {
-		i, _ := slices.BinarySearchFunc(c.positions, r.first, func(p position, id queueID) int { return cmp.Compare(p.id, id) })
-		for ; i < len(c.positions) && c.positions[i].id <= r.last; i++ {
-			if p := &c.positions[i]; p.needs(m.seq) {
-				c.runs = extendRuns(c.runs, p.id, r.Terms)
-			}
-		}
+	for i, terms := range c.positions.needing(m) {
+		c.runs = extendRuns(c.runs, c.positions[i].id, terms)
 	}
 }
 

@@ -31,6 +31,10 @@ func lossOf(d wal.Damage) Loss {
 	return Loss{File: filepath.Base(d.Path), Offset: d.Offset, Length: d.Length, Problem: "damaged"}
 }
 
+func missingLoss(seg *segment) Loss {
+	return Loss{File: seg.id.name(), Problem: "missing or cut short"}
+}
+
 // reportDamage reports what a read found, once for each segment.
 func (s *Store) reportDamage(seg *segment, damage []wal.Damage) {
 	if len(damage) == 0 || seg.damageReported {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -99,13 +100,13 @@ func makeDirs(path string, disk wal.Disk) error {
 
 // writeFormat also makes the log's folder durable, which a killed run may not have.
 func (d directory) writeFormat(disk wal.Disk) error {
-	file, err := os.OpenFile(d.file(formatFile), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, fileMode)
-	if err != nil {
+	if err := writeSynced(d.file(formatFile), strings.NewReader(formatText()), disk); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(file, formatLine, Format)
-	return errors.Join(err, disk.SyncFile(file), file.Close(), disk.SyncDir(string(d)))
+	return disk.SyncDir(string(d))
 }
+
+func formatText() string { return fmt.Sprintf(formatLine, Format) }
 
 func (d directory) reserve(size int64) error {
 	path := d.file(reserveFile)

@@ -1,5 +1,10 @@
 package store
 
+import (
+	"maps"
+	"slices"
+)
+
 // image is the state that a run of records adds up to.
 type image struct {
 	sessions map[queueID]*Session
@@ -21,6 +26,14 @@ func newImage() *image {
 		sessions: make(map[queueID]*Session), retained: make(map[string]*Retained),
 		stamp: stamp{nextQueue: 1}, nextSeq: 1, knownBelow: 1,
 	}
+}
+
+func (im *image) state() *State {
+	state := &State{Retained: im.retained, Clean: im.stamp.clean}
+	for _, id := range slices.Sorted(maps.Keys(im.sessions)) {
+		state.Sessions = append(state.Sessions, im.sessions[id])
+	}
+	return state
 }
 
 // session returns nil for one that was removed.

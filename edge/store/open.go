@@ -3,11 +3,9 @@ package store
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/limpet-mqtt/limpet/wal"
 )
@@ -48,9 +46,7 @@ func (s *Store) load() (*State, error) {
 	if err != nil {
 		return nil, s.dir.unusable(err)
 	}
-	if established && r.nextIndex == 1 && len(r.losses) == 0 {
-		r.losses = append(r.losses, Loss{File: logFolder, Problem: "nothing is left of the log"})
-	}
+	r.noticeEmptyLog(established)
 	state := s.restore(r)
 	if err := s.openLog(r); err != nil {
 		return nil, s.dir.unusable(err)
@@ -71,15 +67,13 @@ func (s *Store) restore(r *recovery) *State {
 	s.commit.cutAt = math.MinInt64 / 2
 	s.nextQueue, s.nextSeq, s.segments = r.stamp.nextQueue, r.nextSeq, r.segments
 	s.upkeep = upkeep{checkpoints: r.checkpoints, replayCost: r.replayBytes, garbage: true}
-	state := &State{Retained: r.retained, Clean: r.stamp.clean}
-	for _, id := range slices.Sorted(maps.Keys(r.sessions)) {
-		session := r.sessions[id]
+	state := r.state()
+	for _, session := range state.Sessions {
 		q := session.Queue
 		q.store, q.policy, q.idsWrapped = s, Policy{MaxBytes: math.MaxInt64}, true
 		s.nextSeq = max(s.nextSeq, q.end)
 		q.rewind()
 		s.queues = append(s.queues, q)
-		state.Sessions = append(state.Sessions, session)
 	}
 	s.mark = s.nextSeq
 	return state
@@ -122,7 +116,7 @@ func (s *Store) establish() error {
 func (s *Store) cleanUp(r *recovery) {
 	for _, seg := range r.missing {
 		if s.estimateLive(seg) > 0 {
-			r.losses = append(r.losses, Loss{File: seg.id.name(), Problem: "missing or cut short"})
+			r.losses = append(r.losses, missingLoss(seg))
 		}
 	}
 	for _, l := range r.losses {

@@ -15,28 +15,6 @@ type Peeked struct {
 	Seq   Seq
 }
 
-// position is a snapshot of which logged messages a queue still needs.
-type position struct {
-	id     queueID
-	next   Seq
-	flight []Seq
-}
-
-func (q *Queue) position() position {
-	p := position{id: q.id, next: q.next}
-	for i := range q.flight.Len() {
-		if e := q.flight.At(i); e.logged {
-			p.flight = append(p.flight, e.seq)
-		}
-	}
-	return p
-}
-
-func (p *position) needs(seq Seq) bool {
-	_, inFlight := slices.BinarySearch(p.flight, seq)
-	return inFlight || seq >= p.next
-}
-
 // peeker gathers messages in order, up to its bounds.
 type peeker struct {
 	found []Peeked

@@ -50,6 +50,13 @@ func recoverFrom(dir directory) (*recovery, error) {
 	return r, r.reconcile(len(r.losses) > lossesBefore)
 }
 
+// noticeEmptyLog reports the loss of every frame of a store that once had some.
+func (r *recovery) noticeEmptyLog(established bool) {
+	if established && r.nextIndex == 1 && len(r.losses) == 0 {
+		r.losses = append(r.losses, Loss{File: logFolder, Problem: "nothing is left of the log"})
+	}
+}
+
 // loadCheckpoint loads the newest that is whole, and returns those that are not.
 // The log reaches back to the older of two, so one bad checkpoint costs nothing.
 func (r *recovery) loadCheckpoint() (broken []checkpointFile, err error) {
