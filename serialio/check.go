@@ -42,7 +42,7 @@ func (r reporter) atLeast(key string, value, least time.Duration) {
 }
 
 // name checks a name that becomes a level of a topic.
-func (r reporter) name(name string, taken bool) {
+func (r reporter) name(name string, taken bool) (ok bool) {
 	unfit := func(c rune) bool {
 		return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("_-.", c)
 	}
@@ -51,7 +51,10 @@ func (r reporter) name(name string, taken bool) {
 		r("name", "give a name of 1 to 64 letters, digits, _, - or .")
 	case taken:
 		r("name", fmt.Sprintf("%q is taken; choose another", name))
+	default:
+		return true
 	}
+	return false
 }
 
 // fixedTopic checks a topic that is the same for every reading.
@@ -79,7 +82,6 @@ func (r reporter) arithmetic(scale *float64, offset float64, deadband *float64) 
 func isFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
 
 func (p *plan) checkGeneral(report reporter) {
-	report.name(p.Name, false)
 	if p.QoS != 0 && p.QoS != 1 {
 		report("qos", "use 0 or 1; a reading enters the broker only once, so 2 would add nothing")
 	}

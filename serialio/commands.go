@@ -56,9 +56,9 @@ func (p *port) obey(commands <-chan edge.Delivery) {
 	}
 }
 
-// deadline returns when a command becomes stale, or why it is not to be obeyed at all.
-func (p *port) deadline(plan *plan, d edge.Delivery) (time.Time, error) {
-	left := plan.CommandTimeout - d.Age
+// commandDeadline returns when a command becomes stale, or why it is not to be obeyed at all.
+func (p *plan) commandDeadline(d edge.Delivery) (time.Time, error) {
+	left := p.CommandTimeout - d.Age
 	if d.Expiry > 0 {
 		left = min(left, d.Expiry)
 	}
@@ -66,15 +66,13 @@ func (p *port) deadline(plan *plan, d edge.Delivery) (time.Time, error) {
 	case d.Retain:
 		return time.Time{}, errRetainedCommand
 	case left <= 0:
-		return time.Time{}, fmt.Errorf("it waited longer than command_timeout (%v)", plan.CommandTimeout)
-	case p.device.Load() == nil:
-		return time.Time{}, errPortClosed
+		return time.Time{}, fmt.Errorf("it waited longer than command_timeout (%v)", p.CommandTimeout)
 	}
 	return time.Now().Add(left), nil
 }
 
 func (p *port) writeCommand(plan *plan, d edge.Delivery) error {
-	deadline, err := p.deadline(plan, d)
+	deadline, err := plan.commandDeadline(d)
 	device := p.device.Load()
 	switch {
 	case err != nil:

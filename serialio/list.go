@@ -22,10 +22,9 @@ type PortInfo struct {
 }
 
 // ListPorts describes the machine's serial ports without opening any.
-func ListPorts() []PortInfo { return listPorts(tty.Host) }
+func ListPorts() []PortInfo { return describePorts(tty.Host.List()) }
 
-func listPorts(system tty.System) []PortInfo {
-	ports := system.List()
+func describePorts(ports []tty.Port) []PortInfo {
 	infos := make([]PortInfo, len(ports))
 	for i, p := range ports {
 		info := PortInfo{Device: p.Path, StableName: p.Path, Links: p.Links, Description: printable(p.Description), Driver: p.Driver}

@@ -126,9 +126,6 @@ func (u *UnitStatus) set(state State, cause string) (changed bool) {
 }
 
 func (m *monitor) opened(path string) {
-	if m.state() != Stale { // A stale port is reopened again and again.
-		m.log.Info("serial port opened", "device", path)
-	}
 	m.update(func(s *Status) { s.Opens, s.Device = s.Opens+1, path })
 }
 

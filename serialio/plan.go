@@ -50,7 +50,11 @@ func (p *plan) forgetSent() {
 
 // Check fills in the defaults that depend on other keys, and reports each
 // problem under the path of its key.
-func (s *Settings) Check(report func(key, problem string)) { *s = compile(*s, report).Settings }
+func (s *Settings) Check(report func(key, problem string)) {
+	name := s.Name
+	*s = compile(*s, report).Settings
+	s.Name = name
+}
 
 // Notes returns warnings about settings that are valid but may not be meant.
 func (s *Settings) Notes() (notes []string) {
@@ -60,8 +64,8 @@ func (s *Settings) Notes() (notes []string) {
 	for _, d := range s.Devices {
 		i := slices.IndexFunc(d.Points, Point.looksLikeRegister)
 		if i >= 0 {
-			notes = append(notes, fmt.Sprintf("%s.%s: address = %d goes on the wire as it is; if the manual counts from %d0001, write register = %[3]d instead",
-				d.Name, d.Points[i].Name, *d.Points[i].Address, *d.Points[i].Address/10000))
+			notes = append(notes, fmt.Sprintf("%s.%s: address = %d goes on the wire as it is; if its first digit names the table, write register = %[3]d instead",
+				d.Name, d.Points[i].Name, *d.Points[i].Address))
 		}
 	}
 	return notes
@@ -83,6 +87,9 @@ func compileAll(all []Settings) (plans []*plan, err error) {
 // compile returns a plan that can run if nothing was reported.
 func compile(s Settings, report reporter) *plan {
 	p := &plan{Settings: s, format: format.Lookup(s.Format)}
+	if !report.name(p.Name, false) {
+		p.Name = "unnamed" // The topics made from it would repeat the problem.
+	}
 	p.fillDefaults()
 	p.checkGeneral(report)
 	p.compileLink(report)

@@ -120,7 +120,10 @@ func (p *port) writePoint(plan *plan, d edge.Delivery) error {
 	value, id, err := parseWrite(d.Payload)
 	var deadline time.Time
 	if err == nil {
-		deadline, err = p.deadline(plan, d)
+		deadline, err = plan.commandDeadline(d)
+	}
+	if err == nil && p.device.Load() == nil {
+		err = errPortClosed
 	}
 	if err == nil {
 		err = plan.poller.Write(plan.ctx, unit, base[slash+1:], value, deadline)

@@ -228,7 +228,11 @@ func (p *port) fail(err error) {
 }
 
 func (p *port) setState(state State, why tty.Problem) {
-	if p.monitor.setState(state, why) {
-		p.announce()
+	if !p.monitor.setState(state, why) {
+		return
 	}
+	if state == Online { // The other states are logged as alarms.
+		p.log.Info("serial port online", "device", p.monitor.snapshot().Device)
+	}
+	p.announce()
 }

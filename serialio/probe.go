@@ -21,7 +21,7 @@ type Probe struct {
 	// Bauds are the rates to try. By default they are the usual ones, without
 	// 1200, at which some boards drop into their boot loader.
 	Bauds []int
-	// Listen is the longest that it listens at each rate.
+	// Listen is how long it listens at a rate that shows no promise.
 	Listen time.Duration
 	// ModbusUnit, if not 0, is asked for a register. Otherwise nothing is sent.
 	ModbusUnit byte
@@ -103,24 +103,33 @@ func (p Probe) lines() (lines []tty.Line) {
 
 func (p Probe) listen(ctx context.Context, device *tty.Device, line tty.Line) (Trial, error) {
 	var capture format.Capture
+	err := record(ctx, device, line, &capture, p.Listen)
+	// A few plain lines show that the rate is right, but may be only a banner.
+	if g := capture.Guess(); err == nil && g != nil && g.Format.Raw && g.Readings < readingsEnough {
+		err = record(ctx, device, line, &capture, 2*p.Listen)
+	}
+	return p.judge(capture, line), err
+}
+
+// record adds to capture for that long, or until its format is clear.
+func record(ctx context.Context, device *tty.Device, line tty.Line, capture *format.Capture, limit time.Duration) error {
 	buf := make([]byte, tty.BufferBytes)
 	guessed := time.Now()
-	for end := time.Now().Add(p.Listen); time.Now().Before(end) && len(capture.Data) < captureBytesMax; {
+	for end := time.Now().Add(limit); time.Now().Before(end) && len(capture.Data) < captureBytesMax; {
 		n, err := device.Read(ctx, buf, line.QuietTime())
 		if err != nil {
-			return Trial{}, err
+			return err
 		}
 		capture.Data = append(capture.Data, buf[:n]...)
 		capture.AfterSilence = capture.AfterSilence || len(capture.Data) == 0
 		if n > 0 && time.Since(guessed) > 5*line.QuietTime() {
-			// Plain lines may be a banner, with the data still to come.
 			if g := capture.Guess(); g != nil && !g.Format.Raw && g.Readings >= readingsEnough {
 				break
 			}
 			guessed = time.Now()
 		}
 	}
-	return p.judge(capture, line), nil
+	return nil
 }
 
 func (p Probe) judge(capture format.Capture, line tty.Line) Trial {

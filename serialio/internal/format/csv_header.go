@@ -24,7 +24,7 @@ func (h *header) offer(row []string) bool {
 	switch {
 	case !related && isUnits(row) && (len(row) == len(h.names) || len(row) == len(h.offered)):
 		return true // It belongs to the header above it.
-	case twice || slices.ContainsFunc(row, isSentence):
+	case twice || row[0] == "" || slices.ContainsFunc(row, isSentence):
 		return false
 	case related:
 	case h.settled && len(row) <= len(h.names):

@@ -50,10 +50,8 @@ func (p regex) parse(line []byte) (r reading.Reading, err error) {
 		if err != nil {
 			return r, err
 		}
-		// Within the match, the pattern has said what each character is.
-		cut := start == match[0] && endsInNumber(text[:start]) || end == match[1] && p.continuesNumber(text[end:])
-		if cut && f.Kind == reading.Number && isNumberByte(text[end-1]) {
-			return r, fmt.Errorf("the group %s takes only %.20q of a longer number; let it match signs and decimals", name, f.Text)
+		if f.Kind == reading.Number && p.cutsNumber(text, match, start, end) {
+			return r, fmt.Errorf("the group %s takes only %.20q of a longer number; let it match signs and decimals, or put the digits beside it in a group", name, f.Text)
 		}
 		r.Fields = append(r.Fields, f)
 	}
@@ -63,14 +61,22 @@ func (p regex) parse(line []byte) (r reading.Reading, err error) {
 	return r, nil
 }
 
-func endsInNumber(text string) bool {
-	return text != "" && text[len(text)-1] != '+' && isNumberByte(text[len(text)-1])
-}
-
-func (p regex) continuesNumber(text string) bool {
-	text = strings.TrimPrefix(text, ".")
-	if p.mark == markComma {
-		text = strings.TrimPrefix(text, ",")
+// cutsNumber reports whether the number in text[start:end] goes on outside it,
+// as when \d+ finds 5 in 23.5. Digits that another group has taken are no part of it.
+func (p regex) cutsNumber(text string, match []int, start, end int) bool {
+	looseDigit := func(at int) bool {
+		for i := 2; i < len(match); i += 2 {
+			if match[i] <= at && at < match[i+1] && (match[i] >= end || match[i+1] <= start) {
+				return false
+			}
+		}
+		return at >= 0 && at < len(text) && isDigit(text[at])
 	}
-	return text != "" && isDigit(text[0])
+	isMark := func(at int) bool {
+		return at >= 0 && at < len(text) && (text[at] == '.' || text[at] == ',' && p.mark == markComma)
+	}
+	lostSign := start == match[0] && strings.HasSuffix(text[:start], "-")
+	before := lostSign || looseDigit(start-1) || isMark(start-1) && looseDigit(start-2)
+	after := looseDigit(end) || isMark(end) && looseDigit(end+1)
+	return before && (isDigit(text[start]) || isMark(start)) || after && (isDigit(text[end-1]) || isMark(end-1))
 }

@@ -88,6 +88,7 @@ func TestCSVHeader(t *testing.T) {
 		"t,h\n1,2\na,b,c\n1,2,3\n":                  {row, `{"a":1,"b":2,"c":3}`},
 		"t,h\n1,2\n" + reopen + pause + "1,2\n":     {row, row},
 		"t,h\n1,2\n" + reopen + "left,right\n1,2\n": {row, `{"left":1,"right":2}`},
+		"t,h\n1,2\n" + reopen + ",open\n1,2\n":      {row, message, row},
 		"t,note\n1,a\tb\n":                          {`{"t":1,"note":"a\u0009b"}`},
 	} {
 		expect(t, "csv", Options{}, pause+script, want...)
@@ -118,6 +119,9 @@ func TestRegex(t *testing.T) {
 	expect(t, "regex", Options{Pattern: `T(?P<t>\S+)|H(?P<h>\S+)`}, pause+"T1\nH2\n", `{"t":1}`, `{"h":2}`)
 	expect(t, "regex", Options{Pattern: `(?P<t>\d+) C`}, pause+"23.5 C\n-4 C\n4 C\n", "! longer number", "! longer number", `{"t":4}`)
 	expect(t, "regex", Options{Pattern: `T=(?P<t>\d+)`}, pause+"T=23.5\nT=23, ok\n", "! longer number", `{"t":23}`)
+	expect(t, "regex", Options{Pattern: `.*(?P<t>\d+ C)`}, pause+"23 C\n3 C\n", "! longer number", `{"t":3}`)
+	expect(t, "regex", Options{Pattern: `T=(?P<t>\d+).*`}, pause+"T=23.5\n", "! longer number")
+	expect(t, "regex", Options{Pattern: `(?P<a>\d+)\.(?P<b>\d+)-(?P<c>\d+)`}, pause+"1.2-3\n", `{"a":1,"b":2,"c":3}`)
 	expect(t, "regex", Options{Pattern: `(?P<h>\d\d)(?P<m>\d\d)`}, pause+"1230\n", `{"h":12,"m":30}`)
 }
 

@@ -5,11 +5,10 @@ package tty
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -115,8 +114,22 @@ func TestProblemsComeWithACure(t *testing.T) {
 			t.Errorf("got %v, want %q in it", err, c.want)
 		}
 	}
-	// No permission stops root, so this one is not provoked.
-	if cure := diagnose(file+"-not", &fs.PathError{Err: syscall.EACCES}).Cure; !strings.Contains(cure, "usermod -aG dialout") {
-		t.Errorf("got %q", cure)
+}
+
+func TestAForbiddenPortNamesTheGroupToJoin(t *testing.T) {
+	sensor, port, err := pty.Open()
+	must(t, err)
+	defer func() { must(t, errors.Join(sensor.Close(), port.Close())) }()
+	const dialout, nobody = 20, 65534
+	must(t, port.Chmod(0o060))
+	if os.Geteuid() == 0 {
+		// Nothing stops root, so this thread becomes another user, and ends with the test.
+		must(t, port.Chown(0, dialout))
+		runtime.LockOSThread()
+		must(t, unix.Setfsuid(nobody))
+	}
+	line, _ := ParseLine(9600, "8N1")
+	if _, err := Open(port.Name(), line); err == nil || !strings.Contains(err.Error(), "sudo usermod -aG ") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -59,11 +59,14 @@ func (s System) List() []Port {
 	return ports
 }
 
-// usbNames match the names that the kernel gives out in the order of plugging in.
-const usbNames = "tty[UACX][SCHR]*"
+// These match the names that the kernel gives out in the order of plugging in.
+const (
+	adapterNames = "tty*USB[0-9]*"
+	modemNames   = "ttyACM[0-9]*"
+)
 
 func (s System) usbPorts() []Port {
-	return slices.DeleteFunc(s.ports(usbNames), func(p Port) bool { return p.Adapter == Adapter{} })
+	return slices.DeleteFunc(append(s.ports(adapterNames), s.ports(modemNames)...), func(p Port) bool { return p.Adapter == Adapter{} })
 }
 
 func (s System) ports(names string) (ports []Port) {

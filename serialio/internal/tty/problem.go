@@ -46,7 +46,7 @@ func diagnose(path string, err error) *Problem {
 	case errors.Is(err, syscall.EBUSY), errors.Is(err, syscall.EWOULDBLOCK), fromLibrary && refusal.Code() == serial.PortBusy:
 		return &Problem{
 			path + " is in use by another program",
-			fmt.Sprintf("`fuser -v %s` names it; ModemManager, gpsd, a login console and serial monitors are the usual ones", path),
+			fmt.Sprintf("`fuser -v %s` names it; often it is ModemManager, gpsd, a login console, a serial monitor or a running limpet", path),
 		}
 	case fromLibrary:
 		return notSerial(path)

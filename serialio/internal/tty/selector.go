@@ -57,11 +57,12 @@ const (
 )
 
 func (s Selector) precision() precision {
-	byKernel, _ := filepath.Match(usbNames+"[0-9]", filepath.Base(s.path))
+	isAdapter, _ := filepath.Match(adapterNames, filepath.Base(s.path))
+	isModem, _ := filepath.Match(modemNames, filepath.Base(s.path))
 	switch {
 	case s.path == "" && s.serial == "", strings.ContainsAny(s.path, "*?["):
 		return loose
-	case byKernel && filepath.Base(filepath.Dir(s.path)) == "dev":
+	case (isAdapter || isModem) && filepath.Base(filepath.Dir(s.path)) == "dev":
 		return byOrder
 	}
 	return exact
@@ -72,15 +73,16 @@ func (s Selector) DependsOnPlugOrder() bool { return s.precision() == byOrder }
 
 // matches returns the paths of the devices that fit, each once and free of links.
 func (s Selector) matches(usb []Port) (paths []string) {
-	for _, p := range usb {
-		if a := p.Adapter; a.Vendor == s.vendor && a.Product == s.product && (s.serial == "" || a.Serial == s.serial) {
-			paths = append(paths, p.Path)
+	if s.path == "" {
+		for _, p := range usb {
+			if a := p.Adapter; a.Vendor == s.vendor && a.Product == s.product && (s.serial == "" || a.Serial == s.serial) {
+				paths = append(paths, p.Path)
+			}
 		}
+		return paths
 	}
 	names := []string{s.path}
-	if s.path == "" {
-		return paths
-	} else if s.precision() == loose {
+	if s.precision() == loose {
 		names, _ = filepath.Glob(s.path) // ByPath has checked it.
 	}
 	for _, name := range names {
