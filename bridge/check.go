@@ -27,7 +27,7 @@ func (s *Settings) Check(report func(key, problem string)) { s.plan(report) }
 
 func (p *plan) check(report reporter) {
 	if !validName(p.Name) {
-		report("name", fmt.Sprintf(`a bridge needs a name of 1 to %d letters, digits, "-", "_" or ".", such as name = "cloud"`, nameBytesMax))
+		report("name", fmt.Sprintf(`a bridge needs a name of 1 to %d ASCII letters, digits, "-", "_" or ".", such as name = "cloud"`, nameBytesMax))
 	}
 	if _, ok := findPreset(p.Preset); !ok {
 		report("preset", fmt.Sprintf("%q is not one of %s", p.Preset, presetNames()))

@@ -28,7 +28,7 @@ type Manager struct {
 
 	mu      sync.RWMutex
 	bridges []*bridge // by name
-	swept   bool      // no spool without a bridge is still subscribed
+	started sync.Once
 	closed  bool
 }
 
@@ -79,18 +79,17 @@ func (m *Manager) Apply(ctx context.Context, settings []Settings) (changes []str
 		changes = append(changes, fmt.Sprintf("bridge %s %s", p.Name, verb))
 	}
 	for _, b := range slices.Clone(m.bridges) {
-		if !slices.ContainsFunc(plans, func(p *plan) bool { return p.Name == b.plan.Name }) {
-			m.stop(b)
-			m.broker.SetStatus(b.board.name, nil)
-			changes = append(changes, fmt.Sprintf("bridge %s removed", b.plan.Name))
-			m.swept = false
+		if slices.ContainsFunc(plans, func(p *plan) bool { return p.Name == b.plan.Name }) {
+			continue
 		}
+		change, err := m.remove(ctx, b)
+		if err != nil {
+			return changes, err
+		}
+		changes = append(changes, change)
 	}
-	if !m.swept {
-		err = m.sweep(ctx)
-		m.swept = err == nil
-	}
-	return changes, err
+	m.started.Do(func() { m.warnOfOrphans(ctx) })
+	return changes, nil
 }
 
 func compileAll(settings []Settings) ([]*plan, error) {
@@ -119,6 +118,7 @@ func (m *Manager) start(ctx context.Context, p *plan, old *bridge) (err error) {
 	var former routes
 	if old != nil {
 		m.stop(old)
+		old.spool.close()
 		b.board, b.meter, former = old.board, old.meter, old.plan.out
 	}
 	if b.spool, err = openSpool(ctx, m.broker, p, former); err != nil {
@@ -138,7 +138,7 @@ func (m *Manager) start(ctx context.Context, p *plan, old *bridge) (err error) {
 	return nil
 }
 
-// stop ends a bridge's goroutines, and leaves its spool in the broker, still subscribed.
+// stop ends a bridge's goroutines, and leaves its spool open.
 func (m *Manager) stop(b *bridge) {
 	b.cancel()
 	b.running.Wait()
@@ -146,32 +146,34 @@ func (m *Manager) stop(b *bridge) {
 	if b.plan.MaxBytesPerDay > 0 {
 		b.noteUsed(1)
 	}
-	b.spool.close()
 	m.bridges = slices.DeleteFunc(m.bridges, func(other *bridge) bool { return other == b })
 }
 
-// sweep stops the spools of bridges that have left the config from growing.
-// The edit may be a slip, so what they hold is kept for the bridge's return.
-func (m *Manager) sweep(ctx context.Context) error {
-	ids, err := m.broker.SessionIDs(ctx, sessionPrefix)
-	if err != nil {
-		return err
+// remove ends a bridge that has left the config. The edit may be a slip, so
+// what its spool holds is kept for its return.
+func (m *Manager) remove(ctx context.Context, b *bridge) (change string, err error) {
+	m.stop(b)
+	m.broker.SetStatus(b.board.name, nil)
+	kept, err := b.spool.retire(ctx)
+	switch name := b.plan.Name; {
+	case err != nil:
+		return "", fmt.Errorf("bridge %q: cannot close its spool: %w", name, err)
+	case kept > 0:
+		return fmt.Sprintf("bridge %s removed; its %d queued messages are kept for its return", name, kept), nil
+	default:
+		return fmt.Sprintf("bridge %s removed", name), nil
 	}
+}
+
+// warnOfOrphans names the spools that have no bridge at the start. They are left
+// to collect: the bridge may be missing only because one of its files is.
+func (m *Manager) warnOfOrphans(ctx context.Context) {
+	ids, _ := m.broker.SessionIDs(ctx, sessionPrefix) // fails only if the broker is stopping
 	for _, id := range ids {
-		name, _, _ := strings.Cut(strings.TrimPrefix(id, sessionPrefix), "/")
-		if m.find(name) != nil {
-			continue
-		}
-		kept, err := retireSession(ctx, m.broker, id)
-		if err != nil {
-			return fmt.Errorf("cannot close the spool of the removed bridge %q: %w", name, err)
-		}
-		if kept > 0 {
-			m.log.Warn("a removed bridge has left messages; restore the bridge to send them, or discard them with limpet sessions remove",
-				"bridge", name, "session", id, "messages", kept)
+		if name, _, _ := strings.Cut(strings.TrimPrefix(id, sessionPrefix), "/"); m.find(name) == nil {
+			m.log.Warn("a spool has no bridge; restore the bridge, or discard the spool with limpet sessions remove", "session", id)
 		}
 	}
-	return nil
 }
 
 // Status describes every bridge as it is now, in the order of their names.
@@ -198,5 +200,6 @@ func (m *Manager) Close() {
 	}
 	for _, b := range slices.Clone(m.bridges) {
 		m.stop(b)
+		b.spool.close()
 	}
 }

@@ -179,7 +179,7 @@ func TestRemovedBridgeKeepsWhatItHolds(t *testing.T) {
 	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
 		s.apply(config(withAlarms))
 		s.publish(readings(1, 5)...)
-		same(s, s.apply(), "bridge cloud removed")
+		same(s, s.apply(), "bridge cloud removed; its 5 queued messages are kept for its return")
 		s.publish(padded(6, 8))
 		s.restart()
 		same(s, s.sessions(), "$bridge/cloud")
@@ -188,7 +188,18 @@ func TestRemovedBridgeKeepsWhatItHolds(t *testing.T) {
 		s.apply(config())
 		s.awaitDrained()
 		same(s, cloud.numbers(), span(1, 5)...)
-		s.restart()
+		same(s, s.apply(), "bridge cloud removed")
 		same(s, s.sessions())
+	})
+}
+
+func TestSpoolCollectsThroughABootWithoutItsBridge(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *cloud) {
+		s.apply(config())
+		s.restart()
+		s.publish(readings(1, 5)...)
+		s.apply(config())
+		s.awaitDrained()
+		same(s, cloud.numbers(), span(1, 5)...)
 	})
 }

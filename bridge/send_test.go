@@ -238,6 +238,7 @@ func TestDailyBudget(t *testing.T) {
 	onSite(t, habits{}, func(s *site, cloud *cloud) {
 		const budget = 50_000
 		settings := config(withAlarms, func(s *Settings) { s.MaxBytesPerDay = budget })
+		time.Sleep(22 * time.Hour) // the fake clock starts at midnight
 		s.apply(settings)
 		for n := 1; n <= 70; n++ {
 			s.publish(padded(n, 1000))
@@ -251,11 +252,10 @@ func TestDailyBudget(t *testing.T) {
 		s.restart(settings)
 		s.awaitState(Limited)
 		s.publish(message("alarms/fire", "now"))
-		time.Sleep(23 * time.Hour)
+		time.Sleep(110 * time.Minute)
 		same(s, cloud.seen()[sent:], "alarms/fire=now")
 
-		time.Sleep(time.Hour)
-		s.awaitDrained()
+		time.Sleep(10 * time.Minute)
 		same(s, cloud.numbers(), span(1, 70)...)
 	})
 }

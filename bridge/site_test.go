@@ -40,6 +40,7 @@ type site struct {
 
 // onSite runs a test against a site whose bridges all dial one cloud.
 func onSite(t *testing.T, h habits, test func(*site, *cloud)) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		c := newCloud(h)
 		test(newSite(t, c.dial), c)

@@ -189,21 +189,21 @@ func (s *spool) close() {
 	}
 }
 
-// retireSession unsubscribes a session of a spool, removes it if it is empty,
-// and says how many messages it keeps.
-func retireSession(ctx context.Context, broker *edge.Broker, id string) (kept int64, err error) {
-	client, err := broker.OpenClient(ctx, edge.ClientOptions{ID: id, Kind: edge.Bridge, Persistent: true})
-	if err != nil {
-		return 0, err
+// retire is close for a spool that is to collect no more. It removes the
+// sessions that are empty, and says how many messages the others keep.
+func (s *spool) retire(ctx context.Context) (kept int64, err error) {
+	defer s.close()
+	for _, lane := range append(s.lanes, &lane{Client: s.dead}) {
+		if err := lane.SetSubscriptions(ctx, nil); err != nil {
+			return kept, err
+		}
+		backlog, err := lane.Backlog(ctx)
+		if err != nil {
+			return kept, err
+		}
+		if kept += backlog.Messages; backlog.Messages == 0 {
+			lane.Remove()
+		}
 	}
-	var backlog edge.Backlog
-	if err = client.SetSubscriptions(ctx, nil); err == nil {
-		backlog, err = client.Backlog(ctx)
-	}
-	if err == nil && backlog.Messages == 0 {
-		client.Remove()
-	} else {
-		client.Close()
-	}
-	return backlog.Messages, err
+	return kept, nil
 }

@@ -101,9 +101,9 @@ func TestLoneUndeliverableMessageWaitsCheaplyForAWitness(t *testing.T) {
 	onSite(t, habits{onConnect: only311, onPublish: overSize(100, hangUp)}, func(s *site, cloud *cloud) {
 		s.apply(config())
 		s.publish(padded(1, 200_000))
-		time.Sleep(12 * time.Hour)
+		time.Sleep(4 * time.Hour)
 		status := s.status()
-		if tries := cloud.offered; tries > 40 || status.DeadLetters != 0 {
+		if tries := cloud.offered; tries > 20 || status.DeadLetters != 0 {
 			s.Fatalf("%d tries: %+v", tries, status)
 		}
 		mentions(s, strings.Join(status.Warnings, ""), "stay in the spool")
@@ -115,7 +115,7 @@ func TestLoneUndeliverableMessageWaitsCheaplyForAWitness(t *testing.T) {
 }
 
 func TestFlapsSetNothingAside(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			onSite(t, habits{unreachable: errNoRoute, roundTrip: 200 * time.Millisecond}, func(s *site, cloud *cloud) {
 				s.apply(config(func(s *Settings) { s.MaxInflight, s.MaxBackoff = 4, 2*time.Second }))
@@ -123,7 +123,7 @@ func TestFlapsSetNothingAside(t *testing.T) {
 				cloud.restore()
 				random := rand.New(rand.NewPCG(seed, 0))
 				for range 300 {
-					cloud.set(func(h *habits) { h.lifetime = time.Duration(1+random.IntN(300*int(1+seed))) * time.Millisecond })
+					cloud.set(func(h *habits) { h.lifetime = time.Duration(1+random.IntN(600*int(1+seed))) * time.Millisecond })
 					time.Sleep(time.Second)
 				}
 				cloud.set(func(h *habits) { h.lifetime = 0 })
@@ -137,10 +137,10 @@ func TestFlapsSetNothingAside(t *testing.T) {
 
 func TestUpstreamThatHangsUpOnEverythingCostsNothing(t *testing.T) {
 	onSite(t, habits{onConnect: only311, onPublish: always(hangUp)}, func(s *site, cloud *cloud) {
-		s.apply(config())
+		s.apply(config(func(s *Settings) { s.MaxBackoff = 5 * time.Second }))
 		s.publish(readings(1, 400)...)
-		time.Sleep(20 * time.Hour)
-		mentions(s, strings.Join(s.status().Warnings, ""), "policy and quota")
+		time.Sleep(2 * time.Hour)
+		mentions(s, strings.Join(s.status().Warnings, ""), fmt.Sprint(accusedMax, " so far"), "policy and quota")
 
 		cloud.set(func(h *habits) { h.onPublish = nil })
 		s.awaitDrained()

@@ -155,8 +155,9 @@ func TestCertificateTroubleIsNamed(t *testing.T) {
 			return c.secure(newIdentity(s, time.Now().AddDate(-2, 0, 0)))
 		},
 		"set ca_file": func(s *site, c *cloud) func(*Settings) {
-			defer c.secure(newIdentity(s, time.Now()))
-			return c.secure(newIdentity(s, time.Now()))
+			trustFormer := c.secure(newIdentity(s, time.Now()))
+			c.secure(newIdentity(s, time.Now()))
+			return trustFormer
 		},
 		"set server_name": func(s *site, c *cloud) func(*Settings) {
 			trust := c.secure(newIdentity(s, time.Now()))
