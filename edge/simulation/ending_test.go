@@ -1,0 +1,101 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// drain ends the faults, brings everyone back, and waits for all queues to empty.
+func (t *trial) drain() {
+	t.trace("HEALING")
+	t.healing, t.disk.cutAtSync, t.disk.fault, t.disk.othersUse = true, nil, nil, 0
+	t.run(grain)
+	if t.broker != nil && !t.calm && t.chance(0.3) {
+		// With no traffic after it, nothing can cover up an old message that comes last.
+		t.within(5*time.Second, func() bool { return !slices.ContainsFunc(t.publishers, func(c *client) bool { return !c.idle() }) })
+		t.powerCut()
+	}
+	t.restartIfDown()
+	t.run(time.Second)
+	for _, c := range t.clients {
+		c.dial()
+	}
+	if len(t.lastWills) > 0 {
+		t.run(35 * time.Second) // After a crash, wills wait for their clients to come back.
+	}
+	for calm, deadline := 0, t.now+30*time.Minute; calm < 3; calm++ {
+		if t.run(2 * time.Second); t.unfinished() != "" {
+			calm = 0
+		}
+		if t.now > deadline {
+			t.failf("the faults have ended, but %s", t.unfinished())
+		}
+	}
+}
+
+func (t *trial) unfinished() string {
+	backlogs := t.broker.Audit().Backlogs
+	for _, c := range t.clients {
+		if n := backlogs[c.id].Messages; !c.online || !c.idle() || n > 0 || len(c.held) > 0 || len(c.link.down) > 0 {
+			return fmt.Sprintf("%s (online: %v) has %d+%d to send, %d to get and %d ids unreleased", c.id, c.online, len(c.open), len(c.outbox), n, len(c.held))
+		}
+	}
+	if n := backlogs[sharedFilter].Messages; n > 0 {
+		return fmt.Sprintf("the shared subscription holds %d messages", n)
+	}
+	return ""
+}
+
+func (t *trial) checkDeliveries() {
+	t.model.tally()
+	t.model.checkRetained()
+	t.model.balance(sharedFilter, &t.model.group)
+	for _, c := range t.clients {
+		if t.model.balance(c.id, &c.session); t.calm && !slices.Contains(t.crew, c) {
+			t.model.balanceExactly(c.id, &c.session)
+		}
+		if full := c.session.discarded.full; full > 0 && !t.limited() {
+			t.failf("no limit is in reach, but %s had %d messages discarded", c.id, full)
+		}
+	}
+	for _, last := range t.lastWills {
+		if s := &t.watcher.session; s.got[last.will] <= last.seen && s.discarded.full == 0 {
+			t.failf("the will %v was not published", last.will)
+		}
+	}
+}
+
+func (t *trial) limited() bool {
+	return t.smallQueues || t.smallMemory || t.lowDisk || t.disk.watchSize || slices.Contains(t.qos, 0) || t.wills
+}
+
+// checkRest checks that an idle broker leaves the disk alone, and an empty one
+// holds no memory.
+func (t *trial) checkRest() {
+	t.run(20 * time.Second)
+	syncs, jobs := t.disk.syncs, t.disk.started
+	if t.run(time.Minute); t.disk.syncs != syncs || t.disk.started != jobs {
+		t.failf("an idle broker made %d syncs in %d jobs", t.disk.syncs-syncs, t.disk.started-jobs)
+	}
+	for _, alarm := range t.broker.Alarms() {
+		t.failf("all is well again, but the alarm %s stays", alarm.Name)
+	}
+	for _, c := range slices.Concat(t.clients, t.mortals) {
+		c.leave()
+		c.expiry, c.will = 0, nil
+		c.connect()
+		c.leave()
+	}
+	t.run(5 * time.Second)
+	if t.final = t.broker.Audit(); t.final.MemoryBytes != 0 || len(t.final.Backlogs) > 0 {
+		t.failf("every session has ended, but the broker has %d and accounts for %d bytes", len(t.final.Backlogs), t.final.MemoryBytes)
+	}
+	t.shutDown()
+	t.start()
+	if n := len(t.broker.Audit().Backlogs); n > 0 {
+		t.failf("%d removed sessions are back", n)
+	}
+	t.model.checkRetained()
+	t.shutDown()
+}

@@ -1,0 +1,95 @@
+package simulation
+
+import (
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/wal/waltest"
+)
+
+func TestRandomRunsKeepEveryPromise(t *testing.T) {
+	first, budget := uint64(rand.Uint32()), 12*time.Second
+	if os.Getenv("LIMPET_SOAK") == "1" {
+		budget = 30 * time.Minute
+	}
+	if text := os.Getenv("LIMPET_SEED"); text != "" {
+		var err error
+		if first, err = strconv.ParseUint(text, 10, 64); err != nil {
+			t.Fatalf("LIMPET_SEED: %v", err)
+		}
+		budget = 0
+	}
+	t.Logf("seeds from %d on", first)
+	var runs, acknowledged, cuts int
+	for start := time.Now(); runs == 0 || time.Since(start) < budget; runs++ {
+		seed := first + uint64(runs)
+		trial, err := simulate(newPlan(seed))
+		if err != nil {
+			t.Fatalf("LIMPET_SEED=%d: %v", seed, err)
+		}
+		acknowledged, cuts = acknowledged+trial.model.acknowledgements, cuts+trial.disk.cuts
+	}
+	t.Logf("%d runs, %d acknowledged messages, %d power cuts", runs, acknowledged, cuts)
+}
+
+func TestSeedRepeatsItsRun(t *testing.T) {
+	type outcome struct {
+		now                       time.Duration
+		events                    uint64
+		syncs, receipts, refusals int
+	}
+	for seed := range uint64(4) {
+		var outcomes [2]outcome
+		for i := range outcomes {
+			trial, err := simulate(newPlan(seed))
+			if err != nil {
+				t.Fatalf("LIMPET_SEED=%d: %v", seed, err)
+			}
+			outcomes[i] = outcome{trial.now, trial.events.count, trial.disk.syncs, trial.model.receipts, trial.model.refusals}
+		}
+		if outcomes[0] != outcomes[1] {
+			t.Errorf("seed %d gave %+v and then %+v", seed, outcomes[0], outcomes[1])
+		}
+	}
+}
+
+func TestSimulationCatchesBrokenPromises(t *testing.T) {
+	for name, tc := range map[string]struct {
+		sabotage func(*plan)
+		want     string
+	}{
+		"a commit without its fsync": {func(p *plan) {
+			// The sessions get to the disk, so that it is messages that are missed.
+			p.lies = func(s waltest.Sync) bool { return isCommit(s) && s.Number > 40 }
+		}, "acknowledged messages are lost"},
+		"a new segment without a sync of its directory": {func(p *plan) {
+			p.lies = func(s waltest.Sync) bool { return s.Dir && s.Number > 10 }
+		}, "lost"},
+		"a checkpoint or packed file without its fsync": {func(p *plan) {
+			p.lies = func(s waltest.Sync) bool { return strings.HasSuffix(s.Path, ".tmp") }
+		}, "nothing was damaged"},
+		"an acknowledgement before the commit": {func(p *plan) {
+			p.settings.Storage.Durability, p.claims = edge.Async, edge.Sync
+		}, "acknowledged messages are lost"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for seed := range uint64(200) {
+				p := newPlan(seed)
+				if p.calm || p.smallQueues {
+					continue
+				}
+				tc.sabotage(&p)
+				if _, err := simulate(p); err != nil && strings.Contains(err.Error(), tc.want) {
+					t.Logf("seed %d: %v", seed, err)
+					return
+				}
+			}
+			t.Errorf("no run ended with %q", tc.want)
+		})
+	}
+}
