@@ -147,6 +147,15 @@ func (d directory) list() (listing, error) {
 	return l, nil
 }
 
+// dropUnused leaves out the empty segments that the log ends in, and returns the
+// index of the first, or zero. They are the log's own, to fill or to remove.
+func (l *listing) dropUnused() (index uint64) {
+	for n := len(l.segments) - 1; n >= 0 && l.segments[n].fileBytes == 0 && l.segments[n].id.generation == 0; n-- {
+		index, l.segments = l.segments[n].id.index, l.segments[:n]
+	}
+	return index
+}
+
 // trimFolder deletes a folder's oldest files down to limit, and returns the rest's size.
 func trimFolder(folder string, limit int64) int64 {
 	entries, _ := os.ReadDir(folder)

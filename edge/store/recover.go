@@ -34,6 +34,7 @@ func recoverFrom(dir directory) (*recovery, error) {
 		return nil, err
 	}
 	r := &recovery{dir: dir, files: files, nextIndex: 1}
+	begun := r.files.dropUnused()
 	broken, err := r.loadCheckpoint()
 	if err != nil {
 		return nil, err
@@ -46,6 +47,11 @@ func recoverFrom(dir directory) (*recovery, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	// The commit that was to fill the segment before may be unfinished.
+	if begun > r.nextIndex+1 {
+		r.losses = append(r.losses, missingCommits(wal.SegmentName(begun), r.nextIndex, begun))
+		r.nextIndex = begun
 	}
 	return r, r.reconcile(len(r.losses) > lossesBefore)
 }
@@ -128,7 +134,7 @@ func (r *recovery) replay(file *segment) error {
 	var gaps []Loss
 	skipTo := func(index uint64) {
 		if index > r.nextIndex {
-			gaps = append(gaps, Loss{File: name, Problem: fmt.Sprintf("commits %d to %d are missing", r.nextIndex, index-1)})
+			gaps = append(gaps, missingCommits(name, r.nextIndex, index))
 			r.nextIndex = index
 		}
 	}
@@ -151,6 +157,10 @@ func (r *recovery) replay(file *segment) error {
 		r.losses = append(r.losses, gaps...) // Otherwise the damage explains them.
 	}
 	return err
+}
+
+func missingCommits(file string, first, end uint64) Loss {
+	return Loss{File: file, Problem: fmt.Sprintf("commits %d to %d are missing", first, end-1)}
 }
 
 func (r *recovery) lastOfLog() *segment {
