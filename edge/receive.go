@@ -89,7 +89,7 @@ func (c *Conn) parse(data []byte) (n int) {
 		case c.state == greeting && h.Type != mqtt.TypeConnect:
 			c.disconnect(mqtt.ProtocolError, "the first packet is not CONNECT") // [MQTT-3.1.0-1]
 		case int64(size) > b.settings.Limits.MaxPacketSize:
-			c.disconnect(mqtt.PacketTooLarge, fmt.Sprintf("a packet of %d bytes is over limits.max_packet_size", size))
+			c.refuseTooLarge(h, data[n+h.Size:])
 		case size > len(data)-n:
 			return n
 		case c.mustWait() || !c.handle(h, data[n+h.Size:n+size]):
@@ -102,6 +102,18 @@ func (c *Conn) parse(data []byte) (n int) {
 		}
 	}
 	return n
+}
+
+// refuseTooLarge does not wait for the body. What has come of a CONNECT usually
+// shows in which version to refuse it.
+func (c *Conn) refuseTooLarge(h mqtt.Header, start []byte) {
+	if c.state == greeting {
+		const throughVersion = 9 // the longer protocol name, with its length, and the level
+		var p mqtt.Connect
+		_ = p.Decode(h, start[:min(len(start), throughVersion)]) // It fails, but after the version.
+		c.version = p.Version
+	}
+	c.disconnect(mqtt.PacketTooLarge, fmt.Sprintf("a packet of %d bytes is over limits.max_packet_size", h.Size+h.Length))
 }
 
 // mustWait reports whether no packet at all can be handled now.
