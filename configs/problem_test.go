@@ -3,6 +3,7 @@ package configs
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -173,21 +174,37 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	wantContains(t, s.problems(), "acl:2: has a character that is not UTF-8")
 }
 
-// FuzzDecode reads no file but the one in memory: it leaves out the checks,
-// which would open whatever path the input names.
+// decodeInMemory reads no file but the one in memory: it leaves out the checks,
+// which would open whatever path the text names.
+func decodeInMemory(t *testing.T, text string) (problems []Problem) {
+	l := newLoader(Source{File: "/limpet.toml"})
+	l.saved = map[string]string{"/limpet.toml": text}
+	if l.decode() && l.config.String() == "" {
+		t.Error("nothing to print")
+	}
+	for _, p := range l.problems {
+		if p.Line > strings.Count(text, "\n")+1 || strings.ContainsAny(p.Message, "\n\x1b") {
+			t.Errorf("bad problem %q", p)
+		}
+	}
+	return l.problems
+}
+
+func TestAFileCutInsideALineIsRefusedAtThatLine(t *testing.T) {
+	text := "node_id = \"n\"\n" + fmt.Sprintf(oneBridge, "clean_start = false\nalpn = [\"a\", 'b']")
+	for cut := 1; cut < len(text); cut++ {
+		if text[cut-1] == '\n' || text[cut] == '\n' {
+			continue
+		}
+		line := strings.Count(text[:cut], "\n") + 1
+		if !slices.ContainsFunc(decodeInMemory(t, text[:cut]), func(p Problem) bool { return p.Line == line }) {
+			t.Errorf("no problem at line %d of %q", line, text[:cut])
+		}
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add(fmt.Sprintf(oneBridge, "keep_alive = \"1m\"\nalpn = [\n\"a\",\n]"))
 	f.Add("a.b = { c = [1, {d = True}] }\n[[serial]]\nbaud = \"9600\"\n[[serial.device.point]]\n[storage\nmax_size = '''1 gb")
-	f.Fuzz(func(t *testing.T, text string) {
-		l := newLoader(Source{File: "/limpet.toml"})
-		l.saved = map[string]string{"/limpet.toml": text}
-		if l.decode() && l.config.String() == "" {
-			t.Error("nothing to print")
-		}
-		for _, p := range l.problems {
-			if p.Line > strings.Count(text, "\n")+1 || strings.ContainsAny(p.Message, "\n\x1b") {
-				t.Errorf("bad problem %q", p)
-			}
-		}
-	})
+	f.Fuzz(func(t *testing.T, text string) { decodeInMemory(t, text) })
 }

@@ -12,6 +12,7 @@ import (
 // ReplaceFile gives a file new contents in one step that a power cut cannot
 // tear. A new file is private. An old one keeps its owner, and its group's
 // right to read, by which a service may be reaching it. A symlink is followed.
+// Callers that may write the same file must take turns.
 func ReplaceFile(path string, data []byte) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -27,16 +28,19 @@ func ReplaceFile(path string, data []byte) error {
 
 func replace(path string, data []byte) error {
 	dir := filepath.Dir(path)
-	draft, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
+	// One fixed name, so that power cuts do not leave a heap of drafts.
+	name := filepath.Join(dir, "."+filepath.Base(path)+".draft")
+	_ = os.Remove(name) // usually there is none
+	draft, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.Remove(draft.Name()) }() // gone already, unless a step failed
+	defer func() { _ = os.Remove(name) }() // gone already, unless a step failed
 	_, err = draft.Write(data)
 	if err := errors.Join(err, inheritOwner(draft, path), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(draft.Name(), path); err != nil {
+	if err := os.Rename(name, path); err != nil {
 		return err
 	}
 	d, err := os.Open(dir)

@@ -169,9 +169,10 @@ func (t *translation) notifications(b *scope, clientID string) {
 	enabled, localOnly := t.flag(b.take("notifications"), true), t.flag(b.take("notifications_local_only"), false)
 	topic := "$SYS/broker/connection/" + clientID + "/state"
 	if o := b.take("notification_topic"); o != nil {
-		if topic = o.value; enabled {
-			o.note = "not published locally; the bridge's state is on $SYS/limpet/bridge/NAME"
-		}
+		topic = o.value
+	}
+	if o := b.peek("notifications", "notifications_local_only", "notification_topic"); o != nil && enabled {
+		o.note = "locally, the bridge's state is on $SYS/limpet/bridge/NAME instead"
 	}
 	if enabled && !localOnly {
 		t.setText("status_topic", topic)

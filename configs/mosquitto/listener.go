@@ -38,7 +38,7 @@ func (t *translation) listener(l *scope) {
 	t.copyPath("acl_file", l.take("acl_file"))
 
 	if len(obstacles) > 0 {
-		t.comment("Admits nobody, because Limpet has no " + strings.Join(obstacles, " or ") + "; see the notes at the end.")
+		t.comment("Admits nobody, because of " + strings.Join(obstacles, " and ") + "; see the notes at the end.")
 		t.comment("To open it, replace the next line with those that are commented out.")
 		t.setText("password_file", "")
 		t.off = true
@@ -126,7 +126,7 @@ func (t *translation) listenerTLS(l *scope) (obstacles []string) {
 		if o := l.take("capath"); o != nil {
 			o.note = "left out: join its certificates into one file, and name that as client_ca_file"
 		}
-		return []string{"capath"}
+		return []string{needsCert.name}
 	default:
 		t.copyPath("client_ca_file", l.take("cafile"))
 		if o := l.take("capath"); o != nil {
@@ -136,20 +136,20 @@ func (t *translation) listenerTLS(l *scope) (obstacles []string) {
 	return nil
 }
 
-// protocol returns the protocol's name if Limpet lacks it.
+// protocol returns the option's name if Limpet lacks what it asks for.
 func (t *translation) protocol(l *scope) (obstacles []string) {
 	o := l.take("protocol")
 	if o == nil {
 		return nil
 	}
-	switch name := strings.ToLower(firstWord(o.value)); name {
+	switch strings.ToLower(firstWord(o.value)) {
 	case "mqtt":
 	case "websockets":
 		t.setText("protocol", "websocket")
 		t.origins(l)
 	default:
 		o.note = "the listener was left closed: Limpet's listeners speak only MQTT and WebSocket"
-		return []string{name}
+		return []string{o.name}
 	}
 	return nil
 }

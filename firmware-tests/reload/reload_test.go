@@ -216,6 +216,10 @@ func TestAReloadEqualsAFreshStart(t *testing.T) {
 		t.Errorf("the problem is not placed at the cut: %+v", p)
 	}
 	expect("after half a file")
+	s.Signal(syscall.SIGHUP)
+	s.AwaitLog("reload refused again")
+	s.write("limpet.toml", "[log]\nlevl = 1")
+	s.AwaitLog("levl")
 
 	s.Stop()
 	s.write("limpet.toml", whole)

@@ -132,7 +132,7 @@ func (g *Gateway) stop() error {
 	ctx, cancel := context.WithTimeout(context.Background(), g.Config().Storage.Timeout+stopGrace)
 	defer cancel()
 	if err := g.broker.Shutdown(ctx); err != nil {
-		return fmt.Errorf("the last commit failed, though all that was acknowledged is safe: %w", err)
+		return fmt.Errorf("the last commit failed: %w", err)
 	}
 	g.stopCore()
 	<-g.coreDone

@@ -40,8 +40,13 @@ type ReloadResult struct {
 func (g *Gateway) Reload() ReloadResult {
 	g.changing.Lock()
 	defer g.changing.Unlock()
-	next, err := configs.Load(g.source())
-	return g.reload(next, err)
+	last := g.LastReload()
+	result := g.reload(configs.Load(g.source()))
+	if !result.OK && slices.Equal(result.Problems, last.Problems) {
+		// The alarm was logged when it was raised, but whoever asks now wants an answer.
+		g.log.Error("reload refused again", "cause", result.Problems[0].String())
+	}
+	return result
 }
 
 // LastReload returns the latest result, which is also on $SYS/limpet/config.
