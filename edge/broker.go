@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
@@ -79,6 +81,10 @@ type Broker struct {
 	totals   totals
 	status   status
 	tidier   tidier
+
+	figures      figures
+	trafficWatch trafficWatch
+	operators    atomic.Uint64 // numbers their sessions
 }
 
 // totals counts all traffic since the start.
@@ -91,6 +97,7 @@ type totals struct {
 	connects              uint64
 	expiredSessions       uint64
 	subscriptions         int
+	mostConnected         int
 }
 
 // traffic counts PUBLISH packets by QoS.
@@ -108,6 +115,7 @@ func Open(o Options) (*Broker, error) {
 		b.machine = *o.Machine
 	}
 	b.retained.expiry.owner, b.tidier.timer.owner = timerFunc(b.expireRetained), timerFunc(b.tidy)
+	b.figures.timer.owner = timerFunc(b.onFiguresTimer)
 	b.tidier.onQuiet = o.OnQuiet
 	b.adopt(o.Settings)
 
@@ -150,7 +158,8 @@ func (b *Broker) Configure(ctx context.Context, s Settings) error {
 		for _, c := range slices.Clone(b.conns) {
 			c.renewPass()
 		}
-		for _, s := range b.sessions {
+		for _, id := range slices.Sorted(maps.Keys(b.sessions)) { // So that a simulation repeats.
+			s := b.sessions[id]
 			s.renewWill()
 			s.applyPolicy()
 		}

@@ -226,14 +226,5 @@ func (cl *Client) Backlog(ctx context.Context) (Backlog, error) {
 
 func (s *session) backlog() Backlog {
 	load := s.queue.Load()
-	backlog := Backlog{Messages: load.Count, Bytes: load.Bytes, Dropped: make(map[string]uint64)}
-	if oldest := s.queue.Oldest(); oldest != store.Forever {
-		backlog.OldestAge = max(0, s.broker.now.Sub(oldest))
-	}
-	for why, count := range s.queue.Drops() {
-		if count > 0 {
-			backlog.Dropped[DropReason(why).String()] = count
-		}
-	}
-	return backlog
+	return Backlog{Messages: load.Count, Bytes: load.Bytes, OldestAge: s.oldestAge(), Dropped: dropsOf(s.queue.Drops())}
 }

@@ -131,6 +131,7 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 	c.aliases = newAliases(p.TopicAliasMaximum)
 	b.connected++
 	b.totals.connects++
+	b.totals.mostConnected = max(b.totals.mostConnected, b.connected)
 	address := c.link.RemoteAddr()
 	s, resumed, discardedAt := b.claimSession(&who, p.CleanStart, address)
 	s.join(c, who, store.Presence{

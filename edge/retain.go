@@ -22,6 +22,7 @@ const (
 
 type retainedValues struct {
 	tree    topic.Retained[*store.Retained]
+	count   int // like bytes, without the broker's own
 	bytes   int64
 	savedAt store.Commit // has the last change
 	expiry  timer
@@ -84,7 +85,9 @@ func (b *Broker) setRetained(name string, value *store.Retained) (old *store.Ret
 		old, _ = r.tree.Set(name, value)
 		b.timers.wakeBy(&r.expiry, value.Expires.Add(retainedSweepInterval))
 	}
-	r.bytes += retainedBytes(value) - retainedBytes(old)
+	added, removed := retainedBytes(value), retainedBytes(old)
+	r.bytes += added - removed
+	r.count += int(min(added, 1) - min(removed, 1))
 	return old
 }
 

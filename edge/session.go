@@ -113,6 +113,7 @@ func (s *session) attach() {
 	s.queue.Attach()
 	s.Wake()
 	s.eachGroup((*group).memberCame)
+	s.resumeFigures()
 }
 
 // detach stops them.

@@ -19,6 +19,7 @@ type Subscription = store.Subscription
 const (
 	retainedAlways = 0
 	retainedIfNew  = 1
+	retainedNever  = 2
 )
 
 type subscription struct {
@@ -98,6 +99,10 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 	}
 	if topic.Levels(inner) > b.settings.Limits.MaxTopicLevels {
 		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: the filter is over limits.max_topic_levels", ErrInvalid)
+	}
+	if coversFigures(options.Filter) {
+		b.refreshFigures() // First, so that they arrive once, as retained values.
+		s.offerFigures()
 	}
 	i, existed := s.findSubscription(options.Filter)
 	if !existed || s.subscriptions[i].Subscription != options {

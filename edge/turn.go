@@ -77,6 +77,7 @@ func (b *Broker) EndTurn() time.Duration {
 	next := b.store.Turn(b.linger.until)
 	next = min(next, b.watchStore(), b.commitWaitersDue())
 	b.planTidy()
+	b.noteTraffic()
 	switch next = min(next, b.timers.next()); {
 	case b.awake.Len()+b.dirty.Len() > 0, b.store.Durable() != b.durable:
 		return 0
