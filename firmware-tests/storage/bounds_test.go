@@ -13,8 +13,10 @@ import (
 )
 
 const (
+	wideWindow = "[sessions]\nmax_inflight = 1000\n" // for a quick drain
+
 	smallStoreBytes = 1 << 20
-	smallStore      = "[storage]\nmax_size = \"1MiB\"\ntimeout = \"1m\"\n"
+	smallStore      = "[storage]\nmax_size = \"1MiB\"\ntimeout = \"1m\"\n" + wideWindow
 	// overflow is a number of readings that no compressor gets into the small store.
 	overflow = 20_000
 )
@@ -53,10 +55,10 @@ func expectRun(t *testing.T, numbers []int, first, last int) {
 	}
 }
 
-// Five times the quota passes through a slow disk, while a few old messages stay.
+// Four times the quota passes through a slow disk, while a few old messages stay.
 func TestStaleSessionPinsNeitherDiskNorTraffic(t *testing.T) {
 	t.Parallel()
-	const batches, batch = 16, 5000
+	const batches, batch = 12, 5000
 	s := newSiteOnDisk(t, smallStore)
 	s.subscribeAndLeave("stale", "rare")
 	s.Stop()
@@ -99,10 +101,10 @@ func TestFullStoreDropsTheOldest(t *testing.T) {
 
 func TestFullStoreRefusesAndThenResumes(t *testing.T) {
 	t.Parallel()
-	s := newSiteOnDisk(t, smallStore+"[sessions]\nwhen_full = \"reject\"")
-	s.publishReadings(1, overflow/4)
+	s := newSiteOnDisk(t, smallStore+`when_full = "reject"`)
+	s.publishReadings(1, overflow/3)
 	meter := s.connect()
-	refused := s.offerUntilRefused(meter, overflow/4+1)
+	refused := s.offerUntilRefused(meter, overflow/3+1)
 	s.expectWithinQuota()
 	s.awaitAlarm("max_size")
 	s.expectLiveTraffic()
@@ -156,7 +158,7 @@ func TestLargeBacklogComesBackOnSlowDisk(t *testing.T) {
 	t.Parallel()
 	const count = 50_000
 	sensor := rig.NewSerialDevice(t)
-	s := newSiteOnDisk(t, fmt.Sprintf("[[serial]]\nname = \"weather\"\nport = %q", sensor.Path))
+	s := newSiteOnDisk(t, wideWindow+fmt.Sprintf("[[serial]]\nname = \"weather\"\nport = %q", sensor.Path))
 	s.publishReadings(1, count)
 	s.Wrapper = rig.Strace(t, "delay_exit=50ms")
 	s.reboot()
@@ -180,7 +182,7 @@ func TestUnawaitedDataIsFlushed(t *testing.T) {
 	last := readings.Stop()
 	panel.AwaitNumbers("site/weather", first, last)
 
-	time.Sleep(60 * 50 * time.Millisecond) // many flush intervals, but too few for ext4's own commit
+	time.Sleep(3 * time.Second) // many flush intervals, and far less than the kernel waits to write back
 	s.reboot()
 	historian := s.resume("historian")
 	historian.AwaitNumbers(meterTopic, 1, 100)

@@ -39,15 +39,11 @@ func (s *site) expectRecovery(meter *rig.Client, n int) {
 // offerUntilRefused returns the first reading, from n on, that is refused.
 func (s *site) offerUntilRefused(meter *rig.Client, n int) int {
 	s.t.Helper()
-	rig.Eventually(s.t, "a refusal", func() bool {
-		for range 100 {
-			if !s.offer(meter, n) {
-				return true
-			}
-			n++
+	for first := n; s.offer(meter, n); n++ {
+		if n-first > 100_000 {
+			s.t.Fatalf("nothing was refused")
 		}
-		return false
-	})
+	}
 	return n
 }
 

@@ -217,7 +217,7 @@ func (r *run) over() (bool, error) {
 	for _, p := range r.publishers {
 		if !p.done() {
 			if silence > patience+r.traffic.Duration {
-				return true, fmt.Errorf("sensor %d got %d acknowledgements for %d messages", p.sensor, p.acknowledged, p.sent)
+				return true, fmt.Errorf("the broker stopped answering sensor %d after %d messages", p.sensor, p.sent)
 			}
 			return false, nil
 		}
