@@ -120,7 +120,7 @@ func (g *Gateway) conclude(result ReloadResult, refusal error, inputs configs.In
 	case refusal == nil:
 		g.broker.ClearAlarm("config")
 		if err := config.SaveAsLastGood(g.options.Source); err != nil {
-			g.log.Warn("cannot keep a copy of the config for when it breaks", "cause", err)
+			g.log.Warn("the next start may fail if the config breaks", "cause", err)
 		}
 	case g.onCopy:
 		g.broker.RaiseAlarm("config", "running on the last config that worked, because the files are refused: "+refusal.Error())
