@@ -10,9 +10,15 @@ const (
 	// consumerGrace is how long online consumers get to make a commit needless,
 	// when the publisher is waiting.
 	consumerGrace = 10 * time.Millisecond
-	// tellingSilence is the shortest silence that suggests a blocked publisher.
-	tellingSilence = 25 * time.Millisecond
+	// tellingSilence is the shortest silence that suggests a blocked publisher,
+	// and probeDelay how long one is held back to see if it falls silent.
+	tellingSilence = 20 * time.Millisecond
+	probeDelay     = 25 * time.Millisecond
+	probeInterval  = 5 * time.Second
 	promptGap      = 5 * time.Millisecond
+	// trustedStreak is how often in a row a publisher must have sent promptly to
+	// get a second chance.
+	trustedStreak = 4
 )
 
 // pace tells a publisher that waits for its acknowledgements from one that
@@ -21,21 +27,25 @@ const (
 //
 // A waiting publisher gives itself away: it is silent while its acknowledgements
 // are held, and sends again as soon as they come. How many it had open then is
-// its window, and from then on a full window is committed at once.
+// its window, and from then on a full window is committed at once. A quick
+// schedule can look the same while nothing is held, so now and then a probe
+// holds one window briefly. If more comes meanwhile, it was not waiting.
 type pace struct {
 	publishedAt store.Time
-	answeredAt  store.Time    // the first answer since then, or zero
+	answeredAt  store.Time // the first answer since then, or zero
+	probeAt     store.Time
 	patience    time.Duration // how soon after an answer it sends, if it is waiting
 	window      int32         // zero if it does not wait
 	open        int32         // publishes at answeredAt
-	proven      bool
-	late        bool // once is forgiven
+	streak      uint8
+	hinted      bool
+	probing     bool // until the next answer
 }
 
 // start assumes that a client which publishes right after CONNACK is a script
 // that will wait.
 func (p *pace) start(now store.Time) {
-	*p = pace{publishedAt: now, answeredAt: now, patience: promptGap, window: 1}
+	*p = pace{publishedAt: now, answeredAt: now, patience: promptGap, window: 1, probeAt: now.Add(probeDelay)}
 }
 
 func (p *pace) answered(now store.Time, open int32) {
@@ -44,26 +54,51 @@ func (p *pace) answered(now store.Time, open int32) {
 	}
 }
 
-// published reports whether the publisher is now waiting. open counts this publish.
-func (p *pace) published(now store.Time, open int32, commitDelay time.Duration) bool {
+// published returns how long the publisher can be held back: not at all, for a
+// probe, or Never mind how long. open counts this publish.
+func (p *pace) published(now store.Time, open int32) time.Duration {
 	if p.answeredAt != 0 {
-		silence, gap := p.answeredAt.Sub(p.publishedAt), now.Sub(p.answeredAt)
-		switch {
-		case silence >= tellingSilence && gap <= silence/2:
-			p.window, p.patience, p.proven, p.late = p.open, 2*(gap+promptGap), true, false
-		case gap <= p.patience:
-			p.proven, p.late = p.open > 0, false
-		case p.late || gap > commitDelay:
-			p.window = 0
-		default:
-			p.late = true
+		p.judge(now, p.answeredAt.Sub(p.publishedAt), now.Sub(p.answeredAt))
+	}
+	if p.window > 0 && open > p.window {
+		if now == p.publishedAt {
+			p.window = open // One burst.
+		} else {
+			// A young guess, or one that has held for long, may only have been too small.
+			p.window, p.probing, p.streak = 0, !p.probing && (p.open == 0 || p.streak >= trustedStreak), 0
 		}
 	}
 	p.publishedAt, p.answeredAt = now, 0
-	if p.window > 0 {
-		p.window = max(p.window, open)
+	switch {
+	case p.probing:
+		return probeDelay
+	case open == p.window:
+		return 0
+	default:
+		return Never
 	}
-	return open == p.window
+}
+
+// judge weighs the silence before an answer against the gap after it.
+func (p *pace) judge(now store.Time, silence, gap time.Duration) {
+	// A schedule can fall soon after an answer by chance, so a long gap must recur.
+	hinted := silence >= tellingSilence && gap <= silence/2
+	telling := hinted && (p.hinted || gap <= max(promptGap, silence/8))
+	p.probing, p.hinted = false, hinted
+	switch {
+	case telling:
+		p.window, p.patience = p.open, 2*(gap+promptGap)
+	case p.window > 0 && gap <= p.patience:
+	default:
+		p.window, p.probing, p.streak = 0, p.streak >= trustedStreak, 0
+		return
+	}
+	if p.open > 0 {
+		p.streak = min(p.streak+1, trustedStreak)
+	}
+	if now >= p.probeAt && p.streak >= trustedStreak {
+		p.probing, p.probeAt = true, now.Add(probeInterval)
+	}
 }
 
 // urgency is how soon a message must be committed.
@@ -81,9 +116,9 @@ func (c *Conn) urgency() urgency {
 	u := urgency{b.store.SharedDue(), b.now.Add(delay)}
 	if c.local != nil && c.local.options.Unhurried {
 		u = b.unhurried()
-	} else if c.pace.published(b.now, open, delay) {
-		if u.due = b.now; c.pace.proven {
-			u.patience = b.now.Add(min(delay, consumerGrace))
+	} else if hold := c.pace.published(b.now, open); hold != Never {
+		if u.due = min(u.due, b.now.Add(hold)); c.pace.streak > 0 {
+			u.patience = b.now.Add(min(delay, max(hold, consumerGrace)))
 		}
 	}
 	if open >= receiveMaximum {
