@@ -8,10 +8,10 @@ LINT         = .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 # go_arch turns a name in ARCHES into Go's environment variables.
 go_arch = GOOS=linux $(if $(filter armv%,$1),GOARCH=arm GOARM=$(1:armv%=%),GOARCH=$1)
 
-.PHONY: help build run test lint cross bench soak clean FORCE
+.PHONY: help build run test lint lint-console cross bench soak clean FORCE
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/limpet
 	$(BUILD) -o bin/limpet ./cmd/limpet
@@ -27,11 +27,21 @@ test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fa
 		set -x; CGO_ENABLED=0 go test ./...; \
 	fi
 
-lint: $(LINT) ## Run gofmt, go vet and golangci-lint
+lint: $(LINT) lint-console ## Run gofmt, go vet, golangci-lint and lint-console
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...) | sort -u); \
 		test -z "$$unformatted" || { echo "Run gofmt -w on:"; echo "$$unformatted"; exit 1; }
 	go vet ./...
 	$(LINT) run
+
+lint-console: ## Check the web console with tsc, ESLint and Prettier; needs npm
+	@if command -v npm >/dev/null; then \
+		set -ex; cd edge/admin/console; \
+		test node_modules/.package-lock.json -nt package-lock.json || npm ci; \
+		npm run --silent lint; \
+	else \
+		echo "No npm found, so the web console is not checked."; \
+		test "$$LIMPET_TEST_ALL" != 1; \
+	fi
 
 cross: $(ARCHES:%=bin/limpet-linux-%) ## Build bin/limpet-linux-ARCH for armv6, armv7, arm64 and amd64
 

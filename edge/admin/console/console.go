@@ -6,5 +6,5 @@ import "embed"
 
 // Files is what the browser loads, with index.html at its root.
 //
-//go:embed index.html
+//go:embed index.html icon.svg css js
 var Files embed.FS

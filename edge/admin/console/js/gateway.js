@@ -1,0 +1,51 @@
+// The gateway's status, which the frame and most pages show, and its clock.
+
+import { noteLoginEnded } from "./access.js";
+import * as api from "./api.js";
+import { duration } from "./lib/format.js";
+import { failedWith } from "./lib/http.js";
+import { poll } from "./lib/poll.js";
+
+/**
+ * @import { Status } from "../api-types.js"
+ * @import { Polled } from "./lib/poll.js"
+ * @import { View } from "./lib/dom.js"
+ *
+ * @typedef {object} Visit one stay on a page
+ * @property {URLSearchParams} params
+ * @property {AbortSignal} signal aborted on leaving
+ * @property {Polled<Status>} status
+ *
+ * @typedef {(visit: Visit) => () => View} Page starts a visit, and returns how to draw it
+ */
+
+export const REFRESH_MS = 2000;
+
+// A gateway without a clock battery can be days off, so ages go by its clock.
+let clockAheadMs = 0;
+
+/** @param {AbortSignal} signal */
+export function followStatus(signal) {
+  return poll(signal, REFRESH_MS, async (round) => {
+    try {
+      const status = await api.status(round);
+      clockAheadMs = Date.parse(status.time) - Date.now();
+      return status;
+    } catch (error) {
+      if (failedWith(error, "unauthorized")) noteLoginEnded();
+      throw error;
+    }
+  });
+}
+
+/** @param {string} time */
+const secondsSince = (time) => Math.round((Date.now() + clockAheadMs - Date.parse(time)) / 1000);
+
+/** @param {string} time */
+export const since = (time) => duration(secondsSince(time));
+
+/** @param {string} time */
+export const ago = (time) => (secondsSince(time) < 2 ? "just now" : `${since(time)} ago`);
+
+/** @param {string} time */
+export const until = (time) => `in ${duration(-secondsSince(time))}`;

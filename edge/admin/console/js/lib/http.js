@@ -1,0 +1,103 @@
+// Requests to the admin API. The login cookie goes with them by itself.
+
+import { sentence } from "./format.js";
+import { queryString } from "./router.js";
+
+/** @import { Query } from "./router.js" */
+
+const BASE = "api/v1/";
+const READ_TIMEOUT_MS = 10_000;
+const CHANGE_TIMEOUT_MS = 60_000;
+
+/** A failed request, with a message that is fit to show. */
+export class ApiError extends Error {
+  /**
+   * @param {string} code the API's, or "unreachable"
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/**
+ * @param {unknown} error
+ * @param {string} code
+ */
+export const failedWith = (error, code) => error instanceof ApiError && error.code === code;
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : `${error}`);
+
+const unreachable = () => new ApiError("unreachable", "The gateway does not answer.");
+
+/**
+ * @param {string} path
+ * @param {RequestInit} init
+ */
+async function send(path, init) {
+  const response = await fetch(BASE + path, { cache: "no-store", ...init }).catch(() => undefined);
+  if (response?.ok) return response;
+  // A proxy in between may answer with anything.
+  const problem = await response?.json().catch(() => undefined);
+  if (!problem?.error) throw unreachable();
+  throw new ApiError(problem.code, sentence(problem.error));
+}
+
+/** @param {Response} response */
+async function contentOf(response) {
+  if (response.status === 204) return undefined;
+  return response.json().catch(() => Promise.reject(unreachable()));
+}
+
+/**
+ * @param {string} path
+ * @param {Query} query
+ * @param {AbortSignal} signal
+ */
+export async function get(path, query, signal) {
+  const bounded = AbortSignal.any([signal, AbortSignal.timeout(READ_TIMEOUT_MS)]);
+  return contentOf(await send(path + queryString(query), { signal: bounded }));
+}
+
+/**
+ * @param {string} path
+ * @param {object} [body]
+ */
+export async function post(path, body = {}) {
+  const response = await send(path, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+    signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS),
+  });
+  return contentOf(response);
+}
+
+/**
+ * Reads server-sent events until the stream fails. EventSource would do the
+ * same, but hides why a request was refused.
+ * @param {string} path
+ * @param {Query} query
+ * @param {AbortSignal} signal
+ * @param {(event: string, data: string) => void} receive
+ * @returns {Promise<never>}
+ */
+export async function follow(path, query, signal, receive) {
+  const response = await send(path + queryString(query), { signal });
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let partial = "";
+  let event = "message";
+  for (;;) {
+    const chunk = await reader?.read().catch(() => undefined);
+    if (!chunk || chunk.done) throw unreachable();
+    const lines = (partial + chunk.value).split("\n");
+    partial = lines.pop() ?? "";
+    for (const line of lines) {
+      if (line.startsWith("event:")) event = line.slice("event:".length).trim();
+      else if (line.startsWith("data:")) receive(event, line.slice("data:".length));
+      else if (!line) event = "message";
+    }
+  }
+}

@@ -1,0 +1,38 @@
+// The whole screen is one function of the state. Whoever changes the state
+// calls redraw.
+
+import { render } from "./dom.js";
+
+/** @import { View } from "./dom.js" */
+
+/** @type {(() => void) | undefined} */
+let draw;
+let queued = false;
+
+/**
+ * @param {Element} root
+ * @param {() => View} view
+ */
+export function mount(root, view) {
+  draw = () => {
+    const focused = document.activeElement;
+    render(root, view());
+    if (focused && !focused.isConnected && document.activeElement === document.body) focusHeading();
+  };
+  draw();
+}
+
+/** Draws once, after the code that is running now. */
+export function redraw() {
+  if (queued) return;
+  queued = true;
+  queueMicrotask(() => {
+    queued = false;
+    draw?.();
+  });
+}
+
+/** Gives the keyboard a place to go on from, and has a screen reader say where that is. */
+export function focusHeading() {
+  document.querySelector("h1")?.focus({ preventScroll: true });
+}

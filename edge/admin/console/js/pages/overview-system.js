@@ -1,0 +1,96 @@
+// The overview's cards about the machine: disk, limits and config.
+
+import { readOnly } from "../access.js";
+import * as api from "../api.js";
+import { ago } from "../gateway.js";
+import { h } from "../lib/dom.js";
+import { bytes, count, duration, label } from "../lib/format.js";
+import { button } from "../ui/controls.js";
+import { ask } from "../ui/dialog.js";
+import { amount, badge, card, facts, literal, meter, muted, notice, paragraph, small } from "../ui/parts.js";
+
+/** @import { Problem, Reload, Status } from "../../api-types.js" */
+
+const DAY_SECONDS = 86400;
+
+/**
+ * @param {string} name
+ * @param {number} used
+ * @param {number} limit
+ * @param {(n: number) => string} format
+ */
+const usage = (name, used, limit, format) => meter(name, used / limit, `${format(used)} of ${format(limit)}`);
+
+/** @param {Status} status */
+export function storageCard({ storage, wear }) {
+  const low = storage.free_bytes < storage.min_free_bytes;
+  return card(
+    { title: "Disk", aside: muted(`${label(storage.durability)} durability`) },
+    usage("Store", storage.used_bytes, storage.max_bytes, bytes),
+    facts({
+      "Free on disk": [
+        h("span", { class: low && "toned bad" }, bytes(storage.free_bytes)),
+        small(`must stay above ${bytes(storage.min_free_bytes)}`),
+      ],
+      "Written per day": [
+        bytes(wear.bytes_per_day),
+        wear.window_seconds < DAY_SECONDS && small(`at the pace of the last ${duration(wear.window_seconds)}`),
+      ],
+      "Last sync took": storage.commits > 0 && duration(storage.last_sync_seconds),
+      "Failed commits": storage.failed_commits > 0 && amount(storage.failed_commits, count, "bad"),
+    }),
+  );
+}
+
+/** @param {Status} status */
+export function limitsCard({ clients, memory, retained }) {
+  return card(
+    { title: "Limits" },
+    usage("Memory budget", memory.used_bytes, memory.max_bytes, bytes),
+    usage("Connections", clients.connected, clients.max_connections, count),
+    usage("Sessions", clients.sessions, clients.max_sessions, count),
+    usage("Retained values", retained.bytes, retained.max_bytes, bytes),
+  );
+}
+
+/**
+ * @param {Reload} reload
+ * @param {() => Promise<void>} refresh
+ */
+export function configCard(reload, refresh) {
+  const { problems = [], warnings = [], changes = [], needs_restart: waiting = [] } = reload;
+  const obstacle = readOnly() || (!reload.file && "The broker runs without a config file.");
+  return card(
+    { title: "Config", aside: button("Reload", () => askToReload(refresh), { obstacle }) },
+    facts({
+      "Last load": [muted(ago(reload.time), " "), reload.ok ? badge("good", "Applied") : badge("bad", "Refused")],
+      File: reload.file ? literal(reload.file) : "None: the defaults apply",
+      Running: reload.on_last_good && "The last config that worked",
+      Changed: changes.length > 0 && changes.map((change) => paragraph(change)),
+    }),
+    problems.length > 0 && notice("bad", describe(problems)),
+    waiting.length > 0 && notice("warn", "Needs a restart", waiting.join("\n")),
+    warnings.length > 0 && notice("warn", describe(warnings)),
+  );
+}
+
+/** @param {Problem[]} problems */
+function describe(problems) {
+  const placeOf = (/** @type {Problem} */ { file, line }) => [file?.split("/").at(-1), line].filter(Boolean).join(":");
+  return problems.map((problem) => [placeOf(problem), problem.message].filter(Boolean).join(": ")).join("\n");
+}
+
+/** @param {() => Promise<void>} refresh */
+function askToReload(refresh) {
+  ask({
+    title: "Reload the config?",
+    body: paragraph("Only what has changed is disturbed. If the files have a fault, the running config stays."),
+    verb: "Reload",
+    async run() {
+      const { ok, problems = [], changes = [] } = await api.reload();
+      await refresh();
+      if (!ok) throw new Error(describe(problems));
+      return changes.length ? "The config was applied." : "The config has not changed.";
+    },
+  });
+}

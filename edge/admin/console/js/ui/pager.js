@@ -1,0 +1,17 @@
+import { h } from "../lib/dom.js";
+import { button } from "./controls.js";
+import { muted, row } from "./parts.js";
+
+/**
+ * @param {string} position such as "51 to 100 of 320"
+ * @param {(() => unknown) | false} previous false on the first page
+ * @param {(() => unknown) | false} next false on the last
+ */
+export function pager(position, previous, next) {
+  const stay = () => {};
+  const buttons = row(
+    button("Previous", previous || stay, { obstacle: !previous && "This is the first page." }),
+    button("Next", next || stay, { obstacle: !next && "This is the last page." }),
+  );
+  return h("footer", null, muted(position), (previous || next) && buttons);
+}

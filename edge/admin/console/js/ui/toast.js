@@ -1,0 +1,21 @@
+import { render } from "../lib/dom.js";
+import { notice } from "./parts.js";
+
+/** @import { View } from "../lib/dom.js" */
+
+const SHOWN_MS = 6000;
+
+let timer = 0;
+
+/**
+ * Says briefly how an action went, in place of what was said before.
+ * @param {"good" | "info" | "bad"} tone
+ * @param {View} text
+ */
+export function toast(tone, text) {
+  const region = document.getElementById("toasts");
+  if (!region) return;
+  render(region, notice(tone, text));
+  clearTimeout(timer);
+  timer = setTimeout(render, SHOWN_MS, region, null);
+}
