@@ -97,16 +97,16 @@ func TestCSVHeader(t *testing.T) {
 
 func TestJSON(t *testing.T) {
 	for line, want := range map[string]string{
-		`{"z":1.50,"a":{"b":[1,"x",null,true]},"s":"\u00e9\"\n"}`:  `{"z":1.5,"a":{"b":[1,"x",null,true]},"s":"é\"\u000a"}`,
-		` { "t" : nan, "h": -inf, "p":ovf, "n":007, "s":"nan", } `: `{"t":null,"h":null,"p":null,"n":7,"s":"nan"}`,
-		`{"n":9007199254740993,"e":28E5}`:                          `{"n":9007199254740993,"e":2800000}`,
-		`{"t":23,5}`:                                               "! a name",
-		`{"t":23.5`:                                                "! a value",
-		`{"t":}`:                                                   "! a value",
-		`{"t":1}{"t":2}`:                                           "! end of the line",
-		`{"t":1,"t":2}`:                                            "! twice",
-		`{"t":"\x"}`:                                               "! escapes",
-		`[1,2]`:                                                    "! not a JSON object",
+		`{"z":1.50,"a":{"b":[1,"x",null,true]},"s":"\u00e9\"\n"}`: `{"z":1.5,"a":{"b":[1,"x",null,true]},"s":"é\"\u000a"}`,
+		`{ "t" : nan, "h": -inf, "p":ovf, "n":007, "s":"nan", }`:  `{"t":null,"h":null,"p":null,"n":7,"s":"nan"}`,
+		`{"n":9007199254740993,"e":28E5}`:                         `{"n":9007199254740993,"e":2800000}`,
+		`{"t":23,5}`:                                              "! a name",
+		`{"t":23.5`:                                               "! a value",
+		`{"t":}`:                                                  "! a value",
+		`{"t":1}{"t":2}`:                                          "! end of the line",
+		`{"t":1,"t":2}`:                                           "! twice",
+		`{"t":"\x"}`:                                              "! escapes",
+		`[1,2]`:                                                   "! not a JSON object",
 		`{"a":[[[[[[[[[[[[[[[[[[1]]]]]]]]]]]]]]]]]]}`: "! deep",
 	} {
 		expect(t, "json", Options{}, pause+line+"\n", want)

@@ -42,8 +42,10 @@ const (
 	frameBytesMax  = 256
 	crcBytes       = 2
 	exceptionBytes = 3 + crcBytes
+)
 
-	// ReadRegistersMax and WriteRegistersMax are what one frame can carry.
+// What one frame can carry.
+const (
 	ReadRegistersMax  = 125
 	WriteRegistersMax = 123
 	readBitsMax       = 2000

@@ -54,7 +54,8 @@ func (b *bench) expect(want string, fields ...Field) {
 
 func (b *bench) expectOf(want string, r Reading) {
 	b.Helper()
-	if got := b.compose(r); got != want && !(strings.HasPrefix(want, "! ") && strings.Contains(got, want[2:])) {
+	got := b.compose(r)
+	if reason, isError := strings.CutPrefix(want, "! "); got != want && (!isError || !strings.Contains(got, reason)) {
 		b.Errorf("\n got %s\nwant %s", got, want)
 	}
 }
