@@ -71,9 +71,20 @@ func (b *Broker) restoreSession(stored *store.Session, clean bool) {
 		s.graceUntil = b.now.Add(spoolGrace)
 	}
 	if !clean {
-		s.graceUntil = max(s.graceUntil, b.now.Add(min(s.Expiry, s.policy.maxExpiry, crashGrace)))
+		s.giveGrace()
 	}
 	s.applyPolicy()
+}
+
+// giveGrace puts off the end of a session found after a crash. That goes on
+// disk, or an orderly restart soon after would take it back.
+func (s *session) giveGrace() {
+	b, expiry := s.broker, min(s.Expiry, s.policy.maxExpiry)
+	until := b.now.Add(min(expiry, crashGrace))
+	if s.graceUntil = max(s.graceUntil, until); s.DisconnectedAt.Add(expiry) < until {
+		s.DisconnectedAt = until.Add(-expiry)
+		s.queue.SavePresence(b.store.FlushDue())
+	}
 }
 
 func (b *Broker) orphanID() string {
