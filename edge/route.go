@@ -116,16 +116,16 @@ func (b *Broker) route(in *incoming) {
 }
 
 func (b *Broker) findRoom(in *incoming) room {
+	mayPass := in.flowing && in.QoS < 2 && b.store.MayPass()
 	switch room := b.store.Room(in.Size()); {
 	case room == store.Free, room == store.Busy && in.room == roomAnyway:
 		return roomEnough
-	case in.flowing && in.QoS < 2 && b.store.MayPass():
-		if room == store.Busy {
-			return roomEnough
-		}
-		return roomPassing
+	case room == store.Busy && mayPass && b.store.Fits(in.Size()):
+		return roomEnough
 	case room == store.Busy:
 		return roomSoon
+	case mayPass:
+		return roomPassing
 	default:
 		return roomNone
 	}

@@ -106,7 +106,7 @@ func (s *Store) reviewPending() {
 		switch {
 		case m.due > s.now:
 			s.messagesDue = min(s.messagesDue, m.due)
-		case m.passing && m.open > 0 && s.Room(0) != Free:
+		case !s.admit(m):
 			s.refuse(m)
 		default:
 			s.pin(m)
@@ -163,10 +163,10 @@ func (s *Store) takeMessages() {
 	m := s.uncommitted.oldest
 	for m != nil && m.seq < s.pinned {
 		newer := m.newer
-		if m.passing && m.open > 0 && s.Room(0) == Full {
-			s.refuse(m)
-		} else {
+		if s.admit(m) {
 			s.take(m)
+		} else {
+			s.refuse(m)
 		}
 		m = newer
 	}

@@ -97,7 +97,16 @@ func (m *message) weight() int64 {
 // messageList holds the logged messages that are not yet on disk, in order.
 type messageList struct {
 	oldest, newest *message
-	weight         int64
+	// Passing messages are weighed apart, because they have no claim on the disk.
+	weight, passingWeight int64
+}
+
+func (l *messageList) weigh(m *message, sign int64) {
+	if m.passing {
+		l.passingWeight += sign * m.weight()
+	} else {
+		l.weight += sign * m.weight()
+	}
 }
 
 func (l *messageList) push(m *message) {
@@ -108,7 +117,7 @@ func (l *messageList) push(m *message) {
 		l.newest.newer = m
 	}
 	l.newest = m
-	l.weight += m.weight()
+	l.weigh(m, +1)
 }
 
 func (l *messageList) remove(m *message) {
@@ -123,5 +132,5 @@ func (l *messageList) remove(m *message) {
 		m.newer.older = m.older
 	}
 	m.older, m.newer = nil, nil
-	l.weight -= m.weight()
+	l.weigh(m, -1)
 }

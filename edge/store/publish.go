@@ -149,6 +149,21 @@ func (s *Store) consumePending(m *message, q *Queue, overtook bool) {
 	}
 }
 
+// admit reports whether m may go into a commit. A passing one may if there is
+// room for it by now.
+func (s *Store) admit(m *message) bool {
+	if !m.passing || m.open == 0 {
+		return true
+	}
+	if s.lowDisk() || !s.Fits(m.Size()) {
+		return false
+	}
+	s.uncommitted.weigh(m, -1)
+	m.passing = false
+	s.uncommitted.weigh(m, +1)
+	return true
+}
+
 // refuse withdraws a passing message that found no room on disk.
 func (s *Store) refuse(m *message) {
 	for i := range m.recipients {

@@ -50,7 +50,7 @@ const (
 
 // Room reports whether size more bytes can be stored.
 func (s *Store) Room(size int) Room {
-	sp, waiting := &s.space, s.uncommittedWeight()
+	sp := &s.space
 	switch {
 	case s.lowDisk(), int64(size) > sp.hard/2:
 		return Full
@@ -62,7 +62,7 @@ func (s *Store) Room(size int) Room {
 			return Full
 		}
 		return Busy
-	case waiting >= sp.uncommittedMax, waiting > 0 && sp.used+waiting+int64(size) > sp.hard:
+	case s.uncommittedWeight() >= sp.uncommittedMax, !s.Fits(size):
 		s.Flush()
 		return Busy
 	default:
@@ -70,9 +70,17 @@ func (s *Store) Room(size int) Room {
 	}
 }
 
+// Fits reports whether size more bytes, after all that waits for a commit, would
+// leave the store within its limit.
+func (s *Store) Fits(size int) bool {
+	return s.space.used+s.uncommittedWeight()+int64(size) <= s.space.hard
+}
+
 // MayPass reports whether there is memory for a message that should never need
 // the disk, although Room says no.
-func (s *Store) MayPass() bool { return s.uncommittedWeight() < 2*s.space.uncommittedMax }
+func (s *Store) MayPass() bool {
+	return s.uncommittedWeight()+s.uncommitted.passingWeight < 2*s.space.uncommittedMax
+}
 
 // Congested reports whether even changes that need no room should wait.
 func (s *Store) Congested() bool { return int64(len(s.journal.buf)) >= s.space.uncommittedMax }
@@ -102,8 +110,9 @@ func (s *Store) measure() {
 	for _, f := range s.upkeep.doomed {
 		sp.used += blocks(f.bytes)
 	}
-	sp.uncommittedMax = min(2<<20, s.config.MaxSize/8)
-	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - s.upkeep.checkpointBytes()
+	// One commit can make a segment this much too long, and compaction may copy it.
+	sp.uncommittedMax = min(2<<20, s.config.MaxSize/16)
+	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - sp.uncommittedMax - s.upkeep.checkpointBytes()
 	sp.soft = sp.hard - max(sp.uncommittedMax/2, 2*sp.segmentBytes)
 	sp.freeUntil = 0
 	if !s.pressed() {

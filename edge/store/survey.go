@@ -33,23 +33,23 @@ func (s *Store) continueSurvey() Time {
 		*v, s.upkeep.garbage = survey{active: true}, false
 	}
 	horizon, stop := s.horizon(), v.effort+surveyEffortMax
-	for v.at < len(s.segments) && !s.upkeep.busy {
+	for v.at < len(s.segments) {
 		if v.effort >= stop {
 			return s.now
 		}
-		s.examine(horizon)
-	}
-	if s.upkeep.busy {
-		return Forever
+		if !s.examine(horizon) {
+			return Forever
+		}
 	}
 	s.finishSurvey()
 	return s.now
 }
 
-func (s *Store) examine(horizon uint64) {
+// examine deals with one segment, and reports whether the survey can go on at once.
+func (s *Store) examine(horizon uint64) bool {
 	v := &s.upkeep.survey
 	seg := s.segments[v.at]
-	live := s.estimateLive(seg)
+	live, tight := s.estimateLive(seg), s.pressed() || s.lowDisk()
 	switch {
 	case seg.id.index >= horizon:
 		if v.at < len(s.segments)-1 && s.mostlyDead(seg, live) {
@@ -58,12 +58,16 @@ func (s *Store) examine(horizon uint64) {
 	case live == 0:
 		s.dropSegment(seg)
 		v.found = true
-		return
-	case s.mostlyDead(seg, live) && (s.pressed() || s.lowDisk() || s.space.used > compactAfter*s.space.segmentBytes):
+		return true
+	case !s.mostlyDead(seg, live):
+	case tight && len(s.upkeep.doomed) > 0:
+		return false // There is room for one copy at a time.
+	case tight || s.space.used > compactAfter*s.space.segmentBytes:
 		s.compact(s.compactionRun(horizon))
 		v.found = true
 	}
 	v.at++
+	return !s.upkeep.busy
 }
 
 func (s *Store) finishSurvey() {
