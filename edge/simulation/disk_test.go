@@ -74,8 +74,21 @@ func (d *disk) losePower() {
 	d.watch()
 }
 
-// dropLock stands in for the kernel, which frees the locks of a dead process.
-func (d *disk) dropLock() { d.must(os.Remove(filepath.Join(d.dataDir(), "lock"))) }
+// outlive does what is left when a process has died: its lock is freed, and a
+// segment that has a successor is durable. The library under the log syncs it
+// before it makes the next, though waltest hears of that only afterwards.
+func (d *disk) outlive() {
+	d.must(os.Remove(filepath.Join(d.dataDir(), "lock")))
+	segments, err := filepath.Glob(filepath.Join(d.dataDir(), "log", "0*"))
+	if d.must(err); len(segments) < 2 {
+		return
+	}
+	sealed, err := os.Open(segments[len(segments)-2])
+	d.must(err)
+	d.files.BeforeSync(nil)
+	d.must(errors.Join(d.files.SyncFile(sealed), sealed.Close()))
+	d.files.BeforeSync(d.sync)
+}
 
 func (d *disk) unlocked() bool {
 	lock, err := os.Open(filepath.Join(d.dataDir(), "lock"))

@@ -137,7 +137,7 @@ func (w *world) reboot() {
 func (w *world) kill() {
 	w.trace("KILL")
 	w.halt()
-	w.disk.dropLock()
+	w.disk.outlive()
 }
 
 func (w *world) halt() {

@@ -33,7 +33,7 @@ func stampOf(payload []byte) stamp {
 
 // noise fills payloads, so that compression does not hide their size.
 var noise = func() []byte {
-	b := make([]byte, 1<<20)
+	b := make([]byte, 4<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // It cannot fail.
 	return b
 }()
@@ -58,7 +58,7 @@ type message struct {
 
 func (m *message) String() string { return fmt.Sprintf("#%d %s qos=%d", m.last, m.topic, m.qos) }
 
-func (m *message) filler() []byte { return noise[int(m.first*4099%(1<<19)):][:m.size] }
+func (m *message) filler() []byte { return noise[int(m.first*70001%(3<<20)):][:m.size] }
 
 // model is what the clients, taken together, can know from their packets.
 type model struct {

@@ -1,0 +1,123 @@
+package simulation
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+)
+
+var bulky = message{topic: "data/a", qos: 1, size: 4000}
+
+func TestFullQueueFollowsItsRuleAndCountsExactly(t *testing.T) {
+	for rule, want := range map[edge.WhenFull]struct{ from, to, accepted, dropped int }{
+		edge.DropOldest: {70, 100, 100, 70},
+		edge.DropNewest: {0, 30, 100, 70},
+		edge.Reject:     {0, 30, 30, 0},
+	} {
+		t.Run(rule.String(), func(t *testing.T) {
+			size := int64(len(reading.topic) + stampBytes + reading.size)
+			s := newScene(t, func(s *edge.Settings) {
+				s.Sessions.Profiles = []edge.Profile{{ClientID: "small", MaxQueuedBytes: 30 * size, WhenFull: rule}}
+			})
+			small, large := s.absentee("small", "data/#"), s.absentee("large", "data/#")
+			sent := s.online("sensor", fleeting).publish(100, reading)
+			s.rest()
+			dropped := s.backlog(small).Dropped["queue_full"]
+			s.expect(len(accepted(sent)) == want.accepted && int(dropped) == want.dropped, "%d accepted, %d dropped", len(accepted(sent)), dropped)
+			s.restartAfter(0)
+			s.expectMessages(s.collect(small), sent[want.from:want.to])
+			s.expectMessages(s.collect(large), accepted(sent))
+		})
+	}
+}
+
+func smallStore(t *testing.T, rule edge.WhenFull) scene {
+	s := newScene(t, func(s *edge.Settings) { s.Storage.MaxSize, s.Sessions.WhenFull = 2<<20, rule })
+	s.disk.watchSize = true
+	return s
+}
+
+func TestFullStoreDropsFromTheLargestQueue(t *testing.T) {
+	s := smallStore(t, edge.DropOldest)
+	large, small, sensor := s.absentee("large", "data/#"), s.absentee("small", "rare/#"), s.online("sensor", hasty)
+	rare := sensor.publish(10, message{topic: "rare/a", qos: 1})
+	sent := sensor.publish(405, bulky)
+	s.expect(s.alarmed("storage/nearly-full"), "at %d bytes the alarms are %v", s.disk.used(), s.broker.Alarms())
+	sent = append(sent, sensor.publish(1500, bulky)...)
+	s.rest()
+	s.expect(s.alarmed("storage/full") && len(accepted(sent)) == len(sent), "%d accepted; alarms: %v", len(accepted(sent)), s.broker.Alarms())
+	dropped := s.backlog(large).Dropped["store_full"]
+	s.expect(len(sent)-int(dropped) > 300, "only %d messages are left", len(sent)-int(dropped))
+	s.expectMessages(s.collect(large), sent[dropped:])
+	s.expectMessages(s.collect(small), rare)
+}
+
+func TestAbandonedSessionsGiveWayBeforeSpools(t *testing.T) {
+	s := smallStore(t, edge.DropOldest)
+	spool := ask(s.world, func(ctx context.Context) (*edge.Client, error) {
+		return s.broker.OpenClient(ctx, edge.ClientOptions{ID: "$bridge", Kind: edge.Bridge, Persistent: true})
+	})
+	ask(s.world, func(ctx context.Context) (bool, error) {
+		return true, spool.SetSubscriptions(ctx, []edge.Subscription{{Filter: "data/#", QoS: 1}})
+	})
+	abandoned, sensor := s.absentee("abandoned", "old/#"), s.online("sensor", hasty)
+	sensor.publish(150, message{topic: "old/a", qos: 1, size: bulky.size})
+	sensor.publish(350, bulky)
+	s.rest()
+	spooled := ask(s.world, spool.Backlog)
+	s.expect(spooled.Messages == 350 && s.backlog(abandoned).Dropped["store_full"] > 0, "spool: %+v; abandoned: %+v", spooled, s.backlog(abandoned))
+}
+
+func TestFullStoreNeverDeadlocks(t *testing.T) {
+	fillStore := func(_ scene, sensor *client) []*message { return sensor.publish(700, bulky) }
+	fillDisk := func(s scene, sensor *client) []*message {
+		sent := sensor.publish(100, bulky)
+		s.disk.othersUse = capacity - s.settings.Storage.MinFree + 1
+		s.run(time.Second)
+		return sent
+	}
+	for name, tc := range map[string]struct {
+		fill  func(scene, *client) []*message
+		alarm string
+		wipe  bool
+	}{
+		"drained":  {fillStore, "storage/full", false},
+		"removed":  {fillStore, "storage/full", true},
+		"low disk": {fillDisk, "storage/low-disk", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := smallStore(t, edge.Reject)
+			hoarder, display := s.absentee("hoarder", "data/#"), s.subscriber("display", "live/#")
+			sensor := s.online("sensor", hasty)
+			queued := accepted(tc.fill(s, sensor))
+			refusal := sensor.publish(1, bulky)[0].refusal
+			s.expect(refusal == mqtt.QuotaExceeded && s.alarmed(tc.alarm), "answer: %v; alarms: %v", refusal, s.broker.Alarms())
+
+			// The display's own publishes find no room, and must not hold up its acknowledgements.
+			display.window = 10
+			for range 10 {
+				display.post(bulky)
+			}
+			start := s.now
+			live := sensor.publish(500, message{topic: "live/a", qos: 1, size: 1000})
+			s.expect(len(accepted(live)) == len(live) && s.now-start < time.Second, "%d of %d passed, in %v", len(accepted(live)), len(live), s.now-start)
+			s.expectMessages(display.received, live)
+
+			if tc.wipe {
+				hoarder.expiry = 0
+				hoarder.connect()
+			} else {
+				s.expectMessages(s.collect(hoarder), queued)
+			}
+			hoarder.leave()
+			s.disk.othersUse = 0
+			s.rest()
+			s.absentee("newcomer", "data/#")
+			again := accepted(sensor.publish(100, bulky))
+			s.expect(len(again) == 100 && len(s.broker.Alarms()) == 0, "with room again, %d are accepted; alarms: %v", len(again), s.broker.Alarms())
+		})
+	}
+}
