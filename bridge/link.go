@@ -41,6 +41,7 @@ type link struct {
 	home     *wire
 	leaving  error // why the link will close once nothing is in flight
 
+	acksWaiting  int // for the writer; bounded, as the upstream may send without reading
 	lastWrite    time.Time
 	pings, pongs uint64
 	pingedAt     time.Time
@@ -119,7 +120,7 @@ func (l *link) serve(ctx context.Context) error {
 		}
 		timer.Reset(l.wake.Sub(l.now))
 		safe := l.inbox.safe
-		if l.congested() {
+		if l.acksWaiting >= inboxMessagesMax {
 			safe = nil
 		}
 		var err error
@@ -130,7 +131,7 @@ func (l *link) serve(ctx context.Context) error {
 		case p := <-l.arrivals:
 			l.admit(p)
 		case ack := <-safe:
-			l.out = ack.Append(l.out, l.dialect.version)
+			l.acknowledge(ack)
 		case <-l.written:
 			l.recycle()
 		case <-l.spool.deadLettersLeft:
@@ -165,7 +166,7 @@ func (l *link) turn(ctx context.Context) error {
 	}
 	// Events that are ready may add to this write, which saves headers on the wire.
 	if (len(l.packets)+len(l.arrivals) == 0 || l.congested()) && l.flush() {
-		l.lastWrite = l.now
+		l.lastWrite, l.acksWaiting = l.now, 0
 	}
 	return l.checkSilence()
 }
@@ -176,6 +177,11 @@ func (l *link) due(t time.Time) bool {
 		l.wake = t
 	}
 	return !t.After(l.now)
+}
+
+func (l *link) acknowledge(ack mqtt.Ack) {
+	l.out = ack.Append(l.out, l.dialect.version)
+	l.acksWaiting++
 }
 
 func (l *link) ping() {
@@ -266,8 +272,8 @@ func (l *link) handle(ctx context.Context, p packet) error {
 func (l *link) onAck(ctx context.Context, ack mqtt.Ack) error {
 	switch {
 	case ack.Type == mqtt.TypePubrel:
-		if l.unwritten() < controlBytesMax { // else the upstream is not reading, and will ask again
-			l.out = (&mqtt.Ack{Type: mqtt.TypePubcomp, PacketID: ack.PacketID}).Append(l.out, l.dialect.version)
+		if l.acksWaiting < inboxMessagesMax { // else it will ask again
+			l.acknowledge(mqtt.Ack{Type: mqtt.TypePubcomp, PacketID: ack.PacketID})
 		}
 	case ack.PacketID > lastMessageID:
 		l.onErrandAck(ack.Type, ack.PacketID, ack.Reason)
