@@ -65,14 +65,6 @@ func (in *Inspection) Backup() *Backup {
 	return b
 }
 
-// Bytes returns about how much WriteTar writes.
-func (b *Backup) Bytes() (total int64) {
-	for _, f := range b.files {
-		total += f.bytes
-	}
-	return total
-}
-
 // WriteTar writes a tar archive of a data directory, from any goroutine. The
 // format file comes last, so that an archive which was cut short is no store.
 func (b *Backup) WriteTar(w io.Writer) error {
