@@ -130,7 +130,7 @@ var workloads = []workload{
 	{
 		name: "wear-offline", title: "20 sensors at 1/s, consumer offline (Mosquitto saving each change)", run: wearWithConsumerOffline, long: true,
 		rows: []row{
-			{figure: "message", title: "written per message", unit: deviceBytes, goal: under(5000), chart: "Bytes written per message"},
+			{figure: "message", title: "written per message", unit: deviceBytes, goal: under(5000), chart: "Wear per message, both saving"},
 			{figure: "day", title: "written per day at that rate", unit: deviceBytes},
 		},
 	},

@@ -146,7 +146,7 @@ durability = %q
 commit_delay = %q
 flush_interval = %q
 timeout = "1m"
-max_size = "2MiB"
+max_size = "1MiB"
 min_free = "1MiB"
 [sessions]
 when_full = "reject"

@@ -16,7 +16,7 @@ import (
 
 // maxLead is how far a stream may run ahead of a consumer. It keeps what is
 // live well within the store, so that no limit is a reason to drop anything.
-const maxLead = 1500
+const maxLead = 1000
 
 // reading is message n, with enough that will not compress to fill segments.
 func reading(n int) string { return fmt.Sprintf("%d %x", n, sha512.Sum512([]byte(strconv.Itoa(n)))) }
