@@ -91,7 +91,11 @@ type Admin struct {
 	TokenFile string `config:"token_file,file"`
 	CertFile  string `config:"cert_file,file"`
 	KeyFile   string `config:"key_file,file"`
+	// AllowedHosts has further names under which browsers may reach the console.
+	AllowedHosts []string `config:"allowed_hosts,fold"`
 
+	// Token is what TokenFile holds.
+	Token string
 	// TLS is made from the files above. It is nil for plain HTTP.
 	TLS *tls.Config
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
+	"github.com/limpet-mqtt/limpet/edge/admin"
 )
 
 // maxSocketPath is what fits in a Unix socket's address on every system.
@@ -110,7 +111,27 @@ func (l *loader) checkAdmin() {
 			l.reportf("admin.address", "%s is a listener's address too; give one of them another port", admin.Address)
 		}
 	}
+	for _, host := range admin.AllowedHosts {
+		if name := strings.TrimPrefix(host, "*."); name == "" || strings.ContainsAny(name, "*/: ") {
+			l.reportf("admin.allowed_hosts", `%.80q is not a host; write it like "gw.example.com" or "*.example.com", without a scheme or port`, host)
+		}
+	}
 	admin.TLS = l.loadKeyPair("admin", admin.CertFile, admin.KeyFile)
+	admin.Token = l.loadToken(admin.TokenFile)
+}
+
+func (l *loader) loadToken(path string) string {
+	if path == "" {
+		return ""
+	}
+	text, err := l.config.Inputs.readText(path)
+	token := strings.TrimSpace(string(text))
+	if err != nil {
+		l.reportf("admin.token_file", "%s %v", path, err)
+	} else if err := admin.CheckToken(token); err != nil {
+		l.reportf("admin.token_file", "%s will not do: %v", path, err)
+	}
+	return token
 }
 
 // accessFiles returns the password and ACL files in force on a listener.

@@ -239,3 +239,11 @@ func (p *Pruned) add(s *session) {
 	p.ClientIDs = slices.Insert(p.ClientIDs, i, s.ClientID)
 	p.ClientIDs = p.ClientIDs[:min(len(p.ClientIDs), prunedNamesMax)]
 }
+
+// Sync returns once all that in-process clients have changed so far is on disk.
+func (b *Broker) Sync(ctx context.Context) error {
+	_, err := ask(ctx, b, func(answer func(struct{}, error)) {
+		b.whenDurable(b.store.Flush(), func(err error) { answer(struct{}{}, err) })
+	})
+	return err
+}

@@ -23,6 +23,11 @@ func (g *Gateway) apply(ctx context.Context, next *configs.Config) ([]string, er
 		return nil, bindError{err}
 	}
 	defer listeners.Abort()
+	console, err := g.prepareAdmin(next)
+	if err != nil {
+		return nil, err
+	}
+	defer console.Abort()
 
 	changes := running.Changes(next)
 	clientChanges, err := g.applyClients(ctx, next)
@@ -35,6 +40,7 @@ func (g *Gateway) apply(ctx context.Context, next *configs.Config) ([]string, er
 		}
 		return nil, err
 	}
+	console.Commit()
 	listeners.Commit()
 	g.logging.configure(next.Log)
 	g.config.Store(next)

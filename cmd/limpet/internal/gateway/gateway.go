@@ -19,6 +19,7 @@ import (
 	"github.com/limpet-mqtt/limpet/bridge"
 	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/admin"
 	"github.com/limpet-mqtt/limpet/edge/transport"
 	"github.com/limpet-mqtt/limpet/serialio"
 )
@@ -47,6 +48,7 @@ type Gateway struct {
 	server  *transport.Server
 	bridges *bridge.Manager
 	serials *serialio.Manager
+	admin   *admin.Server
 
 	stopCore context.CancelFunc
 	coreDone chan struct{} // closed when the core's goroutine has ended
@@ -56,8 +58,9 @@ type Gateway struct {
 	changing sync.Mutex
 	stopped  bool
 	// onCopy says that config is the saved copy, not what the files say.
-	onCopy bool
-	retry  *time.Timer
+	onCopy     bool
+	retry      *time.Timer
+	adminRetry *time.Timer
 
 	config     atomic.Pointer[configs.Config]
 	lastReload atomic.Pointer[ReloadResult]
@@ -127,6 +130,7 @@ func (g *Gateway) stop() error {
 		return fmt.Errorf("the broker stopped by itself: %w", g.coreErr)
 	default:
 	}
+	g.admin.Close()
 	g.serials.Close()
 	g.bridges.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), g.Config().Storage.Timeout+stopGrace)

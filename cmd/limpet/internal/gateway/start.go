@@ -106,6 +106,7 @@ func (g *Gateway) startCore() error {
 	g.server = server
 	g.bridges = bridge.NewManager(g.broker, g.log)
 	g.serials = serialio.NewManager(g.broker, g.log)
+	g.admin = g.newAdmin()
 	ctx, cancel := context.WithCancel(context.Background())
 	g.stopCore, g.coreDone = cancel, make(chan struct{})
 	go func() {
@@ -125,9 +126,15 @@ func (g *Gateway) activate(ctx context.Context, config *configs.Config) error {
 		return bindError{err}
 	}
 	defer listeners.Abort()
+	console, err := g.prepareAdmin(config)
+	if err != nil {
+		return err
+	}
+	defer console.Abort()
 	if _, err := g.applyClients(ctx, config); err != nil {
 		return err
 	}
+	console.Commit()
 	listeners.Commit()
 	return nil
 }

@@ -1,0 +1,154 @@
+package admin
+
+import (
+	"context"
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// The most that a request's body may have. A client id and two filters fit the
+// second, however they are escaped.
+const (
+	tokenBodyMax   = 4 << 10
+	bodyMax        = 1280 << 10
+	messageBodyMax = 8 << 20
+
+	logTextMax = 200
+)
+
+// call is one request.
+type call struct {
+	ctx    context.Context // with the time limit
+	w      http.ResponseWriter
+	r      *http.Request
+	access *access // nil on the socket
+	role   role
+	from   string
+
+	query url.Values
+	// badQuery is the first fault that the readers of parameters found.
+	badQuery error
+
+	change  string
+	details []slog.Attr
+}
+
+// changes has the call logged once its outcome is known.
+func (c *call) changes(what string, details ...slog.Attr) { c.change, c.details = what, details }
+
+// logText shortens a stranger's words for the log, whose handler escapes them.
+func logText(key, value string) slog.Attr {
+	if len(value) > logTextMax {
+		value = strings.ToValidUTF8(value[:logTextMax], "") + "..."
+	}
+	return slog.String(key, value)
+}
+
+// text returns a parameter of the query, or "".
+func (c *call) text(name string) string {
+	if c.query == nil {
+		var err error
+		c.query, err = url.ParseQuery(c.r.URL.RawQuery)
+		c.checkQuery("the query", err)
+	}
+	return c.query.Get(name)
+}
+
+func (c *call) checkQuery(name string, err error) {
+	if err != nil && c.badQuery == nil {
+		c.badQuery = failf(invalid, "%s: %.300v", name, err)
+	}
+}
+
+func (c *call) number(name string, fallback, least, most int) int {
+	text := c.text(name)
+	if text == "" {
+		return fallback
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least || n > most {
+		c.checkQuery(name, fmt.Errorf("must be a whole number from %d to %d", least, most))
+	}
+	return n
+}
+
+func (c *call) flag(name string, fallback bool) bool {
+	return c.either(name, "true", "false", fallback)
+}
+
+// either reads a parameter that is one of two words.
+func (c *call) either(name, yes, no string, fallback bool) bool {
+	text := c.text(name)
+	if text != "" && text != yes && text != no {
+		c.checkQuery(name, fmt.Errorf("must be %s or %s", yes, no))
+	}
+	return text == yes || text == "" && fallback
+}
+
+func (c *call) choice(name string, into encoding.TextUnmarshaler) {
+	if text := c.text(name); text != "" {
+		c.checkQuery(name, into.UnmarshalText([]byte(text)))
+	}
+}
+
+// decode reads the body. A key that is not known is an error, because a misspelt
+// "preview" must not become the real thing.
+func (c *call) decode(request any, limit int64) error {
+	decoder := json.NewDecoder(http.MaxBytesReader(c.w, c.r.Body, limit))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(request)
+	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
+		return failf(tooLarge, "the request is over %d bytes", limit)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		return failf(invalid, "%s cannot be %.40s", wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:], wrong.Value)
+	}
+	if err != nil {
+		return failf(invalid, "the body is not the JSON object that this path takes: %.200v", err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return failf(invalid, "the body goes on after its JSON object")
+	}
+	return nil
+}
+
+// reply answers with value, unless there is an error to return instead.
+func (c *call) reply(value any, err error) error {
+	if err == nil {
+		c.send(http.StatusOK, value)
+	}
+	return err
+}
+
+// done is reply with nothing to say.
+func (c *call) done(err error) error {
+	if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+// Count is how many things a change touched.
+type Count struct {
+	Count int64 `json:"count"`
+}
+
+// counted is reply with a Count, which is also logged.
+func (c *call) counted(count int64, err error) error {
+	c.details = append(c.details, slog.Int64("count", count))
+	return c.reply(Count{count}, err)
+}
+
+func (c *call) send(status int, value any) {
+	c.w.Header().Set("Content-Type", "application/json")
+	c.w.WriteHeader(status)
+	_ = json.NewEncoder(c.w).Encode(value) // It fails only if the client has gone.
+}

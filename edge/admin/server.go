@@ -1,0 +1,180 @@
+package admin
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+)
+
+const (
+	headerTimeout  = 10 * time.Second
+	readTimeout    = 30 * time.Second
+	requestTimeout = time.Minute
+	writeTimeout   = requestTimeout + 30*time.Second
+	idleTimeout    = time.Minute
+	// closeGrace is how long requests under way get to finish.
+	closeGrace = 2 * time.Second
+
+	// headerBytesMax has room for the longest client id, escaped in a query.
+	headerBytesMax = 208 << 10
+	connectionsMax = 64
+	watchersMax    = 8
+	listersMax     = 2
+)
+
+// Site is the rest of the gateway. It supplies its own JSON, in the shapes that
+// openapi.json gives.
+type Site interface {
+	Bridges() json.RawMessage
+	SerialPorts() json.RawMessage
+	LastReload() json.RawMessage
+	Reload() json.RawMessage
+	WriteMetrics(*Metrics)
+
+	// An unknown bridge is an edge.ErrNotFound.
+	DeadLetters(ctx context.Context, bridge string, limit int) ([]DeadLetter, error)
+	RetryDeadLetters(ctx context.Context, bridge string) (int64, error)
+	ClearDeadLetters(ctx context.Context, bridge string) (int64, error)
+}
+
+// Options is what NewServer needs.
+type Options struct {
+	Broker *edge.Broker
+	Site   Site
+	// DataDir holds the socket and the tokens. The broker has it locked.
+	DataDir string
+	Log     *slog.Logger
+}
+
+// Settings is what can change while a Server runs.
+type Settings struct {
+	// Address is host:port, or empty for no HTTP.
+	Address string
+	TLS     *tls.Config
+	// Token, if set, stands in for the admin token in the data directory.
+	Token string
+	// Hosts has further names under which browsers may reach Address.
+	Hosts []string
+}
+
+// Server serves one gateway. Prepare, Change's methods and Close must not be
+// called at the same time.
+type Server struct {
+	broker  *edge.Broker
+	site    Site
+	dataDir string
+	log     *slog.Logger
+
+	ctx     context.Context // ends with Close
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	socket *door
+	web    *door
+	access atomic.Pointer[access] // nil while there is no HTTP
+
+	history  history
+	logins   logins
+	watchers chan struct{} // one for each stream
+	listers  chan struct{} // one for each list of sessions under way
+}
+
+// NewServer returns a server that has no doors until a Change is committed.
+func NewServer(o Options) *Server {
+	s := &Server{
+		broker: o.Broker, site: o.Site, dataDir: o.DataDir, log: o.Log,
+		watchers: make(chan struct{}, watchersMax), listers: make(chan struct{}, listersMax),
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.workers.Go(s.recordHistory)
+	return s
+}
+
+// URL returns the console's address, or "" if there is no HTTP.
+func (s *Server) URL() string {
+	if a := s.access.Load(); a != nil {
+		return a.url
+	}
+	return ""
+}
+
+// Close ends every request and removes the socket. Call it while the broker
+// still runs, and so still holds the data directory.
+func (s *Server) Close() {
+	s.stop()
+	if s.socket != nil {
+		s.retire(s.socket)
+		removeSocket(s.dataDir)
+	}
+	if s.web != nil {
+		s.retire(s.web)
+	}
+	s.workers.Wait()
+}
+
+// door is a listening socket with its connections.
+type door struct {
+	net.Listener
+	address string // as configured
+	tls     atomic.Pointer[tls.Config]
+	server  *http.Server
+	open    atomic.Int32
+}
+
+func (s *Server) openDoor(listener net.Listener, address string, tlsConfig *tls.Config, serve func(*call) error) *door {
+	d := &door{Listener: listener, address: address}
+	d.tls.Store(tlsConfig)
+	d.server = &http.Server{
+		Handler:           s.handler(serve),
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		MaxHeaderBytes: headerBytesMax,
+		BaseContext:    func(net.Listener) context.Context { return s.ctx },
+		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), // Any stranger can cause these.
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				d.open.Add(-1)
+			}
+		},
+	}
+	s.workers.Go(func() { _ = d.server.Serve(d) }) // It ends only by being closed.
+	return d
+}
+
+// Accept implements net.Listener.
+func (d *door) Accept() (net.Conn, error) {
+	for {
+		conn, err := d.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if d.open.Load() >= connectionsMax {
+			conn.Close()
+			continue
+		}
+		d.open.Add(1)
+		if config := d.tls.Load(); config != nil {
+			return tls.Server(conn, config), nil
+		}
+		return conn, nil
+	}
+}
+
+// retire frees a door's address at once, and lets its requests finish: one of
+// them may be the reload that closes it.
+func (s *Server) retire(d *door) {
+	d.Close()
+	s.workers.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+		defer cancel()
+		_ = d.server.Shutdown(ctx)
+		_ = d.server.Close()
+	})
+}

@@ -1,0 +1,158 @@
+package admin
+
+import (
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+)
+
+// pageMax is the most items in one answer.
+const pageMax = 1000
+
+// SessionDetail is a session with its subscriptions.
+type SessionDetail struct {
+	Session       edge.SessionInfo `json:"session"`
+	Subscriptions []Subscription   `json:"subscriptions"`
+}
+
+// Subscription is a filter with its options.
+type Subscription struct {
+	Filter            string `json:"filter"`
+	QoS               byte   `json:"qos"`
+	NoLocal           bool   `json:"no_local"`
+	RetainAsPublished bool   `json:"retain_as_published"`
+	RetainHandling    byte   `json:"retain_handling"`
+	Identifier        uint32 `json:"identifier"`
+}
+
+// Target names the session that a request is about.
+type Target struct {
+	ClientID string `json:"client_id"`
+}
+
+// SubscribeRequest adds or edits a subscription.
+type SubscribeRequest struct {
+	Target
+	Subscription
+	// Replaces is a filter to delete in the same step.
+	Replaces string `json:"replaces,omitempty"`
+}
+
+// UnsubscribeRequest deletes a subscription.
+type UnsubscribeRequest struct {
+	Target
+	Filter string `json:"filter"`
+}
+
+// PruneRequest removes stale sessions.
+type PruneRequest struct {
+	OfflineForSeconds float64 `json:"offline_for_seconds"`
+	Preview           bool    `json:"preview"`
+}
+
+func (s *Server) listSessions(c *call) error {
+	q := edge.SessionQuery{
+		Search: c.text("search"), Queued: c.flag("queued", false),
+		Offset: c.number("offset", 0, 0, math.MaxInt32), Limit: c.number("limit", 50, 1, pageMax),
+	}
+	if c.text("state") != "" {
+		q.Connected = new(c.either("state", "connected", "offline", false))
+	}
+	c.choice("type", &q.Type)
+	c.choice("sort", &q.Sort)
+	if q.Descending = c.either("order", "desc", "asc", q.Sort > edge.ByClientID); c.badQuery != nil {
+		return c.badQuery
+	}
+	// Each list holds a few bytes for every session, so they take turns.
+	select {
+	case s.listers <- struct{}{}:
+	case <-c.ctx.Done():
+		return c.ctx.Err()
+	}
+	page, err := s.broker.Sessions(c.ctx, q)
+	<-s.listers
+	return c.reply(page, err)
+}
+
+func (s *Server) showSession(c *call) error {
+	info, subscriptions, err := s.broker.Session(c.ctx, c.text("client_id"))
+	if c.badQuery != nil {
+		return c.badQuery
+	}
+	detail := SessionDetail{Session: info, Subscriptions: make([]Subscription, len(subscriptions))}
+	for i, sub := range subscriptions {
+		detail.Subscriptions[i] = Subscription{
+			Filter: sub.Filter, QoS: sub.QoS, NoLocal: sub.NoLocal,
+			RetainAsPublished: sub.RetainAsPublished, RetainHandling: sub.RetainHandling, Identifier: sub.ID,
+		}
+	}
+	return c.reply(detail, err)
+}
+
+// onSession serves a change that needs nothing but a client id.
+func (c *call) onSession(change string, do func(clientID string) error) error {
+	var target Target
+	if err := c.decode(&target, bodyMax); err != nil {
+		return err
+	}
+	c.changes(change, logText("client_id", target.ClientID))
+	return do(target.ClientID)
+}
+
+func (s *Server) disconnect(c *call) error {
+	return c.onSession("disconnect", func(id string) error { return c.done(s.broker.Disconnect(c.ctx, id)) })
+}
+
+func (s *Server) remove(c *call) error {
+	return c.onSession("remove session", func(id string) error { return c.counted(s.broker.RemoveSession(c.ctx, id)) })
+}
+
+func (s *Server) purge(c *call) error {
+	return c.onSession("purge queue", func(id string) error { return c.counted(s.broker.PurgeSession(c.ctx, id)) })
+}
+
+func (s *Server) resetCounters(c *call) error {
+	return c.onSession("reset counters", func(id string) error { return c.done(s.broker.ResetCounters(c.ctx, id)) })
+}
+
+func (s *Server) subscribe(c *call) error {
+	var r SubscribeRequest
+	if err := c.decode(&r, bodyMax); err != nil {
+		return err
+	}
+	c.changes("subscribe", logText("client_id", r.ClientID), logText("filter", r.Filter), slog.Int("qos", int(r.QoS)))
+	if r.Replaces != "" {
+		c.details = append(c.details, logText("replaces", r.Replaces))
+	}
+	return c.done(s.broker.Subscribe(c.ctx, r.ClientID, edge.Subscription{
+		Filter: r.Filter, QoS: r.QoS, NoLocal: r.NoLocal,
+		RetainAsPublished: r.RetainAsPublished, RetainHandling: r.RetainHandling, ID: r.Identifier,
+	}, r.Replaces))
+}
+
+func (s *Server) unsubscribe(c *call) error {
+	var r UnsubscribeRequest
+	if err := c.decode(&r, bodyMax); err != nil {
+		return err
+	}
+	c.changes("unsubscribe", logText("client_id", r.ClientID), logText("filter", r.Filter))
+	return c.done(s.broker.Unsubscribe(c.ctx, r.ClientID, r.Filter))
+}
+
+func (s *Server) prune(c *call) error {
+	var r PruneRequest
+	if err := c.decode(&r, bodyMax); err != nil {
+		return err
+	}
+	if r.OfflineForSeconds < 1 {
+		return failf(invalid, "offline_for_seconds must be at least 1")
+	}
+	offlineFor := time.Duration(min(r.OfflineForSeconds, math.MaxUint32) * float64(time.Second))
+	pruned, err := s.broker.Prune(c.ctx, offlineFor, r.Preview)
+	if !r.Preview {
+		c.changes("prune sessions", slog.Duration("offline_for", offlineFor.Round(time.Second)), slog.Int("count", pruned.Count))
+	}
+	return c.reply(pruned, err)
+}

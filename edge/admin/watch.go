@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+)
+
+const (
+	// dropReportDelay is how soon after a message a reader hears what it missed.
+	dropReportDelay = time.Second
+	// heartbeatInterval keeps tunnels open, and finds readers that have gone.
+	heartbeatInterval = 30 * time.Second
+)
+
+// stream is a response made of server-sent events.
+type stream struct {
+	w            http.ResponseWriter
+	control      *http.ResponseController
+	client       *edge.Client
+	payloadLimit int
+	dropped      uint64 // as last reported
+}
+
+func (s *Server) watch(c *call) error {
+	filter, retained, payloadLimit := c.text("filter"), c.flag("retained", true), c.payloadLimit()
+	if c.badQuery != nil {
+		return c.badQuery
+	}
+	select {
+	case s.watchers <- struct{}{}:
+		defer func() { <-s.watchers }()
+	default:
+		return failf(busy, "%d live views are open already; close one, or use an MQTT client", watchersMax)
+	}
+	client, deliveries, err := s.broker.Watch(c.ctx, filter, retained)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	ctx, cancel := context.WithCancel(c.r.Context()) // No time limit, but one for each write.
+	defer cancel()
+	if c.access != nil {
+		defer context.AfterFunc(c.access.revoked, cancel)()
+	}
+	c.w.Header().Set("Content-Type", "text/event-stream")
+	c.w.Header().Set("X-Accel-Buffering", "no")
+	if c.r.Method == http.MethodGet {
+		out := stream{w: c.w, control: http.NewResponseController(c.w), client: client, payloadLimit: payloadLimit}
+		out.run(ctx, deliveries)
+	}
+	return nil
+}
+
+// run returns when the reader has gone or is too slow, or ctx ends.
+func (s *stream) run(ctx context.Context, deliveries <-chan edge.Delivery) {
+	timer, reportDue := time.NewTimer(heartbeatInterval), false
+	defer timer.Stop()
+	for err := s.send("ready", struct{}{}); err == nil; {
+		if len(deliveries) == 0 && s.control.Flush() != nil {
+			return
+		}
+		select {
+		case d, open := <-deliveries:
+			if !open {
+				return
+			}
+			err = s.send("message", newMessage(&d, s.payloadLimit))
+			s.client.Ack(d)
+			if !reportDue {
+				reportDue = true
+				timer.Reset(dropReportDelay)
+			}
+		case <-timer.C:
+			err, reportDue = s.reportDrops(ctx), false
+			timer.Reset(heartbeatInterval)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// reportDrops sends a comment if there are no new ones.
+func (s *stream) reportDrops(ctx context.Context) error {
+	backlog, err := s.client.Backlog(ctx)
+	if err != nil {
+		return err
+	}
+	if dropped := edge.Drops(backlog.Dropped).Total(); dropped > s.dropped {
+		s.dropped = dropped
+		return s.send("dropped", Count{int64(dropped)})
+	}
+	return s.write(":\n\n")
+}
+
+func (s *stream) send(event string, data any) error {
+	line, err := json.Marshal(data)
+	if err != nil {
+		return err
+	}
+	return s.write("event: %s\ndata: %s\n\n", event, line)
+}
+
+func (s *stream) write(format string, args ...any) error {
+	if err := s.control.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(s.w, format, args...)
+	return err
+}
