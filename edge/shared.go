@@ -159,13 +159,21 @@ func (g *group) distribute() {
 		}
 		to := store.Recipient{Terms: member.termsFor(content), Lender: q}
 		to.Logged = to.QoS > 0 && member.session.logs(content)
+		if to.Logged && !g.session.broker.store.MayMove(content.Size()) {
+			q.AwaitCommit()
+			return
+		}
 		member.session.take(content, to, true)
 		q.Moved(packetID)
 	}
 }
 
-// giveBack implements store.GiveBack.
+// giveBack implements store.GiveBack. A session that stays keeps what the store
+// has no room to move.
 func (s *session) giveBack(lender *store.Queue, c *store.Content, terms store.Terms) bool {
+	if s.Expiry > 0 && !s.broker.store.MayMove(c.Size()) {
+		return false
+	}
 	for _, sub := range s.subscriptions {
 		if g := sub.group; g != nil && g.session.queue == lender && terms.QoS > 0 {
 			g.session.take(c, store.Recipient{Terms: store.Terms{QoS: 1}, Logged: g.session.logs(c)}, true)

@@ -114,6 +114,15 @@ func (d *disk) used() (bytes int64) {
 	return bytes
 }
 
+func (d *disk) traceFiles() {
+	entries, _ := os.ReadDir(filepath.Join(d.dataDir(), "log"))
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			d.trace("file %s: %d bytes", entry.Name(), info.Size())
+		}
+	}
+}
+
 // errHalted unwinds code that was in a sync when its process ended.
 var errHalted = errors.New("halted")
 
@@ -140,6 +149,7 @@ func (d *disk) sync(s waltest.Sync) error {
 		return nil
 	}
 	if limit := d.settings.Storage.MaxSize; d.watchSize && d.used() > limit {
+		d.traceFiles()
 		d.failf("the store takes %d bytes, and max_size is %d", d.used(), limit)
 	}
 	if broker := d.broker; cut {

@@ -12,7 +12,7 @@ import (
 // network is how a client's links behave.
 type network struct {
 	latency time.Duration
-	piece   int // the most that arrives at once, or zero for everything
+	piece   int // the most that arrives at once, or zero for a whole read
 	buffer  int // the most that the broker can write ahead, or zero for no limit
 }
 
@@ -98,7 +98,7 @@ func (l *link) abandon(noticed bool) {
 }
 
 func (l *link) cut(data []byte) (piece, rest []byte) {
-	n := len(data)
+	n := min(len(data), 64<<10) // As the real driver reads.
 	if l.piece > 0 {
 		n = min(n, 1+l.random.IntN(l.piece))
 	}

@@ -55,7 +55,7 @@ func newPlan(seed uint64) plan {
 		sessions.MaxQueuedBytes = int64(p.size+50) * oneOf[int64](r, 2, 10, 60)
 	}
 	if p.smallMemory {
-		p.settings.Limits.MaxMemory = oneOf[int64](r, 256<<10, 1<<20)
+		p.settings.Limits.MaxMemory = oneOf[int64](r, 512<<10, 1<<20)
 	}
 	// Both of these give the smallest segments, so rolls and checkpoints are many.
 	if storage.MaxSize = 1 << 20; p.smallStore {

@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	blockBytes        = 4096
-	freeCheckInterval = 100 * time.Millisecond
-	lowDiskPoll       = time.Second
+	blockBytes          = 4096
+	uncommittedBytesMax = 2 << 20
+	freeCheckInterval   = 100 * time.Millisecond
+	lowDiskPoll         = time.Second
 )
 
 // space is the store's use of the disk, against two limits. Past the soft one,
@@ -79,7 +80,13 @@ func (s *Store) Fits(size int) bool {
 // MayPass reports whether there is memory for a message that should never need
 // the disk, although Room says no.
 func (s *Store) MayPass() bool {
-	return s.uncommittedWeight()+s.uncommitted.passingWeight < 2*s.space.uncommittedMax
+	return s.uncommittedWeight() < 2*s.space.uncommittedMax && s.uncommitted.passingWeight < 2*uncommittedBytesMax
+}
+
+// MayMove reports whether a message may be logged again for another queue. That
+// frees as much as it takes, though not at once, so a full store only slows it.
+func (s *Store) MayMove(size int) bool {
+	return s.MayPass() && (s.Fits(size) || s.uncommittedWeight() < s.space.segmentBytes)
 }
 
 // Congested reports whether even changes that need no room should wait.
@@ -111,7 +118,7 @@ func (s *Store) measure() {
 		sp.used += blocks(f.bytes)
 	}
 	// One commit can make a segment this much too long, and compaction may copy it.
-	sp.uncommittedMax = min(2<<20, s.config.MaxSize/16)
+	sp.uncommittedMax = min(uncommittedBytesMax, s.config.MaxSize/16)
 	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - sp.uncommittedMax - s.upkeep.checkpointBytes()
 	sp.soft = sp.hard - max(sp.uncommittedMax/2, 2*sp.segmentBytes)
 	sp.freeUntil = 0
