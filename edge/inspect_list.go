@@ -35,10 +35,12 @@ const (
 	ByQueuedBytes
 	ByOldestAge
 	ByLastSeen
+	ByReceived
+	BySent
 	ByDropped
 )
 
-var sortKeyNames = []string{"", "client_id", "queued_messages", "queued_bytes", "oldest_age", "last_seen", "dropped"}
+var sortKeyNames = []string{"", "client_id", "queued_messages", "queued_bytes", "oldest_age", "last_seen", "received", "sent", "dropped"}
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (k *SortKey) UnmarshalText(text []byte) error { return parseName(k, sortKeyNames, text) }
@@ -130,6 +132,10 @@ func (s *session) rank(key SortKey) (rank int64) {
 			return math.MaxInt64
 		}
 		return int64(s.DisconnectedAt)
+	case ByReceived:
+		return int64(countsOf(s.traffic.received).Total)
+	case BySent:
+		return int64(countsOf(s.traffic.sent).Total)
 	case ByDropped:
 		for _, count := range s.queue.Drops() {
 			rank += int64(count)

@@ -102,7 +102,7 @@ type RetainedPage struct {
 
 func (s *Server) listRetained(c *call) error {
 	filter, after := cmp.Or(c.text("filter"), "#"), c.text("after")
-	limit, payloadLimit := c.number("limit", 100, 1, pageMax), c.payloadLimit()
+	limit, payloadLimit := c.number("limit", 100, 1, PageMax), c.payloadLimit()
 	if c.badQuery != nil {
 		return c.badQuery
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
-// pageMax is the most items in one answer.
-const pageMax = 1000
+// PageMax is the most items in one answer.
+const PageMax = 1000
 
 // SessionDetail is a session with its subscriptions.
 type SessionDetail struct {
@@ -55,7 +55,7 @@ type PruneRequest struct {
 func (s *Server) listSessions(c *call) error {
 	q := edge.SessionQuery{
 		Search: c.text("search"), Queued: c.flag("queued", false),
-		Offset: c.number("offset", 0, 0, math.MaxInt32), Limit: c.number("limit", 50, 1, pageMax),
+		Offset: c.number("offset", 0, 0, math.MaxInt32), Limit: c.number("limit", 50, 1, PageMax),
 	}
 	if c.text("state") != "" {
 		q.Connected = new(c.either("state", "connected", "offline", false))

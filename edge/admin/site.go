@@ -29,7 +29,7 @@ func (s *Server) listBridges(c *call) error { return c.reply(s.site.Bridges(), n
 func (s *Server) listSerialPorts(c *call) error { return c.reply(s.site.SerialPorts(), nil) }
 
 func (s *Server) listDeadLetters(c *call) error {
-	name, limit, payloadLimit := c.text("name"), c.number("limit", 100, 1, pageMax), c.payloadLimit()
+	name, limit, payloadLimit := c.text("name"), c.number("limit", 100, 1, PageMax), c.payloadLimit()
 	if c.badQuery != nil {
 		return c.badQuery
 	}

@@ -52,6 +52,12 @@ func parseSize(text string) (int64, error) {
 	return 0, fmt.Errorf(`%.40q is not a size; write it like "64MiB" or "1.5 GB"`, text)
 }
 
+// ParseDuration reads a length of time that cannot be "never".
+func ParseDuration(text string) (time.Duration, error) {
+	n, err := parseDuration(text, false)
+	return time.Duration(n), err
+}
+
 func parseDuration(text string, mayBeNever bool) (int64, error) {
 	if strings.EqualFold(text, "never") {
 		if !mayBeNever {

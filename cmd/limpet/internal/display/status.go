@@ -1,0 +1,162 @@
+package display
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/limpet-mqtt/limpet/bridge"
+	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/gateway"
+	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/admin"
+	"github.com/limpet-mqtt/limpet/serialio"
+)
+
+// Status is admin.Status with the gateway's parts read too.
+type Status struct {
+	admin.Status
+	Reload  gateway.ReloadResult `json:"reload"`
+	Bridges []bridge.Status      `json:"bridges"`
+	Serial  []serialio.Status    `json:"serial"`
+}
+
+// Overview prints what is wrong first, and then the path that data takes.
+func Overview(out io.Writer, s *Status) {
+	verdict := "no alarms"
+	if len(s.Alarms) > 0 {
+		verdict = Count(len(s.Alarms), "alarm")
+	}
+	if !s.Healthy {
+		verdict += ", STORAGE IS NOT WORKING"
+	}
+	fmt.Fprintf(out, "%s, limpet %s, up %s: %s\n\n", Text(s.NodeID), Text(s.Version), span(s.UptimeSeconds), verdict)
+	for _, alarm := range s.Alarms {
+		fmt.Fprintf(out, "ALARM %s, for %s: %s\n", Text(alarm.Name), elapsed(alarm.Since), Text(alarm.Message))
+	}
+	if len(s.Alarms) > 0 {
+		fmt.Fprintln(out)
+	}
+	figures(out, s)
+	if len(s.Serial) > 0 {
+		fmt.Fprintln(out)
+		serialPorts(out, s.Serial)
+	}
+	if len(s.Bridges) > 0 {
+		fmt.Fprintln(out)
+		Bridges(out, s.Bridges)
+	}
+}
+
+func figures(out io.Writer, s *Status) {
+	t, m, disk := newTable(out), &s.Messages, &s.Storage
+	defer t.end()
+	t.rowf("Messages", "%s/s in, %s/s out; since the start %d in, %d out, %d refused",
+		rounded(s.Rates.Received), rounded(s.Rates.Sent), m.Received.Total, m.Sent.Total, m.Refused)
+	t.row("Dropped", drops(m.Dropped))
+	t.rowf("Clients", "%d connected; %s, %d offline; %s",
+		s.Clients.Connected, Count(s.Clients.Sessions, "session"), s.Clients.Offline, Count(s.Clients.Subscriptions, "subscription"))
+	t.row("Backlog", queue(s.Backlog.Messages, s.Backlog.Bytes, s.Backlog.Inflight, s.Backlog.OldestAgeSeconds))
+	t.rowf("Retained", "%s, %s of %s", Count(s.Retained.Count, "value"), size(s.Retained.Bytes), size(s.Retained.MaxBytes))
+	t.rowf("Memory", "%s resident; clients hold %s of %s", size(s.Memory.ResidentBytes), size(s.Memory.UsedBytes), size(s.Memory.MaxBytes))
+	t.rowf("Storage", "%s of %s, %s free on the disk; durability %s", size(disk.UsedBytes), size(disk.MaxBytes), size(disk.FreeBytes), disk.Durability)
+	t.rowf("Writes", "%s in %s a day; the last sync took %s ms",
+		size(s.Wear.BytesPerDay), Count(s.Wear.CommitsPerDay, "commit"), rounded(disk.LastSyncSeconds*1000))
+	t.row("Config", configState(&s.Reload))
+}
+
+func queue(messages, bytes, inflight int64, oldestSeconds float64) string {
+	if messages == 0 {
+		return "empty"
+	}
+	text := fmt.Sprintf("%s, %s, %d in flight", Count(messages, "message"), size(bytes), inflight)
+	if oldestSeconds > 0 {
+		text += "; the oldest for " + span(oldestSeconds)
+	}
+	return text
+}
+
+func drops(dropped edge.Drops) string {
+	var parts []string
+	for _, reason := range slices.Sorted(maps.Keys(dropped)) {
+		parts = append(parts, number(dropped[reason])+" "+reason)
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+func configState(r *gateway.ReloadResult) string {
+	switch {
+	case r.File == "":
+		return "none, so the defaults"
+	case !r.OK:
+		return r.File + " was REFUSED " + elapsed(r.Time) + " ago; 'limpet check' says why"
+	case len(r.NeedsRestart) > 0:
+		return r.File + ", loaded " + elapsed(r.Time) + " ago; needs a restart for " + strings.Join(r.NeedsRestart, "; ")
+	default:
+		return r.File + ", loaded " + elapsed(r.Time) + " ago"
+	}
+}
+
+func serialPorts(out io.Writer, ports []serialio.Status) {
+	t := newTable(out, "SERIAL PORT", "STATE", "FOR", "READINGS", "REJECTS", "LAST READING", "DETAIL")
+	defer t.end()
+	for _, p := range ports {
+		last, detail := "", cmp.Or(p.Cause, p.Device, p.Port)
+		if p.LastReading != nil {
+			last = elapsed(p.LastReading.Time) + " ago"
+		}
+		if reject := p.LastReject; p.Cause == "" && reject != nil && (p.LastReading == nil || reject.Time.After(p.LastReading.Time)) {
+			detail = "rejected: " + reject.Reason
+		}
+		if p.Cure != "" {
+			detail += "; " + p.Cure
+		}
+		t.row(p.Name, string(p.State), elapsed(p.Since), number(p.Readings), number(p.Rejects), last, detail)
+		for _, u := range p.Units {
+			t.row("  "+u.Name, string(u.State), elapsed(u.Since), number(u.Readings), number(u.Timeouts+u.BadReplies+u.Exceptions), "", u.Cause)
+		}
+	}
+}
+
+// Bridges prints a line for each bridge.
+func Bridges(out io.Writer, bridges []bridge.Status) {
+	if len(bridges) == 0 {
+		fmt.Fprintln(out, "No bridges. A [[bridge]] block in the config adds one.")
+		return
+	}
+	t := newTable(out, "BRIDGE", "STATE", "FOR", "SPOOL", "SIZE", "OLDEST", "DRAINS IN", "SENT", "DEAD LETTERS", "DETAIL")
+	defer t.end()
+	for _, b := range bridges {
+		t.row(b.Name, string(b.State), elapsed(b.Since), number(b.SpoolMessages), size(b.SpoolBytes), age(b.OldestAgeSeconds),
+			age(b.DrainSeconds), number(b.MessagesSent), number(b.DeadLetters), cmp.Or(b.Cause, strings.Join(b.Warnings, "; "), b.URL))
+	}
+}
+
+// Reload prints how a reload went.
+func Reload(out io.Writer, r *gateway.ReloadResult) {
+	switch {
+	case !r.OK:
+		fmt.Fprintln(out, "Refused, so the running config stays:")
+	case len(r.Changes) == 0:
+		fmt.Fprintln(out, "Reloaded; nothing changed.")
+	default:
+		fmt.Fprintln(out, "Reloaded:")
+	}
+	for _, problem := range r.Problems {
+		fmt.Fprintln(out, " ", Text(problem.String()))
+	}
+	if !r.OK && len(r.Changes) > 0 {
+		fmt.Fprintln(out, "Applied all the same:")
+	}
+	for _, change := range r.Changes {
+		fmt.Fprintln(out, " ", Text(change))
+	}
+	for _, change := range r.NeedsRestart {
+		fmt.Fprintln(out, "Needs a restart:", Text(change))
+	}
+	for _, warning := range r.Warnings {
+		fmt.Fprintln(out, "Warning:", Text(warning.String()))
+	}
+}
