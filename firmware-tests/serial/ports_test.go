@@ -179,6 +179,30 @@ func TestARefusedReadingIsShown(t *testing.T) {
 	s.AwaitPayload("$SYS/limpet/alarms", func(alarms string) bool { return strings.Contains(alarms, "being lost") })
 }
 
+func TestAFullQueueLosesNoReadingSilently(t *testing.T) {
+	t.Parallel()
+	const lines = 400
+	s, device := startPort(t, "[sessions]\nmax_queued_bytes = '64KiB'\nwhen_full = 'reject'")
+	s.Unsubscribe("#")
+	away := rig.Connect(t, s.gateway.Addr, rig.ClientOptions{ID: "away", Persistent: true})
+	away.Subscribe("serial/dev", 1)
+	away.Close()
+	device.Send(strings.Repeat(strings.Repeat("x", 1000)+"\n", lines))
+	got := s.awaitStatus("dev", "an outcome for each", func(st status) bool { return st.Published+st.Refused == lines })
+	if got.Published == 0 || !strings.Contains(got.LastRefusal.Reason, "is full") {
+		t.Errorf("%+v", got)
+	}
+	rig.Connect(t, s.gateway.Addr, rig.ClientOptions{ID: "away", Persistent: true}).Await("serial/dev", got.Published)
+}
+
+func TestAPortIsAmongTheSessions(t *testing.T) {
+	t.Parallel()
+	s, _ := startPort(t, "")
+	if sessions := s.gateway.Run("sessions", "list"); !strings.Contains(sessions, "$serial/dev") {
+		t.Errorf("got %s", sessions)
+	}
+}
+
 func TestReopensWithTwoThousandClients(t *testing.T) {
 	t.Parallel()
 	s, device := startPort(t, "")

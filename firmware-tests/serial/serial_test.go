@@ -3,6 +3,7 @@ package serial
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"os/exec"
@@ -11,6 +12,14 @@ import (
 
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
 )
+
+// TestMain runs more tests at once than there are cores, since they mostly wait.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // status is the part of $SYS/limpet/serial/NAME that the tests look at.
 type status struct {
