@@ -62,6 +62,9 @@ const (
 	alarmEvent = -2
 )
 
+// increment is what is written to an eventfd.
+var increment = binary.NativeEndian.AppendUint64(nil, 1)
+
 func (e *epoll) open() error {
 	var errs [4]error
 	var wakeFD int
@@ -104,11 +107,7 @@ func (e *epoll) close() {
 func (e *epoll) now() time.Duration { return time.Since(e.started) }
 
 // wake ends the current or the next wait. Any goroutine may call it.
-func (e *epoll) wake() {
-	var one [8]byte
-	binary.NativeEndian.PutUint64(one[:], 1)
-	_, _ = e.waker.Write(one[:])
-}
+func (e *epoll) wake() { _, _ = e.waker.Write(increment) }
 
 // wait fills events, sleeping for at most timeout if there are none.
 func (e *epoll) wait(timeout time.Duration) error {

@@ -25,6 +25,10 @@ const (
 
 var errCrowdedOut = errors.New("the client was slow while others were waiting")
 
+func stalled(err error) bool {
+	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, errCrowdedOut)
+}
+
 // greet starts the handshakes that the listener asks for, once there is room.
 func (s *Server) greet(conn net.Conn, service *service, from *port) {
 	h := s.handshakes.begin(conn)
@@ -50,7 +54,7 @@ func (s *Server) greet(conn net.Conn, service *service, from *port) {
 // handshakeFailure sorts failures into a few log messages, so that a flood of
 // one kind does not hide another.
 func handshakeFailure(err error) string {
-	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, errCrowdedOut) {
+	if stalled(err) {
 		return "a client stalled in its handshake"
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
@@ -149,8 +153,9 @@ func (all *handshakes) close() {
 // while it waits for its client, and keeps count of that time.
 type handshake struct {
 	net.Conn
-	all  *handshakes
-	done bool
+	all   *handshakes
+	done  bool
+	stall error // why it stopped waiting, if it did
 
 	waitingSince time.Time // zero while it computes
 	waited       time.Duration
@@ -164,6 +169,9 @@ func (h *handshake) run(l *Listener) (w wire, certName string, err error) {
 		<-h.all.processors
 		h.done = true
 		_ = h.SetDeadline(time.Time{})
+		if h.stall != nil {
+			err = h.stall // An HTTP request that was cut off would pass for a malformed one.
+		}
 	}()
 
 	var conn net.Conn = h
@@ -228,7 +236,10 @@ func (h *handshake) await(call func([]byte) (int, error), p []byte) (int, error)
 	h.waitingSince = time.Time{}
 	h.heard = h.heard || n > 0
 	if h.crowdedOut {
-		return 0, errCrowdedOut
+		n, err = 0, errCrowdedOut
+	}
+	if stalled(err) {
+		h.stall = err
 	}
 	return n, err
 }
