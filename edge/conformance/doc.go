@@ -3,7 +3,7 @@
 // of their own, so that a mistake in the broker's cannot cancel itself out.
 //
 // Most are conversations, in testdata. Each is played against a fresh broker in
-// every version of MQTT that it applies to, over TCP, TLS and WebSocket:
+// every version of MQTT that it applies to, and over TCP, TLS and WebSocket:
 //
 //	== A retained message outlives a restart [MQTT-3.3.1-5]
 //	a connects

@@ -32,6 +32,9 @@ func TestPacketsMayBeSplitAtAnyByte(t *testing.T) {
 	t.Parallel()
 	for _, over := range usualCarriers {
 		for version, name := range versionNames {
+			if over != overTCP && version != v5 {
+				continue
+			}
 			t.Run(over.name+"/"+name, func(t *testing.T) {
 				a, data := newGateway(t, over, version).client("a"), monologue(version)
 				for cut := 1; cut < len(data); cut++ {

@@ -110,8 +110,8 @@ func TestStalledHandshakesLockNobodyOut(t *testing.T) {
 		g.play("honest connects")
 		must(io.Copy(io.Discard, first))
 		g.play(`logged "stalled in its handshake"`)
-		if log := g.log.String(); !strings.Contains(log, "while others were waiting") || strings.Count(log, "stalled in its") > 1 {
-			t.Errorf("want one line on handshakes that gave way, got:\n%s", log)
+		if warnings := linesWith(g.log.String(), "level=WARN", "handshake"); warnings != 1 {
+			t.Errorf("got %d warnings, want one", warnings)
 		}
 	}
 }

@@ -34,6 +34,14 @@ type conversation struct {
 	steps    []step
 }
 
+// carriersFor spares MQTT 3.1 the carriers that another version tries anyway.
+func (c *conversation) carriersFor(version int) []carrier {
+	if version == v31 && len(c.versions) > 1 && len(c.carriers) < len(allCarriers) {
+		return c.carriers[:1]
+	}
+	return c.carriers
+}
+
 type step struct{ place, text string }
 
 func readConversations(t *testing.T, path string) []*conversation {
@@ -73,7 +81,7 @@ func TestConversations(t *testing.T) {
 	for _, path := range must(filepath.Glob("testdata/*.txt")) {
 		for _, c := range readConversations(t, path) {
 			for _, version := range c.versions {
-				for _, over := range c.carriers {
+				for _, over := range c.carriersFor(version) {
 					name := fmt.Sprintf("%s/%s/%s/%s", strings.TrimSuffix(filepath.Base(path), ".txt"), c.title, versionNames[version], over.name)
 					slots <- struct{}{}
 					running.Go(func() {

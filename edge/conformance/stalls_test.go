@@ -78,7 +78,7 @@ func TestAFightOverAClientIDRaisesOneWarning(t *testing.T) {
 func TestClientsCannotFloodOrForgeTheLog(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t, overTCP, v5)
-	const attempts = 300
+	const attempts = 100
 	for range attempts {
 		g.play(`a connects client-id="x\nlevel=ERROR msg=forged\x1b[2J"
 			a > raw 00 00

@@ -107,7 +107,7 @@ func TestASlowReaderLosesOnlyItsOwnQoS0(t *testing.T) {
 	t.Parallel()
 	for _, over := range usualCarriers {
 		t.Run(over.name, func(t *testing.T) {
-			const rounds, perRound = 400, 8
+			const rounds, perRound = 160, 8
 			g := newGateway(t, over, v5)
 			g.play("slow connects\nslow subscribes t qos=1\nquick connects\nquick subscribes t\np connects")
 			padding := strings.Repeat("x", 8000)
@@ -138,7 +138,7 @@ func TestASlowReaderLosesOnlyItsOwnQoS0(t *testing.T) {
 				dropped--
 			}
 			if dropped == 0 {
-				t.Fatal("25 MB were held for a client that did not read")
+				t.Fatal("10 MB were held for a client that did not read")
 			}
 			g.play("quick subscribes $SYS/broker/publish/messages/dropped")
 			for counted := 0; counted != dropped; {

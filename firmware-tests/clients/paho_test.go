@@ -159,7 +159,7 @@ func TestPahoForMQTT5(t *testing.T) {
 }
 
 func describe(p *paho.PublishProperties) string {
-	return fmt.Sprintln(p.ContentType, p.ResponseTopic, p.CorrelationData, p.User)
+	return fmt.Sprintf("%q %q %x %q", p.ContentType, p.ResponseTopic, p.CorrelationData, p.User)
 }
 
 func TestPahoLearnsOfTakeoverAndShutdown(t *testing.T) {
