@@ -80,7 +80,7 @@ func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 	}
 	var survives bool
 	if resend >= 0 {
-		survives = q.absorbResend(resend, m)
+		survives = q.absorbResend(resend, terms, m)
 	} else {
 		survives = q.absorbUnsent(terms, m)
 	}
@@ -95,9 +95,10 @@ func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 
 // absorbResend and absorbUnsent report whether the message is still wanted. An
 // offline queue then leaves it on disk.
-func (q *Queue) absorbResend(i int, m *message) bool {
+func (q *Queue) absorbResend(i int, terms Terms, m *message) bool {
 	e := q.flight.At(i)
 	q.give(e, m)
+	e.Terms = terms // Recovery knew only the QoS.
 	e.received, q.backlog.headExpires = m.Received, e.expires()
 	if why, drop := q.mustDrop(e); drop && (why == DropExpired || !q.online) {
 		q.evicted(e)
