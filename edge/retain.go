@@ -70,9 +70,13 @@ func (b *Broker) retain(in *incoming, due store.Time) store.Commit {
 // replaceRetained sets a value, or clears it if nil, in memory and on disk.
 func (b *Broker) replaceRetained(name string, value *store.Retained, due store.Time) {
 	old := b.setRetained(name, value)
+	wasStored := old != nil && !old.Transient
+	if wasStored {
+		b.store.Outdated(old)
+	}
 	if value != nil && !value.Transient {
 		b.retained.savedAt = b.store.SaveRetained(name, value, due)
-	} else if old != nil && !old.Transient {
+	} else if wasStored {
 		b.retained.savedAt = b.store.SaveRetained(name, nil, due)
 	}
 }

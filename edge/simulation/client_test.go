@@ -170,7 +170,7 @@ func (c *client) ask(r request) {
 		c.link.send((&mqtt.Unsubscribe{PacketID: requestID, Filters: []string{r.filter}}).Append(nil, c.version))
 		return
 	}
-	p := mqtt.Subscribe{PacketID: requestID, Subscriptions: []mqtt.Subscription{{Filter: r.filter, QoS: r.qos}}}
+	p := mqtt.Subscribe{PacketID: requestID, ID: 7, Subscriptions: []mqtt.Subscription{{Filter: r.filter, QoS: r.qos}}}
 	c.link.send(p.Append(nil, c.version))
 }
 

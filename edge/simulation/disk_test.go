@@ -97,7 +97,12 @@ func (d *disk) unlocked() bool {
 	return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil
 }
 
-func (d *disk) freeBytes(string) int64 { return capacity - d.othersUse }
+func (d *disk) freeBytes(string) int64 {
+	if d.othersUse == 0 {
+		return capacity // Spares the count.
+	}
+	return capacity - d.othersUse - d.used()
+}
 
 // used returns the size of all the files in the data directory.
 func (d *disk) used() (bytes int64) {

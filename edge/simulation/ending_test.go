@@ -17,7 +17,7 @@ func (t *trial) drain() {
 		t.powerCut()
 	}
 	t.restartIfDown()
-	t.run(time.Second)
+	t.run(6 * time.Second) // For the clients that hang.
 	for _, c := range t.clients {
 		c.dial()
 	}
@@ -67,7 +67,7 @@ func (t *trial) checkDeliveries() {
 }
 
 func (t *trial) limited() bool {
-	return t.smallQueues || t.smallMemory || t.lowDisk || t.disk.watchSize || slices.Contains(t.qos, 0) || t.wills
+	return t.smallQueues || t.smallMemory || t.lowDisk || t.filled
 }
 
 // checkRest checks that an idle broker leaves the disk alone, and an empty one

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
@@ -21,6 +22,7 @@ type gateway struct {
 	stopping bool
 	inTurn   bool
 	wakeAt   time.Duration
+	filled   bool // the alarm for a full store was raised at some time
 	spins    int
 	posted   chan struct{} // set while another goroutine is about to ask the broker
 
@@ -184,6 +186,7 @@ func (l logTracer) Handle(_ context.Context, r slog.Record) error {
 		line += " " + attr.String()
 	}
 	l.trace("log: %s", line)
+	l.filled = l.filled || strings.Contains(line, "alarm=storage/full")
 	if r.Message == "stored data is lost to damage" {
 		l.failf("nothing was damaged, but: %s", line)
 	}

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -74,10 +75,8 @@ func TestAbandonedSessionsGiveWayBeforeSpools(t *testing.T) {
 func TestFullStoreNeverDeadlocks(t *testing.T) {
 	fillStore := func(_ scene, sensor *client) []*message { return sensor.publish(700, bulky) }
 	fillDisk := func(s scene, sensor *client) []*message {
-		sent := sensor.publish(100, bulky)
-		s.disk.othersUse = capacity - s.settings.Storage.MinFree + 1
-		s.run(time.Second)
-		return sent
+		s.disk.othersUse = capacity - s.settings.Storage.MinFree - 800<<10
+		return sensor.publish(300, bulky)
 	}
 	for name, tc := range map[string]struct {
 		fill  func(scene, *client) []*message
@@ -113,11 +112,37 @@ func TestFullStoreNeverDeadlocks(t *testing.T) {
 				s.expectMessages(s.collect(hoarder), queued)
 			}
 			hoarder.leave()
-			s.disk.othersUse = 0
 			s.rest()
 			s.absentee("newcomer", "data/#")
 			again := accepted(sensor.publish(100, bulky))
 			s.expect(len(again) == 100 && len(s.broker.Alarms()) == 0, "with room again, %d are accepted; alarms: %v", len(again), s.broker.Alarms())
 		})
+	}
+}
+
+// Retained values are in each checkpoint, and nothing may drop them.
+func TestStoreFullOfRetainedValuesRecoversOnceTheyAreCleared(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		s := smallStore(t, edge.DropOldest)
+		sensor := s.online("sensor", habits{version: hasty.version, window: 10})
+		setAll := func(m message) (kept int) {
+			for i := range 600 {
+				m.topic, m.qos, m.retain = fmt.Sprint("state/", i), 1, true
+				kept += len(accepted(sensor.publish(1, m)))
+			}
+			return kept
+		}
+		kept := setAll(bulky)
+		s.expect(kept > 80 && kept < 600 && s.alarmed("storage/full"), "%d values kept; alarms: %v", kept, s.broker.Alarms())
+		cleared := setAll(message{clears: true})
+		if restart {
+			s.restartAfter(0)
+			sensor.connect()
+		}
+		s.rest()
+		s.absentee("reader", "data/#")
+		queued := len(accepted(sensor.publish(300, bulky)))
+		s.expect(cleared == 600 && queued == 300 && len(s.broker.Alarms()) == 0, "%d cleared, then %d queued; alarms: %v", cleared, queued, s.broker.Alarms())
+		s.model.checkRetained()
 	}
 }

@@ -81,17 +81,18 @@ type session struct {
 	servedAt time.Duration // it cannot have been offline for longer than since then
 	filters  map[string]*filter
 
-	owed      []*message
-	got       map[*message]int
-	streams   map[*client][]stamp // QoS 1 by publisher, less what a repeat has overtaken
-	exact     map[*client]stamp   // the newest at QoS 2
-	onLink    map[*client]stamp   // the newest on this connection
-	discarded discards            // by brokers that have ended
+	owed       []*message
+	got        map[*message]int
+	gotExactly map[*message]bool   // at QoS 2
+	streams    map[*client][]stamp // QoS 1 by publisher, less what a repeat has overtaken
+	exact      map[*client]stamp   // the newest at QoS 2
+	onLink     map[*client]stamp   // the newest on this connection
+	discarded  discards            // by brokers that have ended
 }
 
 func (s *session) reset() {
 	*s = session{
-		servedAt: s.servedAt, filters: map[string]*filter{}, got: map[*message]int{},
+		servedAt: s.servedAt, filters: map[string]*filter{}, got: map[*message]int{}, gotExactly: map[*message]bool{},
 		streams: map[*client][]stamp{}, exact: map[*client]stamp{}, onLink: map[*client]stamp{},
 	}
 }
@@ -240,6 +241,9 @@ func (m *model) delivered(c *client, p *mqtt.Publish) {
 	if msg == nil || msg.topic != string(p.Topic) || !bytes.Equal(p.Payload[stampBytes:], msg.filler()) {
 		m.failf("%s got a message on %s that nobody sent", c.id, p.Topic)
 	}
+	if c.version == mqtt.V5 && len(p.SubscriptionIDs) == 0 {
+		m.failf("%s got %v without the identifier of its subscription", c.id, msg)
+	}
 	m.receipts++
 	c.received = append(c.received, msg)
 	switch {
@@ -271,13 +275,13 @@ func (m *model) checkOrder(c *client, msg *message, at stamp, qos byte) {
 	if at <= s.onLink[from] || qos == 2 && at <= s.exact[from] {
 		m.failf("%s got #%d after #%d", c.id, at, max(s.onLink[from], s.exact[from]))
 	}
-	if qos == 2 && s.got[msg] > 0 {
+	if qos == 2 && s.gotExactly[msg] {
 		m.failf("%s got %v twice", c.id, msg)
 	}
 	s.onLink[from] = at
 	s.got[msg]++
 	if qos == 2 {
-		s.exact[from] = at
+		s.exact[from], s.gotExactly[msg] = at, true
 	} else if !c.unordered {
 		// An old message must not come last, so a repeat takes back all that
 		// followed it. They count again when they too are repeated.

@@ -27,6 +27,7 @@ type plan struct {
 	calm bool
 	// Whether a limit is low enough to cause discards.
 	smallQueues, smallStore, smallMemory bool
+	crowd                                int // subscribers that are mostly away, beyond what a segment's summary can list
 	expiry, shared, wills, lowDisk       bool
 
 	// For showing that the model notices a broken promise.
@@ -43,6 +44,9 @@ func newPlan(seed uint64) plan {
 		qos:  oneOf(r, []byte{1}, []byte{1}, []byte{2}, []byte{1, 2}, []byte{0, 1, 1, 2}),
 		calm: oneIn(6), smallQueues: oneIn(3), smallStore: oneIn(3), smallMemory: oneIn(10),
 		expiry: oneIn(3), shared: oneIn(3), wills: oneIn(2), lowDisk: oneIn(5),
+	}
+	if oneIn(8) {
+		p.crowd, p.steps = 50, min(p.steps, 150)
 	}
 	whenFull := func() edge.WhenFull { return oneOf(r, edge.DropOldest, edge.DropOldest, edge.DropNewest, edge.Reject) }
 	storage, sessions := &p.settings.Storage, &p.settings.Sessions

@@ -91,6 +91,9 @@ func (t *trial) populate() {
 		t.crew = t.join("worker", 1+t.random.IntN(3), sharedFilter)
 		t.model.group.filters[sharedPrefix+"#"] = &filter{surelyFrom: t.model.tick()}
 	}
+	for i := range t.crowd {
+		t.join(fmt.Sprintf("bystander%d-", i), 1, oneOf(t.random, "data/a", "data/b", "other"))[0].leave()
+	}
 	if t.chance(0.3) && !t.calm {
 		t.fickle = append(t.fickle, t.publishers[0])
 	}
@@ -104,7 +107,7 @@ func (t *trial) actions() []func() {
 		return actions
 	}
 	optional := []func(){
-		t.breakLink, t.stopReading, t.changeSubscription, t.changeSession, t.retain, t.retain, t.reconfigure,
+		t.breakLink, t.stopReading, t.stopAcknowledging, t.changeSubscription, t.changeSession, t.retain, t.retain, t.reconfigure,
 		t.cutPower, t.cutPowerInSync, t.killProcess, t.restartInOrder, t.stallDisk, t.failDisk, t.takeBreak,
 	}
 	if t.wills {
@@ -182,6 +185,17 @@ func (t *trial) stopReading() {
 	if l := t.anyone().link; l != nil {
 		l.deafUntil = t.now + t.upTo(3*time.Second)
 	}
+}
+
+// stopAcknowledging is a client that hangs, until something restarts it.
+func (t *trial) stopAcknowledging() {
+	c := t.anyone()
+	c.withhold = true
+	t.after(t.upTo(5*time.Second), func() {
+		c.withhold = false
+		c.drop(true)
+		c.redial()
+	})
 }
 
 func (t *trial) changeSubscription() {
@@ -282,6 +296,9 @@ func (t *trial) restartIfDown() {
 	t.run(t.upTo(oneOf(t.random, 10*ms, 2*time.Second)))
 	if t.chance(0.2) && !t.calm && !t.healing {
 		t.cutPowerInSync()
+	}
+	if !t.disk.watchSize && t.chance(0.2) {
+		t.world.settings.Storage.MaxSize = oneOf[int64](t.random, 16<<20, 1<<30) // And with it, that of a segment.
 	}
 	t.start()
 	t.model.checkRetained()

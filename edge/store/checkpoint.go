@@ -1,6 +1,7 @@
 package store
 
 import (
+	"os"
 	"slices"
 	"strings"
 
@@ -15,12 +16,15 @@ const (
 	checkpointSpacing = 4
 	// recipientsPerByte prices the replay of a broadcast, which is small on disk.
 	recipientsPerByte = 8
+	// sessionStateBytes is a guess at a session's share of a checkpoint.
+	sessionStateBytes = 64
 )
 
 // checkpointFile holds the state as of all frames before index.
 type checkpointFile struct {
 	index uint64
 	bytes int64
+	state int64 // upkeep.stateBytes at the time
 }
 
 func (c checkpointFile) name() string { return checkpointPrefix + wal.SegmentName(c.index) }
@@ -31,7 +35,48 @@ func parseCheckpointName(name string) (uint64, bool) {
 	return index, found && ok
 }
 
-// checkpointBytes is about the size of the next checkpoint.
+func (r *Retained) stateBytes() int64 { return int64(r.Size() + len(r.Publisher) + messageRecordSize) }
+
+func (im *image) stateBytes() int64 {
+	bytes := int64(len(im.sessions)) * sessionStateBytes
+	for _, r := range im.retained {
+		bytes += r.stateBytes()
+	}
+	return bytes
+}
+
+// growState notes a change in what a checkpoint has to hold.
+func (s *Store) growState(bytes int64) {
+	s.upkeep.stateBytes += bytes
+	s.setLimits()
+}
+
+// nextCheckpointBytes expects no compression of what the state has gained.
+func (u *upkeep) nextCheckpointBytes() int64 {
+	if len(u.checkpoints) == 0 {
+		return u.stateBytes
+	}
+	last := u.checkpoints[len(u.checkpoints)-1]
+	return scale(last.bytes, u.stateBytes, last.state) + max(0, u.stateBytes-last.state)
+}
+
+// checkpointSurplus is how much more the two checkpoints take than two new ones
+// would. It is negative while the state grows.
+func (u *upkeep) checkpointSurplus() int64 {
+	surplus := -2 * u.nextCheckpointBytes()
+	for _, c := range u.checkpoints {
+		surplus += c.bytes
+	}
+	return surplus
+}
+
+// checkpointPays reports whether a checkpoint would free more than it writes,
+// given the garbage in the log that waits for one.
+func (u *upkeep) checkpointPays(heldBack int64) bool {
+	return heldBack+max(0, u.checkpointSurplus()-blockBytes) > min(u.checkpointBytes(), u.nextCheckpointBytes())
+}
+
+// checkpointBytes is the size of the last checkpoint.
 func (u *upkeep) checkpointBytes() int64 {
 	if len(u.checkpoints) == 0 {
 		return 0
@@ -47,6 +92,7 @@ func (s *Store) checkpointDue() bool {
 // snapshot is the state as of one commit, ready to be written beside the core.
 type snapshot struct {
 	mark     Seq
+	state    int64
 	frames   [][]byte
 	open     encoder
 	retained []*Retained // by reference: they can be large, and never change
@@ -58,7 +104,7 @@ func (s *Store) snapshotIfDue() *snapshot {
 		return nil
 	}
 	s.upkeep.busy = true // No segment may go until it is written.
-	snap := &snapshot{mark: s.mark}
+	snap := &snapshot{mark: s.mark, state: s.upkeep.stateBytes}
 	snap.open.stamp(s.stamp())
 	for _, q := range s.queues {
 		snap.open.changes(q, changedAll, s.mark)
@@ -89,7 +135,7 @@ func (s *Store) writeCheckpoint(snap *snapshot, last wal.Position) {
 		snap.split()
 	}
 	u := &s.upkeep
-	file, covered := checkpointFile{index: last.Index + 1}, u.replayCost
+	file, covered := checkpointFile{index: last.Index + 1, state: snap.state}, u.replayCost
 	s.runUpkeep("write a checkpoint", func() (err error) {
 		file.bytes, err = snap.writeTo(s.dir.logFile(file.name()), s.machine.Disk)
 		return err
@@ -131,5 +177,15 @@ func (snap *snapshot) writeTo(path string, disk wal.Disk) (int64, error) {
 		file.Abort()
 		return 0, err
 	}
-	return file.Commit()
+	return commitNew(file, path)
+}
+
+// commitNew commits a file with a new name. One that fails after its rename is
+// removed, since nothing would count or delete it.
+func commitNew(file *wal.File, path string) (int64, error) {
+	size, err := file.Commit()
+	if err != nil {
+		_ = os.Remove(path) // Failing that, a later start does.
+	}
+	return size, err
 }

@@ -116,7 +116,7 @@ func (c *compaction) write(id segmentID, path string, disk wal.Disk) error {
 	if err != nil || packed.recordBytes == 0 {
 		file.Abort()
 	} else {
-		packed.fileBytes, err = file.Commit()
+		packed.fileBytes, err = commitNew(file, path)
 	}
 	c.packed = packed
 	return err

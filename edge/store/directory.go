@@ -140,7 +140,7 @@ func (d directory) list() (listing, error) {
 		if id, ok := parseSegmentID(entry.Name()); ok {
 			l.segments = append(l.segments, &segment{id: id, fileBytes: info.Size()})
 		} else if index, ok := parseCheckpointName(entry.Name()); ok {
-			l.checkpoints = append(l.checkpoints, checkpointFile{index, info.Size()})
+			l.checkpoints = append(l.checkpoints, checkpointFile{index: index, bytes: info.Size()})
 		}
 	}
 	slices.SortFunc(l.segments, func(a, b *segment) int { return a.id.compare(b.id) })

@@ -108,9 +108,13 @@ func (s *Store) SaveRetained(topic string, value *Retained, due Time) Commit {
 	}
 	if r.values[topic] = value; value != nil {
 		r.weight += int64(value.Size())
+		s.growState(value.stateBytes())
 	}
 	return s.Need(due)
 }
+
+// Outdated tells of a value that SaveRetained is about to replace or clear.
+func (s *Store) Outdated(value *Retained) { s.growState(-value.stateBytes()) }
 
 func (r *retainedChanges) drainTo(e *encoder) {
 	for _, topic := range r.topics {

@@ -132,6 +132,7 @@ func (q *Queue) Persist(due Time) Commit {
 	q.id = s.nextQueue
 	s.nextQueue++
 	s.queues = append(s.queues, q)
+	s.growState(sessionStateBytes)
 	s.journal.details(q)
 	return q.note(changedAll, due)
 }
@@ -145,6 +146,7 @@ func (q *Queue) Forget() Commit {
 	}
 	i := s.queueIndex(q.id)
 	s.queues = slices.Delete(s.queues, i, i+1)
+	s.growState(-sessionStateBytes)
 	s.journal.beginFor(recordRemove, q.id)
 	s.journal.end()
 	q.id, q.next, q.loaded, q.backlog = 0, q.end, q.end, nil

@@ -66,7 +66,7 @@ func (s *Store) restore(r *recovery) *State {
 	s.Tick()
 	s.commit.cutAt = math.MinInt64 / 2
 	s.nextQueue, s.nextSeq, s.segments = r.stamp.nextQueue, r.nextSeq, r.segments
-	s.upkeep = upkeep{checkpoints: r.checkpoints, replayCost: r.replayBytes, garbage: true}
+	s.upkeep = upkeep{checkpoints: r.checkpoints, replayCost: r.replayBytes, stateBytes: r.stateBytes(), garbage: true}
 	state := r.state()
 	for _, session := range state.Sessions {
 		q := session.Queue

@@ -75,6 +75,7 @@ func (r *recovery) loadCheckpoint() (broken []checkpointFile, err error) {
 		if len(damage) == 0 && r.ended {
 			r.nextIndex, r.knownBelow = c.index, r.stamp.nextQueue
 			r.checkpoints = slices.Clone(r.files.checkpoints[max(0, i-1) : i+1])
+			r.checkpoints[len(r.checkpoints)-1].state = r.stateBytes()
 			for _, old := range r.files.checkpoints[:max(0, i-1)] {
 				r.strays = append(r.strays, old.name())
 			}

@@ -98,7 +98,7 @@ func (s *Store) lowDisk() bool {
 	if s.now >= sp.freeUntil {
 		sp.free, sp.freeUntil = s.machine.FreeBytes(string(s.dir)), s.now.Add(freeCheckInterval)
 	}
-	return sp.free < max(s.config.MinFree, 2*sp.segmentBytes+s.upkeep.checkpointBytes())
+	return sp.free < max(s.config.MinFree, 2*sp.segmentBytes+s.upkeep.nextCheckpointBytes())
 }
 
 func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.soft }
@@ -117,11 +117,18 @@ func (s *Store) measure() {
 	for _, f := range s.upkeep.doomed {
 		sp.used += blocks(f.bytes)
 	}
+	sp.freeUntil = 0
+	s.setLimits()
+}
+
+func (s *Store) setLimits() {
+	sp, u := &s.space, &s.upkeep
 	// One commit can make a segment this much too long, and compaction may copy it.
 	sp.uncommittedMax = min(uncommittedBytesMax, s.config.MaxSize/16)
-	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - sp.uncommittedMax - s.upkeep.checkpointBytes()
+	// A new checkpoint is written beside two that will grow to its size.
+	checkpoints := u.nextCheckpointBytes() + max(0, -u.checkpointSurplus())
+	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - sp.uncommittedMax - checkpoints
 	sp.soft = sp.hard - max(sp.uncommittedMax/2, 2*sp.segmentBytes)
-	sp.freeUntil = 0
 	if !s.pressed() {
 		sp.wanted, sp.blocked, sp.stuck = 0, nil, false
 	}

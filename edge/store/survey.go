@@ -79,7 +79,7 @@ func (s *Store) finishSurvey() {
 	case u.survey.found || len(u.doomed) > 0:
 		// See what that brings before anything is dropped.
 		u.garbage = u.garbage || len(u.doomed) == 0
-	case u.survey.heldBack > u.checkpointBytes():
+	case u.checkpointPays(u.survey.heldBack):
 		u.checkpointsOwed = 1
 	case s.pressed():
 		s.evict()

@@ -22,6 +22,7 @@ type upkeep struct {
 	checkpoints     []checkpointFile // at most two, the older first
 	checkpointsOwed int
 	replayCost      int64 // of the log since the last checkpoint, in bytes
+	stateBytes      int64 // of sessions and retained values, roughly, before compression
 	doomed          []doomedFile
 	damage          []wal.Damage // to be set aside
 	garbage         bool         // something may have become reclaimable
