@@ -4,11 +4,17 @@ ARCHES   = armv6 armv7 arm64 amd64
 
 LINT_VERSION = v2.15.0
 LINT         = .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+NFPM_VERSION = v2.48.0
+NFPM         = .tools/nfpm-$(NFPM_VERSION)/nfpm
+
+PREFIX ?= /usr/local
 
 # go_arch turns a name in ARCHES into Go's environment variables.
 go_arch = GOOS=linux $(if $(filter armv%,$1),GOARCH=arm GOARM=$(1:armv%=%),GOARCH=$1)
+# quote makes a path one word for the shell, with a leading ~/ expanded.
+quote = '$(subst ','\'',$(if $(filter ~/%,$(firstword $1)),$(HOME)$(patsubst ~%,%,$1),$1))'
 
-.PHONY: help build run test lint lint-console cross bench soak clean FORCE
+.PHONY: help build run demo install dist card test test-system lint lint-console cross bench soak clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -19,6 +25,20 @@ build: ## Build bin/limpet
 run: build ## Build and start the broker; ARGS adds flags
 	bin/limpet run $(ARGS)
 
+demo: build ## Try a gateway with simulated sensors and a simulated cloud
+	@bin/limpet demo
+
+# Under sudo there is often no go on the path; "make build" has then come first.
+install: $(if $(shell command -v go),build,bin/limpet) ## Install the command, man page and completions under PREFIX
+	configs/packaging/install-files.sh $(call quote,$(DESTDIR)$(PREFIX)) bin/limpet bin/limpet
+
+dist: build cross $(NFPM) ## Build binaries, tarballs, Debian packages and checksums in dist
+	VERSION='$(VERSION)' NFPM='$(abspath $(NFPM))' configs/packaging/dist.sh $(ARCHES)
+
+card: $(if $(CARD),cross) ## Prepare CARD, a mounted root or an OS image, with CONFIG; ARGS adds flags
+	@test -n "$(CARD)" || { echo "Name the card: make card CARD=/media/you/rootfs CONFIG=limpet.toml"; exit 2; }
+	$(if $(filter 0,$(shell id -u)),,sudo) configs/packaging/prepare-card $(if $(CONFIG),--config $(call quote,$(CONFIG))) $(ARGS) $(call quote,$(CARD))
+
 test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fails them
 	@if command -v "$$(go env CC | cut -d ' ' -f 1)" >/dev/null; then \
 		set -x; CGO_ENABLED=1 go test -race ./...; \
@@ -26,6 +46,9 @@ test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fa
 		echo "No C compiler found, so the tests run without the race detector."; \
 		set -x; CGO_ENABLED=0 go test ./...; \
 	fi
+
+test-system: ## Boot a prepared Debian image under QEMU and cut its power; needs root
+	LIMPET_TEST_SYSTEM=1 LIMPET_TEST_ALL=1 go test -count=1 -timeout 1h -v ./firmware-tests/system
 
 lint: $(LINT) lint-console ## Run gofmt, go vet, golangci-lint and lint-console
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...) | sort -u); \
@@ -63,5 +86,8 @@ bin/limpet-bench-linux-%: FORCE
 
 $(LINT):
 	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(NFPM):
+	GOBIN='$(abspath $(@D))' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 
 FORCE:
