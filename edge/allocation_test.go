@@ -46,7 +46,7 @@ type treadmill struct {
 	links   []*echoLink
 }
 
-func newTreadmill(t *testing.T) *treadmill {
+func newTreadmill(t testing.TB) *treadmill {
 	m, settings := new(treadmill), DefaultSettings()
 	settings.Storage.Dir, settings.Gates = t.TempDir(), map[string]Gate{"": Anyone{}}
 	settings.Sessions.MaxInflight = batch
@@ -132,4 +132,16 @@ func TestBacklogAllocatesNothingPerMessage(t *testing.T) {
 	if fill > batch/20 || drain > batch/20 {
 		t.Errorf("%d messages took %v allocations to store and %v to deliver", batch, fill, drain)
 	}
+}
+
+// BenchmarkLiveTraffic is the core's share of a QoS 1 message, for profiling.
+func BenchmarkLiveTraffic(b *testing.B) {
+	m, packets := newTreadmill(b), publishes(1)
+	sensor := m.connect("sensor", "none")
+	m.connect("consumer", "sensors/#")
+	for b.Loop() {
+		sensor.answers = append(sensor.answers, packets...)
+		m.turns(2)
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(sensor.receipts), "ns/message")
 }
