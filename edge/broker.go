@@ -42,13 +42,14 @@ type Options struct {
 
 // Broker is an MQTT broker with its store.
 type Broker struct {
-	settings Settings
-	policies []*policy // one for each profile, then the default
-	version  string
-	log      throttledLog
-	machine  store.Machine
-	store    *store.Store
-	budget   memory.Budget
+	settings  Settings
+	policies  []*policy // one for each profile, then the default
+	version   string
+	log       throttledLog
+	machine   store.Machine
+	store     *store.Store
+	budget    memory.Budget
+	overdrawn *Conn // the last to send past the budget
 
 	now, startedAt store.Time
 	timers         timers

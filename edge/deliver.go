@@ -85,7 +85,17 @@ func (c *Conn) mayBuffer(size int) bool {
 		return true
 	}
 	c.flush()
-	return c.out == nil && (size <= writeBytesMin || budget.AllowsProgress(int64(size)))
+	return c.out == nil && (size <= writeBytesMin || budget.AllowsProgress(int64(size)) || c.overdraw())
+}
+
+// overdraw lets one connection at a time send a packet that the budget has no
+// room for. The messages that wait to be sent may be what fills it.
+func (c *Conn) overdraw() bool {
+	b := c.broker
+	if b.overdrawn == nil || b.overdrawn.out == nil {
+		b.overdrawn = c
+	}
+	return b.overdrawn == c
 }
 
 func (c *Conn) tooLarge(size int) bool {

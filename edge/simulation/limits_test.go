@@ -146,3 +146,15 @@ func TestStoreFullOfRetainedValuesRecoversOnceTheyAreCleared(t *testing.T) {
 		s.model.checkRetained()
 	}
 }
+
+func TestBacklogDrainsWhileOthersHoldAllTheMemory(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) {
+		s.Limits.MaxMemory = 1 << 20
+		s.Topics = []edge.TopicRule{{Filter: "debug/#", Durability: edge.Memory}}
+	})
+	reader, sensor := s.absentee("reader", "data/#"), s.online("sensor", fleeting)
+	sent := sensor.publish(20, message{topic: "data/a", qos: 1, size: 200 << 10})
+	s.absentee("hoarder", "debug/#")
+	sensor.publish(500, message{topic: "debug/a", qos: 1, size: bulky.size})
+	s.expectMessages(s.collect(reader), sent)
+}

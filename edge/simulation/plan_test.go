@@ -42,7 +42,7 @@ func newPlan(seed uint64) plan {
 		seed: seed, settings: edge.DefaultSettings(), steps: oneOf(r, 40, 150, 400),
 		pause: oneOf(r, 5*ms, 50*ms, 400*ms), size: oneOf(r, 20, 600, 3000, 12000), burst: oneOf(r, 1, 8, 30),
 		qos:  oneOf(r, []byte{1}, []byte{1}, []byte{2}, []byte{1, 2}, []byte{0, 1, 1, 2}),
-		calm: oneIn(6), smallQueues: oneIn(3), smallStore: oneIn(3), smallMemory: oneIn(10),
+		calm: oneIn(6), smallQueues: oneIn(3), smallStore: oneIn(3), smallMemory: oneIn(6),
 		expiry: oneIn(3), shared: oneIn(3), wills: oneIn(2), lowDisk: oneIn(5),
 	}
 	if oneIn(8) {

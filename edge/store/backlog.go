@@ -45,7 +45,7 @@ func (q *Queue) read() {
 	case q.bytesWanted() == 0:
 	case !q.online:
 		enlist(&s.probes, &q.probeWanted, q)
-	case q.shedding() || q.mayLoad(q.backlog.headSize):
+	case q.shedding() || q.mayLoad(q.backlog.headSize) || q.mayOverdraw():
 		enlist(&s.reads, &q.readWanted, q)
 	default:
 		enlist(&s.starved, &q.starved, q)
@@ -61,6 +61,13 @@ func (q *Queue) mayLoad(size int) bool {
 	return q.store.budget.Allows(q.loggedBytesHeld(), more)
 }
 
+// mayOverdraw lets one idle queue at a time read a message that the budget has no
+// room for, so that no backlog waits for ever on what others hold.
+func (q *Queue) mayOverdraw() bool {
+	other := q.store.overdrawn
+	return q.sent == 0 && q.loggedBytesHeld() == 0 && (other == nil || other.loggedBytesHeld() == 0)
+}
+
 // absorb takes the queue's next logged message, and reports whether it wants
 // more. m is the message if it is in memory already.
 func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
@@ -72,7 +79,10 @@ func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 	b := q.backlog
 	b.headKnown, b.headSize, b.headReceived, b.headExpires = true, c.Size(), c.Received, c.Expires
 	if q.online && !q.shedding() && (q.loggedBytesHeld() >= readyBytesMax || !q.mayLoad(c.Size())) {
-		return false
+		if !q.mayOverdraw() {
+			return false
+		}
+		q.store.overdrawn = q
 	}
 	if m == nil {
 		m = q.store.newMessage(seq, c)
