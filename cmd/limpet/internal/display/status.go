@@ -25,14 +25,7 @@ type Status struct {
 
 // Overview prints what is wrong first, and then the path that data takes.
 func Overview(out io.Writer, s *Status) {
-	verdict := "no alarms"
-	if len(s.Alarms) > 0 {
-		verdict = Count(len(s.Alarms), "alarm")
-	}
-	if !s.Healthy {
-		verdict += ", STORAGE IS NOT WORKING"
-	}
-	fmt.Fprintf(out, "%s, limpet %s, up %s: %s\n\n", Text(s.NodeID), Text(s.Version), span(s.UptimeSeconds), verdict)
+	fmt.Fprintf(out, "%s, limpet %s, up %s: %s\n\n", Text(s.NodeID), Text(s.Version), span(s.UptimeSeconds), verdict(s))
 	for _, alarm := range s.Alarms {
 		fmt.Fprintf(out, "ALARM %s, for %s: %s\n", Text(alarm.Name), elapsed(alarm.Since), Text(alarm.Message))
 	}
@@ -48,6 +41,22 @@ func Overview(out io.Writer, s *Status) {
 		fmt.Fprintln(out)
 		Bridges(out, s.Bridges)
 	}
+}
+
+func verdict(s *Status) string {
+	parts := []string{"no alarms"}
+	if len(s.Alarms) > 0 {
+		parts[0] = Count(len(s.Alarms), "alarm")
+	}
+	if !s.Healthy {
+		parts = append(parts, "STORAGE IS NOT WORKING")
+	}
+	for i := range s.Bridges {
+		if b := &s.Bridges[i]; b.State != bridge.Up {
+			parts = append(parts, "bridge "+Text(b.Name)+" is "+string(b.State))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 func figures(out io.Writer, s *Status) {
@@ -109,9 +118,6 @@ func serialPorts(out io.Writer, ports []serialio.Status) {
 		}
 		if reject := p.LastReject; p.Cause == "" && reject != nil && (p.LastReading == nil || reject.Time.After(p.LastReading.Time)) {
 			detail = "rejected: " + reject.Reason
-		}
-		if p.Cure != "" {
-			detail += "; " + p.Cure
 		}
 		t.row(p.Name, string(p.State), elapsed(p.Since), number(p.Readings), number(p.Rejects), last, detail)
 		for _, u := range p.Units {
