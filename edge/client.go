@@ -101,12 +101,29 @@ func (b *Broker) OpenClient(ctx context.Context, o ClientOptions) (*Client, erro
 			who.Expiry = Never
 		}
 		s, _, _ := b.claimSession(&who, !o.Persistent, "")
-		s.options = &cl.options
+		s.options, s.abandoned = &cl.options, false
 		cl.conn = b.newConn()
 		cl.conn.local, cl.conn.state, cl.conn.version = cl, connected, mqtt.V5
 		s.join(cl.conn, who, store.Presence{ConnectedAt: b.now, Online: true, CleanStart: !o.Persistent})
 		cl.note.Store(new(s.Note))
+		if o.Kind == Bridge {
+			b.reconsiderRoom()
+		}
 		return cl, nil
+	})
+}
+
+// Abandon says that no bridge is about to open a spool. Until one does, it goes
+// on collecting but never refuses a publisher, and in a full store it drops its
+// oldest messages before other spools do.
+func (b *Broker) Abandon(ctx context.Context, id string) error {
+	return b.do(ctx, func() error {
+		if s := b.sessions[id]; s != nil && s.conn == nil && !s.abandoned {
+			s.abandoned = true
+			s.applyPolicy()
+			b.reconsiderRoom()
+		}
+		return nil
 	})
 }
 
@@ -224,12 +241,12 @@ func (cl *Client) publish(request *publishRequest) bool {
 	answer := reply{done: request.done, Ack: mqtt.Ack{Type: mqtt.TypePuback}}
 	_, badProperties := mqtt.ParseProperties(in.Properties)
 	switch {
+	case request.Follows && c.refusedOne:
+		answer.Reason = mqtt.QuotaExceeded
 	case topic.CheckName(in.Topic) != nil, badProperties != nil, int64(in.Size()) > b.settings.Limits.MaxPacketSize:
 		answer.Reason = mqtt.TopicNameInvalid
 	case b.stopping:
 		answer.Reason = mqtt.UnspecifiedError
-	case request.Follows && c.refusedOne:
-		answer.Reason = mqtt.QuotaExceeded
 	case !c.publish(&in, &answer):
 		return false
 	}

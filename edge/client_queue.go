@@ -173,7 +173,11 @@ func (cl *Client) Discard(d Delivery, why DropReason) {
 // the delivery was made before a Pause.
 func (cl *Client) Move(ctx context.Context, d Delivery, to *Client) error {
 	return cl.do(ctx, func(s *session) error {
-		if to.conn.state == closed || d.packetID != 0 && (d.epoch != cl.epoch || !s.queue.Awaits(d.packetID, store.Seq(d.Seq))) {
+		if to.conn.state == closed {
+			return ErrClosed
+		}
+		if d.packetID != 0 && (d.epoch != cl.epoch || !s.queue.Awaits(d.packetID, store.Seq(d.Seq))) {
+			cl.settle(s, &d) // It has left the queue, and must not go on taking up room.
 			return ErrClosed
 		}
 		target, content := to.conn.session, d.content(cl.broker.now)

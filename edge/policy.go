@@ -103,18 +103,23 @@ func (s *session) applyPolicy() {
 }
 
 // inProcessPolicy follows the client's options, not the profiles. A spool that
-// nobody has opened yet is unbounded, so that a restart never trims it.
+// nobody has opened yet gives up nothing, so that a restart never trims it.
 func (s *session) inProcessPolicy() *policy {
-	var options ClientOptions
-	if s.options != nil {
+	options := ClientOptions{WhenFull: Reject}
+	if s.abandoned {
+		options.WhenFull = DropOldest
+	} else if s.options != nil {
 		options = *s.options
 	}
 	p := newPolicy(&s.broker.settings, &Profile{
 		MaxQueuedBytes: cmp.Or(options.MaxQueuedBytes, math.MaxInt64), WhenFull: options.WhenFull, QueueQoS0: new(false),
 	})
-	p.queue.Spool = Kind(s.Kind) == Bridge
+	p.queue.Spool = Kind(s.Kind) == Bridge && !s.abandoned
 	return p
 }
+
+// reconsiderRoom has a full store decide anew what gives way.
+func (b *Broker) reconsiderRoom() { b.store.Configure(b.storeConfig()) }
 
 // ruleFor returns the first topic rule that matches, or an empty one.
 func (b *Broker) ruleFor(name []byte) TopicRule {

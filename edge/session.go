@@ -46,6 +46,7 @@ type session struct {
 	contested uint8
 	awake     bool
 	ended     bool
+	abandoned bool // a spool whose bridge has left the config
 }
 
 // newSession adds a session, with a recovered queue or else a new one.

@@ -97,7 +97,7 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 	if err != nil {
 		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	if topic.Levels(inner) > b.settings.Limits.MaxTopicLevels {
+	if s.options == nil && topic.Levels(inner) > b.settings.Limits.MaxTopicLevels {
 		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: the filter is over limits.max_topic_levels", ErrInvalid)
 	}
 	if coversFigures(options.Filter) {
