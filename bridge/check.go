@@ -23,7 +23,7 @@ const (
 
 // Check fills in derived defaults and reports each problem under its key. It
 // reads the files that the settings name, and does not touch the network.
-func (s *Settings) Check(report func(key, problem string)) { s.plan(report) }
+func (s *Settings) Check(report func(key, problem string)) { s.plan(report, report) }
 
 func (p *plan) check(report reporter) {
 	if !validName(p.Name) {
@@ -254,7 +254,7 @@ func (p *plan) checkPresetLogin(report reporter, hasPassword bool) {
 		needs("the client's authentication name as username", p.Username != "")
 	case azureIoTHub:
 		needs("the device's key as password or password_file, or cert_file and key_file", hasCert || hasPassword)
-		if _, err := hubPassword(p.password, "", time.Time{}); err != nil {
+		if err := p.checkPassword(p.Password); err != nil {
 			report("preset", err.Error())
 		}
 	case hiveMQCloud:
@@ -291,7 +291,7 @@ func (s *Settings) Notes() []string {
 	if len(s.In) > 0 && p.cleanStart() {
 		note("with clean_start, the upstream keeps nothing for the in rules while the link is down")
 	}
-	if s.Password+s.PasswordFile != "" && slices.ContainsFunc(s.URLs, exposed) {
+	if (s.Password+s.PasswordFile != "" || s.UsernameIsSecret()) && slices.ContainsFunc(s.URLs, exposed) {
 		note("the password crosses the network unencrypted; use mqtts or wss")
 	}
 	return notes

@@ -134,7 +134,7 @@ func (l *link) ask(e *errand) {
 		online := l.plan.presence(l.plan.OnlinePayload, &l.limits)
 		online.PacketID = l.pendingID
 		if l.limits.onlyQoS0 {
-			online.QoS, online.PacketID, l.pending = 0, 0, nil
+			online.PacketID, l.pending = 0, nil
 		}
 		l.out = online.Append(l.out, version)
 		l.pacer.charge(l.now, &l.limits, online.Size(version))

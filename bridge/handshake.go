@@ -19,6 +19,9 @@ type negotiation struct {
 	refused  int  // how many of the plan's dialects it has turned down in so many words
 	accepted bool // it has accepted the next one
 	hangUps  int  // on that one, in a row
+
+	// What it has refused in a will. It could announce that only after accepting one.
+	noRetain, onlyQoS0 bool
 }
 
 // A connection is a wire on which the upstream has accepted a CONNECT.
@@ -40,13 +43,14 @@ func (u *uplink) connect(ctx context.Context, index int, w *wire) (*connection, 
 			}
 		}
 		c := &connection{wire: w, dialect: ladder[rung]}
-		if err = u.greet(ctx, c, e); err == nil {
+		if err = u.greet(ctx, c, e, known); err == nil {
 			if rung == known.refused {
 				known.accepted, known.hangUps = true, 0
 			}
 			return c, nil
 		}
 		w.close()
+		known.noteLimits(err)
 		if rung == len(ladder)-1 && refusesDialect(err) {
 			*known = negotiation{} // the server may have been replaced: start over
 		}
@@ -59,6 +63,14 @@ func (u *uplink) connect(ctx context.Context, index int, w *wire) (*connection, 
 func refusesDialect(err error) bool {
 	r, ok := errors.AsType[*refusal](err)
 	return ok && r.reason == mqtt.UnsupportedProtocolVersion
+}
+
+// noteLimits makes the next will one that the endpoint can take.
+func (n *negotiation) noteLimits(err error) {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		n.noRetain = n.noRetain || r.reason == mqtt.RetainNotSupported
+		n.onlyQoS0 = n.onlyQoS0 || r.reason == mqtt.QoSNotSupported
+	}
 }
 
 // stepDown decides whether a failure is a reason to offer the next dialect.
@@ -81,8 +93,8 @@ func (n *negotiation) stepDown(rung int, err error) bool {
 }
 
 // greet sends CONNECT and reads the answer into c.
-func (u *uplink) greet(ctx context.Context, c *connection, e *endpoint) error {
-	hello, err := u.plan.hello(c.dialect, e, time.Now())
+func (u *uplink) greet(ctx context.Context, c *connection, e *endpoint, known *negotiation) error {
+	hello, err := u.plan.hello(c.dialect, e, known, time.Now())
 	if err != nil {
 		return err
 	}
@@ -126,7 +138,7 @@ func (c *connection) exchange(hello *mqtt.Connect) error {
 	return nil
 }
 
-func (p *plan) hello(d dialect, e *endpoint, now time.Time) (*mqtt.Connect, error) {
+func (p *plan) hello(d dialect, e *endpoint, known *negotiation, now time.Time) (*mqtt.Connect, error) {
 	user, password := p.Username, p.password
 	if p.Preset == azureIoTHub {
 		var err error
@@ -144,7 +156,8 @@ func (p *plan) hello(d dialect, e *endpoint, now time.Time) (*mqtt.Connect, erro
 		hello.SessionExpiry = wholeSeconds(cmp.Or(p.SessionExpiry, p.preset.sessionExpiry, defaultSessionExpiry))
 	}
 	if p.StatusTopic != "" {
-		l := p.limitsFor(d.version, &mqtt.Connack{})
+		l := p.limitsFor(d.version, &mqtt.Connack{RetainUnavailable: known.noRetain})
+		l.onlyQoS0 = known.onlyQoS0
 		hello.Will = &mqtt.Will{Publish: p.presence(p.OfflinePayload, &l)}
 	}
 	return hello, nil
@@ -152,7 +165,11 @@ func (p *plan) hello(d dialect, e *endpoint, now time.Time) (*mqtt.Connect, erro
 
 // presence is a message on the status topic.
 func (p *plan) presence(payload string, l *limits) mqtt.Publish {
-	return mqtt.Publish{Topic: []byte(p.wireTopic(p.StatusTopic, nil)), Payload: []byte(payload), QoS: 1, Retain: !l.noRetain}
+	publish := mqtt.Publish{Topic: []byte(p.wireTopic(p.StatusTopic, nil)), Payload: []byte(payload), Retain: !l.noRetain}
+	if !l.onlyQoS0 {
+		publish.QoS = 1
+	}
+	return publish
 }
 
 // wholeSeconds rounds up, to at most what MQTT can say.

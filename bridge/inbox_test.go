@@ -101,6 +101,21 @@ func TestInboundWaitsForRoomWhileSendingGoesOn(t *testing.T) {
 	})
 }
 
+func TestInvalidInboundLetsNoneOvertake(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *cloud) {
+		s.retune(func(s *edge.Settings) { s.Limits.MaxPacketSize = 2000 })
+		device := s.offlineDevice(1500)
+		s.apply(config(withCommands))
+		settle()
+		large := strings.Repeat("x", 1000)
+		cloud.push(command(1, "cmd/1", large), command(2, "cmd/2", large), command(3, "cmd/3", large+large), command(4, "cmd/4", "x"))
+		settle()
+		local := s.consume(device)
+		s.within(time.Minute, "every ack", func() bool { return len(cloud.acked()) == 4 })
+		same(s, local.seen(), "cmd/1="+large, "cmd/2="+large, "cmd/4=x")
+	})
+}
+
 func TestInboundFloodIsFetchedAgain(t *testing.T) {
 	const flood = 60
 	big := strings.Repeat("x", 100_000)

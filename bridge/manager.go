@@ -28,7 +28,7 @@ type Manager struct {
 
 	mu      sync.RWMutex
 	bridges []*bridge // by name
-	started sync.Once
+	orphans []string  // the sessions that have no bridge
 	closed  bool
 }
 
@@ -52,7 +52,8 @@ func NewManager(broker *edge.Broker, log *slog.Logger) *Manager {
 
 // Apply makes the running bridges match the settings, and describes what it
 // changed. A bridge is left alone unless its settings or the files that they
-// name have changed, and nothing changes if any settings are wrong. Apply
+// name have changed, and nothing changes if any settings are wrong. A bridge
+// whose files cannot be used spools, and is down until they can. Apply
 // returns once the spools are subscribed; it does not wait for the network.
 func (m *Manager) Apply(ctx context.Context, settings []Settings) (changes []string, err error) {
 	plans, err := compileAll(settings)
@@ -66,7 +67,7 @@ func (m *Manager) Apply(ctx context.Context, settings []Settings) (changes []str
 	}
 	for _, p := range plans {
 		old := m.find(p.Name)
-		if old != nil && old.plan.equal(p) {
+		if old != nil && !p.supersedes(old.plan) {
 			continue
 		}
 		if err := m.start(ctx, p, old); err != nil {
@@ -82,14 +83,11 @@ func (m *Manager) Apply(ctx context.Context, settings []Settings) (changes []str
 		if slices.ContainsFunc(plans, func(p *plan) bool { return p.Name == b.plan.Name }) {
 			continue
 		}
-		change, err := m.remove(ctx, b)
-		if err != nil {
-			return changes, err
-		}
-		changes = append(changes, change)
+		m.stop(b)
+		m.broker.SetStatus(b.board.name, nil)
+		changes = append(changes, fmt.Sprintf("bridge %s removed; its spool goes on collecting until it expires or is removed", b.plan.Name))
 	}
-	m.started.Do(func() { m.warnOfOrphans(ctx) })
-	return changes, nil
+	return changes, m.abandonOrphans(ctx)
 }
 
 func compileAll(settings []Settings) ([]*plan, error) {
@@ -115,13 +113,11 @@ func (m *Manager) find(name string) *bridge {
 // start runs a plan, in place of old if that is not nil.
 func (m *Manager) start(ctx context.Context, p *plan, old *bridge) (err error) {
 	b := &bridge{plan: p}
-	var former routes
 	if old != nil {
 		m.stop(old)
-		old.spool.close()
-		b.board, b.meter, former = old.board, old.meter, old.plan.out
+		b.board, b.meter = old.board, old.meter
 	}
-	if b.spool, err = openSpool(ctx, m.broker, p, former); err != nil {
+	if b.spool, err = openSpool(ctx, m.broker, p); err != nil {
 		m.broker.SetStatus("bridge/"+p.Name, nil)
 		return err
 	}
@@ -138,7 +134,7 @@ func (m *Manager) start(ctx context.Context, p *plan, old *bridge) (err error) {
 	return nil
 }
 
-// stop ends a bridge's goroutines, and leaves its spool open.
+// stop ends a bridge's goroutines. Its spool stays in the broker, still subscribed.
 func (m *Manager) stop(b *bridge) {
 	b.cancel()
 	b.running.Wait()
@@ -146,34 +142,31 @@ func (m *Manager) stop(b *bridge) {
 	if b.plan.MaxBytesPerDay > 0 {
 		b.noteUsed(1)
 	}
+	b.spool.close()
 	m.bridges = slices.DeleteFunc(m.bridges, func(other *bridge) bool { return other == b })
 }
 
-// remove ends a bridge that has left the config. The edit may be a slip, so
-// what its spool holds is kept for its return.
-func (m *Manager) remove(ctx context.Context, b *bridge) (change string, err error) {
-	m.stop(b)
-	m.broker.SetStatus(b.board.name, nil)
-	kept, err := b.spool.retire(ctx)
-	switch name := b.plan.Name; {
-	case err != nil:
-		return "", fmt.Errorf("bridge %q: cannot close its spool: %w", name, err)
-	case kept > 0:
-		return fmt.Sprintf("bridge %s removed; its %d queued messages are kept for its return", name, kept), nil
-	default:
-		return fmt.Sprintf("bridge %s removed", name), nil
+// abandonOrphans deals with the spools that have no bridge. They are left to
+// collect, as the edit may be a slip, but not at the cost of the others.
+func (m *Manager) abandonOrphans(ctx context.Context) error {
+	ids, err := m.broker.SessionIDs(ctx, sessionPrefix)
+	if err != nil {
+		return err
 	}
-}
-
-// warnOfOrphans names the spools that have no bridge at the start. They are left
-// to collect: the bridge may be missing only because one of its files is.
-func (m *Manager) warnOfOrphans(ctx context.Context) {
-	ids, _ := m.broker.SessionIDs(ctx, sessionPrefix) // fails only if the broker is stopping
+	ids = slices.DeleteFunc(ids, func(id string) bool {
+		name, _, _ := strings.Cut(strings.TrimPrefix(id, sessionPrefix), "/")
+		return m.find(name) != nil
+	})
 	for _, id := range ids {
-		if name, _, _ := strings.Cut(strings.TrimPrefix(id, sessionPrefix), "/"); m.find(name) == nil {
+		if err := m.broker.Abandon(ctx, id); err != nil {
+			return err
+		}
+		if !slices.Contains(m.orphans, id) {
 			m.log.Warn("a spool has no bridge; restore the bridge, or discard the spool with limpet sessions remove", "session", id)
 		}
 	}
+	m.orphans = ids
+	return nil
 }
 
 // Status describes every bridge as it is now, in the order of their names.
@@ -200,6 +193,5 @@ func (m *Manager) Close() {
 	}
 	for _, b := range slices.Clone(m.bridges) {
 		m.stop(b)
-		b.spool.close()
 	}
 }

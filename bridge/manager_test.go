@@ -63,7 +63,7 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 		edited := config(withAlarms)
 		for problem, second := range map[string]Settings{
 			"two bridges are named": config(),
-			"ca_file":               config(func(s *Settings) { s.Name, s.CAFile = "second", "missing.pem" }),
+			"needs an upstream":     config(func(s *Settings) { s.Name, s.URLs = "second", nil }),
 		} {
 			_, err := s.Apply(s.Context(), []Settings{edited, second})
 			if err == nil {
@@ -175,31 +175,9 @@ func TestRetainedValuesAreSpooledBeforeTheFirstConnect(t *testing.T) {
 	})
 }
 
-func TestRemovedBridgeKeepsWhatItHolds(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
-		s.apply(config(withAlarms))
-		s.publish(readings(1, 5)...)
-		same(s, s.apply(), "bridge cloud removed; its 5 queued messages are kept for its return")
-		s.publish(padded(6, 8))
-		s.restart()
-		same(s, s.sessions(), "$bridge/cloud")
-
-		cloud.restore()
-		s.apply(config())
-		s.awaitDrained()
-		same(s, cloud.numbers(), span(1, 5)...)
-		same(s, s.apply(), "bridge cloud removed")
-		same(s, s.sessions())
-	})
-}
-
-func TestSpoolCollectsThroughABootWithoutItsBridge(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
-		s.apply(config())
-		s.restart()
-		s.publish(readings(1, 5)...)
-		s.apply(config())
-		s.awaitDrained()
-		same(s, cloud.numbers(), span(1, 5)...)
+func TestRulesAreNotBoundByTheClientsLimits(t *testing.T) {
+	onSite(t, habits{}, func(s *site, _ *cloud) {
+		s.retune(func(s *edge.Settings) { s.Limits.MaxTopicLevels = 4 })
+		same(s, s.apply(config(func(s *Settings) { s.Out[0].Filter = "a/b/c/d/#" })), "bridge cloud added")
 	})
 }

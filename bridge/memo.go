@@ -66,6 +66,12 @@ func (m *memo) adopt(current routes) (retired routes) {
 	return retired
 }
 
+func (m *memo) routes() routes {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.facts.Current
+}
+
 func (m *memo) subscribed() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -31,6 +29,8 @@ type plan struct {
 	password  string
 	tls       *tls.Config
 	files     [sha256.Size]byte // a digest of the named files
+	// unusable says what is wrong with one of them. Such a plan is never dialled.
+	unusable string
 }
 
 // An endpoint is one of the bridge's URLs.
@@ -47,17 +47,23 @@ func (e *endpoint) String() string { return e.url.Scheme + "://" + e.url.Host + 
 // A reporter takes a problem with a config key.
 type reporter func(key, problem string)
 
-// compile checks the settings and turns them into a plan.
+// compile checks the settings and turns them into a plan. A fault in a file
+// that they name is no error, as the spool must be kept all the same.
 func compile(s Settings) (*plan, error) {
 	var problems []error
-	p := s.plan(func(key, problem string) {
-		problems = append(problems, fmt.Errorf("bridge %q: %s: %s", s.Name, key, problem))
-	})
+	var unusable string
+	p := s.plan(
+		func(key, problem string) {
+			problems = append(problems, fmt.Errorf("bridge %q: %s: %s", s.Name, key, problem))
+		},
+		func(key, problem string) { unusable = cmp.Or(unusable, key+": "+problem) },
+	)
+	p.unusable = unusable
 	return p, errors.Join(problems...)
 }
 
 // plan returns a plan that is usable only if nothing was reported.
-func (s *Settings) plan(report reporter) *plan {
+func (s *Settings) plan(report, reportFile reporter) *plan {
 	s.ClientID = cmp.Or(s.ClientID, s.defaultClientID())
 	p := s.outline()
 	p.check(report)
@@ -69,7 +75,7 @@ func (s *Settings) plan(report reporter) *plan {
 		}
 		p.endpoints = append(p.endpoints, e)
 	}
-	p.loadCredentials(report)
+	p.loadCredentials(reportFile)
 	p.checkLogin(report)
 	return p
 }
@@ -95,8 +101,10 @@ func (s *Settings) defaultClientID() string {
 	return s.NodeID + "-" + s.Name
 }
 
-func (p *plan) equal(other *plan) bool {
-	return p.files == other.files && reflect.DeepEqual(p.Settings, other.Settings)
+// supersedes reports whether a bridge that runs on old should change to p. A
+// file that has gone bad is no reason to give up what was read from it.
+func (p *plan) supersedes(old *plan) bool {
+	return !reflect.DeepEqual(p.Settings, old.Settings) || p.files != old.files && p.unusable == ""
 }
 
 // parseEndpoint never quotes the URL, which may hold a secret.
@@ -124,53 +132,6 @@ func parseEndpoint(raw string) (endpoint, error) {
 	}
 	return e, nil
 }
-
-func (p *plan) loadCredentials(report reporter) {
-	digest := sha256.New()
-	read := func(key, path string) []byte {
-		if path == "" {
-			return nil
-		}
-		data, err := os.ReadFile(path)
-		if err != nil {
-			report(key, fmt.Sprintf("%v; name a file that Limpet's user can read", err))
-			return nil
-		}
-		fmt.Fprintf(digest, "%s %d %s", key, len(data), data)
-		return data
-	}
-	p.password = cmp.Or(p.Password, strings.TrimRight(strings.TrimPrefix(string(read("password_file", p.PasswordFile)), "\uFEFF"), "\r\n"))
-
-	// Resuming a TLS session saves the certificates' few kilobytes at each reconnect.
-	p.tls = &tls.Config{MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(len(p.URLs))}
-	if ca := read("ca_file", p.CAFile); ca != nil {
-		p.tls.RootCAs = x509.NewCertPool()
-		if !p.tls.RootCAs.AppendCertsFromPEM(ca) {
-			report("ca_file", fmt.Sprintf("%q holds no certificate; it must be in PEM format", p.CAFile))
-		}
-	}
-	if cert, key := read("cert_file", p.CertFile), read("key_file", p.KeyFile); cert != nil && key != nil {
-		pair, err := tls.X509KeyPair(cert, key)
-		if err != nil {
-			report("cert_file", fmt.Sprintf("%v; cert_file and key_file must be a matching pair in PEM format, the key not encrypted", err))
-		}
-		// Offered whichever authorities the upstream lists, as some list none of their devices'.
-		p.tls.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
-	}
-	digest.Sum(p.files[:0])
-}
-
-func (p *plan) tlsFor(e *endpoint) *tls.Config {
-	config := p.tls.Clone()
-	config.ServerName = p.serverName(e)
-	config.NextProtos = p.ALPN
-	if len(p.ALPN) == 0 && p.preset.alpnOn443 != "" && !e.webSocket && e.url.Port() == "443" {
-		config.NextProtos = []string{p.preset.alpnOn443}
-	}
-	return config
-}
-
-func (p *plan) serverName(e *endpoint) string { return cmp.Or(p.ServerName, e.url.Hostname()) }
 
 // A dialect is a way to speak to an upstream.
 type dialect struct {

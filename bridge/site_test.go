@@ -36,6 +36,7 @@ type site struct {
 	broker *edge.Broker
 	sensor *edge.Client
 	halt   func()
+	tune   func(*edge.Settings)
 }
 
 // onSite runs a test against a site whose bridges all dial one cloud.
@@ -57,6 +58,9 @@ func newSite(t *testing.T, dial dialFunc) *site {
 func (s *site) boot() {
 	settings := edge.DefaultSettings()
 	settings.Storage.Dir, settings.Storage.MinFree = filepath.Join(s.dir, "data"), 0
+	if s.tune != nil {
+		s.tune(&settings)
+	}
 	log := slog.New(slog.DiscardHandler)
 	broker, err := edge.Open(edge.Options{Settings: settings, Log: log})
 	s.must(err)
@@ -81,6 +85,12 @@ func (s *site) restart(bridges ...Settings) {
 	s.halt()
 	s.boot()
 	s.apply(bridges...)
+}
+
+// retune restarts the broker, with no bridges, on other settings.
+func (s *site) retune(tune func(*edge.Settings)) {
+	s.tune = tune
+	s.restart()
 }
 
 func (s *site) must(err error) {

@@ -38,12 +38,13 @@ type spool struct {
 }
 
 // openSpool opens the sessions for a plan, and any that an earlier config has
-// left messages in. former holds the routes being replaced in a running broker.
-func openSpool(ctx context.Context, broker *edge.Broker, p *plan, former routes) (*spool, error) {
+// left messages in.
+func openSpool(ctx context.Context, broker *edge.Broker, p *plan) (*spool, error) {
 	s := &spool{current: p.out, deadLettersLeft: make(chan struct{}, 1)}
 	err := s.openSessions(ctx, broker, p)
 	if err == nil {
-		err = s.subscribe(ctx, former)
+		s.memo = loadMemo(s.main)
+		err = s.subscribe(ctx, s.memo.routes())
 	}
 	if err == nil {
 		err = s.removeIdleLanes(ctx)
@@ -52,7 +53,6 @@ func openSpool(ctx context.Context, broker *edge.Broker, p *plan, former routes)
 		s.close()
 		return nil, fmt.Errorf("bridge %q: cannot open its spool: %w", p.Name, err)
 	}
-	s.memo = loadMemo(s.main)
 	s.retired = s.memo.adopt(p.out)
 	return s, nil
 }
@@ -187,23 +187,4 @@ func (s *spool) close() {
 	if s.dead != nil {
 		s.dead.Close()
 	}
-}
-
-// retire is close for a spool that is to collect no more. It removes the
-// sessions that are empty, and says how many messages the others keep.
-func (s *spool) retire(ctx context.Context) (kept int64, err error) {
-	defer s.close()
-	for _, lane := range append(s.lanes, &lane{Client: s.dead}) {
-		if err := lane.SetSubscriptions(ctx, nil); err != nil {
-			return kept, err
-		}
-		backlog, err := lane.Backlog(ctx)
-		if err != nil {
-			return kept, err
-		}
-		if kept += backlog.Messages; backlog.Messages == 0 {
-			lane.Remove()
-		}
-	}
-	return kept, nil
 }

@@ -54,6 +54,9 @@ type outcome struct {
 // run connects again and again until ctx ends. Each round tries the endpoints
 // in order, and the back-off comes between rounds.
 func (u *uplink) run(ctx context.Context) {
+	if !u.awaitCredentials(ctx) {
+		return
+	}
 	var last outcome
 	for index := 0; ; {
 		last = u.attempt(ctx, index, last.home)
@@ -82,6 +85,21 @@ func (u *uplink) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// awaitCredentials reads the plan's files again until they can be used, and
+// reports whether that came before the end of ctx.
+func (u *uplink) awaitCredentials(ctx context.Context) bool {
+	for waits := u.backoff; u.plan.unusable != ""; {
+		u.board.setDown(u.plan.endpoints[0].String(), printable(u.plan.unusable))
+		if !sleep(ctx, waits.next()) {
+			return false
+		}
+		if p, err := compile(u.plan.Settings); err == nil {
+			u.plan = p
+		}
+	}
+	return true
 }
 
 func (u *uplink) attempt(ctx context.Context, index int, w *wire) outcome {

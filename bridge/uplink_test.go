@@ -265,6 +265,24 @@ func TestStatusTopic(t *testing.T) {
 	})
 }
 
+func TestWillIsFittedToTheUpstream(t *testing.T) {
+	strict := func(v *visit) answer {
+		switch {
+		case v.Will.Retain:
+			return answer(mqtt.RetainNotSupported)
+		case v.Will.QoS > 0:
+			return answer(mqtt.QoSNotSupported)
+		}
+		return accept
+	}
+	onSite(t, habits{onConnect: strict, connack: mqtt.Connack{RetainUnavailable: true, MaxQoS: new(byte(0))}}, func(s *site, cloud *cloud) {
+		s.apply(config(func(s *Settings) { s.StatusTopic = "fleet/gw" }))
+		s.publish(message("sensors/a", "1"))
+		s.awaitDrained()
+		same(s, cloud.seen(), "fleet/gw=online", "sensors/a=1")
+	})
+}
+
 func (s *site) storedBytes() (total int64) {
 	s.must(filepath.Walk(s.dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {

@@ -9,6 +9,7 @@ package configs
 import (
 	"crypto/tls"
 	"log/slog"
+	"slices"
 
 	"github.com/limpet-mqtt/limpet/bridge"
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
@@ -20,7 +21,7 @@ import (
 // Where a system service keeps its files.
 const (
 	SystemFile    = "/etc/limpet/limpet.toml"
-	SystemDataDir = "/var/lib/limpet"
+	systemDataDir = "/var/lib/limpet"
 )
 
 // Config is a gateway's effective configuration. Its paths are absolute.
@@ -142,4 +143,13 @@ func (c *Config) Broker() edge.Settings {
 }
 
 // String returns the config as TOML, with defaults filled in and secrets hidden.
-func (c *Config) String() string { return bind.Print(bind.Sections(c)) }
+func (c *Config) String() string {
+	shown := *c
+	shown.Bridges = slices.Clone(c.Bridges)
+	for i := range shown.Bridges {
+		if b := &shown.Bridges[i]; b.UsernameIsSecret() {
+			b.Username = bind.Hidden
+		}
+	}
+	return bind.Print(bind.Sections(&shown))
+}

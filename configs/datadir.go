@@ -40,7 +40,7 @@ func notePaths(configPath string) []string {
 	case configPath == "":
 		return nil
 	case configPath == SystemFile:
-		return []string{filepath.Join(SystemDataDir, name), filepath.Join(filepath.Dir(configPath), name)}
+		return []string{filepath.Join(systemDataDir, name), filepath.Join(filepath.Dir(configPath), name)}
 	case state != "":
 		state, _, _ = strings.Cut(state, ":")
 		return []string{filepath.Join(filepath.Dir(configPath), name), filepath.Join(state, name)}

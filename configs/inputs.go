@@ -4,18 +4,12 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
-)
 
-// maxFileBytes leaves room for about 100,000 passwords.
-const maxFileBytes = 16 << 20
+	"github.com/limpet-mqtt/limpet/configs/textfile"
+)
 
 var errEmpty = errors.New("is empty, as after a save that did not finish; restore it or, if it is meant to be, put a # comment in it")
 
@@ -73,7 +67,7 @@ func (in Inputs) glob(pattern string) []string {
 
 // read returns a file's bytes. Its error reads on from the file's name.
 func (in Inputs) read(path string) ([]byte, error) {
-	data, err := readRegular(path)
+	data, err := textfile.ReadBytes(path)
 	if err != nil {
 		in[input{path: path}] = sha256.Sum256([]byte(err.Error()))
 		return nil, err
@@ -89,54 +83,9 @@ func (in Inputs) readText(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := decodeText(data)
+	text, err := textfile.Decode(data)
 	if err == nil && len(bytes.TrimSpace(text)) == 0 {
 		return nil, errEmpty
 	}
 	return text, err
-}
-
-// ReadText returns a file as UTF-8 with LF line ends, whichever editor saved it.
-func ReadText(path string) ([]byte, error) {
-	text, err := readRegular(path)
-	if err == nil {
-		text, err = decodeText(text)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", path, err)
-	}
-	return text, nil
-}
-
-func readRegular(path string) ([]byte, error) {
-	// Without O_NONBLOCK, opening a FIFO or a serial port could wait for ever.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	if err != nil {
-		return nil, explainRead(err)
-	}
-	defer func() { _ = f.Close() }()
-	switch info, err := f.Stat(); {
-	case err != nil:
-		return nil, explainRead(err)
-	case !info.Mode().IsRegular():
-		return nil, errors.New("is a directory, a device or a pipe; name a regular file")
-	case info.Size() > maxFileBytes:
-		return nil, fmt.Errorf("is larger than %d MiB; check that it is the right file", maxFileBytes>>20)
-	}
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes))
-	if err != nil {
-		return nil, explainRead(err)
-	}
-	return data, nil
-}
-
-func explainRead(err error) error {
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return errors.New("does not exist; create it, or correct the path")
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("cannot be read by user id %d; change its owner or its mode", os.Geteuid())
-	default:
-		return fmt.Errorf("cannot be read (%w); check the path and the disk", errors.Unwrap(err))
-	}
 }

@@ -30,7 +30,9 @@ func (c *Config) SaveAsLastGood(source Source) error {
 	if err != nil {
 		return err
 	}
-	if err := replaceIfChanged(filepath.Join(c.Storage.Dir, lastGoodName), append(data, '\n')); err != nil {
+	path := filepath.Join(c.Storage.Dir, lastGoodName)
+	if err := replaceIfChanged(path, append(data, '\n')); err != nil {
+		_ = os.Remove(path) // an older copy may name passwords that have been given up
 		return err
 	}
 	if source.DataDir != "" {
@@ -49,10 +51,10 @@ func replaceIfChanged(path string, data []byte) error {
 // LoadLastGood loads the copy that SaveAsLastGood kept of source's config.
 //
 // A gateway has to start on whatever is left, so a named file that is broken
-// costs only what depends on it: the listener, bridge or serial port is left
-// out, or the listener admits nobody. The config's Warnings say so.
+// costs only what depends on it: a listener is left out or admits nobody, and
+// a bridge spools without connecting. The config's Warnings say so.
 func LoadLastGood(source Source) (*Config, error) {
-	for _, dir := range source.DataDirs() {
+	for _, dir := range source.lastGoodDirs() {
 		var saved lastGood
 		data, err := os.ReadFile(filepath.Join(dir, lastGoodName))
 		if err != nil || json.Unmarshal(data, &saved) != nil || saved.Main != source.Path() || saved.Files == nil {
@@ -73,6 +75,16 @@ func LoadLastGood(source Source) (*Config, error) {
 	return nil, errors.New("no copy of a config that worked")
 }
 
+// lastGoodDirs puts first the directory in which the config last ran. Any other
+// has a copy only if that one was moved there, or from some earlier time.
+func (s Source) lastGoodDirs() []string {
+	dirs := s.DataDirs()
+	if noted := notedDataDir(s.Path()); noted != "" && s.DataDir == "" {
+		return []string{noted, dirs[0]}
+	}
+	return dirs
+}
+
 // leaveOutBroken returns false if there is a problem that it cannot leave out.
 func (l *loader) leaveOutBroken() bool {
 	c, broken := l.config, map[string]bool{}
@@ -82,7 +94,10 @@ func (l *loader) leaveOutBroken() bool {
 		case "listener":
 			// With a broken access file it stays, and opens when the file is mended.
 			broken[table] = broken[table] || name != "password_file" && name != "acl_file"
-		case "bridge", "serial", "admin", "auth":
+		case "bridge":
+			// With a broken file it stays and spools, and connects when the file is mended.
+			broken[table] = broken[table] || !strings.HasSuffix(name, "_file")
+		case "serial", "admin", "auth":
 			broken[table] = true
 		default:
 			return false

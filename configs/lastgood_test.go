@@ -84,6 +84,31 @@ func TestLastGoodNeverBringsBackAccess(t *testing.T) {
 	}
 }
 
+func TestAnOlderCopyIsNeverUsed(t *testing.T) {
+	config := func(dir, passwords string) string {
+		return fmt.Sprintf("storage.dir = %q\n[[listener]]\naddress = \":1\"\npassword_file = %q\n", dir, passwords)
+	}
+	s := newSite(t, config("first", "old"))
+	s.write("old", passwordLine("ann", "old"))
+	s.write("new", passwordLine("ann", "new"))
+	s.keep()
+	s.write("limpet.toml", config("second", "new"))
+	s.keep()
+	s.write("limpet.toml", config("first", "new")+"broken")
+	if admits(s.loadLastGood(), "ann", "old") {
+		t.Error("the copy in a former data directory was used")
+	}
+
+	s.write("limpet.toml", config("second", "old"))
+	s.write("second/."+lastGoodName+".draft/obstacle", "")
+	if s.load().SaveAsLastGood(s.source()) == nil {
+		t.Fatal("the copy was saved")
+	}
+	if _, err := LoadLastGood(s.source()); err == nil {
+		t.Error("a copy that could not be replaced was used")
+	}
+}
+
 func TestLastGoodLeavesOutOnlyWhatIsBroken(t *testing.T) {
 	secure := strings.Replace(fmt.Sprintf(oneBridge, `ca_file = "a.crt"`), "mqtt:", "mqtts:", 1)
 	other := strings.Replace(fmt.Sprintf(oneBridge, ""), "cloud", "other", 1)
@@ -92,7 +117,7 @@ func TestLastGoodLeavesOutOnlyWhatIsBroken(t *testing.T) {
 	s.keep()
 	s.write("a.crt", "")
 	c := s.loadLastGood()
-	if len(c.Listeners) != 1 || c.Listeners[0].Address != ":2" || len(c.Bridges) != 1 || c.Bridges[0].Name != "other" {
+	if len(c.Listeners) != 1 || c.Listeners[0].Address != ":2" || len(c.Bridges) != 2 {
 		t.Errorf("got:\n%s", c)
 	}
 }

@@ -17,8 +17,8 @@ import (
 // maxSocketPath is what fits in a Unix socket's address on every system.
 const maxSocketPath = 103
 
-// IsLocal says whether only this machine can reach an address.
-func IsLocal(address string) bool {
+// isLocal says whether only this machine can reach an address.
+func isLocal(address string) bool {
 	host, _, _ := net.SplitHostPort(address)
 	ip, _ := netip.ParseAddr(host)
 	return strings.HasPrefix(address, "unix:") || strings.EqualFold(host, "localhost") || ip.IsLoopback()

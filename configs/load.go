@@ -113,7 +113,7 @@ func (l *loader) decode() bool {
 
 func defaultDataDir(configPath string) string {
 	if configPath == SystemFile {
-		return SystemDataDir
+		return systemDataDir
 	}
 	return absolute(bind.Resolve(configPath, edge.DefaultSettings().Storage.Dir))
 }
@@ -124,7 +124,7 @@ func (l *loader) listenOnlyOn(address string) {
 	maps.DeleteFunc(l.decoder.Positions, func(key string, _ document.Position) bool { return isListener(key) })
 	l.decoder.Files = slices.DeleteFunc(l.decoder.Files, func(f bind.NamedFile) bool { return isListener(f.Key) })
 	l.decoder.Positions["listener[0]"] = document.Position{}
-	l.config.Listeners = []Listener{{Address: address, Protocol: "mqtt", AllowAnonymous: IsLocal(address)}}
+	l.config.Listeners = []Listener{{Address: address, Protocol: "mqtt", AllowAnonymous: isLocal(address)}}
 }
 
 func (l *loader) isSet(key string) bool {

@@ -31,7 +31,7 @@ func TestDefaults(t *testing.T) {
 	if len(c.Listeners) != 1 || c.Listeners[0].Address != "127.0.0.1:1883" || !c.Listeners[0].AllowAnonymous {
 		t.Errorf("listeners: %+v", c.Listeners)
 	}
-	if got := defaultDataDir(SystemFile); got != SystemDataDir {
+	if got := defaultDataDir(SystemFile); got != systemDataDir {
 		t.Errorf("the system config stores in %s", got)
 	}
 }
@@ -153,6 +153,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 		shown += newSite(t, fmt.Sprintf(oneBridge, fmt.Sprintf(line, secret))).problems()
 	}
 	shown += newSite(t, strings.Replace(fmt.Sprintf(oneBridge, ""), "://", "://u:"+secret+"@", 1)).problems()
+	shown += newSite(t, fmt.Sprintf(oneBridge, "preset = \"thingsboard\"\nusername = \""+secret+"\"")).load().String()
 	if strings.Contains(shown, secret) {
 		t.Errorf("the secret shows in:\n%s", shown)
 	}

@@ -6,6 +6,8 @@ import (
 	"crypto/x509"
 	"strings"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/configs/textfile"
 )
 
 func (l *loader) loadListenerTLS(key string, listener *Listener) {
@@ -71,19 +73,12 @@ func (l *loader) loadKeyPair(table, certFile, keyFile string) *tls.Config {
 
 // readPEM returns a file that has a block of the given kind and is not cut short, or nil.
 func (l *loader) readPEM(key, path, kind string) []byte {
-	data, err := l.config.Inputs.read(path)
+	text, err := l.config.Inputs.read(path)
+	if err == nil {
+		text, err = textfile.DecodePEM(text, kind)
+	}
 	if err != nil {
 		l.reportf(key, "%s %v", path, err)
-		return nil
 	}
-	text, _ := decodeText(data) // what is not text has no block either
-	switch {
-	case !bytes.Contains(text, []byte(kind+"-----")):
-		l.reportf(key, "%s has no %s in PEM form; check the path, or convert it with openssl", path, strings.ToLower(kind))
-	case bytes.Count(text, []byte("-----BEGIN")) != bytes.Count(text, []byte("-----END")):
-		l.reportf(key, "%s is cut short; copy it again", path)
-	default:
-		return text
-	}
-	return nil
+	return text
 }

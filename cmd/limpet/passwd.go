@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/limpet-mqtt/limpet/configs"
+	"github.com/limpet-mqtt/limpet/configs/textfile"
 	"github.com/limpet-mqtt/limpet/edge/auth"
 )
 
@@ -63,7 +64,7 @@ func savePassword(path, user, hash string) (text []byte, err error) {
 		_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX) // not every file system has locks
 	}
 	if _, err := os.Stat(path); !os.IsNotExist(err) {
-		if text, err = configs.ReadText(path); err != nil {
+		if text, err = textfile.Read(path); err != nil {
 			return nil, err
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/limpet-mqtt/limpet/configs"
+	"github.com/limpet-mqtt/limpet/configs/textfile"
 )
 
 // maxOptions is far beyond any real setup.
@@ -90,7 +90,7 @@ func read(path string) (*setup, error) {
 
 // readFile starts each file outside any listener or bridge, as Mosquitto does.
 func (s *setup) readFile(path string, isMain bool) error {
-	text, err := configs.ReadText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return err
 	}

@@ -147,11 +147,13 @@ func TestASlipOfTheEditorKeepsTheSpool(t *testing.T) {
 	s.start()
 	s.observer.PublishNumbers("up/n", 1, 100)
 	s.reconfigure(bridge("clod", unreachable), changed("cloud removed"))
+	s.observer.PublishNumbers("up/n", 101, 200)
 	s.reconfigure("", changed("clod removed"))
 	s.Stop()
 	s.start()
+	s.observer.PublishNumbers("up/n", 201, 300)
 	s.reconfigure(bridge("cloud", cloud.Addr), changed("cloud added"))
-	far.AwaitNumbers("up/n", 1, 100)
+	far.AwaitNumbers("up/n", 1, 300)
 }
 
 func TestTheOldPairServesUntilCertificateAndKeyMatch(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"unicode"
 )
 
-// hidden stands in for a secret.
-const hidden = "(hidden)"
+// Hidden stands in for a secret.
+const Hidden = "(hidden)"
 
 // Section is a table or a block as it is printed.
 type Section struct {
@@ -78,7 +78,7 @@ func appendSections(sections []Section, own Section, v, defaults reflect.Value) 
 
 func format(v reflect.Value, o options) string {
 	if o.has("secret") {
-		return Quote(hidden)
+		return Quote(Hidden)
 	}
 	v = reflect.Indirect(v)
 	if isText(v.Type()) {
@@ -139,10 +139,10 @@ func hidePassword(text string) string {
 		return text
 	}
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
-		rest = hidden + rest[at:]
+		rest = Hidden + rest[at:]
 	}
 	if address, _, hasQuery := strings.Cut(rest, "?"); hasQuery {
-		rest = address + "?" + hidden
+		rest = address + "?" + Hidden
 	}
 	return scheme + "://" + rest
 }

@@ -1,0 +1,104 @@
+package bridge
+
+import (
+	"crypto/rand"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+)
+
+func smallStore(s *edge.Settings) { s.Storage.MaxSize = 2 << 20 }
+func rejecting(s *Settings)       { s.WhenFull = edge.Reject }
+
+// fill offers n messages of 8 KiB that do not compress, and says how many were taken.
+func (s *site) fill(topic string, n int) (taken int64) {
+	for batch := range slices.Chunk(make([]edge.Message, n), 4) {
+		for i := range batch {
+			batch[i] = edge.Message{Topic: topic, Payload: make([]byte, 8<<10), QoS: 1}
+			rand.Read(batch[i].Payload)
+		}
+		for _, err := range s.offer(batch...) {
+			if err == nil {
+				taken++
+			} else if !errors.Is(err, edge.ErrNoRoom) {
+				s.Fatal(err)
+			}
+		}
+	}
+	settle()
+	return taken
+}
+
+func TestRemovedBridgeGoesOnCollecting(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *cloud) {
+		s.apply(config())
+		mentions(s, s.apply()[0], "bridge cloud removed", "goes on collecting")
+		s.publish(readings(1, 5)...)
+		s.restart()
+		s.publish(readings(6, 10)...)
+		s.apply(config())
+		s.awaitDrained()
+		same(s, cloud.numbers(), span(1, 10)...)
+
+		s.apply()
+		time.Sleep(edge.DefaultSettings().Sessions.MaxExpiry + time.Minute)
+		same(s, s.sessions())
+	})
+}
+
+func TestLeftoverSpoolGivesWayAndRefusesNobody(t *testing.T) {
+	for name, change := range map[string]func(*site, ...Settings){
+		"reload":  func(s *site, bridges ...Settings) { s.apply(bridges...) },
+		"restart": (*site).restart,
+	} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
+				s.retune(smallStore)
+				s.apply(config(rejecting))
+				if s.fill("sensors/a", 300) == 300 {
+					s.Fatal("the store is not full")
+				}
+				change(s, config(rejecting, func(s *Settings) { s.Name, s.Out[0].Filter = "renamed", "meters/#" }))
+				settle()
+				equal(s, "taken for the leftover", s.fill("sensors/a", 20), 20)
+				equal(s, "taken for the live spool", s.fill("meters/a", 150), 150)
+				equal(s, "kept by the live spool", s.status().SpoolMessages, 150)
+			})
+		})
+	}
+}
+
+func TestFullSpoolIsNotTrimmedBeforeItsBridgeStarts(t *testing.T) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
+		s.retune(smallStore)
+		s.apply(config(rejecting))
+		taken := s.fill("sensors/a", 300)
+		s.halt()
+		s.boot()
+		settle()
+		s.apply(config(rejecting))
+		equal(s, "messages", s.status().SpoolMessages, taken)
+
+		s.apply(config())
+		equal(s, "taken once the oldest may go", s.fill("sensors/a", 20), 20)
+	})
+}
+
+func TestBuryingWhatWasPurgedFreesItsRoom(t *testing.T) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
+		s.apply(config())
+		spool := s.bridges[0].spool
+		deliveries := spool.main.Resume(defaultInflight)
+		for n := range 12 {
+			s.publish(padded(n, 512<<10))
+			settle()
+			equal(s, "deliveries", len(deliveries), 1)
+			_, err := spool.main.Purge(s.Context())
+			s.must(err)
+			equal(s, "burying", spool.bury(s.Context(), spool.lanes[0], <-deliveries, "refused"), edge.ErrClosed)
+		}
+	})
+}
