@@ -56,6 +56,7 @@ func newRootCommand() *cobra.Command {
 		newStoreCommand(),
 		newPasswdCommand(),
 		newImportCommand(),
+		newDemoCommand(),
 		newVersionCommand(),
 	)
 	return root
