@@ -197,17 +197,8 @@ func (cl *Client) SetSubscriptions(ctx context.Context, wanted []Subscription) e
 // must not block. It gets nil when a network client would get its PUBACK. It may
 // be nil itself.
 func (cl *Client) Publish(ctx context.Context, m Message, done func(error)) error {
-	select {
-	case <-cl.gone:
-		return ErrClosed
-	default:
-	}
-	select {
-	case cl.slots <- struct{}{}:
-	case <-cl.gone:
-		return ErrClosed
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := cl.takeSlot(ctx); err != nil {
+		return err
 	}
 	if done == nil {
 		done = func(error) {}
@@ -222,6 +213,29 @@ func (cl *Client) Publish(ctx context.Context, m Message, done func(error)) erro
 		}
 	})
 	return nil
+}
+
+// takeSlot looks at ctx only if it has to wait, so that a caller with no time
+// left still gets a slot that is free.
+func (cl *Client) takeSlot(ctx context.Context) error {
+	select {
+	case <-cl.gone:
+		return ErrClosed
+	default:
+	}
+	select {
+	case cl.slots <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case cl.slots <- struct{}{}:
+		return nil
+	case <-cl.gone:
+		return ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (cl *Client) publishWaiting() {
