@@ -19,6 +19,10 @@ func (s *session) schedule() {
 
 func (s *session) onTimer() {
 	b := s.broker
+	if s.group != nil {
+		s.Wake() // It has waited for room in the store.
+		return
+	}
 	if s.expiresAt() <= b.now {
 		b.log.debug("session expired", text("client_id", s.ClientID))
 		b.totals.expiredSessions++

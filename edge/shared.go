@@ -142,7 +142,7 @@ func (g *group) target(c *store.Content) target {
 
 // distribute moves what has waited to the members that have room.
 func (g *group) distribute() {
-	q := g.session.queue
+	b, q := g.session.broker, g.session.queue
 	for g.online > 0 {
 		e := q.Next(1)
 		if e == nil {
@@ -159,8 +159,8 @@ func (g *group) distribute() {
 		}
 		to := store.Recipient{Terms: member.termsFor(content), Lender: q}
 		to.Logged = to.QoS > 0 && member.session.logs(content)
-		if to.Logged && !g.session.broker.store.MayMove(content.Size()) {
-			q.AwaitCommit()
+		if to.Logged && !b.store.MayMove(content.Size()) {
+			b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval))
 			return
 		}
 		member.session.take(content, to, true)

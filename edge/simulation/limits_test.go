@@ -158,3 +158,15 @@ func TestBacklogDrainsWhileOthersHoldAllTheMemory(t *testing.T) {
 	sensor.publish(500, message{topic: "debug/a", qos: 1, size: bulky.size})
 	s.expectMessages(s.collect(reader), sent)
 }
+
+// Handing a message to a member logs it again, so this drain adds before it frees.
+func TestSharedSubscriptionDrainsAFullStore(t *testing.T) {
+	s := smallStore(t, edge.Reject)
+	worker := s.absentee("worker", sharedFilter)
+	worker.ackTime, worker.receiveMax = 2*time.Second, 20
+	queued := accepted(s.online("sensor", hasty).publish(700, message{topic: sharedPrefix + "job", qos: 1, size: bulky.size}))
+	s.expect(s.alarmed("storage/full"), "alarms: %v", s.broker.Alarms())
+	worker.connect()
+	s.await("the jobs", func() bool { return len(worker.received) == len(queued) })
+	s.expectMessages(worker.received, queued)
+}

@@ -58,7 +58,7 @@ func newPlan(seed uint64) plan {
 	if p.smallQueues {
 		sessions.MaxQueuedBytes = int64(p.size+50) * oneOf[int64](r, 2, 10, 60)
 	}
-	if p.smallMemory {
+	if p.smallMemory = p.smallMemory && !p.calm; p.smallMemory {
 		p.settings.Limits.MaxMemory = oneOf[int64](r, 512<<10, 1<<20)
 	}
 	// Both of these give the smallest segments, so rolls and checkpoints are many.

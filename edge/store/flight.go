@@ -53,12 +53,6 @@ func (q *Queue) Next(window int) *Entry {
 	return e
 }
 
-// AwaitCommit wakes the owner once all that waits for the disk is there.
-func (q *Queue) AwaitCommit() {
-	q.store.Flush()
-	enlist(&q.store.gated, &q.gated, q)
-}
-
 // Vacancy returns how many more messages could be sent at once.
 func (q *Queue) Vacancy(window int) int {
 	if !q.Flowing() {

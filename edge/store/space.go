@@ -86,7 +86,15 @@ func (s *Store) MayPass() bool {
 // MayMove reports whether a message may be logged again for another queue. That
 // frees as much as it takes, though not at once, so a full store only slows it.
 func (s *Store) MayMove(size int) bool {
-	return s.MayPass() && (s.Fits(size) || s.uncommittedWeight() < s.space.segmentBytes)
+	switch u := &s.upkeep; s.Room(size) {
+	case Free:
+		return true
+	case Busy:
+		return s.MayPass() && s.Fits(size)
+	default:
+		reclaiming := u.busy || u.checkpointsOwed > 0 || len(u.doomed) > 0
+		return !reclaiming && s.uncommittedWeight() < s.space.segmentBytes
+	}
 }
 
 // Congested reports whether even changes that need no room should wait.

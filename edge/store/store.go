@@ -63,7 +63,7 @@ type Store struct {
 	mark    Seq // messages below it are with a commit, on disk or left out
 	durable Commit
 	commit  commitJob
-	gated   memory.Ring[*Queue] // waiting for a commit, mostly to send QoS 2
+	gated   memory.Ring[*Queue] // waiting for a commit to send QoS 2
 
 	read                 readJob
 	reads, probes        memory.Ring[*Queue] // online and offline
