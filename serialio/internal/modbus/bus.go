@@ -64,10 +64,13 @@ type bus struct {
 }
 
 // exchange returns the data in r's reply, which is valid until the next call.
-// The error is an Exception, a *NoReply or a wireError.
+// The error is an Exception, a *NoReply, a wireError or errTooLate.
 func (b *bus) exchange(ctx context.Context, r request) ([]byte, error) {
 	if err := b.awaitSilence(ctx, b.timing.Gap); err != nil {
 		return nil, err
+	}
+	if !r.notAfter.IsZero() && time.Now().After(r.notAfter) {
+		return nil, errTooLate
 	}
 	limit := b.timing.Timeout + time.Duration(len(r.frame)+r.replyBytes())*b.timing.Char
 	if err := b.wire.Write(r.frame, time.Now().Add(limit+time.Second)); err != nil {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"time"
 
 	"github.com/limpet-mqtt/limpet/serialio/internal/crc"
 )
@@ -79,6 +80,8 @@ type request struct {
 	// replyStart is as much of the reply as can be foreseen; dataBytes follow it.
 	replyStart []byte
 	dataBytes  int
+	// notAfter, if set, is when it is too late to send.
+	notAfter time.Time
 }
 
 func (r request) isRead() bool    { return r.dataBytes > 0 }

@@ -142,22 +142,20 @@ func (p *Point) encodeNumber(text string) (uint64, error) {
 		return uint64(math.Float32bits(float32(raw))), nil
 	case p.Encoding == Float:
 		return math.Float64bits(raw), nil
+	case value == 0:
+		return p.encodeInteger("0") // The text could be 1e-999999, at great cost.
 	}
-	return p.encodeInteger(text, raw)
+	return p.encodeInteger(text)
 }
 
-func (p *Point) encodeInteger(text string, raw float64) (uint64, error) {
-	// A float64 would round a 64-bit integer, so one that needs no scaling stays text.
-	n, exact := new(big.Int).SetString(text, 10)
-	if !exact || p.Scale != 1 || p.Offset != 0 {
-		rounded := math.Round(raw)
-		if math.Abs(rounded) > 1<<53 {
-			return 0, errOutOfRange(text)
-		}
-		if math.Abs(raw-rounded) > 1e-6+1e-15*math.Abs(raw) {
-			return 0, fmt.Errorf("%s lies between the point's steps of %g", text, math.Abs(p.Scale))
-		}
-		n = big.NewInt(int64(rounded))
+// encodeInteger does without floats, which would round a 64-bit integer.
+func (p *Point) encodeInteger(text string) (uint64, error) {
+	raw, _ := new(big.Rat).SetString(text) // encodeNumber has checked it.
+	raw.Quo(raw.Sub(raw, reading.AsWritten(p.Offset)), reading.AsWritten(p.Scale))
+	n, _ := new(big.Int).SetString(raw.FloatString(0), 10)
+	// The margin is for senders whose arithmetic gives 0.30000000000000004.
+	if off, _ := raw.Sub(raw, new(big.Rat).SetInt(n)).Float64(); math.Abs(off) > 1e-6 {
+		return 0, fmt.Errorf("%s lies between the point's steps of %g", text, math.Abs(p.Scale))
 	}
 	unused := 64 - 16*p.Count
 	switch {

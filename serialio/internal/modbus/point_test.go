@@ -70,6 +70,8 @@ func TestValuesBothWays(t *testing.T) {
 		{"float32", "abcd", 1, "3DCCCCCD", "0.1"}, {"float32", "abcd", 1000, "3DCCCCCD", "100"},
 		{"int32", "cdab", 1, "FFFEFFFF", "-2"}, {"uint32", "abcd", 1, "FFFFFFFF", "4294967295"},
 		{"uint64", "abcd", 1, "FFFFFFFFFFFFFFFE", "18446744073709551614"}, {"int64", "cdab", 1, "0001000000008000", "-9223372036854775807"},
+		{"uint64", "abcd", 0.001, "FFFFFFFFFFFFFFFE", "18446744073709551.614"}, {"int64", "abcd", 10, "8000000000000001", "-92233720368547758070"},
+		{"uint64", "abcd", 0.1, "001FFFFFFFFFFFFF", "900719925474099.1"},
 		{"float64", "dcba", 1, "000000000000F83F", "1.5"},
 		{"string", "abcd", 1, "61626300", "abc"}, {"string", "badc", 1, "62610063", "abc"},
 	} {
@@ -87,6 +89,19 @@ func TestValuesBothWays(t *testing.T) {
 	}
 }
 
+func TestWritesTakeAnyNotationOfAStep(t *testing.T) {
+	p := newPoint(t, "int64", "abcd", 0.1)
+	p.Offset = -40
+	for text, want := range map[string]string{
+		"0.30000000000000004": "0000000000000193", "+.3": "0000000000000193", "3e-1": "0000000000000193",
+		"1e-999999999": "0000000000000190", "-40.": "0000000000000000", "900719925474059.3": "0020000000000001",
+	} {
+		if got, err := p.encode(text); fmt.Sprintf("%X", got) != want {
+			t.Errorf("%s: wrote %X, %v", text, got, err)
+		}
+	}
+}
+
 func TestWritesThatDoNotFitAreRefused(t *testing.T) {
 	for _, c := range []struct {
 		kind       string
@@ -94,7 +109,7 @@ func TestWritesThatDoNotFitAreRefused(t *testing.T) {
 		text, want string
 	}{
 		{"uint16", 1, "65536", "fit"}, {"uint16", 1, "-1", "fit"}, {"int16", 1, "32768", "fit"}, {"int16", 0.1, "-3276.9", "fit"},
-		{"uint64", 1, "18446744073709551616", "fit"}, {"int64", 1, "1e18", "fit"}, {"float32", 1, "1e39", "fit"},
+		{"uint64", 1, "18446744073709551616", "fit"}, {"int64", 1, "1e19", "fit"}, {"float32", 1, "1e39", "fit"},
 		{"uint16", 1, "1.5", "steps"}, {"uint16", 0.1, "21.55", "steps"},
 		{"uint16", 1, "", "not a number"}, {"float32", 1, "nan", "not a number"}, {"uint16", 1, "21,5", "not a number"},
 		{"string", 1, "abcde", "holds 4"}, {"bit", 1, "2", "takes true"},

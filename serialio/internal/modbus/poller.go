@@ -39,11 +39,19 @@ type Poller struct {
 
 type unitState struct {
 	Unit
+	*station
 	blocks []block
-	probe  span
 	due    time.Time
 	// misses counts failures since the last complete poll.
 	misses int
+}
+
+// station is what answers to one id. Several units may share it, to read its
+// registers at different intervals, and each could get another's late reply.
+type station struct {
+	probe span
+	// probed says that no poll has been completed since the last probe.
+	probed bool
 	// unsure says that a reply may still be on its way; probes counts the tries to rule that out.
 	unsure bool
 	probes int
@@ -52,9 +60,15 @@ type unitState struct {
 // NewPoller returns a Poller for units.
 func NewPoller(units []Unit, timing Timing) *Poller {
 	p := &Poller{bus: bus{timing: timing}, writes: make(chan *write)}
+	reads, stations := map[byte][]block{}, map[byte]*station{}
 	for _, u := range units {
-		blocks := u.blocks()
-		p.units = append(p.units, &unitState{Unit: u, blocks: blocks, probe: probeFor(blocks)})
+		reads[u.ID] = append(reads[u.ID], u.blocks()...)
+	}
+	for id, blocks := range reads {
+		stations[id] = &station{probe: probeFor(blocks)}
+	}
+	for _, u := range units {
+		p.units = append(p.units, &unitState{Unit: u, station: stations[u.ID], blocks: u.blocks()})
 	}
 	return p
 }
@@ -107,6 +121,7 @@ func (p *Poller) poll(ctx context.Context, u *unitState, observer Observer) erro
 		if u.misses, u.due = 0, u.due.Add(u.Interval); u.due.Before(now) {
 			u.due = now
 		}
+		u.probed = false
 		observer.Polled(slices.Index(p.units, u), r, refusals)
 	}
 	return nil
@@ -158,7 +173,7 @@ func (p *Poller) makeSure(ctx context.Context, u *unitState) error {
 	if usual {
 		probe = u.blocks[0].span
 	}
-	u.unsure = true
+	u.unsure, u.probed = true, true
 	if _, err := p.bus.exchange(ctx, readRequest(u.ID, probe)); err != nil && (usual || !isRefusal(err)) {
 		return err
 	}
@@ -173,7 +188,10 @@ func (p *Poller) makeSure(ctx context.Context, u *unitState) error {
 
 func (p *Poller) ask(ctx context.Context, u *unitState, r request) ([]byte, error) {
 	data, err := p.bus.exchange(ctx, r)
-	if isRefusal(err) && u.misses > 0 {
+	if errors.Is(err, errTooLate) {
+		return nil, err
+	}
+	if isRefusal(err) && u.probed {
 		// Exceptions all look alike. If this one was for a probe, the true reply follows.
 		if err := p.bus.awaitSilence(ctx, p.bus.timing.Timeout); err != nil {
 			u.unsure = true

@@ -215,6 +215,25 @@ func TestLateReplyIsNeverTakenForAnother(t *testing.T) {
 	}
 }
 
+func TestLateReplyIsNotTakenByAUnitWithTheSameID(t *testing.T) {
+	for late := timeout; late < 3*time.Second; late += 97 * time.Millisecond {
+		onLine(t, 1, func(l *line) {
+			first, second := l.poller.units[0].Unit, l.poller.units[0].Unit
+			first.Points, second.Points = first.Points[:1], second.Points[1:]
+			l.poller = NewPoller([]Unit{first, second}, l.poller.bus.timing)
+			l.behave = func(_ []byte, nth int) time.Duration {
+				if nth == 3 {
+					return late
+				}
+				return 30 * time.Millisecond
+			}
+			if l.runFor(30 * time.Second); l.readings[1] < 15 || l.readings[2] < 15 {
+				t.Errorf("a reply late by %v: readings %v", late, l.readings)
+			}
+		})
+	}
+}
+
 func TestLateReplyOutlivesAReload(t *testing.T) {
 	onLine(t, 1, func(l *line) {
 		l.behave = func([]byte, int) time.Duration { return 300 * time.Millisecond }
@@ -272,6 +291,20 @@ func TestStaleWriteIsNotSent(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		l.stop()
 		if err == nil || !strings.Contains(err.Error(), "command_timeout") || l.writes != 0 {
+			t.Errorf("got %v and %d writes", err, l.writes)
+		}
+	})
+}
+
+func TestWriteThatGoesStaleBehindNoiseIsNotSent(t *testing.T) {
+	onLine(t, 1, func(l *line) {
+		for at := 100 * time.Millisecond; at < 600*time.Millisecond; at += time.Millisecond {
+			l.arrive(time.Now().Add(at), []byte{0})
+		}
+		l.start()
+		time.Sleep(200 * time.Millisecond)
+		err := l.poller.Write(l.Context(), 0, "100", "7", time.Now().Add(100*time.Millisecond))
+		if l.stop(); !errors.Is(err, errTooLate) || l.writes != 0 {
 			t.Errorf("got %v and %d writes", err, l.writes)
 		}
 	})

@@ -15,10 +15,9 @@ var (
 
 // write is a request on its way to the polling goroutine.
 type write struct {
-	unit     *unitState
-	request  request
-	deadline time.Time
-	done     chan error
+	unit    *unitState
+	request request
+	done    chan error
 }
 
 // Write sets the named point of the unit at that index to the value in text. It
@@ -37,7 +36,8 @@ func (p *Poller) Write(ctx context.Context, unit int, name, text string, deadlin
 	if err != nil {
 		return err
 	}
-	w := &write{u, writeRequest(u.ID, point.span(), data, u.WriteMultiple), deadline, make(chan error, 1)}
+	w := &write{u, writeRequest(u.ID, point.span(), data, u.WriteMultiple), make(chan error, 1)}
+	w.request.notAfter = deadline
 	select {
 	case p.writes <- w:
 		return <-w.done
@@ -56,13 +56,10 @@ func (p *Poller) write(ctx context.Context, w *write) (err error) {
 	if err := p.makeSure(ctx, u); err != nil {
 		return fmt.Errorf("not sent, since the device does not answer: %w", err)
 	}
-	if time.Now().After(w.deadline) {
-		return errTooLate
-	}
 	switch _, err = p.ask(ctx, u, w.request); {
 	case err == nil:
 		u.due = time.Now() // Let everyone see the new state.
-	case !isRefusal(err):
+	case !isRefusal(err) && !errors.Is(err, errTooLate):
 		err = fmt.Errorf("it may or may not have been written: %w", err)
 	}
 	return err

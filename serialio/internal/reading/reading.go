@@ -4,6 +4,7 @@ package reading
 
 import (
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 	"time"
@@ -85,6 +86,10 @@ func (v Value) Scaled(scale, offset float64) Value {
 	if v.Kind != Number || scale == 1 && offset == 0 {
 		return v
 	}
+	// A float64 holds 15 digits, and a 64-bit counter has up to 20.
+	if size := math.Abs(v.Float); size >= 1e15 && size < 1e20 && !strings.Contains(v.Literal, ".") {
+		return v.scaledExactly(scale, offset)
+	}
 	product := v.Float * scale
 	// An offset can cancel the leading digits, so the larger term sets the precision.
 	size := max(math.Abs(product), math.Abs(offset))
@@ -94,6 +99,21 @@ func (v Value) Scaled(scale, offset float64) Value {
 	decimals := max(0, 14-int(math.Floor(math.Log10(size))))
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(product+offset, 'f', decimals, 64), 64)
 	return Float(rounded, 64)
+}
+
+func (v Value) scaledExactly(scale, offset float64) Value {
+	n, _ := new(big.Rat).SetString(v.Literal) // It is a whole number.
+	n.Add(n.Mul(n, AsWritten(scale)), AsWritten(offset))
+	f, _ := n.Float64()
+	decimals, _ := n.FloatPrec()
+	return literal(Number, n.FloatString(decimals), f)
+}
+
+// AsWritten returns the decimal number that a finite f stands for in a config:
+// for 0.1, exactly a tenth.
+func AsWritten(f float64) *big.Rat {
+	n, _ := new(big.Rat).SetString(strconv.FormatFloat(f, 'g', -1, 64))
+	return n
 }
 
 func literal(kind Kind, text string, f float64) Value {
