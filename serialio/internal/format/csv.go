@@ -44,8 +44,14 @@ func newCSV(o Options) (parser, error) {
 	return &csv{cells: newCells(o, markUnknown), columns: o.Columns, separator: o.Separator, decimalComma: o.DecimalComma}, nil
 }
 
-func (c *csv) inherit(old parser) { c.header = old.(*csv).header }
-func (c *csv) reopened()          { c.header.settled = false }
+func (c *csv) inherit(old parser) {
+	before := old.(*csv)
+	if c.header = before.header; c.separator == before.separator && c.decimalComma == before.decimalComma {
+		c.mark, c.lastSeparator = before.mark, before.lastSeparator
+	}
+}
+
+func (c *csv) reopened() { c.header.settled, c.lastSeparator = false, "" }
 
 func (c *csv) parse(line []byte) (reading.Reading, error) {
 	text, err := textOf(line)
@@ -87,7 +93,10 @@ func (c *csv) split(text string) (row []string, separator string, err error) {
 			return row, c.lastSeparator, nil
 		}
 	}
-	separator = c.separatorOf(text)
+	// After 23,5;41, a lone 23,5 is a row that lacks a value, not 23 and 5.
+	if separator = c.separatorOf(text); separator == "," && c.mark == markComma && c.lastSeparator != "" {
+		separator = c.lastSeparator
+	}
 	row, err = splitRow(text, separator)
 	return row, separator, err
 }

@@ -29,6 +29,20 @@ func TestCommasAreNeverGuessed(t *testing.T) {
 	expect(t, "csv", Options{DecimalComma: true, Columns: []string{"t"}}, pause+"23,5\n", `{"t":23.5}`)
 }
 
+func TestADecimalCommaDoesNotBecomeTheSeparator(t *testing.T) {
+	const row = `{"t":23.5,"h":41}`
+	expect(t, "csv", Options{}, pause+"t;h\n23,5;41\n23,5\n23,5;41\n"+reopen+pause+"23.5,41\n", row, "! 1 values for 2", row, row)
+}
+
+func TestAReloadKeepsTheDecimalMark(t *testing.T) {
+	old, next := newDecoder(t, "csv", Options{}), newDecoder(t, "csv", Options{})
+	got := play(old, pause+"p;h\n998,5;41\n", 1)
+	next.TakeOver(old, &got)
+	if got = play(next, "1.200;41\n998,5\n", 1); !got.matches([]string{"! thousands", "! 1 values for 2"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestKV(t *testing.T) {
 	for line, want := range map[string]string{
 		"t=23.5 h=41":      `{"t":23.5,"h":41}`,
@@ -123,6 +137,27 @@ func TestRegex(t *testing.T) {
 	expect(t, "regex", Options{Pattern: `T=(?P<t>\d+).*`}, pause+"T=23.5\n", "! longer number")
 	expect(t, "regex", Options{Pattern: `(?P<a>\d+)\.(?P<b>\d+)-(?P<c>\d+)`}, pause+"1.2-3\n", `{"a":1,"b":2,"c":3}`)
 	expect(t, "regex", Options{Pattern: `(?P<h>\d\d)(?P<m>\d\d)`}, pause+"1230\n", `{"h":12,"m":30}`)
+}
+
+func TestRegexLosesNoSignExponentOrDecimalComma(t *testing.T) {
+	const cut = "! longer number"
+	for _, c := range []struct{ pattern, line, want string }{
+		{`T\D*(?P<v>[\d.]+)`, "T=-5.5", cut},
+		{`GS,.*?(?P<v>[\d.]+)kg`, "ST,GS,-  12.5kg", cut},
+		{`(?P<v>[\d.]+)`, "\u22124.5", cut},
+		{`node-(?P<v>\d+)`, "node-7", `{"v":7}`},
+		{`T - (?P<v>[\d.]+)`, "T - 5.5", `{"v":5.5}`},
+		{`(?P<sign>.) *(?P<v>\d+)`, "- 5", `{"sign":null,"v":5}`},
+		{`T=(?P<v>[\d.]+)`, "T=1.5e-3", cut},
+		{`(?P<v>[\d.]+) V`, "1.5e+3 V", cut},
+		{`T=(?P<v>[\d.]+)`, "T=1.5eV", `{"v":1.5}`},
+		{`T=(?P<v>[\d.]+)`, "T=23,5", cut},
+		{`(?P<v>[\d.]+) kg`, "1,234.5 kg", cut},
+		{`T=(?P<v>[\d.]+)`, "T=23.5,41", `{"v":23.5}`},
+		{`T=(?P<v>\d+),`, "T=23,41", `{"v":23}`},
+	} {
+		expect(t, "regex", Options{Pattern: c.pattern}, pause+c.line+"\n", c.want)
+	}
 }
 
 func TestBadOptionsNameTheirKey(t *testing.T) {
