@@ -26,6 +26,7 @@ const (
 
 // poll is the Modbus master on an open device.
 func (p *port) poll(ctx context.Context, device *tty.Device) error {
+	p.readBy = time.Time{} // Units speak only when asked.
 	p.ready()
 	return p.plan.poller.Run(ctx, countedWire{device, p.monitor}, p)
 }
@@ -63,7 +64,6 @@ func (p *port) Polled(unit int, r reading.Reading, refusals []error) {
 	if len(r.Fields) == 0 {
 		return
 	}
-	p.waitUntil = time.Now().Add(publishWait)
 	if err := p.publishReading(p.plan.unitComposers[unit], r); err != nil {
 		p.monitor.rejected(sample(device.Topic, reading.AppendObject(nil, r.Fields), err))
 	}
@@ -97,7 +97,7 @@ func (p *port) setUnit(unit int, state State, cause string, count func(*UnitStat
 		changed = u.set(state, cause)
 		count(u)
 	})
-	if changed {
+	if changed || p.owesNews {
 		p.announce()
 	}
 }

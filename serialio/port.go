@@ -47,10 +47,13 @@ type port struct {
 	plan      *plan
 	sequence  reading.Sequence
 	announced map[string]string
+	// owesNews says that the broker had no room for an announcement.
+	owesNews bool
 	// idle ends the connection at idle_timeout. It is nil without one.
 	idle *time.Timer
-	// waitUntil is when publishing must give way to reading the device again.
-	waitUntil time.Time
+	// readBy is when publishing must give way to reading the device again. It is
+	// zero if no input is lost by waiting.
+	readBy time.Time
 }
 
 func (m *Manager) newPort(ctx context.Context, first *plan) (*port, error) {
@@ -68,7 +71,7 @@ func (m *Manager) newPort(ctx context.Context, first *plan) (*port, error) {
 	log := m.log.With("serial", first.Name)
 	p := &port{
 		name: first.Name, log: log, client: client, monitor: newMonitor(m.broker, log, first.Name),
-		done: make(chan struct{}), sequence: reading.Sequence{Run: strings.ToLower(rand.Text()[:8])},
+		announced: map[string]string{}, done: make(chan struct{}), sequence: reading.Sequence{Run: strings.ToLower(rand.Text()[:8])},
 	}
 	first.seeker = m.finder.Seek(first.Name, first.selector)
 	p.monitor.describe(first)
@@ -96,7 +99,7 @@ func (p *port) stop() {
 	select {
 	case <-p.done:
 	case <-time.After(stopWait):
-		p.log.Warn("the serial port's driver does not respond; leaving it behind")
+		p.log.Warn("the serial port did not stop in time, because its driver or the store hangs; leaving it behind")
 	}
 	last.seeker.Withdraw()
 	p.client.Remove()
@@ -118,7 +121,7 @@ func (p *port) run() {
 // a half-read line, a CSV header, and which Modbus units owe a reply.
 func (p *port) adopt(next *plan) {
 	if old := p.plan; old != nil {
-		if !next.sameLink(old) {
+		if !next.sameLink(old) || next.seeker != old.seeker {
 			p.disconnect()
 		}
 		switch {
@@ -183,6 +186,7 @@ func (p *port) disconnect() {
 		return
 	}
 	device.Close()
+	p.readBy = time.Time{}
 	p.plan.seeker.Release()
 	if p.plan.decoder != nil {
 		p.plan.decoder.End(p)
@@ -228,11 +232,11 @@ func (p *port) fail(err error) {
 }
 
 func (p *port) setState(state State, why tty.Problem) {
-	if !p.monitor.setState(state, why) {
-		return
-	}
-	if state == Online { // The other states are logged as alarms.
+	changed := p.monitor.setState(state, why)
+	if changed && state == Online { // The other states are logged as alarms.
 		p.log.Info("serial port online", "device", p.monitor.snapshot().Device)
 	}
-	p.announce()
+	if changed || p.owesNews {
+		p.announce()
+	}
 }

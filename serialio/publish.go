@@ -1,6 +1,7 @@
 package serialio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -30,28 +31,40 @@ func (p *port) publishReading(composer *reading.Composer, r reading.Reading) err
 	}
 	p.setState(Online, tty.Problem{})
 	p.monitor.read(messages, unchanged)
+	waitUntil := p.waitLimit()
 	for _, m := range messages {
-		p.publish(edge.Message{Topic: m.Topic, Payload: m.Payload, QoS: byte(p.plan.QoS), Retain: p.plan.Retain}, p.waitUntil, true)
+		p.publish(edge.Message{Topic: m.Topic, Payload: m.Payload, QoS: byte(p.plan.QoS), Retain: p.plan.Retain}, waitUntil, true)
 	}
 	return nil
 }
 
+// waitLimit returns how long what is published now may wait for the broker.
+func (p *port) waitLimit() time.Time { return cmp.Or(p.readBy, time.Now().Add(publishWait)) }
+
 // publish shows every message that the broker does not take. It counts those
 // that it does if they are readings.
 func (p *port) publish(m edge.Message, waitUntil time.Time, isReading bool) {
-	done := func(err error) {
+	if err := p.offer(m, waitUntil, isReading); err != nil {
+		p.lose(m, err)
+	}
+}
+
+// offer is publish, but if the broker is too busy to look at m, it is the caller's still.
+func (p *port) offer(m edge.Message, waitUntil time.Time, isReading bool) error {
+	ctx, cancel := context.WithDeadline(context.Background(), waitUntil)
+	defer cancel()
+	return p.client.Publish(ctx, m, func(err error) {
 		if err != nil {
-			p.refused.Store(true)
-			p.monitor.refused(sample(m.Topic, m.Payload, explainRefusal(err)))
+			p.lose(m, err)
 		} else if isReading {
 			p.monitor.update(func(s *Status) { s.Published++ })
 		}
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), max(time.Until(waitUntil), time.Millisecond))
-	defer cancel()
-	if err := p.client.Publish(ctx, m, done); err != nil {
-		done(err)
-	}
+	})
+}
+
+func (p *port) lose(m edge.Message, why error) {
+	p.refused.Store(true)
+	p.monitor.refused(sample(m.Topic, m.Payload, explainRefusal(why)))
 }
 
 func explainRefusal(err error) error {
@@ -71,18 +84,25 @@ func explainRefusal(err error) error {
 // announce brings the port's retained topics in line with its state. They stay
 // off the disk: after a power cut, "online" would be a lie.
 func (p *port) announce() {
-	wanted := p.announcements()
+	wanted, waitUntil := p.announcements(), p.waitLimit()
 	for topic := range p.announced {
 		if _, kept := wanted[topic]; !kept {
-			p.publishRetained(topic, "")
+			wanted[topic] = ""
 		}
 	}
+	p.owesNews = false
 	for topic, text := range wanted {
-		if p.announced[topic] != text {
-			p.publishRetained(topic, text)
+		m := edge.Message{Topic: topic, Payload: []byte(text), QoS: 1, Retain: true, Transient: true}
+		switch {
+		case p.announced[topic] == text:
+		case p.offer(m, waitUntil, false) != nil:
+			p.owesNews = true
+		case text == "":
+			delete(p.announced, topic)
+		default:
+			p.announced[topic] = text
 		}
 	}
-	p.announced = wanted
 }
 
 func (p *port) announcements() map[string]string {
@@ -104,9 +124,4 @@ func (p *port) announcements() map[string]string {
 		}
 	}
 	return wanted
-}
-
-func (p *port) publishRetained(topic, text string) {
-	m := edge.Message{Topic: topic, Payload: []byte(text), QoS: 1, Retain: true, Transient: true}
-	p.publish(m, time.Now().Add(publishWait), false)
 }

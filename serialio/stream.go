@@ -18,6 +18,15 @@ func (p *port) stream(ctx context.Context, device *tty.Device) error {
 		if err != nil {
 			return err
 		}
+		now := time.Now()
+		if !device.Lossless() {
+			// A device does not wait: past half the kernel's buffer it is better to drop
+			// whole readings, and count them, than to let the kernel drop bytes unseen.
+			p.readBy = now.Add(min(tty.BufferBytes/2*p.plan.line.CharTime(), publishWait))
+		}
+		if p.owesNews {
+			p.announce()
+		}
 		// The port is online only now that it knows whether it came in on the
 		// middle of a line: whatever is sent after "online" is read whole.
 		if first {
@@ -25,28 +34,18 @@ func (p *port) stream(ctx context.Context, device *tty.Device) error {
 		}
 		if n == 0 {
 			decoder.Silence(p)
-			wait = forever
+			if wait = forever; p.owesNews {
+				wait = retryFirst
+			}
 			continue
 		}
 		p.monitor.update(func(s *Status) { s.BytesIn += uint64(n) })
-		now := time.Now()
-		p.waitUntil = now.Add(p.patience(device))
 		decoder.Feed(buf[:n], now, p)
 		if first && n == len(buf) && !device.Lossless() {
 			decoder.Gap(p) // Another program had it open, and let the buffer overflow.
 		}
 		wait = quiet
 	}
-}
-
-// patience is how long readings may wait for a broker that is behind. A device
-// does not wait: past half the kernel's buffer it is better to drop whole
-// readings, and count them, than to let the kernel drop bytes unseen.
-func (p *port) patience(device *tty.Device) time.Duration {
-	if device.Lossless() {
-		return publishWait
-	}
-	return min(tty.BufferBytes/2*p.plan.line.CharTime(), publishWait)
 }
 
 // Reading implements format.Sink.
