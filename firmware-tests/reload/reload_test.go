@@ -156,6 +156,28 @@ func TestASlipOfTheEditorKeepsTheSpool(t *testing.T) {
 	far.AwaitNumbers("up/n", 1, 300)
 }
 
+func TestABridgeSpoolsThroughABootWithoutItsPassword(t *testing.T) {
+	s := newSite(t)
+	cloud := rig.StartMosquitto(t, "")
+	far := s.connect(cloud.Addr, "", "")
+	far.Subscribe("up/#", 1)
+	s.write("secret", "pw")
+	s.configure(strings.Replace(bridge("cloud", cloud.Addr), "urls", "username = \"gw\"\npassword_file = \"secret\"\nurls", 1))
+	s.start()
+	s.after(func() { s.write("secret", "") }, refused)
+	s.Stop()
+
+	s.write("limpet.toml", "")
+	s.start()
+	s.observer.PublishNumbers("up/n", 1, 100)
+	s.AwaitLog("bridge is down")
+	if status := s.Run("bridge", "list"); !strings.Contains(status, "down") {
+		t.Errorf("the bridge is not shown as down:\n%s", status)
+	}
+	s.write("secret", "pw")
+	far.AwaitNumbers("up/n", 1, 100)
+}
+
 func TestTheOldPairServesUntilCertificateAndKeyMatch(t *testing.T) {
 	s := newSite(t)
 	ca, addr := rig.NewCA(t), rig.FreeAddr(t)
