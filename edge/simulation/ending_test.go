@@ -60,7 +60,8 @@ func (t *trial) checkDeliveries() {
 		}
 	}
 	for _, last := range t.lastWills {
-		if s := &t.watcher.session; s.got[last.will] <= last.seen && s.discarded.full == 0 {
+		// With no room on disk, a will lives in memory only.
+		if s := &t.watcher.session; s.got[last.will] <= last.seen && s.discarded.full == 0 && !t.filled && !t.lowDisk {
 			t.failf("the will %v was not published", last.will)
 		}
 	}

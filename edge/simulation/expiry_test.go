@@ -98,3 +98,16 @@ func TestGraceAfterACrashOutlastsARestart(t *testing.T) {
 	s.run(100 * time.Second)
 	s.expect(!s.hasSession(c), "the session did not expire")
 }
+
+func TestCrashRightAfterACleanStartGivesGrace(t *testing.T) {
+	s := newScene(t, defaults)
+	c := s.online("reader", habits{version: lasting.version, expiry: 600})
+	s.shutDown()
+	s.run(599 * time.Second)
+	s.disk.jobTime = time.Hour // So that no commit gets anywhere.
+	s.start()
+	c.connect()
+	s.disk.jobTime = 0
+	s.restartAfter(5 * time.Second)
+	s.expect(s.hasSession(c), "the session expired early")
+}

@@ -142,8 +142,8 @@ func (s *Store) cut() {
 	s.open++
 	s.due = Forever
 	job.checkpoint = s.snapshotIfDue()
-	// The first commit is written even if empty: it ends the clean shutdown.
-	if job.summary.recordBytes == 0 && job.checkpoint == nil && job.id > 1 {
+	// If Open could not write a frame, the first commit stands in even when empty.
+	if job.summary.recordBytes == 0 && job.checkpoint == nil && (s.begun || job.id > 1) {
 		s.committed()
 		return
 	}

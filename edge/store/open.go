@@ -51,8 +51,13 @@ func (s *Store) load() (*State, error) {
 	if err := s.openLog(r); err != nil {
 		return nil, s.dir.unusable(err)
 	}
-	if !established {
-		if err := s.establish(); err != nil {
+	// A first frame comes before the format file, so that a format file with no
+	// log always means a loss. A store that has both starts even on a full disk.
+	if err := s.beginRun(); !established {
+		if err == nil {
+			err = s.dir.writeFormat(s.machine.Disk)
+		}
+		if err != nil {
 			return nil, s.dir.unusable(err)
 		}
 	}
@@ -99,17 +104,18 @@ func (s *Store) openLog(r *recovery) (err error) {
 	return err
 }
 
-// establish writes a first frame and then the format file, so that a format
-// file with no log always means a loss.
-func (s *Store) establish() error {
+// beginRun ends a clean shutdown before any client is served. Otherwise a crash
+// could hide that one had come back, and its session would get no grace.
+func (s *Store) beginRun() error {
 	var e encoder
 	e.stamp(s.stamp())
 	at, err := s.log.Append(uint64(s.mark), e.buf)
 	if err != nil {
 		return err
 	}
+	s.begun = true
 	s.appended(at, new(summary))
-	return s.dir.writeFormat(s.machine.Disk)
+	return nil
 }
 
 // cleanUp reports what recovery found wrong, and arranges not to find it again.

@@ -42,6 +42,7 @@ type Store struct {
 	lock    *os.File
 	log     *wal.Log // the commit job's
 	jobs    int
+	begun   bool // this run has a frame in the log
 	closing *closing
 
 	epoch, now Time
