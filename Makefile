@@ -1,5 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# Nothing here speaks HTTP/2, and leaving it out saves half a megabyte.
+BUILD    = CGO_ENABLED=0 go build -trimpath -tags nethttpomithttp2 -ldflags '-s -w -X main.version=$(VERSION)'
 ARCHES   = armv6 armv7 arm64 amd64
 
 LINT_VERSION = v2.15.0

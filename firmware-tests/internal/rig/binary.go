@@ -92,7 +92,7 @@ func build(arch Arch) (string, error) {
 		return path, nil
 	}
 	removeUnused(cache)
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false",
+	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=nethttpomithttp2",
 		"-ldflags=-s -w -X main.version=test", "-o", path+".new", "./cmd/limpet")
 	cmd.Dir = root
 	cmd.Env = append(append(os.Environ(), "CGO_ENABLED=0"), arch.goEnv...)
