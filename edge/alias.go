@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 const (
@@ -12,6 +13,8 @@ const (
 	aliasOverhead = 48
 	// aliasedTopicMax keeps the names that we choose to remember small.
 	aliasedTopicMax = 256
+	// longAliasBytesMax is a turn's share of the longer ones that a client has chosen.
+	longAliasBytesMax = 64 << 10
 )
 
 // aliases is a connection's topic aliases, or nil if it has no use for any.
@@ -20,6 +23,8 @@ type aliases struct {
 	outbound    map[string]uint16
 	outboundMax int
 	charged     int64
+	longBytes   int // that aliases have stood for in the turn at longAt
+	longAt      store.Time
 }
 
 func newAliases(clientMax uint16) *aliases {
@@ -73,6 +78,24 @@ func (c *Conn) resolveAlias(p *mqtt.Publish) bool {
 		c.disconnect(mqtt.QuotaExceeded, "no memory for its topic alias; see limits.max_memory")
 	}
 	return c.state != closed
+}
+
+// affordsAlias reports whether a PUBLISH with an alias may be handled in this
+// turn. A few bytes of input can stand for a topic of 64 KiB, and cost as much.
+func (c *Conn) affordsAlias(name []byte) bool {
+	a, now := c.aliases, c.broker.now
+	if len(name) <= aliasedTopicMax {
+		return true
+	}
+	if a.longAt != now {
+		a.longAt, a.longBytes = now, 0
+	}
+	if a.longBytes >= longAliasBytesMax {
+		c.wakeBy(now + 1)
+		return false
+	}
+	a.longBytes += len(name)
+	return true
 }
 
 // applyAlias gives the first topics that a client gets an alias each, for good.

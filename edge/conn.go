@@ -86,7 +86,7 @@ type Conn struct {
 
 	place         int32 // in Broker.conns
 	maxPacketSize uint32
-	answerBytes   int32 // of answers sent while the link has been full
+	answerBytes   int32 // of answers in out, at most
 	unanswered    int32 // publishes among replies
 	subacksOwed   int32
 	receiveMax    uint16
@@ -236,7 +236,7 @@ func (c *Conn) onTimer() {
 func (c *Conn) silenceDeadline() (deadline store.Time, reason mqtt.Reason, detail string) {
 	deadline = store.Forever
 	switch {
-	case c.link == nil, c.paused && c.answerBytes < answerBytesMax:
+	case c.link == nil, c.paused && !c.ignoresAnswers():
 		return deadline, 0, "" // It is we who are not listening.
 	case c.state == greeting:
 		return c.packetAt.Add(connectTimeout), mqtt.UnspecifiedError, "no CONNECT in time"

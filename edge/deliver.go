@@ -10,7 +10,7 @@ import (
 
 // deliver sends what the session's client has room for.
 func (s *session) deliver() {
-	s.awake = false
+	s.awake, s.eagerBackfills = false, 0
 	if s.group != nil && !s.ended {
 		s.group.distribute()
 		return

@@ -43,10 +43,11 @@ func (c *Conn) sendAck(ack mqtt.Ack) {
 
 func (c *Conn) reserveAnswer(size int) {
 	c.reserve(size)
-	if c.blockedSince != 0 {
-		c.answerBytes += int32(size)
-	}
+	c.answerBytes += int32(size)
 }
+
+// ignoresAnswers reports whether too many wait for the link to take more requests.
+func (c *Conn) ignoresAnswers() bool { return c.blockedSince != 0 && c.answerBytes >= answerBytesMax }
 
 // finishTurn sends what the turn has left for this client.
 func (c *Conn) finishTurn() {
@@ -56,6 +57,10 @@ func (c *Conn) finishTurn() {
 			c.prompt()
 		}
 		c.flush()
+		// An answer cannot be refused for lack of memory, so this is what bounds them.
+		if c.answerBytes > writeBytesMin && !c.broker.budget.Fits(0) {
+			c.disconnect(mqtt.QuotaExceeded, "it does not read its answers, and memory is short")
+		}
 	}
 	c.dirty, c.owesPrompt = false, false
 	c.resume()

@@ -52,7 +52,8 @@ func (w WhenFull) overflow() store.Overflow {
 // policyFor returns the first that matches.
 func (b *Broker) policyFor(who *store.Identity) *policy {
 	for _, p := range b.policies[:len(b.policies)-1] {
-		if (p.user == "" || p.user == who.User) && (p.clientID == "" || matchPattern(p.clientID, who.ClientID)) {
+		isUser := p.user == who.User && Proof(who.Proof) != NoProof
+		if (p.user == "" || isUser) && (p.clientID == "" || matchPattern(p.clientID, who.ClientID)) {
 			return p
 		}
 	}

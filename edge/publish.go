@@ -38,6 +38,9 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 	if b.stopping || c.refusedOne && p.QoS > 0 || p.TopicAlias != 0 && !c.resolveAlias(p) {
 		return true
 	}
+	if p.TopicAlias != 0 && !c.affordsAlias(p.Topic) {
+		return false
+	}
 	answer := reply{Ack: mqtt.Ack{Type: mqtt.TypePuback, PacketID: p.PacketID}}
 	if p.QoS == 2 {
 		answer.Type = mqtt.TypePubrec

@@ -119,7 +119,7 @@ func (c *Conn) refuseTooLarge(h mqtt.Header, start []byte) {
 // mustWait reports whether no packet at all can be handled now.
 func (c *Conn) mustWait() bool {
 	return c.state == admitted || c.login != nil && !c.login.done || c.stalled ||
-		c.replies.Len() >= repliesMax || c.answerBytes >= answerBytesMax
+		c.replies.Len() >= repliesMax || c.ignoresAnswers()
 }
 
 // handle acts on one packet, or returns false if it must be offered again later.

@@ -18,6 +18,8 @@ const (
 	backfillEffort = 1024
 	// backfillCredit is how many may be queued behind other messages.
 	backfillCredit = 64
+	// eagerBackfillsMax is how many SUBSCRIBE packets in a turn get their values at once.
+	eagerBackfillsMax = 8
 )
 
 type retainedValues struct {
@@ -33,17 +35,17 @@ func retainedBytes(r *store.Retained) int64 {
 	if r == nil || r.Publisher == statusOrigin {
 		return 0
 	}
-	return int64(r.Size() + len(r.Topic) + retainedOverhead)
+	return int64(r.Size() + len(r.Topic) + len(r.Publisher) + retainedOverhead)
 }
 
 // mayRetain reports whether a new value stays within the limit, or at least
 // takes no more than the one that it replaces.
-func (b *Broker) mayRetain(c *store.Content) bool {
-	if len(c.Payload) == 0 {
+func (b *Broker) mayRetain(in *incoming) bool {
+	if len(in.Payload) == 0 {
 		return true
 	}
-	old, _ := b.retained.tree.Get(c.Topic)
-	growth := retainedBytes(&store.Retained{Content: *c}) - retainedBytes(old)
+	old, _ := b.retained.tree.Get(in.Topic)
+	growth := retainedBytes(&store.Retained{Content: in.Content, Publisher: in.origin}) - retainedBytes(old)
 	return growth <= 0 || b.retained.bytes+growth <= b.settings.Limits.MaxRetainedBytes
 }
 
@@ -53,7 +55,7 @@ func (b *Broker) retain(in *incoming, due store.Time) store.Commit {
 	var value *store.Retained
 	switch {
 	case len(in.Payload) == 0:
-	case in.origin == statusOrigin || b.mayRetain(&in.Content):
+	case in.origin == statusOrigin || b.mayRetain(in):
 		value = &store.Retained{Content: in.Clone(), Publisher: in.origin, Transient: in.retainAs == Memory || in.room >= roomSoon}
 	default:
 		// The old value is out of date all the same.
@@ -116,21 +118,24 @@ type backfill struct {
 }
 
 func (s *session) startBackfill(sub *subscription) {
-	s.stopBackfill(sub)
 	if s.backfill == nil {
 		s.backfill = &backfill{credit: backfillCredit}
 	}
-	s.backfill.subscriptions = append(s.backfill.subscriptions, sub)
+	if f := s.backfill; !sub.owedRetained {
+		f.subscriptions, sub.owedRetained = append(f.subscriptions, sub), true
+	} else if f.subscriptions[0] == sub {
+		f.after = ""
+	}
 	s.Wake()
 }
 
 func (s *session) stopBackfill(sub *subscription) {
-	f := s.backfill
-	if f == nil {
+	if !sub.owedRetained {
 		return
 	}
+	f := s.backfill
+	sub.owedRetained = false
 	switch i := slices.Index(f.subscriptions, sub); {
-	case i < 0:
 	case len(f.subscriptions) == 1:
 		s.backfill = nil
 	case i == 0:

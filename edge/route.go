@@ -203,7 +203,7 @@ func (b *Broker) refuses(in *incoming) bool {
 	if in.waiter == nil {
 		return false // Nobody to tell: those who can get it, do.
 	}
-	return in.room >= roomSoon || in.Retain && !b.mayRetain(&in.Content) ||
+	return in.room >= roomSoon || in.Retain && !b.mayRetain(in) ||
 		slices.ContainsFunc(b.router.targets, func(t target) bool { return t.way == rejected })
 }
 

@@ -47,6 +47,8 @@ type session struct {
 	awake     bool
 	ended     bool
 	abandoned bool // a spool whose bridge has left the config
+
+	eagerBackfills uint8 // in this turn
 }
 
 // newSession adds a session, with a recovered queue or else a new one.
@@ -158,6 +160,7 @@ func (s *session) end(why DropReason) store.Commit {
 	b := s.broker
 	s.ended = true
 	delete(b.sessions, s.ClientID)
+	delete(b.figures.readers, s)
 	b.timers.stop(&s.timer)
 	commit := s.queue.Remove(why)
 	for len(s.subscriptions) > 0 {

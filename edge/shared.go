@@ -105,7 +105,7 @@ func (g *group) memberReady() {
 
 // pick returns the next member that can take the message now, or nil. hopeless
 // says that waiting will not help, because no member may read it.
-func (g *group) pick(c *store.Content, usable func(*session) bool) (member *subscription, hopeless bool) {
+func (g *group) pick(c *store.Content, usable func(*subscription) bool) (member *subscription, hopeless bool) {
 	hopeless = true
 	for range g.members {
 		g.turn = (g.turn + 1) % len(g.members)
@@ -115,7 +115,7 @@ func (g *group) pick(c *store.Content, usable func(*session) bool) (member *subs
 			continue
 		}
 		hopeless = false
-		if conn != nil && (min(c.QoS, member.QoS) == 0 || usable(member.session)) {
+		if conn != nil && usable(member) {
 			return member, false
 		}
 	}
@@ -133,7 +133,9 @@ func (g *group) target(c *store.Content) target {
 	// One message can be in a queue only once. A member that gets it anyway gets
 	// the group's copy later, as a message of its own.
 	serial := g.session.broker.router.serial
-	member, _ := g.pick(c, func(s *session) bool { return s.routedIn != serial && s.hasVacancy() })
+	member, _ := g.pick(c, func(m *subscription) bool {
+		return min(c.QoS, m.QoS) == 0 || m.session.routedIn != serial && m.session.hasVacancy()
+	})
 	if member == nil {
 		return own
 	}
@@ -149,7 +151,8 @@ func (g *group) distribute() {
 			return
 		}
 		content, packetID := e.Content(), e.PacketID
-		member, hopeless := g.pick(content, (*session).hasVacancy)
+		// At QoS 0 too, or a backlog would pour from the disk into a slow member's memory.
+		member, hopeless := g.pick(content, func(m *subscription) bool { return m.session.hasVacancy() })
 		if hopeless {
 			q.Skip(DropDenied)
 			continue

@@ -28,6 +28,8 @@ type subscription struct {
 	ids     []uint32                    // the ID, as messages share it
 	entry   *topic.Entry[*subscription] // nil for a member of a group
 	group   *group
+	// owedRetained says that it is in its session's backfill.
+	owedRetained bool
 }
 
 func (sub *subscription) set(options Subscription) {
@@ -71,7 +73,8 @@ func (c *Conn) onSubscribe(h mqtt.Header, body []byte) bool {
 	}
 	c.subacksOwed++
 	c.reply(reply{receipt: after(s.savedAt), packet: ack.Append(nil, c.version), Ack: mqtt.Ack{Type: ack.Type}})
-	if s.backfill != nil && c.subacksOwed == 0 {
+	if s.backfill != nil && c.subacksOwed == 0 && s.eagerBackfills < eagerBackfillsMax {
+		s.eagerBackfills++
 		s.sendRetained() // Ahead of whatever is published next.
 	}
 	return true
