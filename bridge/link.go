@@ -108,7 +108,11 @@ func (l *link) run(ctx context.Context, onFallback bool) outcome {
 // must not be redialled at once for ever: that is worth it only for a backlog.
 func (l *link) judge(err error) (progress bool) {
 	narrowed := !l.blameErrand(err) && l.blameFlights(err)
-	return narrowed || l.now.Sub(l.began) >= stableSpell || l.acked > 0 && l.backlogged()
+	soundUntil := l.now
+	if len(l.flights) > 0 {
+		soundUntil = l.oldestSince // or a long ack_timeout would pass for a stable spell
+	}
+	return narrowed || soundUntil.Sub(l.began) >= stableSpell || l.acked > 0 && l.backlogged()
 }
 
 func (l *link) serve(ctx context.Context) error {

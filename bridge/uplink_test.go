@@ -250,6 +250,17 @@ func TestFallbackAndReturn(t *testing.T) {
 	})
 }
 
+func TestWaitingForAnAckIsNoProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mute, second := newCloud(habits{onPublish: func(*visit, *mqtt.Publish) answer { return ignore }}), newCloud(habits{})
+		s := newSite(t, byAddress(map[string]*cloud{"cloud.test:1883": mute, "second.test:1883": second}))
+		s.apply(config(func(s *Settings) { s.URLs, s.AckTimeout = append(s.URLs, "mqtt://second.test"), 2*stableSpell }))
+		s.publish(readings(1, 5)...)
+		s.awaitDrained()
+		same(s, second.numbers(), span(1, 5)...)
+	})
+}
+
 func TestStatusTopic(t *testing.T) {
 	onSite(t, habits{}, func(s *site, cloud *cloud) {
 		s.apply(config(func(s *Settings) { s.StatusTopic = "fleet/gw" }))
