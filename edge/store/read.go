@@ -21,11 +21,14 @@ const (
 type scanner struct {
 	reader  wal.Reader
 	message storedMessage
+	// enough, set by a visitor, ends the scan with the current frame.
+	enough bool
 }
 
 // scan visits the messages at or after seq from, in the bytes [offset, limit) of
 // a file, with the offset of each one's frame, until visit returns false.
 func (sc *scanner) scan(path string, offset, limit int64, from Seq, visit func(m *storedMessage, frame int64) bool) ([]wal.Damage, error) {
+	sc.enough = false
 	return sc.reader.Scan(path, offset, limit, func(frame *wal.Frame) bool {
 		if Seq(frame.Mark) <= from {
 			return true
@@ -43,7 +46,7 @@ func (sc *scanner) scan(path string, offset, limit int64, from Seq, visit func(m
 				return false
 			}
 		}
-		return true
+		return !sc.enough
 	})
 }
 
@@ -66,11 +69,10 @@ type readJob struct {
 	from, end Seq
 	want      int64
 
-	found   []foundMessage
-	buf     []byte // behind found
-	partial bool   // it stopped before end
-	damage  []wal.Damage
-	err     error
+	found  []foundMessage
+	buf    []byte // behind found
+	damage []wal.Damage
+	err    error
 }
 
 type foundMessage struct {
@@ -135,18 +137,20 @@ func (s *Store) readFor(q *Queue, want int64) {
 }
 
 func (job *readJob) run() {
-	job.found, job.buf, job.partial = job.found[:0], job.buf[:0], false
+	job.found, job.buf = job.found[:0], job.buf[:0]
 	job.damage, job.err = job.scan(job.path, job.offset, job.limit, job.from, func(m *storedMessage, frame int64) bool {
 		if m.seq >= job.end {
+			job.enough = false
 			return false
 		}
 		if terms, ok := m.termsFor(job.id); ok {
-			found := foundMessage{Terms: terms, seq: m.seq, frame: frame}
-			found.Content, job.buf = m.appendTo(job.buf)
-			job.found = append(job.found, found)
-			job.partial = int64(len(job.buf)+len(job.found)*entryOverhead) >= job.want
+			job.found = append(job.found, foundMessage{Terms: terms, seq: m.seq, frame: frame})
+			job.found[len(job.found)-1].Content, job.buf = m.appendTo(job.buf)
 		}
-		return !job.partial
+		// Stopping within a frame means decompressing it again next time.
+		taken := int64(len(job.buf) + len(job.found)*entryOverhead)
+		job.enough = taken > job.want/2
+		return taken < job.want
 	})
 }
 
@@ -159,7 +163,7 @@ func (s *Store) finishRead() {
 		q.read() // Compaction or the queue moved on meanwhile.
 		return
 	}
-	complete := s.judgeRead() && !job.partial
+	complete := s.judgeRead() && !job.enough
 	for i := range job.found {
 		m := &job.found[i]
 		job.backlog.segment, job.backlog.offset = seg.id, m.frame
