@@ -19,6 +19,8 @@ import { toast } from "./ui/toast.js";
  * @import { IconName } from "./ui/icon.js"
  */
 
+export const AWAY_ADVICE = "Check that Limpet is running and that your tunnel is open. The console keeps trying.";
+
 /** @type {{ page: string, name: string, picture: IconName }[]} */
 const SECTIONS = [
   { page: "", name: "Overview", picture: "overview" },
@@ -56,8 +58,7 @@ export function shell({ login, status, section, key }, content) {
 
 /** @param {Status | undefined} last */
 function awayNotice(last) {
-  const advice = "Check that Limpet is running and that your tunnel is open. The console keeps trying.";
-  const text = last ? `What you see is from ${timeOfDay(last.time)}. ${advice}` : advice;
+  const text = last ? `What you see is from ${timeOfDay(last.time)}. ${AWAY_ADVICE}` : AWAY_ADVICE;
   return h("div", { role: "alert" }, notice("bad", "The gateway does not answer", text));
 }
 

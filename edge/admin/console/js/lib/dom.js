@@ -84,7 +84,8 @@ function patchChildren(parent, children) {
     const id = wanted[i] ?? "";
     const node = spare.get(id) ?? create(parent, child);
     spare.delete(id);
-    patch(node, child);
+    // What a text area holds is sent on, so it must stay as it is.
+    patch(node, typeof child === "string" && parent.localName !== "textarea" ? printable(child) : child);
     return node;
   });
 
@@ -113,8 +114,7 @@ function create(parent, child) {
  */
 function patch(node, child) {
   if (typeof child === "string") {
-    const text = printable(child);
-    if (node.nodeValue !== text) node.nodeValue = text;
+    if (node.nodeValue !== child) node.nodeValue = child;
   } else if (node instanceof Element) {
     const before = rendered.get(node)?.props ?? {};
     rendered.set(node, child);

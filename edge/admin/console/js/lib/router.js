@@ -38,6 +38,6 @@ export function remember(query) {
  * @param {string} link
  */
 export function tokenIn(link) {
-  const fragment = /#(token=.*)/.exec(link)?.[1];
+  const fragment = /^[^#]*#(token=.*)/.exec(link)?.[1];
   return new URLSearchParams(fragment).get("token") ?? undefined;
 }

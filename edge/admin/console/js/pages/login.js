@@ -3,7 +3,7 @@
 import { access, logIn } from "../access.js";
 import { h } from "../lib/dom.js";
 import { tokenIn } from "../lib/router.js";
-import { brand } from "../shell.js";
+import { AWAY_ADVICE, brand } from "../shell.js";
 import { button, field, form, input } from "../ui/controls.js";
 import { card, code, muted, notice, paragraph } from "../ui/parts.js";
 import { emptyState, skeleton } from "../ui/states.js";
@@ -15,8 +15,8 @@ export function loginPage() {
 function content() {
   if (access.state === "out") return loginForm(access.why);
   if (access.state !== "unreachable") return skeleton();
-  const advice = "Check that Limpet is running and that your tunnel is open. The console keeps trying.";
-  return emptyState("bad", "The gateway does not answer", advice);
+
+  return emptyState("bad", "The gateway does not answer", AWAY_ADVICE);
 }
 
 /** @param {string} [failure] */

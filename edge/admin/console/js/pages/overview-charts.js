@@ -3,16 +3,14 @@ import { lineChart } from "../ui/chart.js";
 
 /** @import { Sample } from "../../api-types.js" */
 
-const SHORTEST_STEP_SECONDS = 2;
+const SPAN_SECONDS = 15 * 60;
+const STEP_SECONDS = 5;
 
 /** @param {Sample[]} history oldest first, ending with the present */
 export function charts(history) {
   const present = history.at(-1);
   if (!present) return null;
-  // The present can be a moment after the sample before it, too close to give a rate.
-  const samples = history.filter(
-    (s) => s === present || present.uptime_seconds - s.uptime_seconds >= SHORTEST_STEP_SECONDS,
-  );
+  const samples = plotted(history, present);
   // Uptime never steps, as the time of day may.
   const startMs = Date.parse(present.time) - present.uptime_seconds * 1000;
   const times = samples.map((sample) => startMs + sample.uptime_seconds * 1000);
@@ -40,6 +38,23 @@ export function charts(history) {
       series: [{ name: "Resident", values: samples.map((sample) => sample.resident_bytes) }],
     }),
   ];
+}
+
+/**
+ * Fills the gaps in which nothing flowed, so that a rate falls at once and not
+ * across the gap. It leaves out a sample too close to the present to give a rate.
+ * @param {Sample[]} history
+ * @param {Sample} present
+ */
+function plotted(history, present) {
+  const end = present.uptime_seconds;
+  const start = end - SPAN_SECONDS;
+  const filled = history.flatMap((sample, i) => {
+    const calm = Math.max(sample.uptime_seconds + STEP_SECONDS, start);
+    const next = history[i + 1]?.uptime_seconds ?? end;
+    return next - calm > STEP_SECONDS ? [sample, { ...sample, uptime_seconds: calm }] : [sample];
+  });
+  return [...filled.filter(({ uptime_seconds: at }) => at >= start && at <= end - STEP_SECONDS / 2), present];
 }
 
 /**

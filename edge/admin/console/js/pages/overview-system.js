@@ -34,7 +34,7 @@ export function storageCard({ storage, wear }) {
       ],
       "Written per day": [
         bytes(wear.bytes_per_day),
-        wear.window_seconds < DAY_SECONDS && small(`at the pace of the last ${duration(wear.window_seconds)}`),
+        wear.window_seconds < DAY_SECONDS && small(`estimated after ${duration(wear.window_seconds)}`),
       ],
       "Last sync took": storage.commits > 0 && duration(storage.last_sync_seconds),
       "Failed commits": storage.failed_commits > 0 && amount(storage.failed_commits, count, "bad"),

@@ -5,11 +5,16 @@ import { badge, link, literal } from "../ui/parts.js";
 
 /** @import { Session } from "../../api-types.js" */
 
-/** @param {Session} session */
-export const sessionLink = ({ client_id: id }) => link(href("session", { id }), literal(id));
+const LISTED_CHARACTERS = 200; // an id may have 65,535
 
 /** @param {Session} session */
-export function stateBadge({ connected, paused }) {
+export function sessionLink({ client_id: id }) {
+  return link(href("session", { id }), literal(id.slice(0, LISTED_CHARACTERS)), id.length > LISTED_CHARACTERS && "…");
+}
+
+/** @param {Session} session */
+export function stateBadge({ client_id: id, connected, paused }) {
+  if (paused && id.endsWith("/dead-letters")) return badge("quiet", "Set aside");
   if (paused) return badge("warn", "Paused");
   return connected ? badge("good", "Connected") : badge("quiet", "Offline");
 }

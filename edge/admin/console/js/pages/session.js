@@ -20,13 +20,14 @@ import { subscriptionsCard } from "./subscriptions.js";
 export function sessionPage({ params, signal }) {
   const id = params.get("id") ?? "";
   const list = href("sessions", lastCriteria);
+  const paging = { offset: 0 };
   const detail = poll(signal, REFRESH_MS, (round) => api.session(id, round));
 
   /** @param {SessionDetail} data */
   const content = ({ session, subscriptions }) => [
     card({}, queue(session)),
     columns(card({ title: "Connection" }, connection(session)), card({ title: "Session" }, lifetime(session))),
-    subscriptionsCard(session, subscriptions, detail.refresh),
+    subscriptionsCard(session, subscriptions, paging, detail.refresh),
     columns(
       card({ title: "Publish counters", aside: resetButton(session, detail.refresh) }, counters(session)),
       card({ title: "Dropped" }, drops(session.dropped)),
@@ -40,7 +41,7 @@ export function sessionPage({ params, signal }) {
       backLink(list, "Sessions"),
       pageHeader(
         literal(id),
-        session && [stateBadge(session), ` ${label(session.type)}`],
+        session && [stateBadge(session), ` · ${label(session.type)}`],
         session && sessionButtons(session, detail.refresh, list),
       ),
       gone ? inCard(absence()) : loaded(detail, content, inCard),
@@ -115,7 +116,7 @@ function counters({ received, sent }) {
     { name: "Sent", ...sent },
   ];
   return table("Publish counters", rows, (counts) => counts.name, [
-    { name: "By the broker", cell: (counts) => counts.name },
+    { name: "Broker", cell: (counts) => counts.name },
     { name: "QoS 0", kind: "number", cell: (counts) => amount(counts.qos0) },
     { name: "QoS 1", kind: "number", cell: (counts) => amount(counts.qos1) },
     { name: "QoS 2", kind: "number", cell: (counts) => amount(counts.qos2) },

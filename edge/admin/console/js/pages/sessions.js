@@ -7,7 +7,7 @@ import { bytes, count, duration, label, plural } from "../lib/format.js";
 import { debounce, poll } from "../lib/poll.js";
 import { remember } from "../lib/router.js";
 import { button, searchBox, select } from "../ui/controls.js";
-import { pager } from "../ui/pager.js";
+import { rangePager } from "../ui/pager.js";
 import { amount, card, literal, muted, pageHeader, row, small, totalOf } from "../ui/parts.js";
 import { emptyState, loaded } from "../ui/states.js";
 import { table } from "../ui/table.js";
@@ -87,7 +87,7 @@ export function sessionsPage({ params, signal, status }) {
       card(
         {},
         row(
-          searchBox("Search by client id, user or address", {
+          searchBox("Client id, user or address", {
             value: criteria.search,
             oninput: (/** @type {FieldEvent} */ event) => search(event.currentTarget.value),
           }),
@@ -113,7 +113,7 @@ function criteriaIn(params) {
 }
 
 /**
- * A phone's table has no headings to sort by, so it gets a filter for that.
+ * A narrow screen lacks some of the headings to sort by, so it gets a choice for that.
  * @param {keyof typeof CHOICES} name
  * @param {Criteria} criteria
  * @param {Refine} refine
@@ -123,7 +123,7 @@ function filter(name, criteria, refine) {
   /** @param {FieldEvent} event */
   const onchange = (event) => refine({ [name]: event.currentTarget.value, order: sorts ? "" : criteria.order });
   return select(
-    { name, "aria-label": label(name), class: sorts && "for-phone", onchange },
+    { name, "aria-label": label(name), class: sorts && "for-narrow", onchange },
     CHOICES[name],
     criteria[name],
   );
@@ -145,9 +145,6 @@ function nothing({ search, state, type, queued }) {
  * @param {Refine} refine
  */
 function results({ total, sessions }, criteria, refine) {
-  const { offset } = criteria;
-  const end = offset + sessions.length;
-
   /**
    * @param {string} sort
    * @returns {Sorting}
@@ -177,11 +174,7 @@ function results({ total, sessions }, criteria, refine) {
         sorting: by("dropped"),
       },
     ]),
-    pager(
-      `${count(offset + 1)} to ${count(end)} of ${count(total)}`,
-      offset > 0 && (() => refine({ offset: Math.max(0, offset - PAGE_SIZE) })),
-      end < total && (() => refine({ offset: end })),
-    ),
+    rangePager(criteria.offset, PAGE_SIZE, total, (offset) => refine({ offset })),
   ];
 }
 

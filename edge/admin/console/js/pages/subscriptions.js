@@ -2,9 +2,12 @@
 
 import * as api from "../api.js";
 import { h } from "../lib/dom.js";
+
+import { redraw } from "../lib/screen.js";
 import { button, checkbox, field, input, qosField, select } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { icon } from "../ui/icon.js";
+import { rangePager } from "../ui/pager.js";
 import { card, literal, muted, paragraph } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { obstacleTo } from "./session-actions.js";
@@ -14,6 +17,7 @@ import { obstacleTo } from "./session-actions.js";
  * @import { Refresh } from "./session-actions.js"
  */
 
+const PAGE_SIZE = 50;
 const IDENTIFIER_MAX = 268_435_455;
 const RETAIN_HANDLING = ["0: always send", "1: send if new", "2: never send"];
 
@@ -26,9 +30,19 @@ const flag = (on) => (on ? "Yes" : muted("No"));
 /**
  * @param {Session} session
  * @param {Subscription[]} subscriptions
+ * @param {{ offset: number }} paging which the card changes
  * @param {Refresh} refresh
  */
-export function subscriptionsCard(session, subscriptions, refresh) {
+export function subscriptionsCard(session, subscriptions, paging, refresh) {
+  const total = subscriptions.length;
+  if (paging.offset >= total) paging.offset = 0;
+  const shown = subscriptions.slice(paging.offset, paging.offset + PAGE_SIZE);
+  /** @param {number} offset */
+  function turnTo(offset) {
+    paging.offset = offset;
+    redraw();
+  }
+
   const id = session.client_id;
   const obstacle = obstacleTo(session, "subscribe");
   const add = button([icon("add"), "Add"], () => edit(id, BLANK, refresh), { name: "Add a subscription", obstacle });
@@ -42,7 +56,7 @@ export function subscriptionsCard(session, subscriptions, refresh) {
       obstacle,
     }),
   ];
-  const list = table("Subscriptions", subscriptions, (s) => s.filter, [
+  const list = table("Subscriptions", shown, (s) => s.filter, [
     { name: "Filter", kind: "wide", cell: (s) => literal(s.filter) },
     { name: "QoS", cell: (s) => `${s.qos}` },
     { name: "No Local", cell: (s) => flag(s.no_local) },
@@ -53,7 +67,8 @@ export function subscriptionsCard(session, subscriptions, refresh) {
   ]);
   return card(
     { title: "Subscriptions", aside: add },
-    subscriptions.length ? list : paragraph(muted("It has none, so it receives nothing.")),
+    total ? list : paragraph(muted("It has none, so it receives nothing.")),
+    total > PAGE_SIZE && rangePager(paging.offset, PAGE_SIZE, total, turnTo),
   );
 }
 

@@ -30,7 +30,7 @@ export function topicsHeader(current, filter, afterPublish) {
   return [
     pageHeader(
       "Topics",
-      "See what is retained, watch what is published, or send a test.",
+      "Browse, watch and test.",
       button("Publish…", () => askToPublish(afterPublish), { kind: "primary", obstacle: readOnly() }),
     ),
     h("nav.tabs", { "aria-label": "Topic views" }, tab("topics", "Retained values"), tab("live", "Live view")),
@@ -45,11 +45,7 @@ export function topicsHeader(current, filter, afterPublish) {
 export function filterBar(filter, apply, ...buttons) {
   return form(
     (values) => apply(`${values.get("filter")}`),
-    row(
-      searchBox("Topic filter, such as sensors/#", { name: "filter", value: filter }),
-      button("Apply", "submit"),
-      buttons,
-    ),
+    row(searchBox("Filter, such as plant/#", { name: "filter", value: filter }), button("Apply", "submit"), buttons),
   );
 }
 

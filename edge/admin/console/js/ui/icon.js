@@ -4,7 +4,6 @@ const RING = "M12 3a9 9 0 1 0 0 18a9 9 0 0 0 0-18";
 
 // Strokes on a grid of 24 by 24.
 const PATHS = {
-  limpet: "M2.5 18.5C6 15 9 8 11 5.5q1-1 2 0C15 8 18 15 21.5 18.5q-9.5 2-19 0M11.3 9l-3 10M12.7 9l3 10",
   overview: "M3 12h4l3-7 4 14 3-7h4",
   sessions: "M4 5h16v5H4zM4 14h16v5H4zM7.5 7.5h.1M7.5 16.5h.1",
   bridges: "M7 19a4.5 4.5 0 0 1-.6-8.9 6 6 0 0 1 11.5 1A4 4 0 0 1 17.5 19zM12 16v-5m-2 2 2-2 2 2",
@@ -15,7 +14,6 @@ const PATHS = {
   bad: `${RING}m0 4.5V13m0 3.5v.1`,
   info: `${RING}m0 8v5.5m0-9v.1`,
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14m5 12 5 5",
-  lock: "M5 11h14v9H5zm3 0V8a4 4 0 0 1 8 0v3",
   leave: "M10 4H5v16h5m5-12 4 4-4 4m4-4H9",
   theme: `${RING}v18m0-13h8m-8 4h9m-9 4h8`,
   back: "m14 6-6 6 6 6",

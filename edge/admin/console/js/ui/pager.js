@@ -1,4 +1,5 @@
 import { h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
 import { button } from "./controls.js";
 import { muted, row } from "./parts.js";
 
@@ -14,4 +15,20 @@ export function pager(position, previous, next) {
     button("Next", next || stay, { obstacle: !next && "This is the last page." }),
   );
   return h("footer", null, muted(position), (previous || next) && buttons);
+}
+
+/**
+ * Pages through a list whose length is known.
+ * @param {number} offset
+ * @param {number} size of a page
+ * @param {number} total
+ * @param {(offset: number) => void} turnTo
+ */
+export function rangePager(offset, size, total, turnTo) {
+  const end = Math.min(offset + size, total);
+  return pager(
+    `${count(offset + 1)} to ${count(end)} of ${count(total)}`,
+    offset > 0 && (() => turnTo(Math.max(0, offset - size))),
+    end < total && (() => turnTo(end)),
+  );
 }

@@ -84,7 +84,7 @@ export const badge = (tone, text) => h("span.badge", { class: tone }, text);
  * @param {View} [action]
  */
 export function notice(tone, title, detail, action) {
-  const text = detail ? [h("strong", null, title), h("p", null, detail)] : title;
+  const text = detail ? [h("strong", null, title), paragraph(withCode(detail))] : withCode(title);
   return h("div.notice", { class: tone }, icon(tone), h("div", null, text), action);
 }
 
@@ -96,6 +96,14 @@ export function notice(tone, title, detail, action) {
  */
 export function amount(n, format = count, tone) {
   return h("span", { class: n ? tone && `toned ${tone}` : "muted" }, format(n));
+}
+
+/**
+ * The broker's messages put commands between backticks.
+ * @param {View} text
+ */
+function withCode(text) {
+  return typeof text === "string" ? text.split(/`([^`]+)`/).map((run, i) => (i % 2 ? code(run) : run)) : text;
 }
 
 /** @param {[name: View, value: View][]} rows */
@@ -134,7 +142,7 @@ export function figures(...items) {
  * @param {string} text
  */
 export function meter(name, share, text) {
-  const percent = Math.min(100, Math.ceil(share * 100));
+  const percent = Math.min(100, Math.ceil(share * 1000) / 10);
   const bar = h(
     "svg",
     { role: "meter", "aria-label": name, "aria-valuenow": percent, "aria-valuetext": text },

@@ -12,7 +12,7 @@ import { facts, literal, muted, small } from "./parts.js";
  * @typedef {Pick<Message, "topic" | "payload" | "encoding" | "size" | "truncated">} Parcel
  */
 
-const PREVIEW_CHARACTERS = 120;
+const PREVIEW_CHARACTERS = 80;
 
 /** @param {Parcel} message */
 function textOf({ payload, encoding }) {

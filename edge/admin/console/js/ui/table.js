@@ -8,7 +8,7 @@ import { icon } from "./icon.js";
  * @typedef {object} Column
  * @property {string} name
  * @property {(row: Row) => View} cell
- * @property {string} [kind] classes: number, wide (may wrap), actions, minor (not on a phone)
+ * @property {string} [kind] classes: number, wide (may wrap), actions, minor (only on a wide screen)
  * @property {Sorting} [sorting]
  */
 
