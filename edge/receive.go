@@ -132,9 +132,15 @@ func (c *Conn) handle(h mqtt.Header, body []byte) bool {
 	case mqtt.TypeConnect:
 		return c.onConnect(h, body)
 	case mqtt.TypeSubscribe:
-		return c.mayChangeSession() && c.onSubscribe(h, body)
+		if !c.mayChangeSession() {
+			return false
+		}
+		c.onSubscribe(h, body)
 	case mqtt.TypeUnsubscribe:
-		return c.mayChangeSession() && c.onUnsubscribe(h, body)
+		if !c.mayChangeSession() {
+			return false
+		}
+		c.onUnsubscribe(h, body)
 	case mqtt.TypePingreq:
 		c.reserveAnswer(ackBytesMax)
 		c.out.Data = mqtt.AppendPing(c.out.Data, mqtt.TypePingresp)

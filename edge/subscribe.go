@@ -48,19 +48,19 @@ func checkFilter(filter string) (inner string, shared bool, err error) {
 	return inner, group != "", err
 }
 
-func (c *Conn) onSubscribe(h mqtt.Header, body []byte) bool {
+func (c *Conn) onSubscribe(h mqtt.Header, body []byte) {
 	var p mqtt.Subscribe
 	if err := p.Decode(c.version, h, body); err != nil {
 		c.fail(err)
-		return true
+		return
 	}
 	for _, wanted := range p.Subscriptions {
 		if _, shared, err := checkFilter(wanted.Filter); err != nil {
 			c.disconnect(mqtt.MalformedPacket, "a bad topic filter: "+err.Error())
-			return true
+			return
 		} else if shared && wanted.NoLocal {
 			c.disconnect(mqtt.ProtocolError, "No Local on a shared subscription") // [MQTT-3.8.3-4]
-			return true
+			return
 		}
 	}
 	s := c.session
@@ -77,7 +77,6 @@ func (c *Conn) onSubscribe(h mqtt.Header, body []byte) bool {
 		s.eagerBackfills++
 		s.sendRetained() // Ahead of whatever is published next.
 	}
-	return true
 }
 
 func (c *Conn) subscribe(options Subscription) mqtt.Reason {
@@ -196,16 +195,16 @@ func (s *session) unsubscribe(filter string) (existed bool) {
 	return true
 }
 
-func (c *Conn) onUnsubscribe(h mqtt.Header, body []byte) bool {
+func (c *Conn) onUnsubscribe(h mqtt.Header, body []byte) {
 	var p mqtt.Unsubscribe
 	if err := p.Decode(c.version, h, body); err != nil {
 		c.fail(err)
-		return true
+		return
 	}
 	for _, filter := range p.Filters {
 		if _, _, err := checkFilter(filter); err != nil {
 			c.disconnect(mqtt.MalformedPacket, "a bad topic filter: "+err.Error())
-			return true
+			return
 		}
 	}
 	ack := mqtt.Suback{Type: mqtt.TypeUnsuback, PacketID: p.PacketID}
@@ -217,5 +216,4 @@ func (c *Conn) onUnsubscribe(h mqtt.Header, body []byte) bool {
 		ack.Reasons = append(ack.Reasons, reason)
 	}
 	c.reply(reply{receipt: after(c.session.savedAt), packet: ack.Append(nil, c.version), Ack: mqtt.Ack{Type: ack.Type}})
-	return true
 }
