@@ -106,9 +106,6 @@ func (b *Broker) OpenClient(ctx context.Context, o ClientOptions) (*Client, erro
 		cl.conn.local, cl.conn.state, cl.conn.version = cl, connected, mqtt.V5
 		s.join(cl.conn, who, store.Presence{ConnectedAt: b.now, Online: true, CleanStart: !o.Persistent})
 		cl.note.Store(new(s.Note))
-		if o.Kind == Bridge {
-			b.reconsiderRoom()
-		}
 		return cl, nil
 	})
 }
@@ -121,7 +118,6 @@ func (b *Broker) Abandon(ctx context.Context, id string) error {
 		if s := b.sessions[id]; s != nil && s.conn == nil && !s.abandoned {
 			s.abandoned = true
 			s.applyPolicy()
-			b.reconsiderRoom()
 		}
 		return nil
 	})

@@ -1,5 +1,3 @@
-//go:build !race
-
 package edge
 
 import (
@@ -147,5 +145,24 @@ func TestALongAliasedTopicCountsTowardsATurnsShare(t *testing.T) {
 	}
 	if m.turns(count); m.totals.received[0] != 1+count {
 		t.Errorf("%d were handled in the end", m.totals.received[0])
+	}
+}
+
+func TestSubscriptionIdentifiersCountAgainstMaxMemory(t *testing.T) {
+	const levels = 8
+	m := newTreadmill(t)
+	sensor, reader := m.connect("sensor", "none"), m.connectDeaf("reader")
+	for mix := range 1 << levels {
+		filter := strings.NewReplacer("0", "a/", "1", "+/").Replace(fmt.Sprintf("%0*b", levels, mix)) + "end"
+		subscribe := mqtt.Subscribe{PacketID: 1, ID: uint32(mix + 1), Subscriptions: []mqtt.Subscription{{Filter: filter, QoS: 1}}}
+		reader.conn.Receive(subscribe.Append(nil, mqtt.V5))
+		m.turns(1)
+	}
+	before := m.budget.Used
+	for range batch {
+		sensor.conn.Receive((&mqtt.Publish{Topic: []byte(strings.Repeat("a/", levels) + "end"), QoS: 1, PacketID: 1}).Append(nil, mqtt.V5))
+	}
+	if charged, least := m.budget.Used-before, int64(batch*4<<levels); charged < least {
+		t.Errorf("%d bytes are charged for %d of identifiers", charged, least)
 	}
 }

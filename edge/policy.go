@@ -119,9 +119,6 @@ func (s *session) inProcessPolicy() *policy {
 	return p
 }
 
-// reconsiderRoom has a full store decide anew what gives way.
-func (b *Broker) reconsiderRoom() { b.store.Configure(b.storeConfig()) }
-
 // ruleFor returns the first topic rule that matches, or an empty one.
 func (b *Broker) ruleFor(name []byte) TopicRule {
 	for _, rule := range b.settings.Topics {

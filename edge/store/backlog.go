@@ -107,8 +107,8 @@ func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 // offline queue then leaves it on disk.
 func (q *Queue) absorbResend(i int, terms Terms, m *message) bool {
 	e := q.flight.At(i)
+	e.Terms = terms // Only the QoS is kept without the body.
 	q.give(e, m)
-	e.Terms = terms // Recovery knew only the QoS.
 	e.received, q.backlog.headExpires = m.Received, e.expires()
 	if why, drop := q.mustDrop(e); drop && (why == DropExpired || !q.online) {
 		q.evicted(e)

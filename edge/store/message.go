@@ -89,9 +89,16 @@ func (m *message) recipient(q *Queue) *recipient {
 	return &m.recipients[i]
 }
 
+// overhead is what a copy on these terms costs in memory, beside its message.
+func (t *Terms) overhead() int64 { return entryOverhead + 4*int64(cap(t.SubIDs)) }
+
 // weight is what m counts against the bound on uncommitted data.
 func (m *message) weight() int64 {
-	return int64(m.Size() + messageOverhead + len(m.recipients)*entryOverhead)
+	weight := int64(m.Size() + messageOverhead)
+	for i := range m.recipients {
+		weight += m.recipients[i].overhead()
+	}
+	return weight
 }
 
 // messageList holds the logged messages that are not yet on disk, in order.

@@ -79,6 +79,9 @@ func (q *Queue) Adopt(owner Owner) { q.owner = owner }
 
 // SetPolicy changes the queue's bound, and applies it to what is queued.
 func (q *Queue) SetPolicy(p Policy) {
+	if p != q.policy && q.Stored() && q.store.pressed() {
+		q.store.upkeep.garbage = true // Another queue may have to give way now.
+	}
 	q.policy = p
 	q.shed()
 }
@@ -213,16 +216,16 @@ func (q *Queue) pushLogged(m *message, entry Entry) bool {
 func (q *Queue) give(e *Entry, m *message) {
 	e.message = m.hold()
 	q.heldBytes += int64(e.size) + entryOverhead
-	q.store.budget.Charge(entryOverhead)
+	q.store.budget.Charge(e.overhead())
 }
 
 // strip lets go of e's body, if it has one.
 func (q *Queue) strip(e *Entry) {
 	if e.message != nil {
 		q.store.release(e.message)
-		e.message = nil
 		q.heldBytes -= int64(e.size) + entryOverhead
-		q.store.budget.Charge(-entryOverhead)
+		q.store.budget.Charge(-e.overhead())
+		e.message, e.SubIDs = nil, nil
 	}
 }
 
