@@ -1,6 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Nothing here speaks HTTP/2, and leaving it out saves half a megabyte.
 BUILD    = CGO_ENABLED=0 go build -trimpath -tags nethttpomithttp2 -ldflags '-s -w -X main.version=$(VERSION)'
+UNITS    = ./bridge/... ./cmd/... ./configs/... ./edge/... ./serialio/... ./wal/...
 ARCHES   = armv6 armv7 arm64 amd64
 
 LINT_VERSION = v2.15.0
@@ -42,11 +43,15 @@ card: $(if $(CARD),cross) ## Prepare CARD, a mounted root or an OS image, with C
 
 test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fails them
 	@if command -v "$$(go env CC | cut -d ' ' -f 1)" >/dev/null; then \
-		set -x; CGO_ENABLED=1 go test -race ./...; \
+		set -x; CGO_ENABLED=1 go test -race $(UNITS); \
 	else \
 		echo "No C compiler found, so the tests run without the race detector."; \
-		set -x; CGO_ENABLED=0 go test ./...; \
+		set -x; CGO_ENABLED=0 go test $(UNITS); \
 	fi
+	CGO_ENABLED=0 go test ./firmware-tests/...
+
+test-32bit: ## Run the unit tests as a 32-bit build, on x86; these also pin allocations
+	CGO_ENABLED=0 GOARCH=386 go test $(UNITS)
 
 test-system: ## Boot a prepared Debian image under QEMU and cut its power; needs root
 	LIMPET_TEST_SYSTEM=1 LIMPET_TEST_ALL=1 go test -count=1 -timeout 1h -v ./firmware-tests/system
