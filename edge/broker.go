@@ -85,6 +85,7 @@ type Broker struct {
 
 	figures      figures
 	trafficWatch trafficWatch
+	watchers     watchers
 	operators    atomic.Uint64 // numbers their sessions
 }
 

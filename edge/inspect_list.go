@@ -74,9 +74,10 @@ func (b *Broker) Sessions(ctx context.Context, q SessionQuery) (SessionPage, err
 	if err != nil {
 		return SessionPage{}, err
 	}
-	slices.SortFunc(matches, q.compare)
-	wanted := matches[min(max(q.Offset, 0), len(matches)):]
-	wanted = wanted[:min(cmp.Or(max(q.Limit, 0), math.MaxInt), len(wanted))]
+	from := min(max(q.Offset, 0), len(matches))
+	to := from + min(cmp.Or(max(q.Limit, 0), math.MaxInt), len(matches)-from)
+	q.sortWindow(matches, from, to)
+	wanted := matches[from:to]
 	return get(ctx, b, func() (SessionPage, error) {
 		page := SessionPage{Total: len(matches), Sessions: make([]SessionInfo, 0, len(wanted))}
 		for _, match := range wanted {
@@ -101,6 +102,28 @@ func (q *SessionQuery) matches(s *session) bool {
 
 func (q *SessionQuery) finds(text string) bool {
 	return strings.Contains(strings.ToLower(text), q.Search)
+}
+
+// sortWindow puts in items[from:to] what a whole sort would, in about linear
+// time. It is a quicksort that skips the parts outside the window. Items come in
+// a map's random order, so any pivot is as good as another.
+func (q *SessionQuery) sortWindow(items []listed, from, to int) {
+	switch {
+	case to <= 0 || from >= len(items) || len(items) < 2:
+	case from <= 0 && to >= len(items):
+		slices.SortFunc(items, q.compare)
+	default:
+		last, split := len(items)-1, 0
+		for i := range last {
+			if q.compare(items[i], items[last]) < 0 {
+				items[i], items[split] = items[split], items[i]
+				split++
+			}
+		}
+		items[last], items[split] = items[split], items[last]
+		q.sortWindow(items[:split], from, to)
+		q.sortWindow(items[split+1:], from-split-1, to-split-1)
+	}
 }
 
 func (q *SessionQuery) compare(a, b listed) int {

@@ -43,7 +43,7 @@ func (s *session) actions() []Action {
 // reload would undo it; but a spool whose bridge is gone may be removed.
 func (s *session) objection(a Action) string {
 	switch {
-	case a == ActionPurge, a == ActionReset:
+	case (a == ActionPurge || a == ActionReset) && s.Family != operatorFamily:
 		return ""
 	case s.group != nil:
 		return "is the queue of a shared subscription, and ends when its last member unsubscribes; change the members instead"

@@ -3,7 +3,9 @@ package edge
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -43,11 +45,10 @@ func newHandCranked(t *testing.T) *handCranked {
 	return h
 }
 
-// turn returns how long the broker would sleep after it.
-func (h *handCranked) turn(work func()) time.Duration {
+func (h *handCranked) turn(work func()) {
 	h.BeginTurn()
 	work()
-	return h.EndTurn()
+	h.EndTurn()
 }
 
 // during makes a request, and calls each in every turn until it is answered.
@@ -108,6 +109,22 @@ func TestManySessionsAreListedAndPrunedAFewATurn(t *testing.T) {
 		}
 		left = len(h.sessions)
 	})
+}
+
+func TestAWindowIsSortedAsIfAllWere(t *testing.T) {
+	random, q := rand.New(rand.NewPCG(1, 2)), SessionQuery{Sort: ByQueuedBytes, Descending: true}
+	for range 300 {
+		items := make([]listed, random.IntN(500))
+		for i := range items {
+			items[i] = listed{fmt.Sprint(random.IntN(1000)), random.Int64N(4)}
+		}
+		want := slices.SortedFunc(slices.Values(items), q.compare)
+		from := random.IntN(len(items) + 1)
+		to := from + random.IntN(len(items)-from+1)
+		if q.sortWindow(items, from, to); !slices.Equal(items[from:to], want[from:to]) {
+			t.Fatalf("[%d:%d] of %d: got %v, want %v", from, to, len(items), items[from:to], want[from:to])
+		}
+	}
 }
 
 func TestASweepSeesEachLastingSessionOnceWhileOthersComeAndGo(t *testing.T) {

@@ -168,7 +168,7 @@ func (b *Broker) counters() Stats {
 			Subscriptions: t.subscriptions, Connects: t.connects, Expired: t.expiredSessions,
 		},
 		Messages: MessageStats{
-			Received: countsOf(t.received), Sent: countsOf(t.sent), Refused: t.refused, Dropped: dropsOf(stored.Drops),
+			Received: countsOf(t.received), Sent: countsOf(t.sent), Refused: t.refused, Dropped: dropsOf(b.watchers.discount(stored.Drops)),
 			PacketsReceived: t.packetsIn, PacketsSent: t.packetsOut, BytesReceived: t.bytesIn, BytesSent: t.bytesOut,
 			PayloadBytesReceived: t.payloadIn, PayloadBytesSent: t.payloadOut,
 		},

@@ -16,7 +16,7 @@ import (
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
-const topIntervalMin = 100 * time.Millisecond
+const shortestTopInterval = 100 * time.Millisecond
 
 type top struct {
 	broker   *remote
@@ -46,8 +46,8 @@ status for each.`,
 	cmd.Flags().IntVarP(&t.count, "count", "n", 0, "exit after `N` reports")
 	choiceFlag(cmd, &t.sort, "sort", "queued_messages", "order sessions by this `KEY`", sessionSortKeys...)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if t.interval < topIntervalMin || t.count < 0 {
-			return usagef("--interval takes at least %v, and --count a positive number", topIntervalMin)
+		if t.interval < shortestTopInterval || t.count < 0 {
+			return usagef("--interval takes at least %v, and --count a positive number", shortestTopInterval)
 		}
 		return t.run(cmd)
 	}

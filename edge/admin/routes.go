@@ -166,11 +166,11 @@ func (s *Server) serve(c *call, route route) error {
 	if c.change == "" {
 		return err
 	}
-	attrs := append(c.details, slog.String("from", c.from))
+	c.details = append(c.details, slog.String("from", c.from))
 	if err != nil {
-		s.log.LogAttrs(c.ctx, slog.LevelWarn, "admin: "+c.change+" failed", append(attrs, logText("cause", err.Error()))...)
+		s.log.LogAttrs(c.ctx, slog.LevelWarn, "admin: "+c.change+" failed", append(c.details, logText("cause", err.Error()))...)
 	} else {
-		s.log.LogAttrs(c.ctx, slog.LevelInfo, "admin: "+c.change, attrs...)
+		s.log.LogAttrs(c.ctx, slog.LevelInfo, "admin: "+c.change, c.details...)
 	}
 	return err
 }

@@ -133,7 +133,10 @@ func TestRequestsAreBounded(t *testing.T) {
 	}
 	s.expect(http.StatusMethodNotAllowed, http.MethodGet, "/session/remove", nil)
 	s.expect(http.StatusNotFound, http.MethodGet, "/nothing", nil)
+}
 
+func TestConnectionsAreBounded(t *testing.T) {
+	s := startSite(t, "")
 	var idle []net.Conn
 	for range 65 {
 		conn, err := net.Dial("tcp", s.address)

@@ -173,7 +173,7 @@ func TestLiveViewsAreBoundedAndLeaveNothingBehind(t *testing.T) {
 		for range 20 {
 			p.Publish("t", large)
 		}
-		return strings.Contains(s.get("/status"), "queue_full")
+		return strings.Contains(s.get("/sessions"), "queue_full")
 	})
 	equal(t, "it is told", parse[struct{ Count int }](t, slow.await("dropped")).Count > 0, true)
 
@@ -181,6 +181,7 @@ func TestLiveViewsAreBoundedAndLeaveNothingBehind(t *testing.T) {
 		w.body.Close()
 	}
 	rig.Eventually(t, "the sessions to end", func() bool { return s.list("").ids() == "publisher" })
+	contains(t, s.get("/status"), `"dropped":{}`) // What a live view misses is not lost.
 	s.watch("filter=t")
 	s.Stop() // An open stream does not hold it up.
 }

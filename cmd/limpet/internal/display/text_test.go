@@ -1,6 +1,7 @@
 package display
 
 import (
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -8,7 +9,9 @@ import (
 
 func TestAShellReadsAQuotedNameBack(t *testing.T) {
 	bash, err := exec.LookPath("bash")
-	if err != nil {
+	if err != nil && os.Getenv("LIMPET_TEST_ALL") == "1" {
+		t.Fatal(err)
+	} else if err != nil {
 		t.Skip("bash is not installed")
 	}
 	for _, name := range []string{"", " a", "a\tb\n", "it's\x1b[2J", "\\n\x7fa", "$'x'", "ü\u009b\u202e\U000e0001", "\xff1"} {
