@@ -9,6 +9,7 @@ import (
 const (
 	blockBytes          = 4096
 	uncommittedBytesMax = 2 << 20
+	segmentsMin         = 16 // in max_size
 	freeCheckInterval   = 100 * time.Millisecond
 	lowDiskPoll         = time.Second
 )

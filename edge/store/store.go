@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"os"
 	"slices"
@@ -103,6 +104,11 @@ func (s *Store) Turn(notBefore Time) Time {
 
 // Configure applies new settings.
 func (s *Store) Configure(c Config) {
+	// The size of a segment was fixed by Open, and a store needs room for several.
+	if least := segmentsMin * s.space.segmentBytes; c.MaxSize < least {
+		s.options.Warn("so small a max_size applies from the next start", fmt.Errorf("until then it is %d KiB", least>>10))
+		c.MaxSize = least
+	}
 	s.config, s.upkeep.garbage = c, true
 	s.measure()
 }
