@@ -218,6 +218,10 @@ func (c *client) sendAck(t mqtt.Type, packetID uint16) {
 }
 
 func (c *client) handle(h mqtt.Header, body []byte) {
+	if h.Type == c.cutOn {
+		c.cutOn = 0
+		c.cutPowerNext()
+	}
 	switch h.Type {
 	case mqtt.TypeConnack:
 		var p mqtt.Connack

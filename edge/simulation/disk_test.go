@@ -157,12 +157,8 @@ func (d *disk) sync(s waltest.Sync) error {
 		d.traceFiles()
 		d.failf("the store takes %d bytes, and max_size is %d", d.used(), limit)
 	}
-	if broker := d.broker; cut {
-		d.after(0, func() {
-			if d.broker == broker {
-				d.powerCut()
-			}
-		})
+	if cut {
+		d.cutPowerNext()
 	}
 	if !j.wait(max(d.stalledUntil-d.now, 0) + d.syncTime/2 + d.upTo(d.syncTime/2)) {
 		panic(errHalted)

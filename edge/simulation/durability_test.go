@@ -27,6 +27,38 @@ func TestStoredMessageIsNotRepeatedAfterOneLeftOut(t *testing.T) {
 	}
 }
 
+func TestAnswersHoldThroughAnImmediatePowerCut(t *testing.T) {
+	s := newScene(t, defaults)
+	s.disk.jobTime = 200 * ms // So that what is not awaited has not even been written.
+	sensor, reader := s.online("sensor", fleeting), s.newClient("reader", lasting)
+	queuedAfterCut := func() int64 {
+		s.restartAfter(0)
+		s.model.checkRetained()
+		sensor.connect()
+		sensor.publish(1, reading)
+		return s.backlog(reader).Messages
+	}
+	for range 10 {
+		reader.expiry = forever
+		reader.connect()
+		s.expect(queuedAfterCut() == 0 && s.hasSession(reader), "CONNACK did not keep the session")
+		reader.connect()
+		reader.subscribe("data/#", 1)
+		s.expect(queuedAfterCut() == 1, "SUBACK did not keep the subscription")
+		s.collect(reader)
+		reader.ask(request{filter: "data/#", unsubscribe: true})
+		s.await("UNSUBACK", func() bool { return reader.request == nil })
+		s.expect(queuedAfterCut() == 0, "the subscription is back after UNSUBACK")
+		for _, clears := range []bool{false, true} {
+			sensor.publish(1, message{topic: "state/valve", qos: 1, retain: true, clears: clears})
+			queuedAfterCut()
+		}
+		reader.expiry = 0
+		reader.connect()
+		s.expect(queuedAfterCut() == 0 && !s.hasSession(reader), "the session is back after a clean start")
+	}
+}
+
 func TestDurabilityModes(t *testing.T) {
 	ways := map[string]func(*edge.Settings, edge.Durability){
 		"storage": func(s *edge.Settings, d edge.Durability) { s.Storage.Durability = d },

@@ -9,7 +9,7 @@ import (
 // drain ends the faults, brings everyone back, and waits for all queues to empty.
 func (t *trial) drain() {
 	t.trace("HEALING")
-	t.healing, t.disk.cutAtSync, t.disk.fault, t.disk.othersUse = true, nil, nil, 0
+	t.healing, t.disk.cutAtSync, t.disk.fault, t.disk.othersUse, t.cutOn = true, nil, nil, 0, 0
 	t.run(grain)
 	if t.broker != nil && !t.calm && t.chance(0.3) {
 		// With no traffic after it, nothing can cover up an old message that comes last.

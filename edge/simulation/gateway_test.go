@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -22,7 +23,8 @@ type gateway struct {
 	stopping bool
 	inTurn   bool
 	wakeAt   time.Duration
-	filled   bool // the alarm for a full store was raised at some time
+	filled   bool      // the alarm for a full store was raised at some time
+	cutOn    mqtt.Type // the power fails when a client next gets such a packet
 	spins    int
 	posted   chan struct{} // set while another goroutine is about to ask the broker
 
@@ -128,6 +130,16 @@ func (w *world) powerCut() {
 	w.trace("POWER CUT")
 	w.halt()
 	w.reboot()
+}
+
+// cutPowerNext is powerCut for a caller in the middle of an event.
+func (w *world) cutPowerNext() {
+	broker := w.broker
+	w.after(0, func() {
+		if broker != nil && w.broker == broker {
+			w.powerCut()
+		}
+	})
 }
 
 func (w *world) reboot() {

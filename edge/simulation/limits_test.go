@@ -170,3 +170,27 @@ func TestSharedSubscriptionDrainsAFullStore(t *testing.T) {
 	s.await("the jobs", func() bool { return len(worker.received) == len(queued) })
 	s.expectMessages(worker.received, queued)
 }
+
+func TestLoweringMaxSizeShrinksTheStore(t *testing.T) {
+	// The second takes smaller segments, and so a restart.
+	for maxSize, restart := range map[int64]bool{8 << 20: false, 1 << 20: true} {
+		s := newScene(t, defaults)
+		reader, sensor := s.absentee("reader", "data/#"), s.online("sensor", hasty)
+		sent := sensor.publish(3000, bulky)
+		s.configure(func(s *edge.Settings) { s.Storage.MaxSize = maxSize })
+		if s.rest(); restart {
+			s.expect(s.disk.used() <= 8<<20 && s.backlog(reader).Messages > 500, "%d bytes used for %+v", s.disk.used(), s.backlog(reader))
+			s.shutDown()
+			s.start()
+			s.rest()
+			sensor.connect()
+		}
+		sent = append(sent, sensor.publish(300, bulky)...)
+		s.rest()
+		s.expect(s.disk.used() <= maxSize && len(accepted(sent)) == len(sent), "%d of %d bytes used, and %d accepted", s.disk.used(), maxSize, len(accepted(sent)))
+		s.model.tally()
+		dropped := reader.session.discarded.full
+		s.expect(int64(len(sent)-dropped)*int64(bulky.size) > maxSize/4, "%d of %d were dropped", dropped, len(sent))
+		s.expectMessages(s.collect(reader), sent[dropped:])
+	}
+}

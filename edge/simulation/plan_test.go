@@ -17,6 +17,7 @@ type plan struct {
 	seed     uint64
 	settings edge.Settings
 	steps    int
+	messages int           // the most, which keeps a run short
 	pause    time.Duration // the longest between two steps
 	size     int           // of the largest message
 	burst    int
@@ -39,14 +40,14 @@ func newPlan(seed uint64) plan {
 	r := rand.New(rand.NewPCG(seed, 1))
 	oneIn := func(n int) bool { return r.IntN(n) == 0 }
 	p := plan{
-		seed: seed, settings: edge.DefaultSettings(), steps: oneOf(r, 40, 150, 400),
+		seed: seed, messages: 1500, settings: edge.DefaultSettings(), steps: oneOf(r, 40, 150, 400),
 		pause: oneOf(r, 5*ms, 50*ms, 400*ms), size: oneOf(r, 20, 600, 3000, 12000), burst: oneOf(r, 1, 8, 30),
 		qos:  oneOf(r, []byte{1}, []byte{1}, []byte{2}, []byte{1, 2}, []byte{0, 1, 1, 2}),
 		calm: oneIn(6), smallQueues: oneIn(3), smallStore: oneIn(3), smallMemory: oneIn(6),
 		expiry: oneIn(3), shared: oneIn(3), wills: oneIn(2), lowDisk: oneIn(5),
 	}
 	if oneIn(8) {
-		p.crowd, p.steps = 50, min(p.steps, 150)
+		p.crowd, p.messages = 50, 200
 	}
 	whenFull := func() edge.WhenFull { return oneOf(r, edge.DropOldest, edge.DropOldest, edge.DropNewest, edge.Reject) }
 	storage, sessions := &p.settings.Storage, &p.settings.Sessions
@@ -55,6 +56,9 @@ func newPlan(seed uint64) plan {
 	sessions.MaxInflight, sessions.WhenFull, sessions.QueueQoS0 = oneOf(r, 1, 4, 64), whenFull(), !p.calm && oneIn(5)
 	sessions.Profiles = []edge.Profile{{ClientID: "*1", WhenFull: whenFull(), MaxInflight: oneOf(r, 2, 200)}}
 	p.settings.Topics = []edge.TopicRule{{Filter: "data/brief", TTL: 3 * time.Second}, {Filter: "data/lax", Durability: oneOf(r, edge.Async, edge.Memory)}}
+	if oneIn(8) {
+		storage.Durability = edge.Async
+	}
 	if p.smallQueues {
 		sessions.MaxQueuedBytes = int64(p.size+50) * oneOf[int64](r, 2, 10, 60)
 	}

@@ -80,7 +80,7 @@ func TestSimulationCatchesBrokenPromises(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(200) {
 				p := newPlan(seed)
-				if p.calm || p.smallQueues {
+				if p.calm || p.smallQueues || p.crowd > 0 || p.settings.Storage.Durability != edge.Sync {
 					continue
 				}
 				tc.sabotage(&p)

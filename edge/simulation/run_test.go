@@ -108,7 +108,7 @@ func (t *trial) actions() []func() {
 	}
 	optional := []func(){
 		t.breakLink, t.stopReading, t.stopAcknowledging, t.changeSubscription, t.changeSession, t.retain, t.retain, t.reconfigure,
-		t.cutPower, t.cutPowerInSync, t.killProcess, t.restartInOrder, t.stallDisk, t.failDisk, t.takeBreak,
+		t.cutPower, t.cutPowerOnAnswer, t.cutPowerOnAnswer, t.cutPowerInSync, t.killProcess, t.restartInOrder, t.stallDisk, t.failDisk, t.takeBreak,
 	}
 	if t.wills {
 		optional = append(optional, t.vanish)
@@ -133,7 +133,8 @@ func (t *trial) publish() {
 	if t.expiry {
 		topics = append(topics, "data/brief")
 	}
-	for n := 1 + t.random.IntN(t.burst); n > 0 && len(c.outbox) < 100; n-- {
+	for n := 1 + t.random.IntN(t.burst); n > 0 && len(c.outbox) < 100 && t.messages > 0; n-- {
+		t.messages--
 		m := message{topic: oneOf(t.random, topics...), qos: oneOf(t.random, t.qos...), size: t.random.IntN(t.size)}
 		if t.expiry && c.version == mqtt.V5 && t.chance(0.3) {
 			m.expiry = oneOf[uint32](t.random, 1, 10)
@@ -272,6 +273,23 @@ func (t *trial) killProcess() {
 func (t *trial) restartInOrder() {
 	if t.chance(0.5) {
 		t.shutDown()
+	}
+}
+
+// cutPowerOnAnswer holds the broker to its word at the moment that it gives it.
+func (t *trial) cutPowerOnAnswer() {
+	switch t.random.IntN(6) {
+	case 0:
+		t.changeSubscription()
+		t.cutOn = oneOf(t.random, mqtt.TypeSuback, mqtt.TypeUnsuback)
+	case 1:
+		t.changeSession()
+		t.cutOn = mqtt.TypeConnack
+	case 2:
+		t.retain()
+		t.cutOn = mqtt.TypePuback
+	default:
+		t.cutOn = oneOf(t.random, mqtt.TypePuback, mqtt.TypePuback, mqtt.TypePubrec, mqtt.TypePubrel, mqtt.TypePubcomp)
 	}
 }
 
