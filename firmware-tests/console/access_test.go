@@ -5,6 +5,8 @@ import (
 	"time"
 
 	window "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
@@ -33,6 +35,10 @@ func TestLogInAndOut(t *testing.T) {
 
 	s.logIn()
 	s.check("no token in the address", `location.hash === "#/"`)
+
+	_, err := chromedp.Call(s.ctx, network.ClearBrowserCookies, cdp.Empty{})
+	rig.Check(t, err)
+	s.see("Your login has ended.")
 }
 
 func TestAReadOnlyLoginIsOfferedNoChange(t *testing.T) {

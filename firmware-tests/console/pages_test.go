@@ -27,7 +27,7 @@ type screen struct {
 }
 
 var (
-	desktop = screen{"desktop", 1360, 860}
+	desktop = screen{"desktop", 1360, 850}
 	phone   = screen{"phone", 360, 740}
 )
 
@@ -38,6 +38,7 @@ func TestEveryPageFitsTheScreen(t *testing.T) {
 		time.Sleep(*chartTime)
 	}
 	p.tour("overview", "", "Bridge cloud is down", "Message rates", "historian")
+	p.capture("readme", desktop)
 	p.tour("sessions", "sessions", "valve-3")
 	p.tour("session", "session?id=historian", "plant/#")
 	p.tourDialog("subscription", "Edit plant/#", "Retain Handling")
@@ -69,6 +70,16 @@ func TestEveryPageSaysWhenItIsEmpty(t *testing.T) {
 	s.tour("empty-retained", "topics", "Nothing is retained")
 	s.tour("empty-live", "live", "Waiting for messages")
 	s.tour("unknown", "nowhere", "No such page")
+}
+
+func TestAChosenThemeLasts(t *testing.T) {
+	t.Parallel()
+	s := loggedIn(t, "")
+	s.do(chromedp.Click(chromedp.CSS("div.menu button")))
+	s.press("Theme: light")
+	s.do(chromedp.Reload())
+	s.see("Theme: dark")
+	s.check("the dark theme", `getComputedStyle(document.body).colorScheme === "dark"`)
 }
 
 func TestTheConsoleStaysSmall(t *testing.T) {
@@ -116,14 +127,19 @@ func (b *browser) inspect(name string) {
 	}
 }
 
-// screenshot saves the page in both themes, if pictures were asked for.
+// screenshot captures the whole page, or the whole window if a dialog is open.
 func (b *browser) screenshot(name string) {
+	size, err := evaluate[[2]int](b, `[innerWidth, document.querySelector("dialog") ? innerHeight : document.documentElement.scrollHeight]`)
+	rig.Check(b.t, err)
+	b.capture(name, screen{width: size[0], height: size[1]})
+}
+
+// capture saves the top of the page in both themes, if pictures were asked for.
+func (b *browser) capture(name string, size screen) {
 	if *screenshotDir == "" {
 		return
 	}
-	size, err := evaluate[[2]int64](b, `[innerWidth, document.querySelector("dialog") ? innerHeight : document.documentElement.scrollHeight]`)
-	rig.Check(b.t, err)
-	b.do(chromedp.EmulateViewport(size[0], size[1]))
+	b.do(chromedp.EmulateViewport(int64(size.width), int64(size.height)))
 	for _, theme := range []string{"dark", "light"} {
 		scheme := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: scheme})

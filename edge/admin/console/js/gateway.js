@@ -39,7 +39,7 @@ export function followStatus(signal) {
 }
 
 /** @param {string} time */
-const secondsSince = (time) => Math.round((Date.now() + clockAheadMs - Date.parse(time)) / 1000);
+const secondsSince = (time) => Math.trunc((Date.now() + clockAheadMs - Date.parse(time)) / 1000);
 
 /** @param {string} time */
 export const since = (time) => duration(secondsSince(time));

@@ -71,7 +71,7 @@ function verdict(status) {
     return all.map((trouble) =>
       notice(
         trouble.tone,
-        [trouble.title, muted(` for ${since(trouble.since)}`)],
+        [trouble.title, " ", muted(`for ${since(trouble.since)}`)],
         sentence(trouble.text),
         trouble.page && link(href(trouble.page), "Details"),
       ),

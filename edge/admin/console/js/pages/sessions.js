@@ -3,7 +3,7 @@
 import { readOnly } from "../access.js";
 import * as api from "../api.js";
 import { ago, REFRESH_MS } from "../gateway.js";
-import { bytes, count, duration, label, plural } from "../lib/format.js";
+import { bytes, count, duration, label } from "../lib/format.js";
 import { debounce, poll } from "../lib/poll.js";
 import { remember } from "../lib/router.js";
 import { button, searchBox, select } from "../ui/controls.js";
@@ -81,7 +81,7 @@ export function sessionsPage({ params, signal, status }) {
     return [
       pageHeader(
         "Sessions",
-        clients ? `${plural(clients.sessions, "session")}, of which ${count(clients.offline)} offline` : "Loading…",
+        clients ? `${count(clients.sessions)} in all · ${count(clients.offline)} offline` : "Loading…",
         button("Prune…", () => askToPrune(list.refresh), { obstacle: readOnly() }),
       ),
       card(
@@ -123,7 +123,7 @@ function filter(name, criteria, refine) {
   /** @param {FieldEvent} event */
   const onchange = (event) => refine({ [name]: event.currentTarget.value, order: sorts ? "" : criteria.order });
   return select(
-    { name, "aria-label": label(name), class: sorts && "for-narrow", onchange },
+    { name, "aria-label": name === "queued" ? "Backlog" : label(name), class: sorts && "for-narrow", onchange },
     CHOICES[name],
     criteria[name],
   );

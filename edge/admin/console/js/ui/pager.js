@@ -14,7 +14,12 @@ export function pager(position, previous, next) {
     button("Previous", previous || stay, { obstacle: !previous && "This is the first page." }),
     button("Next", next || stay, { obstacle: !next && "This is the last page." }),
   );
-  return h("footer", null, muted(position), (previous || next) && buttons);
+  return h("footer", { onclick: showFirstRow }, muted(position), (previous || next) && buttons);
+}
+
+/** @param {Event} event */
+function showFirstRow({ target }) {
+  if (target instanceof HTMLButtonElement && !target.ariaDisabled) target.closest(".card")?.scrollIntoView();
 }
 
 /**
