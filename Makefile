@@ -16,10 +16,10 @@ go_arch = GOOS=linux $(if $(filter armv%,$1),GOARCH=arm GOARM=$(1:armv%=%),GOARC
 # quote makes a path one word for the shell, with a leading ~/ expanded.
 quote = '$(subst ','\'',$(if $(filter ~/%,$(firstword $1)),$(HOME)$(patsubst ~%,%,$1),$1))'
 
-.PHONY: test-32bit help build run demo install dist card test test-system lint lint-console cross bench soak clean FORCE
+.PHONY: help build run demo install dist card test test-32bit test-system lint lint-console cross bench soak clean FORCE
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/limpet
 	$(BUILD) -o bin/limpet ./cmd/limpet
