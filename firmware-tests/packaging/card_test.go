@@ -194,15 +194,11 @@ func TestOwnRootIsRefused(t *testing.T) {
 	r := newBusyBoxRoot(t)
 	r.copyIn(release(t, "configs/packaging/prepare-card"), "prepare-card")
 	r.link("card", "/")
-	before := r.snapshot()
-	for _, target := range []string{"/", ".", "/etc/..", "/card"} {
-		result := rig.Run(t, r.shell("/prepare-card "+target))
-		if result.Code != 1 || !strings.Contains(result.Stderr, "this machine's own root") {
-			t.Errorf("%s: got %+v", target, result)
-		}
-	}
-	if r.snapshot() != before {
-		t.Error("the root has changed")
+	r.mkdir("mnt", "var/lib/limpet")
+	b := bootReadOnly(r, t.TempDir())
+	b.run("mount -t tmpfs tmp /tmp && mount --bind / /mnt")
+	for _, target := range []string{"/", ".", "/etc/..", "/card", "/mnt"} {
+		wantAll(t, b.run("! /prepare-card "+target), "this machine's own root")
 	}
 }
 

@@ -46,7 +46,7 @@ func Run(ctx context.Context, version string, keyboard, display *os.File) (err e
 func (d *demo) start(ctx context.Context, version string) error {
 	dir, err := os.MkdirTemp("", "limpet-demo-")
 	if err != nil {
-		return err
+		return fmt.Errorf("the demo needs a temporary directory, which TMPDIR can name: %w", err)
 	}
 	d.undo = append(d.undo, func() error { return os.RemoveAll(dir) })
 
