@@ -66,7 +66,7 @@ func (m *model) missing(s *session) (lasting, expiring []*message) {
 func (m *model) balance(name string, s *session) {
 	lasting, expiring := m.missing(s)
 	if d := s.discarded; len(lasting) > d.full || len(lasting)+len(expiring) > d.full+d.expired {
-		all := append(lasting, expiring...)
+		all := slices.Concat(lasting, expiring)
 		m.failf("acknowledged messages are lost: %s lacks %d, or got older ones after them, with discards %+v: %v",
 			name, len(all), d, all[:min(len(all), 8)])
 	}

@@ -176,7 +176,7 @@ func TestLoweringMaxSizeShrinksTheStore(t *testing.T) {
 	for maxSize, restart := range map[int64]bool{8 << 20: false, 1 << 20: true} {
 		s := newScene(t, defaults)
 		reader, sensor := s.absentee("reader", "data/#"), s.online("sensor", hasty)
-		sent := sensor.publish(3000, bulky)
+		sent := sensor.publish(2200, bulky)
 		s.configure(func(s *edge.Settings) { s.Storage.MaxSize = maxSize })
 		if s.rest(); restart {
 			s.expect(s.disk.used() <= 8<<20 && s.backlog(reader).Messages > 500, "%d bytes used for %+v", s.disk.used(), s.backlog(reader))

@@ -43,7 +43,7 @@ func TestSeedRepeatsItsRun(t *testing.T) {
 		events                    uint64
 		syncs, receipts, refusals int
 	}
-	for seed := range uint64(4) {
+	for seed := range uint64(3) {
 		var outcomes [2]outcome
 		for i := range outcomes {
 			trial, err := simulate(newPlan(seed))

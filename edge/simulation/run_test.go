@@ -119,7 +119,7 @@ func (t *trial) actions() []func() {
 	for _, action := range optional {
 		actions = append(actions, slices.Repeat([]func(){action}, oneOf(t.random, 0, 0, 1, 1))...)
 	}
-	if t.plan.lies != nil || t.claims != 0 {
+	if t.lies != nil || t.claims != 0 {
 		actions = append(actions, t.cutPower)
 	}
 	return actions

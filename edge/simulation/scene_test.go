@@ -70,7 +70,9 @@ func (c *client) publish(n int, m message) []*message {
 func (s scene) collect(c *client) []*message {
 	c.received = nil
 	c.connect()
-	s.await("the backlog of "+c.id, func() bool { return s.backlog(c).Messages == 0 })
+	for deadline := s.now + time.Minute; s.backlog(c).Messages > 0; s.run(20 * ms) {
+		s.expect(s.now < deadline, "the backlog of %s does not drain: %+v", c.id, s.backlog(c))
+	}
 	return c.received
 }
 

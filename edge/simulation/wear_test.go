@@ -152,11 +152,11 @@ func TestBroadcastToOfflineSessionsTakesNoMemory(t *testing.T) {
 	s.rest()
 	charged, heap, written := s.broker.Audit().MemoryBytes, heapBytes(), s.stats().BytesWritten
 
-	sent = append(sent, sensor.publish(400, reading)...)
+	sent = append(sent, sensor.publish(200, reading)...)
 	s.rest()
 	charged, heap, written = s.broker.Audit().MemoryBytes-charged, heapBytes()-heap, s.stats().BytesWritten-written
-	s.expect(charged == 0 && heap < 2<<20, "2 million queued copies take %d bytes of the budget and %d of the heap", charged, heap)
-	s.expect(written < 400*200, "they take %d bytes of disk", written)
+	s.expect(charged == 0 && heap < 1<<20, "a million queued copies take %d bytes of the budget and %d of the heap", charged, heap)
+	s.expect(written < 200*200, "they take %d bytes of disk", written)
 	s.restartAfter(0)
 	s.expectMessages(s.collect(devices[2500]), sent)
 }

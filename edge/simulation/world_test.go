@@ -113,13 +113,11 @@ func (w *world) within(d time.Duration, done func() bool) bool {
 	return true
 }
 
-// await runs until done, and returns how long that took.
-func (w *world) await(what string, done func() bool) time.Duration {
-	start := w.now
+// await runs until done.
+func (w *world) await(what string, done func() bool) {
 	if !w.within(10*time.Minute, done) {
 		w.failf("waited in vain for %s", what)
 	}
-	return w.now - start
 }
 
 type event struct {
