@@ -79,6 +79,12 @@ func (d *Disk) CutPower(users ...*Process) {
 	}
 	// A child that another test is starting holds our descriptors until its exec.
 	Eventually(d.t, "the disk to unmount", func() bool { return syscall.Unmount(d.Dir, 0) == nil })
+	// A mount namespace that another test made meanwhile keeps the dead file system
+	// alive, and mounting would bring that back.
+	Eventually(d.t, "the device to be free", func() bool {
+		device, err := os.OpenFile(d.device.Name(), os.O_RDONLY|os.O_EXCL, 0)
+		return err == nil && device.Close() == nil
+	})
 	Check(d.t, mountExt4(d.device.Name(), d.Dir))
 }
 
