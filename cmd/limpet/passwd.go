@@ -63,7 +63,9 @@ func savePassword(path, user, hash string) (text []byte, err error) {
 		defer func() { _ = dir.Close() }()
 		_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX) // not every file system has locks
 	}
-	if _, err := os.Stat(path); !os.IsNotExist(err) {
+	_, err = os.Stat(path)
+	isNew := os.IsNotExist(err)
+	if !isNew {
 		if text, err = textfile.Read(path); err != nil {
 			return nil, err
 		}
@@ -71,7 +73,14 @@ func savePassword(path, user, hash string) (text []byte, err error) {
 	if text, err = auth.SetPassword(text, user, hash); err != nil {
 		return nil, err
 	}
-	return text, configs.ReplaceFile(path, text)
+	if err := configs.ReplaceFile(path, text); err != nil || !isNew {
+		return text, err
+	}
+	// A setgid directory, like the package's /etc/limpet, is meant for its group.
+	if dir, err := os.Stat(filepath.Dir(path)); err == nil && dir.Mode()&os.ModeSetgid != 0 {
+		return text, os.Chmod(path, 0o640)
+	}
+	return text, nil
 }
 
 func askPassword(input io.Reader, prompts io.Writer) (password []byte, err error) {

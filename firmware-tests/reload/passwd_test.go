@@ -99,3 +99,16 @@ func TestPasswdKeepsTheFileWholeAndPrivate(t *testing.T) {
 	}
 	expectMode(0o640)
 }
+
+func TestPasswdSharesANewFileOnlyInASetgidDirectory(t *testing.T) {
+	for dirMode, want := range map[os.FileMode]os.FileMode{0o750: 0o600, 0o750 | os.ModeSetgid: 0o640} {
+		dir := rig.TempDir(t)
+		rig.Check(t, os.Chmod(dir, dirMode))
+		cmd := rig.NewGateway(t).Command("passwd", dir+"/passwords", "ann")
+		cmd.Stdin = strings.NewReader("secret\n")
+		result := rig.Run(t, cmd)
+		if info, err := os.Stat(dir + "/passwords"); err != nil || info.Mode() != want {
+			t.Errorf("in a directory of mode %v: got %v (%v), want %v; %+v", dirMode, info, err, want, result)
+		}
+	}
+}
