@@ -1,8 +1,7 @@
 package store
 
 import (
-	"cmp"
-	"slices"
+	"sort"
 	"sync"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
@@ -56,8 +55,8 @@ func (s *Store) newMessage(seq Seq, c *Content) *message {
 	if m == nil {
 		m = &message{buf: make([]byte, 0, capacity)}
 	}
-	m.Content, _ = c.appendTo(m.buf)
-	m.seq, m.refs = seq, 1
+	m.Content, m.seq, m.refs = *c, seq, 1
+	m.moveTo(m.buf)
 	s.budget.Charge(int64(capacity + messageOverhead))
 	return m
 }
@@ -80,10 +79,8 @@ func (s *Store) release(m *message) {
 
 // recipient returns q's claim on m, or nil if it has none that is still open.
 func (m *message) recipient(q *Queue) *recipient {
-	i, found := slices.BinarySearchFunc(m.recipients, q.id, func(r recipient, id queueID) int {
-		return cmp.Compare(r.id, id)
-	})
-	if !found || m.recipients[i].consumed {
+	i := sort.Search(len(m.recipients), func(i int) bool { return m.recipients[i].id >= q.id })
+	if i == len(m.recipients) || m.recipients[i].id != q.id || m.recipients[i].consumed {
 		return nil
 	}
 	return &m.recipients[i]

@@ -144,8 +144,8 @@ func (job *readJob) run() {
 			return false
 		}
 		if terms, ok := m.termsFor(job.id); ok {
-			job.found = append(job.found, foundMessage{Terms: terms, seq: m.seq, frame: frame})
-			job.found[len(job.found)-1].Content, job.buf = m.appendTo(job.buf)
+			job.found = append(job.found, foundMessage{m.Content, terms, m.seq, frame})
+			job.buf = job.found[len(job.found)-1].moveTo(job.buf)
 		}
 		// Stopping within a frame means decompressing it again next time.
 		taken := int64(len(job.buf) + len(job.found)*entryOverhead)

@@ -1,6 +1,9 @@
 package store
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Seq numbers messages in the order of their publication.
 type Seq uint64
@@ -21,19 +24,18 @@ func (c *Content) Size() int { return len(c.Topic) + len(c.Payload) + len(c.Prop
 
 // Clone returns a copy that shares no memory with c.
 func (c *Content) Clone() Content {
-	clone, _ := c.appendTo(make([]byte, 0, c.Size()))
+	clone := *c
+	clone.moveTo(make([]byte, 0, c.Size()))
 	return clone
 }
 
-// appendTo returns a copy of c whose bytes lie at the end of buf.
-func (c *Content) appendTo(buf []byte) (Content, []byte) {
-	keep := func(b []byte) []byte {
-		buf = append(buf, b...)
-		return buf[len(buf)-len(b) : len(buf) : len(buf)]
-	}
-	clone := *c
-	clone.Topic, clone.Payload, clone.Properties = keep(c.Topic), keep(c.Payload), keep(c.Properties)
-	return clone, buf
+// moveTo appends c's bytes to buf, points c at them there, and returns buf.
+func (c *Content) moveTo(buf []byte) []byte {
+	topic := len(buf)
+	payload, properties := topic+len(c.Topic), topic+len(c.Topic)+len(c.Payload)
+	buf = append(append(append(buf, c.Topic...), c.Payload...), c.Properties...)
+	c.Topic, c.Payload, c.Properties = buf[topic:payload:payload], buf[payload:properties:properties], slices.Clip(buf[properties:])
+	return buf
 }
 
 // Terms is how one recipient is to get a message.

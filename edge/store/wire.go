@@ -108,6 +108,11 @@ func (d *decoder) byte() byte {
 }
 
 func (d *decoder) uint() uint64 {
+	if len(d.body) > 0 && d.body[0] < 0x80 { // Most are.
+		n := d.body[0]
+		d.body = d.body[1:]
+		return uint64(n)
+	}
 	n, size := binary.Uvarint(d.body)
 	if size <= 0 {
 		d.fail()
