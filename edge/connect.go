@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -73,7 +74,7 @@ func (b *Broker) checkConnect(p *mqtt.Connect) (mqtt.Reason, string) {
 }
 
 func (c *Conn) refuseLogin(p *mqtt.Connect, reason mqtt.Reason, cause error) {
-	c.broker.log.warn("login refused", c.who(), text("client_id", p.ClientID), text("user", p.User), text("cause", cause.Error()))
+	c.broker.log.warn("login refused", c.who(), logs.Text("client_id", p.ClientID), logs.Text("user", p.User), logs.Text("cause", cause.Error()))
 	c.disconnect(reason, "")
 }
 
@@ -157,7 +158,7 @@ func (c *Conn) identity(p *mqtt.Connect) store.Identity {
 	if p.Will != nil && mayPublish(c.pass.Access, p.Will.Topic) {
 		who.Will = newWill(p.Will)
 	} else if p.Will != nil {
-		c.broker.log.warn("will ignored: its topic is not allowed", text("client_id", p.ClientID), text("topic", p.Will.Topic))
+		c.broker.log.warn("will ignored: its topic is not allowed", logs.Text("client_id", p.ClientID), logs.Text("topic", p.Will.Topic))
 	}
 	return who
 }
@@ -217,7 +218,7 @@ func (s *session) noteTakeover(address string) uint8 {
 	}
 	if s.contested+1 == warnAt {
 		s.broker.log.warn("two clients keep taking over one client id; give each its own",
-			text("client_id", s.ClientID), slog.String("address", s.Address), slog.String("other_address", address))
+			logs.Text("client_id", s.ClientID), slog.String("address", s.Address), slog.String("other_address", address))
 	}
 	return min(s.contested+1, warnAt)
 }

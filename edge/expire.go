@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -24,7 +25,7 @@ func (s *session) onTimer() {
 		return
 	}
 	if s.expiresAt() <= b.now {
-		b.log.debug("session expired", text("client_id", s.ClientID))
+		b.log.debug("session expired", logs.Text("client_id", s.ClientID))
 		b.totals.expiredSessions++
 		s.end(DropExpired)
 		return

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
 )
@@ -59,7 +60,7 @@ func (b *Broker) retain(in *incoming, due store.Time) store.Commit {
 		value = &store.Retained{Content: in.Clone(), Publisher: in.origin, Transient: in.retainAs == Memory || in.room >= roomSoon}
 	default:
 		// The old value is out of date all the same.
-		b.log.warn("value not retained: at limits.max_retained_bytes", text("topic", in.Topic))
+		b.log.warn("value not retained: at limits.max_retained_bytes", logs.Text("topic", in.Topic))
 		b.store.CountDrop(DropQueueFull, 1)
 	}
 	b.replaceRetained(string(in.Topic), value, due)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -81,12 +82,12 @@ func (c *Conn) onSubscribe(h mqtt.Header, body []byte) {
 
 func (c *Conn) subscribe(options Subscription) mqtt.Reason {
 	if inner, _, _ := checkFilter(options.Filter); c.pass.Access != nil && !c.pass.Access.MaySubscribe(inner) {
-		c.broker.log.warn("subscription denied", c.who(), text("filter", options.Filter))
+		c.broker.log.warn("subscription denied", c.who(), logs.Text("filter", options.Filter))
 		return mqtt.NotAuthorized
 	}
 	reason, err := c.session.subscribe(options)
 	if err != nil {
-		c.broker.log.warn("subscription refused", c.who(), text("filter", options.Filter), text("cause", err.Error()))
+		c.broker.log.warn("subscription refused", c.who(), logs.Text("filter", options.Filter), logs.Text("cause", err.Error()))
 	}
 	return reason
 }

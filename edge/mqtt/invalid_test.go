@@ -193,7 +193,7 @@ func TestBodyMustMatchHeader(t *testing.T) {
 }
 
 func TestFiltersAreBounded(t *testing.T) {
-	for count, want := range map[int]Reason{MaxFilters: Success, MaxFilters + 1: QuotaExceeded} {
+	for count, want := range map[int]Reason{maxFilters: Success, maxFilters + 1: QuotaExceeded} {
 		for _, p := range []packet{&Subscribe{1, 0, make([]Subscription, count)}, &Unsubscribe{1, make([]string, count)}} {
 			if _, err := decode(V5, p.Append(nil, V5)); reasonOf(err) != want {
 				t.Errorf("%T with %d filters: %v", p, count, err)

@@ -2,9 +2,9 @@ package mqtt
 
 import "strings"
 
-// MaxFilters bounds the filters in one SUBSCRIBE or UNSUBSCRIBE, because a tiny
+// maxFilters bounds the filters in one SUBSCRIBE or UNSUBSCRIBE, because a tiny
 // one takes several times more memory than wire. More give QuotaExceeded.
-const MaxFilters = 1 << 16
+const maxFilters = 1 << 16
 
 // Subscription is a topic filter with its options.
 type Subscription struct {
@@ -60,7 +60,7 @@ func (r *reader) moreFilters(count int) bool {
 	switch {
 	case count == 0 && !r.more():
 		r.forbidden("there is no topic filter") // MQTT-3.8.3-2, MQTT-3.10.3-2
-	case count == MaxFilters && r.more():
+	case count == maxFilters && r.more():
 		r.fail(QuotaExceeded, "there are too many topic filters for one packet")
 	}
 	return r.more()

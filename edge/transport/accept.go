@@ -24,14 +24,14 @@ const (
 func (s *Server) accept(p *port) {
 	for {
 		if open := s.descriptors.Load(); open >= descriptorsForClients() {
-			s.log.warn("accepting is paused: file descriptors are running out; "+raiseFileLimit,
+			s.log.Warn("accepting is paused: file descriptors are running out; "+raiseFileLimit,
 				"listener", p.address, "connections", open)
 		} else if err := s.acceptOne(p); err == nil {
 			continue
 		} else if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
-			s.log.warn("accepting is paused: no file descriptor is left; "+raiseFileLimit, "listener", p.address)
+			s.log.Warn("accepting is paused: no file descriptor is left; "+raiseFileLimit, "listener", p.address)
 		} else if !errors.Is(err, net.ErrClosed) {
-			s.log.warn("accepting is paused", "listener", p.address, "error", err)
+			s.log.Warn("accepting is paused", "listener", p.address, "error", err)
 		}
 		select {
 		case <-p.closed:

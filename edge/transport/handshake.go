@@ -45,7 +45,7 @@ func (s *Server) greet(conn net.Conn, service *service, from *port) {
 		}
 		// Port scans and health checks hang up without a word.
 		if probe := errors.Is(err, io.EOF) && !h.heard; !probe && !service.retired.Load() {
-			s.log.warn(handshakeFailure(err), "listener", from.address, "address", remoteAddr(conn, service), "error", err.Error())
+			s.log.Warn(handshakeFailure(err), "listener", from.address, "address", remoteAddr(conn, service), "error", err.Error())
 		}
 		s.release(conn)
 	})

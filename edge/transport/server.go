@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 )
 
 const (
@@ -39,7 +40,7 @@ var (
 // A Server runs a broker's core and carries its clients' bytes.
 type Server struct {
 	broker     *edge.Broker
-	log        *quietLog
+	log        *logs.Quiet
 	poller     *poller
 	arrivals   chan arrival
 	handshakes *handshakes
@@ -71,7 +72,7 @@ func NewServer(b *edge.Broker, log *slog.Logger) (*Server, error) {
 	b.SetWaker(poller.wake)
 	return &Server{
 		broker:     b,
-		log:        &quietLog{log: log},
+		log:        &logs.Quiet{Log: log},
 		poller:     poller,
 		arrivals:   make(chan arrival, maxArrivals),
 		handshakes: newHandshakes(),

@@ -66,7 +66,7 @@ func (s *socket) join() {
 	if s.service.retired.Load() {
 		s.turnAway()
 	} else if err := server.poller.add(s); err != nil {
-		server.log.warn("cannot watch a new connection; check free memory and fs.epoll.max_user_watches", "listener", address, "error", err)
+		server.log.Warn("cannot watch a new connection; check free memory and fs.epoll.max_user_watches", "listener", address, "error", err)
 		s.turnAway()
 	} else {
 		s.conn = server.broker.Accept(s, edge.Peer{Listener: address})

@@ -1,7 +1,6 @@
 package document
 
 import (
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -115,8 +114,3 @@ func isBool(value string) bool {
 }
 
 func isInvisible(r rune) bool { return r != '\t' && !unicode.IsPrint(r) }
-
-func printable(s string) string {
-	quoted := strconv.Quote(s)
-	return quoted[1 : len(quoted)-1]
-}

@@ -132,7 +132,7 @@ func (p *parser) open(header *unstable.Node) *Node {
 		old.declared = true
 		return old
 	case old.Kind == Table || old.holdsBlocks():
-		p.report(at, fmt.Sprintf("%q already began at line %d; join the two, or write each as [[%s]] if there can be several", name, old.At.Line, printable(name)))
+		p.report(at, fmt.Sprintf("%q already began at line %d; join the two, or write each as [[%s]] if there can be several", name, old.At.Line, name))
 	default:
 		p.report(at, setTwice(name, old))
 	}
