@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
 	"github.com/limpet-mqtt/limpet/edge/admin"
@@ -41,6 +42,9 @@ PUBACK does. Put -- before a message that starts with a dash.`,
 	cmd.Flags().Uint8VarP(&request.QoS, "qos", "q", 1, "the `QoS`: 0 or 1")
 	cmd.Flags().BoolVarP(&request.Retain, "retain", "r", false, "keep it as the topic's retained value")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := checkNames(args[0]); err != nil {
+			return err
+		}
 		payload := []byte(args[1])
 		if args[1] == "-" {
 			if payload, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), pubBytesMax+1)); err != nil {
@@ -68,6 +72,7 @@ type subscriber struct {
 	count, received int
 	timeout         time.Duration
 	raw, noRetained bool
+	onTerminal      bool
 }
 
 func newSubCommand() *cobra.Command {
@@ -87,13 +92,14 @@ escaped. Retained values come first.`,
 	cmd.Flags().IntVarP(&s.count, "count", "n", 0, "exit after `N` messages")
 	cmd.Flags().DurationVar(&s.timeout, "timeout", 0, "exit after this `time`; with 1, if --count was not reached")
 	cmd.Flags().BoolVar(&s.noRetained, "no-retained", false, "leave out the values that are retained already")
-	cmd.Flags().BoolVar(&s.raw, "raw", false, "print only each payload and a newline, unescaped")
+	cmd.Flags().BoolVar(&s.raw, "raw", false, "print only each payload and a newline, unescaped except on a terminal")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if s.count < 0 || s.timeout < 0 {
 			return usagef("--count and --timeout cannot be negative")
 		} else if s.raw && s.broker.asJSON {
 			return usagef("choose either --raw or --json")
 		}
+		s.onTerminal = term.IsTerminal(int(os.Stdout.Fd()))
 		return s.run(cmd, args[0])
 	}
 	return cmd
@@ -146,6 +152,9 @@ func (s *subscriber) print(out io.Writer, data []byte) error {
 		err = display.JSON(out, data)
 	case s.raw:
 		payload, _ := m.Bytes() // The broker encoded it.
+		if s.onTerminal {
+			payload = []byte(display.Text(string(payload)))
+		}
 		_, err = out.Write(append(payload, '\n'))
 	default:
 		err = display.Message(out, &m)

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -91,12 +92,25 @@ func (r *remote) show(cmd *cobra.Command, path string, query url.Values, answer 
 // change makes a change, and prints the answer as JSON or the sentence that
 // describe makes of its count.
 func (r *remote) change(cmd *cobra.Command, path string, request any, describe func(count int64) string) error {
+	if err := checkNames(cmd.Flags().Args()...); err != nil {
+		return err
+	}
 	var answer admin.Count
 	text, err := r.post(cmd, path, request, &answer)
 	if err != nil {
 		return err
 	}
 	return r.print(cmd, text, func() { fmt.Fprintln(cmd.OutOrStdout(), describe(answer.Count)) })
+}
+
+// checkNames refuses the ids and topics that JSON would quietly turn into others.
+func checkNames(names ...string) error {
+	for _, name := range names {
+		if !utf8.ValidString(name) {
+			return usagef("%s is not UTF-8, as every id and topic is; check the terminal's encoding", display.Name(name))
+		}
+	}
+	return nil
 }
 
 func (r *remote) print(cmd *cobra.Command, text []byte, describe func()) error {

@@ -20,8 +20,6 @@ const (
 	tokenBodyMax   = 4 << 10
 	bodyMax        = 1280 << 10
 	messageBodyMax = 8 << 20
-
-	logTextMax = 200
 )
 
 // call is one request.
@@ -32,6 +30,8 @@ type call struct {
 	access *access // nil on the socket
 	role   role
 	from   string
+	// byCookie says that role lasts only as long as a login.
+	byCookie bool
 
 	query url.Values
 	// badQuery is the first fault that the readers of parameters found.
@@ -43,14 +43,6 @@ type call struct {
 
 // changes has the call logged once its outcome is known.
 func (c *call) changes(what string, details ...slog.Attr) { c.change, c.details = what, details }
-
-// logText shortens a stranger's words for the log, whose handler escapes them.
-func logText(key, value string) slog.Attr {
-	if len(value) > logTextMax {
-		value = strings.ToValidUTF8(value[:logTextMax], "") + "..."
-	}
-	return slog.String(key, value)
-}
 
 // text returns a parameter of the query, or "".
 func (c *call) text(name string) string {
@@ -126,6 +118,35 @@ func (c *call) reply(value any, err error) error {
 		c.send(http.StatusOK, value)
 	}
 	return err
+}
+
+// replyList is reply for a list of strangers' names, which may be long and grow
+// sixfold when escaped, and so are encoded one at a time. The last field of
+// envelope is an empty list, which stands for items.
+func replyList[T any](c *call, envelope any, items []T) error {
+	const end = "]}"
+	text, err := json.Marshal(envelope)
+	if err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", "application/json")
+	text = text[:len(text)-len(end)]
+	for i := range items {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		item, err := json.Marshal(&items[i])
+		if err == nil {
+			text = append(text, item...)
+			_, err = c.w.Write(text)
+		}
+		if err != nil {
+			panic(http.ErrAbortHandler) // The only way left to say that it is not whole.
+		}
+		text = text[:0]
+	}
+	_, _ = c.w.Write(append(text, end+"\n"...)) // It fails only if the client has gone.
+	return nil
 }
 
 // done is reply with nothing to say.

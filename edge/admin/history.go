@@ -18,8 +18,8 @@ const (
 	wearSecondsMin = 10 * 60
 )
 
-// Sample is a point on the charts. Its counters run from the start.
-type Sample struct {
+// point is a sample on the charts. Its counters run from the start.
+type point struct {
 	Time            time.Time `json:"time"`
 	UptimeSeconds   float64   `json:"uptime_seconds"`
 	Received        uint64    `json:"received"`
@@ -32,9 +32,9 @@ type Sample struct {
 	written, commits int64
 }
 
-// History is samples, oldest first.
-type History struct {
-	Samples []Sample `json:"samples"`
+// chart is samples, oldest first.
+type chart struct {
+	Samples []point `json:"samples"`
 }
 
 // Rates is in messages a second.
@@ -51,9 +51,9 @@ type Wear struct {
 	WindowSeconds float64 `json:"window_seconds"`
 }
 
-func sampleOf(stats *edge.Stats) Sample {
+func sampleOf(stats *edge.Stats) point {
 	m := &stats.Messages
-	return Sample{
+	return point{
 		Time: time.Now().UTC().Truncate(time.Millisecond), UptimeSeconds: stats.UptimeSeconds,
 		Received: m.Received.Total, Sent: m.Sent.Total, Dropped: m.Dropped.Total(),
 		BacklogMessages: stats.Backlog.Messages, BacklogBytes: stats.Backlog.Bytes, ResidentBytes: residentBytes(),
@@ -65,7 +65,7 @@ func sampleOf(stats *edge.Stats) Sample {
 // day. Each list keeps one from before its span.
 type history struct {
 	mu             sync.Mutex
-	recent, hourly []Sample
+	recent, hourly []point
 }
 
 // recordHistory samples while messages flow, and sleeps while none do.
@@ -93,7 +93,7 @@ func (s *Server) recordHistory() {
 	}
 }
 
-func (h *history) add(sample Sample) {
+func (h *history) add(sample point) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.recent = append(since(h.recent, sample.UptimeSeconds-historySeconds), sample)
@@ -103,7 +103,7 @@ func (h *history) add(sample Sample) {
 }
 
 // since returns the samples from the last one at or before an uptime.
-func since(samples []Sample, uptime float64) []Sample {
+func since(samples []point, uptime float64) []point {
 	for len(samples) > 1 && samples[1].UptimeSeconds <= uptime {
 		samples = samples[1:]
 	}
@@ -111,14 +111,14 @@ func since(samples []Sample, uptime float64) []Sample {
 }
 
 // start returns the first of since, or now if there is none before now.
-func start(samples []Sample, now Sample, secondsAgo float64) Sample {
+func start(samples []point, now point, secondsAgo float64) point {
 	if samples = since(samples, now.UptimeSeconds-secondsAgo); len(samples) > 0 && samples[0].UptimeSeconds < now.UptimeSeconds {
 		return samples[0]
 	}
 	return now
 }
 
-func (h *history) rates(now Sample) Rates {
+func (h *history) rates(now point) Rates {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	then := start(h.recent, now, sampleSeconds)
@@ -132,7 +132,7 @@ func (h *history) rates(now Sample) Rates {
 	return rates
 }
 
-func (h *history) wear(now Sample) Wear {
+func (h *history) wear(now point) Wear {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	then := start(h.hourly, now, daySeconds)
@@ -142,12 +142,12 @@ func (h *history) wear(now Sample) Wear {
 }
 
 // upTo returns the span that ends with now, dated by today's clock.
-func (h *history) upTo(now Sample) []Sample {
+func (h *history) upTo(now point) []point {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	from := now.UptimeSeconds - historySeconds
 	samples := slices.Clone(since(h.recent, from))
-	samples = slices.DeleteFunc(samples, func(s Sample) bool { return s.UptimeSeconds >= now.UptimeSeconds })
+	samples = slices.DeleteFunc(samples, func(s point) bool { return s.UptimeSeconds >= now.UptimeSeconds })
 	if len(samples) > 1 && samples[0].UptimeSeconds < from && samples[0].Received+samples[0].Sent != samples[1].Received+samples[1].Sent {
 		samples = samples[1:] // Only a quiet spell can be cut to fit.
 	}
@@ -164,5 +164,5 @@ func (s *Server) showHistory(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.reply(History{s.history.upTo(sampleOf(&stats))}, nil)
+	return c.reply(chart{s.history.upTo(sampleOf(&stats))}, nil)
 }

@@ -6,8 +6,8 @@ import (
 )
 
 // steady is a gateway that receives 10 messages and writes 100 bytes a second.
-func steady(uptime int) Sample {
-	return Sample{Time: time.Unix(int64(uptime), 0), UptimeSeconds: float64(uptime), Received: uint64(10 * uptime), written: int64(100 * uptime)}
+func steady(uptime int) point {
+	return point{Time: time.Unix(int64(uptime), 0), UptimeSeconds: float64(uptime), Received: uint64(10 * uptime), written: int64(100 * uptime)}
 }
 
 func TestHistoryStaysBoundedAndGivesTheRates(t *testing.T) {

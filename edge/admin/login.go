@@ -18,8 +18,6 @@ import (
 const (
 	loginLifetime = 7 * 24 * time.Hour
 	logoutsMax    = 256
-	// refusalLogGap keeps a scraper with an old token from wearing the card.
-	refusalLogGap = time.Minute
 )
 
 // logins is the little that is remembered about them. A cookie is
@@ -28,11 +26,10 @@ const (
 type logins struct {
 	mu        sync.Mutex
 	loggedOut [admin + 1][]string // the latest cookies, by role
-	refusedAt time.Time
 }
 
-// Login is who a request speaks for.
-type Login struct {
+// identity is who a request speaks for.
+type identity struct {
 	Role    string `json:"role"`
 	NodeID  string `json:"node_id"`
 	Version string `json:"version"`
@@ -77,6 +74,15 @@ func (s *Server) roleOfCookie(c *call) (string, role) {
 	return "", nobody
 }
 
+// stillLoggedIn is for an answer that may outlast the cookie that it began with.
+func (s *Server) stillLoggedIn(c *call) bool {
+	if !c.byCookie {
+		return true
+	}
+	_, r := s.roleOfCookie(c)
+	return r != nobody
+}
+
 func setCookie(c *call, value string, maxAge time.Duration) {
 	http.SetCookie(c.w, &http.Cookie{
 		Name: cookieName(c.r), Value: value, Path: "/", MaxAge: int(maxAge / time.Second),
@@ -89,12 +95,7 @@ func (s *Server) checkToken(c *call, token string) error {
 	if c.role = c.access.roleOf(strings.TrimSpace(token)); c.role != nobody {
 		return nil
 	}
-	s.logins.mu.Lock()
-	defer s.logins.mu.Unlock()
-	if time.Since(s.logins.refusedAt) >= refusalLogGap {
-		s.logins.refusedAt = time.Now()
-		s.log.Warn("admin token refused", "from", c.r.RemoteAddr)
-	}
+	s.quiet.Warn("admin token refused", "from", c.r.RemoteAddr)
 	return failf(unauthorized, "that token is wrong, or has been replaced; run 'limpet login' on the gateway")
 }
 
@@ -118,7 +119,7 @@ func (s *Server) logIn(c *call) error {
 
 func (s *Server) showLogin(c *call) error {
 	stats, err := s.broker.Stats(c.ctx)
-	return c.reply(Login{Role: c.role.String(), NodeID: stats.NodeID, Version: stats.Version}, err)
+	return c.reply(identity{Role: c.role.String(), NodeID: stats.NodeID, Version: stats.Version}, err)
 }
 
 func (s *Server) logOut(c *call) error {

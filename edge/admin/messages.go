@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 )
 
 const (
@@ -132,7 +133,7 @@ func (s *Server) deleteRetained(c *call) error {
 		return err
 	}
 	if !r.Preview {
-		c.changes("delete retained", logText("filter", r.Filter))
+		c.changes("delete retained", logs.Text("filter", r.Filter))
 	}
 	return c.counted(s.broker.DeleteRetained(c.ctx, r.Filter, r.Preview))
 }
@@ -155,6 +156,6 @@ func (s *Server) publish(c *call) error {
 	if err != nil {
 		return err
 	}
-	c.changes("publish", logText("topic", r.Topic), slog.Int("bytes", len(payload)), slog.Bool("retain", r.Retain))
+	c.changes("publish", logs.Text("topic", r.Topic), slog.Int("bytes", len(payload)), slog.Bool("retain", r.Retain))
 	return c.done(s.broker.Publish(c.ctx, edge.Message{Topic: r.Topic, Payload: payload, QoS: r.QoS, Retain: r.Retain}))
 }

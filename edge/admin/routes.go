@@ -6,6 +6,8 @@ import (
 	"mime"
 	"net/http"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 )
 
 const apiPrefix = "/api/v1"
@@ -87,7 +89,9 @@ func (s *Server) handler(serve func(*call) error) http.Handler {
 		h.Set("Cross-Origin-Opener-Policy", "same-origin")
 		h.Set("Referrer-Policy", "same-origin")
 		h.Set("Cache-Control", "no-store")
-		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+		// The core finishes what it has begun, so a request outlives a caller that hangs
+		// up: its change is logged as it went, and its connection counts until then.
+		ctx, cancel := context.WithTimeout(s.ctx, requestTimeout)
 		defer cancel()
 		c := &call{ctx: ctx, w: w, r: r, from: r.RemoteAddr}
 		if err := serve(c); err != nil {
@@ -145,6 +149,7 @@ func (s *Server) admit(c *call, need need) error {
 		if _, c.role = s.roleOfCookie(c); c.role == nobody {
 			return failf(unauthorized, "this needs a token; run 'limpet login' on the gateway")
 		}
+		c.byCookie = true
 	}
 	mediaType, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
 	switch {
@@ -168,7 +173,7 @@ func (s *Server) serve(c *call, route route) error {
 	}
 	c.details = append(c.details, slog.String("from", c.from))
 	if err != nil {
-		s.log.LogAttrs(c.ctx, slog.LevelWarn, "admin: "+c.change+" failed", append(c.details, logText("cause", err.Error()))...)
+		s.log.LogAttrs(c.ctx, slog.LevelWarn, "admin: "+c.change+" failed", append(c.details, logs.Text("cause", err.Error()))...)
 	} else {
 		s.log.LogAttrs(c.ctx, slog.LevelInfo, "admin: "+c.change, c.details...)
 	}

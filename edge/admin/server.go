@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 )
 
 const (
@@ -26,8 +27,10 @@ const (
 	// headerBytesMax has room for the longest client id, escaped in a query.
 	headerBytesMax = 208 << 10
 	connectionsMax = 64
-	watchersMax    = 8
 	listersMax     = 2
+	watchersMax    = 8
+	// readersMax is the read-only token's share of the watchers.
+	readersMax = watchersMax / 2
 )
 
 // Site is the rest of the gateway. It supplies its own JSON, in the shapes that
@@ -72,6 +75,7 @@ type Server struct {
 	site    Site
 	dataDir string
 	log     *slog.Logger
+	quiet   logs.Quiet // for what any stranger can cause
 
 	ctx     context.Context // ends with Close
 	stop    context.CancelFunc
@@ -84,14 +88,16 @@ type Server struct {
 	history  history
 	logins   logins
 	watchers chan struct{} // one for each stream
+	readers  chan struct{} // one more for each of the read-only token's
 	listers  chan struct{} // one for each list of sessions under way
 }
 
 // NewServer returns a server that has no doors until a Change is committed.
 func NewServer(o Options) *Server {
 	s := &Server{
-		broker: o.Broker, site: o.Site, dataDir: o.DataDir, log: o.Log,
-		watchers: make(chan struct{}, watchersMax), listers: make(chan struct{}, listersMax),
+		broker: o.Broker, site: o.Site, dataDir: o.DataDir, log: o.Log, quiet: logs.Quiet{Log: o.Log},
+		watchers: make(chan struct{}, watchersMax), readers: make(chan struct{}, readersMax),
+		listers: make(chan struct{}, listersMax),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.workers.Go(s.recordHistory)

@@ -1,11 +1,13 @@
 package admin
 
 import (
+	"cmp"
 	"log/slog"
 	"math"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 )
 
 // PageMax is the most items in one answer.
@@ -73,22 +75,25 @@ func (s *Server) listSessions(c *call) error {
 	}
 	page, err := s.broker.Sessions(c.ctx, q)
 	<-s.listers
-	return c.reply(page, err)
+	if err != nil {
+		return err
+	}
+	return replyList(c, edge.SessionPage{Total: page.Total, Sessions: []edge.SessionInfo{}}, page.Sessions)
 }
 
 func (s *Server) showSession(c *call) error {
 	info, subscriptions, err := s.broker.Session(c.ctx, c.text("client_id"))
-	if c.badQuery != nil {
-		return c.badQuery
+	if err = cmp.Or(c.badQuery, err); err != nil {
+		return err
 	}
-	detail := SessionDetail{Session: info, Subscriptions: make([]Subscription, len(subscriptions))}
+	shown := make([]Subscription, len(subscriptions))
 	for i, sub := range subscriptions {
-		detail.Subscriptions[i] = Subscription{
+		shown[i] = Subscription{
 			Filter: sub.Filter, QoS: sub.QoS, NoLocal: sub.NoLocal,
 			RetainAsPublished: sub.RetainAsPublished, RetainHandling: sub.RetainHandling, Identifier: sub.ID,
 		}
 	}
-	return c.reply(detail, err)
+	return replyList(c, SessionDetail{Session: info, Subscriptions: []Subscription{}}, shown)
 }
 
 // onSession serves a change that needs nothing but a client id.
@@ -97,7 +102,7 @@ func (c *call) onSession(change string, do func(clientID string) error) error {
 	if err := c.decode(&target, bodyMax); err != nil {
 		return err
 	}
-	c.changes(change, logText("client_id", target.ClientID))
+	c.changes(change, logs.Text("client_id", target.ClientID))
 	return do(target.ClientID)
 }
 
@@ -122,9 +127,9 @@ func (s *Server) subscribe(c *call) error {
 	if err := c.decode(&r, bodyMax); err != nil {
 		return err
 	}
-	c.changes("subscribe", logText("client_id", r.ClientID), logText("filter", r.Filter), slog.Int("qos", int(r.QoS)))
+	c.changes("subscribe", logs.Text("client_id", r.ClientID), logs.Text("filter", r.Filter), slog.Int("qos", int(r.QoS)))
 	if r.Replaces != "" {
-		c.details = append(c.details, logText("replaces", r.Replaces))
+		c.details = append(c.details, logs.Text("replaces", r.Replaces))
 	}
 	return c.done(s.broker.Subscribe(c.ctx, r.ClientID, edge.Subscription{
 		Filter: r.Filter, QoS: r.QoS, NoLocal: r.NoLocal,
@@ -137,7 +142,7 @@ func (s *Server) unsubscribe(c *call) error {
 	if err := c.decode(&r, bodyMax); err != nil {
 		return err
 	}
-	c.changes("unsubscribe", logText("client_id", r.ClientID), logText("filter", r.Filter))
+	c.changes("unsubscribe", logs.Text("client_id", r.ClientID), logs.Text("filter", r.Filter))
 	return c.done(s.broker.Unsubscribe(c.ctx, r.ClientID, r.Filter))
 }
 

@@ -1,6 +1,10 @@
 package admin
 
-import "context"
+import (
+	"context"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+)
 
 // DeadLetter is a message that a bridge's upstream would not take.
 type DeadLetter struct {
@@ -55,7 +59,7 @@ func (s *Server) onDeadLetters(c *call, change string, do func(context.Context, 
 	if err := c.decode(&r, bodyMax); err != nil {
 		return err
 	}
-	c.changes(change, logText("bridge", r.Name))
+	c.changes(change, logs.Text("bridge", r.Name))
 	count, err := do(c.ctx, r.Name)
 	if err == nil && count > 0 {
 		err = s.broker.Sync(c.ctx)

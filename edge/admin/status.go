@@ -35,27 +35,27 @@ type Memory struct {
 	ResidentBytes int64 `json:"resident_bytes"`
 }
 
-// Health is the answer of /healthz. Anyone may ask, so it has only names.
-type Health struct {
+// health is the answer of /healthz. Anyone may ask, so it has only names.
+type health struct {
 	OK       bool     `json:"ok"`
 	Problems []string `json:"problems"`
 }
 
-func (s *Server) health(ctx context.Context) Health {
+func (s *Server) health(ctx context.Context) health {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	problems, err := s.broker.Health(ctx)
 	if err != nil {
 		problems = []string{"core"}
 	}
-	return Health{OK: len(problems) == 0, Problems: problems}
+	return health{OK: len(problems) == 0, Problems: problems}
 }
 
 func (s *Server) showHealth(c *call) error {
-	if health := s.health(c.ctx); health.OK {
-		c.send(http.StatusOK, health)
+	if found := s.health(c.ctx); found.OK {
+		c.send(http.StatusOK, found)
 	} else {
-		c.send(http.StatusServiceUnavailable, health)
+		c.send(http.StatusServiceUnavailable, found)
 	}
 	return nil
 }

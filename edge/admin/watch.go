@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -17,12 +18,15 @@ const (
 	heartbeatInterval = 30 * time.Second
 )
 
+var errLoggedOut = errors.New("logged out")
+
 // stream is a response made of server-sent events.
 type stream struct {
 	w            http.ResponseWriter
 	control      *http.ResponseController
 	client       *edge.Client
 	payloadLimit int
+	loggedIn     func() bool
 	dropped      uint64 // as last reported
 }
 
@@ -30,6 +34,14 @@ func (s *Server) watch(c *call) error {
 	filter, retained, payloadLimit := c.text("filter"), c.flag("retained", true), c.payloadLimit()
 	if c.badQuery != nil {
 		return c.badQuery
+	}
+	if c.role == reader {
+		select {
+		case s.readers <- struct{}{}:
+			defer func() { <-s.readers }()
+		default:
+			return failf(busy, "the read-only token has %d live views open already; close one, or use an MQTT client", readersMax)
+		}
 	}
 	select {
 	case s.watchers <- struct{}{}:
@@ -52,12 +64,13 @@ func (s *Server) watch(c *call) error {
 	c.w.Header().Set("X-Accel-Buffering", "no")
 	if c.r.Method == http.MethodGet {
 		out := stream{w: c.w, control: http.NewResponseController(c.w), client: client, payloadLimit: payloadLimit}
+		out.loggedIn = func() bool { return s.stillLoggedIn(c) }
 		out.run(ctx, deliveries)
 	}
 	return nil
 }
 
-// run returns when the reader has gone or is too slow, or ctx ends.
+// run returns when the reader has gone, logged out or is too slow, or ctx ends.
 func (s *stream) run(ctx context.Context, deliveries <-chan edge.Delivery) {
 	timer, reportDue := time.NewTimer(heartbeatInterval), false
 	defer timer.Stop()
@@ -107,6 +120,9 @@ func (s *stream) send(event string, data any) error {
 }
 
 func (s *stream) write(format string, args ...any) error {
+	if !s.loggedIn() {
+		return errLoggedOut
+	}
 	if err := s.control.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
 		return err
 	}
