@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
@@ -82,6 +83,7 @@ type Conn struct {
 	packetAt     store.Time // the last whole packet
 	partialSince store.Time // the first byte of the packet in `in`
 	stalledSince store.Time // when the store first had no room, or zero
+	refuseAt     store.Time // when a refused publish closes the connection, or zero
 	blockedSince store.Time // when the link last took anything while full, or zero
 
 	place         int32 // in Broker.conns
@@ -194,7 +196,7 @@ func (c *Conn) close() {
 // who names the client in a log line.
 func (c *Conn) who() slog.Attr {
 	if c.session != nil {
-		return slog.Group("", text("client_id", c.session.ClientID), slog.String("address", c.session.Address))
+		return slog.Group("", logs.Text("client_id", c.session.ClientID), slog.String("address", c.session.Address))
 	}
 	return slog.String("address", c.link.RemoteAddr())
 }
@@ -209,6 +211,11 @@ func (c *Conn) onTimer() {
 	b := c.broker
 	c.sendReplies()
 	c.resume()
+	if c.refuseAt > b.now {
+		c.wakeBy(c.refuseAt)
+	} else if c.refuseAt != 0 {
+		c.closeForRefusal()
+	}
 	if c.state == closed {
 		return
 	}

@@ -3,6 +3,7 @@ package edge
 import (
 	"bytes"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -67,9 +68,26 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 	}
 	if p.QoS > 0 && c.state != closed {
 		c.refusedOne = answer.Reason == mqtt.QuotaExceeded && c.version != mqtt.V5
-		c.reply(answer)
+		if c.refusedOne && s.queue.Load().Count > 0 {
+			c.refuseLater()
+		} else {
+			c.reply(answer)
+		}
 	}
 	return true
+}
+
+// refuseLater gives an MQTT 3 client time to drain its own queue, which may be
+// what leaves no room, before its connection is closed. It will send the same
+// message first thing on the next one, so it would never get another chance.
+func (c *Conn) refuseLater() {
+	c.broker.totals.refused++
+	c.refuseAt = c.broker.deadline()
+	c.wakeBy(c.refuseAt)
+}
+
+func (c *Conn) closeForRefusal() {
+	c.disconnect(mqtt.QuotaExceeded, "no room for its message, and MQTT 3 has no other way to say so")
 }
 
 // overQuota never counts a publish twice, so it errs on the client's side.
@@ -83,12 +101,12 @@ func (c *Conn) publish(in *incoming, answer *reply) bool {
 	b := c.broker
 	switch {
 	case topic.Levels(in.Topic) > b.settings.Limits.MaxTopicLevels:
-		b.log.warn("publish refused: its topic is over limits.max_topic_levels", c.who(), text("topic", in.Topic))
+		b.log.warn("publish refused: its topic is over limits.max_topic_levels", c.who(), logs.Text("topic", in.Topic))
 		if answer.Reason = mqtt.TopicNameInvalid; c.local == nil && c.version != mqtt.V5 {
 			c.disconnect(answer.Reason, "")
 		}
 	case !mayPublish(c.pass.Access, in.Topic):
-		b.log.warn("publish denied", c.who(), text("topic", in.Topic))
+		b.log.warn("publish denied", c.who(), logs.Text("topic", in.Topic))
 		c.session.queue.CountDrop(DropDenied, 1)
 		answer.Reason = mqtt.NotAuthorized
 	case in.QoS == 2 && !b.budget.Allows(int64(len(c.session.unreleased))*unreleasedBytes, unreleasedBytes):

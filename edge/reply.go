@@ -94,7 +94,7 @@ func (c *Conn) answer(r *reply, outcome store.Outcome) {
 		// client that it had not. It will ask again when it is back.
 		c.disconnect(mqtt.ServerBusy, ErrStorage.Error())
 	case r.Reason == mqtt.QuotaExceeded && c.version != mqtt.V5:
-		c.disconnect(r.Reason, "no room for its message, and MQTT 3 has no other way to say so")
+		c.closeForRefusal()
 	case r.packet == nil:
 		c.sendAck(r.Ack)
 	default:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -113,6 +114,10 @@ func (b *Broker) route(in *incoming) {
 	if in.needsDisk {
 		in.room = b.findRoom(in)
 	}
+	if in.room == roomPassing {
+		// It may yet be refused, so even an async publisher has to await its fate.
+		in.queuedSync, in.awaited = true, in.QoS > 0
+	}
 }
 
 func (b *Broker) findRoom(in *incoming) room {
@@ -211,7 +216,7 @@ func (b *Broker) refuses(in *incoming) bool {
 // The receipt must be returned to the store.
 func (b *Broker) dispatch(in *incoming, u urgency) (store.Receipt, mqtt.Reason) {
 	if b.refuses(in) {
-		b.log.warn("publish refused: no room in the store, a queue or the retained values", text("topic", in.Topic))
+		b.log.warn("publish refused: no room in the store, a queue or the retained values", logs.Text("topic", in.Topic))
 		return store.Receipt{}, mqtt.QuotaExceeded
 	}
 	receipt := b.enqueue(in, u)
@@ -259,7 +264,8 @@ func (b *Broker) enqueue(in *incoming, u urgency) store.Receipt {
 		Content: in.Content, Recipients: recipients, Due: u.due, Patience: u.patience, Pin: in.pin, Waiter: in.waiter,
 	}
 	if in.room == roomPassing {
-		r.offer.Passing, r.offer.Patience = true, b.deadline()
+		// Just short of the timeout, so that the publisher is told the real cause.
+		r.offer.Passing, r.offer.Patience = true, b.now.Add(b.settings.Storage.Timeout/10*9)
 	}
 	return b.store.Publish(&r.offer)
 }

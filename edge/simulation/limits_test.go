@@ -194,3 +194,31 @@ func TestLoweringMaxSizeShrinksTheStore(t *testing.T) {
 		s.expectMessages(s.collect(reader), sent[dropped:])
 	}
 }
+
+func TestRefusedOldClientStillDrainsItsOwnQueue(t *testing.T) {
+	s := smallStore(t, edge.Reject)
+	s.absentee("archive", "up/#")
+	device := s.online("device", habits{version: mqtt.V311, expiry: forever, ackTime: 5 * ms, retry: time.Second})
+	device.subscribe("data/#", 1)
+	device.leave()
+	s.run(ms)
+	queued := accepted(s.online("sensor", hasty).publish(700, bulky))
+	s.disk.othersUse = capacity - s.settings.Storage.MinFree - 1<<20
+	s.rest()
+
+	device.dial()
+	report := device.publish(1, message{topic: "up/report", qos: 1})[0]
+	s.expect(report.first != report.last, "its message was never refused")
+	s.expectMessages(device.received, queued)
+}
+
+func TestAsyncPublisherIsToldWhatAFullDiskCannotKeep(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) { s.Storage.Durability = edge.Async })
+	reader, sensor := s.subscriber("reader", "data/#"), s.online("sensor", fleeting)
+	s.disk.othersUse = capacity
+	s.rest()
+	s.expect(sensor.publish(1, reading)[0].acknowledged != 0, "a message that was consumed did not pass")
+	reader.withhold = true
+	refusal := sensor.publish(1, reading)[0].refusal
+	s.expect(refusal == mqtt.QuotaExceeded, "a message that was neither consumed nor stored got %v", refusal)
+}
