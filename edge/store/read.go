@@ -179,6 +179,9 @@ func (s *Store) finishRead() {
 		job.found, job.buf = nil, nil
 	}
 	q.afterRead()
+	if s.closing == nil {
+		s.startRead() // Now, so that it runs while these messages are being sent.
+	}
 }
 
 // judgeRead reports damage, and whether the read saw all that can ever be seen.
