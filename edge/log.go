@@ -3,7 +3,6 @@ package edge
 import (
 	"context"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/store"
@@ -12,7 +11,6 @@ import (
 const (
 	logWindow        = time.Minute
 	logLinesInWindow = 10
-	logTextBytes     = 200
 )
 
 // throttledLog lets each kind of line out only a few times a minute, because a
@@ -63,12 +61,4 @@ func (l *throttledLog) write(level slog.Level, message string, attrs []slog.Attr
 	if line.count++; line.count <= logLinesInWindow {
 		l.logger.LogAttrs(context.Background(), level, message, attrs...)
 	}
-}
-
-// text shortens a client's words for the log, whose handler escapes them.
-func text[T string | []byte](key string, value T) slog.Attr {
-	if len(value) > logTextBytes {
-		return slog.String(key, strings.ToValidUTF8(string(value[:logTextBytes]), "")+"...")
-	}
-	return slog.String(key, string(value))
 }
