@@ -72,7 +72,7 @@ type Client struct {
 	options ClientOptions
 	slots   chan struct{} // one for each publish in inbox, or on its way there
 	gone    chan struct{}
-	note    atomic.Pointer[[]byte]
+	note    atomic.Pointer[string]
 
 	// The core's.
 	conn       *Conn
@@ -271,15 +271,15 @@ func (cl *Client) publish(request *publishRequest) bool {
 }
 
 // Note returns what SaveNote last saved, in this run or an earlier one.
-func (cl *Client) Note() []byte { return *cl.note.Load() }
+func (cl *Client) Note() []byte { return []byte(*cl.note.Load()) }
 
 // SaveNote keeps a few bytes of the client's own with its persistent session.
 // They are on disk within the flush interval, at the price of a commit.
 func (cl *Client) SaveNote(note []byte) {
-	note = slices.Clone(note)
-	cl.note.Store(&note)
+	kept := string(note)
+	cl.note.Store(&kept)
 	cl.post(func(s *session) {
-		s.Note = note
+		s.Note = kept
 		s.queue.SaveIdentity(cl.broker.store.FlushDue())
 	})
 }

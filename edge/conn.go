@@ -80,8 +80,7 @@ type Conn struct {
 	timer   timer
 
 	heardAt      store.Time // the last byte
-	packetAt     store.Time // the last whole packet
-	partialSince store.Time // the first byte of the packet in `in`
+	partialSince store.Time // the first byte of the packet in `in`; for CONNECT, the start
 	stalledSince store.Time // when the store first had no room, or zero
 	refuseAt     store.Time // when a refused publish closes the connection, or zero
 	blockedSince store.Time // when the link last took anything while full, or zero
@@ -121,7 +120,7 @@ func (b *Broker) Accept(link Link, peer Peer) *Conn {
 }
 
 func (b *Broker) newConn() *Conn {
-	c := &Conn{broker: b, place: int32(len(b.conns)), heardAt: b.now, packetAt: b.now}
+	c := &Conn{broker: b, place: int32(len(b.conns)), heardAt: b.now, partialSince: b.now}
 	c.timer.owner = c
 	b.conns = append(b.conns, c)
 	b.budget.Charge(connBytes)
@@ -246,7 +245,7 @@ func (c *Conn) silenceDeadline() (deadline store.Time, reason mqtt.Reason, detai
 	case c.link == nil, c.paused && !c.ignoresAnswers():
 		return deadline, 0, "" // It is we who are not listening.
 	case c.state == greeting:
-		return c.packetAt.Add(connectTimeout), mqtt.UnspecifiedError, "no CONNECT in time"
+		return c.partialSince.Add(connectTimeout), mqtt.UnspecifiedError, "no CONNECT in time"
 	case c.session.KeepAlive > 0:
 		deadline = c.heardAt.Add(seconds(c.session.KeepAlive) * 3 / 2) // [MQTT-3.1.2-22]
 	}

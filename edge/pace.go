@@ -19,6 +19,9 @@ const (
 	// trustedStreak is how often in a row a publisher must have sent promptly to
 	// get a second chance.
 	trustedStreak = 4
+	// earlyProbesMax is how often a mere sign of hurry earns a probe, so that a
+	// waiting publisher does not start with a whole commit delay.
+	earlyProbesMax = 3
 )
 
 // pace tells a publisher that waits for its acknowledgements from one that
@@ -40,6 +43,7 @@ type pace struct {
 	streak      uint8
 	hinted      bool
 	probing     bool // until the next answer
+	earlyProbes uint8
 }
 
 // start assumes that a client which publishes right after CONNACK is a script
@@ -57,16 +61,21 @@ func (p *pace) answered(now store.Time, open int32) {
 // published returns how long the publisher can be held back: not at all, for a
 // probe, or Never mind how long. open counts this publish.
 func (p *pace) published(now store.Time, open int32) time.Duration {
+	burst, prompt := open > 1 && now == p.publishedAt, p.open > 0 && now.Sub(p.answeredAt) <= promptGap
 	if p.answeredAt != 0 {
 		p.judge(now, p.answeredAt.Sub(p.publishedAt), now.Sub(p.answeredAt))
 	}
 	if p.window > 0 && open > p.window {
-		if now == p.publishedAt {
-			p.window = open // One burst.
+		if burst {
+			p.window = open
 		} else {
 			// A young guess, or one that has held for long, may only have been too small.
 			p.window, p.probing, p.streak = 0, !p.probing && (p.open == 0 || p.streak >= trustedStreak), 0
 		}
+	}
+	if p.window == 0 && !p.probing && p.earlyProbes < earlyProbesMax && (burst || prompt) {
+		p.probing = true
+		p.earlyProbes++
 	}
 	p.publishedAt, p.answeredAt = now, 0
 	switch {

@@ -12,6 +12,7 @@ import (
 type paceRun struct {
 	interval, roundTrip, sync time.Duration
 	window                    int32
+	firstAfter                time.Duration // CONNACK
 }
 
 func (r paceRun) play() (messages, commits int) {
@@ -20,7 +21,7 @@ func (r paceRun) play() (messages, commits int) {
 	var open, committing int32
 	now := store.Time(time.Hour)
 	p.start(now)
-	sendAt, cutAt, due := now.Add(r.roundTrip), store.Time(0), store.Forever
+	sendAt, cutAt, due := now.Add(r.roundTrip+r.firstAfter), store.Time(0), store.Forever
 	for end := now.Add(20 * time.Second); now < end; now = now.Add(step) {
 		if committing > 0 && now >= cutAt.Add(r.sync) {
 			if open == r.window {
@@ -62,6 +63,15 @@ func TestPublishersOnAScheduleShareCommits(t *testing.T) {
 			if _, commits := run.play(); commits > 120 {
 				t.Errorf("%+v: %d commits", run, commits)
 			}
+		}
+	}
+}
+
+func TestAPublisherThatStartsLateNeverWaitsAFullDelay(t *testing.T) {
+	for _, window := range []int32{1, 20} {
+		run := paceRun{roundTrip: time.Millisecond, sync: time.Millisecond, window: window, firstAfter: 19750 * time.Millisecond}
+		if messages, _ := run.play(); messages < int(window)*50 {
+			t.Errorf("%+v: %d messages in the first 250 ms", run, messages)
 		}
 	}
 }

@@ -53,7 +53,7 @@ func (c *Conn) keep(data []byte) bool {
 		c.disconnect(mqtt.QuotaExceeded, "no memory for its packet; see limits.max_memory")
 		return false
 	}
-	if c.in == nil {
+	if c.in == nil && c.state != greeting {
 		c.partialSince = b.now
 		c.wakeBy(b.now.Add(stallTimeout))
 	}
@@ -97,7 +97,6 @@ func (c *Conn) parse(data []byte) (n int) {
 			return n
 		default:
 			n += size
-			c.packetAt = b.now
 			b.totals.packetsIn++
 		}
 	}
@@ -216,7 +215,7 @@ func (c *Conn) resume() {
 		return
 	}
 	c.link.PauseReads(false)
-	c.heardAt, c.packetAt, c.partialSince = c.broker.now, c.broker.now, c.broker.now
+	c.heardAt, c.partialSince = c.broker.now, c.broker.now
 	c.parseKept()
 	if c.state != closed {
 		deadline, _, _ := c.silenceDeadline()

@@ -43,7 +43,6 @@ const (
 
 // router is the working space of one routing, reused by the next.
 type router struct {
-	serial  uint64
 	matches []*topic.Entry[*subscription]
 	targets []target
 	offer   store.Offer
@@ -140,7 +139,6 @@ func (b *Broker) findRoom(in *incoming) room {
 // all identifiers of its matching subscriptions [MQTT-3.3.4-2].
 func (b *Broker) findTargets(in *incoming) {
 	r := &b.router
-	r.serial++
 	r.targets = r.targets[:0]
 	r.matches = b.subscriptions.Match(in.Topic, r.matches[:0])
 	anyShared := false
@@ -151,7 +149,7 @@ func (b *Broker) findTargets(in *incoming) {
 		case s.group != nil:
 			anyShared = true
 		case sub.NoLocal && s.origin() == in.origin:
-		case s.routedIn != r.serial:
+		case !r.has(s):
 			r.add(target{session: s, Terms: sub.termsFor(&in.Content)})
 		default:
 			t, terms := &r.targets[s.routedAs], sub.termsFor(&in.Content)
@@ -172,8 +170,12 @@ func (b *Broker) findTargets(in *incoming) {
 	}
 }
 
+func (r *router) has(s *session) bool {
+	return int(s.routedAs) < len(r.targets) && r.targets[s.routedAs].session == s
+}
+
 func (r *router) add(t target) {
-	t.session.routedIn, t.session.routedAs = r.serial, int32(len(r.targets))
+	t.session.routedAs = int32(len(r.targets))
 	r.targets = append(r.targets, t)
 }
 

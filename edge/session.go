@@ -40,9 +40,8 @@ type session struct {
 	// graceUntil holds off the will and the end of a session found after a crash.
 	graceUntil store.Time
 
-	routedIn  uint64 // the last routing that picked it, and
-	routedAs  int32  // its place among that routing's targets
-	shared    int32  // how many of its subscriptions are
+	routedAs  int32 // its place among the targets of the last routing that picked it
+	shared    int32 // how many of its subscriptions are
 	contested uint8
 	awake     bool
 	ended     bool

@@ -132,9 +132,8 @@ func (g *group) target(c *store.Content) target {
 	}
 	// One message can be in a queue only once. A member that gets it anyway gets
 	// the group's copy later, as a message of its own.
-	serial := g.session.broker.router.serial
 	member, _ := g.pick(c, func(m *subscription) bool {
-		return min(c.QoS, m.QoS) == 0 || m.session.routedIn != serial && m.session.hasVacancy()
+		return min(c.QoS, m.QoS) == 0 || !g.session.broker.router.has(m.session) && m.session.hasVacancy()
 	})
 	if member == nil {
 		return own

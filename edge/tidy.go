@@ -44,7 +44,7 @@ func (b *Broker) tidy() {
 	b.awake.Shrink()
 	b.dirty.Shrink()
 	b.waiting.Shrink()
-	b.router = router{serial: b.router.serial}
+	b.router = router{}
 	b.store.Shrink()
 	if t.onQuiet != nil {
 		t.onQuiet()

@@ -122,21 +122,19 @@ func (q *Queue) absorbResend(i int, terms Terms, m *message) bool {
 }
 
 func (q *Queue) absorbUnsent(terms Terms, m *message) bool {
-	e := Entry{Terms: terms, seq: m.seq, received: m.Received, size: int32(m.Size()), logged: true}
+	e := q.addEntry(&q.ready, m, &Recipient{Terms: terms, Logged: true})
 	q.watchExpiry(m.Expires)
-	q.give(&e, m)
-	q.ready.Push(e)
 	q.loaded = e.seq + 1
 	if q.online {
 		q.shedMemory()
 		return true
 	}
-	if why, drop := q.mustDrop(&e); drop {
+	if why, drop := q.mustDrop(e); drop {
 		q.dropFront(&q.ready, why)
 		return false
 	}
-	e = q.ready.Pop()
-	q.strip(&e)
+	q.strip(e)
+	q.ready.Remove(0)
 	return true
 }
 

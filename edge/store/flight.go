@@ -87,19 +87,21 @@ func (q *Queue) launchNext(window int) bool {
 	return true
 }
 
-func (q *Queue) popUnsent(ring *memory.Ring[Entry]) Entry {
-	e := ring.Pop()
-	if e.logged {
+// takeUnsent moves the front of ring to e.
+func (q *Queue) takeUnsent(ring *memory.Ring[Entry], e *Entry) {
+	*e = *ring.Front()
+	if ring.Remove(0); e.logged {
 		q.next = e.seq + 1
 	}
-	return e
 }
 
 // launch gives the front of ring a packet id. For QoS 2 that id, and the
 // message, must be on disk before the client hears of them.
 func (q *Queue) launch(ring *memory.Ring[Entry]) {
-	s, e := q.store, q.popUnsent(ring)
-	e.PacketID = q.freePacketID()
+	s, packetID := q.store, q.freePacketID()
+	e := q.flight.Add()
+	q.takeUnsent(ring, e)
+	e.PacketID = packetID
 	if e.QoS == 2 {
 		if e.logged {
 			s.pin(e.message)
@@ -109,7 +111,6 @@ func (q *Queue) launch(ring *memory.Ring[Entry]) {
 			s.Need(s.now)
 		}
 	}
-	q.flight.Push(e)
 }
 
 // freePacketID counts upwards. It need not look for a clash until the count

@@ -18,7 +18,7 @@ import (
 func sampleSession() Session {
 	return Session{
 		Identity: Identity{
-			ClientID: "historian", User: "ada", Family: "site", Note: []byte{0, 1, 2}, Expiry: 48 * time.Hour, Kind: 2, Proof: 1,
+			ClientID: "historian", User: "ada", Family: "site", Note: "\x00\x01\x02", Expiry: 48 * time.Hour, Kind: 2, Proof: 1,
 			Will: &Will{Content: Content{Topic: []byte("gone"), Payload: []byte("x"), Properties: []byte{1, 1}, QoS: 1, Retain: true}, Delay: time.Minute, Lifetime: time.Hour},
 		},
 		Presence: Presence{Address: "[::1]:4000", ConnectedAt: 1e6, DisconnectedAt: 2e6, KeepAlive: 60, Version: 5, CleanStart: true, WillArmed: true},

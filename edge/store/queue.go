@@ -172,16 +172,13 @@ func (q *Queue) mayHold(size int) bool {
 }
 
 func (q *Queue) push(m *message, r *Recipient) {
-	entry := Entry{Terms: r.Terms, seq: m.seq, received: m.Received, size: int32(m.Size()), logged: r.Logged, lender: r.Lender}
 	if r.Logged {
-		m.needed = !q.pushLogged(m, entry) || m.needed
+		m.needed = !q.pushLogged(m, r) || m.needed
 	} else {
 		for q.loose.Len() > 0 && q.policy.Overflow == DropOldest && !q.mayHold(0) {
 			q.dropFront(&q.loose, DropQueueFull)
 		}
-		q.unlogged.add(entry.size)
-		q.give(&entry, m)
-		q.loose.Push(entry)
+		q.unlogged.add(q.addEntry(&q.loose, m, r).size)
 	}
 	if m.Expires != Forever {
 		q.watchExpiry(m.Expires)
@@ -192,24 +189,31 @@ func (q *Queue) push(m *message, r *Recipient) {
 }
 
 // pushLogged reports whether the entry was kept in memory.
-func (q *Queue) pushLogged(m *message, entry Entry) bool {
+func (q *Queue) pushLogged(m *message, r *Recipient) bool {
 	keep, wasBehind := q.Flowing() && q.mayHold(0), q.behind()
 	if !wasBehind && q.ready.Len() == 0 {
 		q.next = m.seq // Nothing older is left to send, so no read need look there.
 	}
-	q.logged.add(entry.size)
-	q.pending.add(entry.size)
+	q.logged.add(int32(m.Size()))
+	q.pending.add(int32(m.Size()))
 	q.end = m.seq + 1
 	switch {
 	case keep:
-		q.give(&entry, m)
-		q.ready.Push(entry)
+		q.addEntry(&q.ready, m, r)
 		q.loaded = q.end
 	case !wasBehind:
 		q.loaded = m.seq
 		q.backlog = &backlog{headKnown: true, headReceived: m.Received, headExpires: m.Expires}
 	}
 	return keep
+}
+
+func (q *Queue) addEntry(ring *memory.Ring[Entry], m *message, r *Recipient) *Entry {
+	e := ring.Add()
+	e.Terms, e.logged, e.lender = r.Terms, r.Logged, r.Lender
+	e.seq, e.received, e.size = m.seq, m.Received, int32(m.Size())
+	q.give(e, m)
+	return e
 }
 
 // give puts m's body behind e.
@@ -264,8 +268,8 @@ func (q *Queue) withdraw(m *message) {
 	}
 	for i := range q.ready.Len() {
 		if q.ready.At(i).seq == m.seq {
-			e := q.ready.Remove(i)
-			q.strip(&e)
+			q.strip(q.ready.At(i))
+			q.ready.Remove(i)
 			break
 		}
 	}

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"math"
 	"slices"
 )
@@ -65,7 +64,7 @@ func (e *encoder) identity(id queueID, who *Identity) {
 	e.string(who.ClientID)
 	e.string(who.User)
 	e.string(who.Family)
-	e.bytes(who.Note)
+	e.string(who.Note)
 	e.duration(who.Expiry)
 	e.byte(who.Kind)
 	e.byte(who.Proof)
@@ -80,7 +79,7 @@ func (e *encoder) identity(id queueID, who *Identity) {
 
 func (d *decoder) identity() Identity {
 	who := Identity{
-		ClientID: d.string(), User: d.string(), Family: d.string(), Note: bytes.Clone(d.bytes()),
+		ClientID: d.string(), User: d.string(), Family: d.string(), Note: d.string(),
 		Expiry: d.duration(), Kind: d.byte(), Proof: d.byte(),
 	}
 	var hasWill bool

@@ -84,7 +84,7 @@ func TestSessionsAndRetainedValuesRoundTrip(t *testing.T) {
 			Identity: rapid.Make[Identity]().Draw(t, "identity"), Presence: rapid.Make[Presence]().Draw(t, "presence"),
 			Subscriptions: map[string]Subscription{sub.Filter: sub}, Unreleased: map[uint16]struct{}{packetID: {}},
 		}
-		want.Note, want.Expiry = drawBytes(t, "note"), time.Duration(drawTime(t, "expiry"))
+		want.Note, want.Expiry = string(drawBytes(t, "note")), time.Duration(drawTime(t, "expiry"))
 		want.ConnectedAt, want.DisconnectedAt = drawTime(t, "connected"), drawTime(t, "disconnected")
 		if want.Will != nil {
 			want.Will = &Will{Content: drawContent(t), Delay: time.Duration(drawTime(t, "delay")), Lifetime: math.MaxInt64}

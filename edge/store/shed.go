@@ -51,7 +51,9 @@ func (e *Entry) expires() Time {
 }
 
 func (q *Queue) dropFront(ring *memory.Ring[Entry], why DropReason) {
-	e, due := q.popUnsent(ring), q.store.FlushDue()
+	var e Entry
+	q.takeUnsent(ring, &e)
+	due := q.store.FlushDue()
 	if why == DropExpired {
 		due = Forever // Not worth a commit: after a crash it would expire again.
 	}

@@ -62,7 +62,7 @@ type Identity struct {
 	User     string
 	Family   string
 	Will     *Will
-	Note     []byte
+	Note     string
 	Expiry   time.Duration
 	Kind     byte
 	Proof    byte

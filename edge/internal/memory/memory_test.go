@@ -22,9 +22,10 @@ func TestRingAgreesWithASlice(t *testing.T) {
 			model = append(model, step)
 		default:
 			i := random.IntN(len(model))
-			if got := ring.Remove(i); got != model[i] {
-				t.Fatalf("step %d: removed %d, want %d", step, got, model[i])
+			if got := *ring.At(i); got != model[i] {
+				t.Fatalf("step %d: item %d is %d, want %d", step, i, got, model[i])
 			}
+			ring.Remove(i)
 			model = slices.Delete(model, i, i+1)
 		}
 		if ring.Len() != len(model) || len(model) > 0 && *ring.Front() != model[0] {

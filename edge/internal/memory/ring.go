@@ -22,20 +22,26 @@ func (r *Ring[T]) Front() *T {
 }
 
 // Push adds an item at the back.
-func (r *Ring[T]) Push(item T) {
+func (r *Ring[T]) Push(item T) { *r.Add() = item }
+
+// Add adds a zero item at the back, for the caller to fill in.
+func (r *Ring[T]) Add() *T {
 	if r.Len() == len(r.slots) {
 		r.resize(max(1, 2*len(r.slots)))
 	}
-	*r.At(r.Len()) = item
 	r.count++
+	return r.At(r.Len() - 1)
 }
 
-// Pop removes the oldest item.
-func (r *Ring[T]) Pop() T { return r.Remove(0) }
+// Pop removes and returns the oldest item.
+func (r *Ring[T]) Pop() T {
+	item := *r.Front()
+	r.Remove(0)
+	return item
+}
 
 // Remove takes out item i, at a cost that grows with i.
-func (r *Ring[T]) Remove(i int) T {
-	item := *r.At(i)
+func (r *Ring[T]) Remove(i int) {
 	for ; i > 0; i-- {
 		*r.At(i) = *r.At(i - 1)
 	}
@@ -43,7 +49,6 @@ func (r *Ring[T]) Remove(i int) T {
 	r.slots[r.head] = zero
 	r.head = (r.head + 1) & int32(len(r.slots)-1)
 	r.count--
-	return item
 }
 
 // Shrink lets go of the storage that a past burst needed.
