@@ -25,6 +25,7 @@ func (b *broker) holdClients(count int, config *tls.Config) {
 	t.needFiles(count)
 	t.rest()
 	atRest, cpu := b.resident(), b.cpu()
+	t.record("private", b.memory("RssAnon"))
 	for i := range count {
 		conn := t.connect(b.addr, load.Session{ID: fmt.Sprint("device-", i), TLS: config})
 		rig.Check(t, conn.Subscribe(1, fmt.Sprintf("devices/%d/command", i)))

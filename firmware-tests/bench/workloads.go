@@ -93,6 +93,7 @@ var workloads = []workload{
 		name: "idle", title: "At rest, then 10,000 idle clients with a subscription each", run: idleClients,
 		rows: []row{
 			{figure: "rest", title: "memory at rest", unit: memory, goal: timesOrLess(1.25), chart: "Memory at rest"},
+			{figure: "private", title: "of that, not pages of files", unit: memory},
 			{figure: "client", title: "memory per client", unit: memory, goal: timesOrLess(1), chart: "Memory per idle client"},
 		},
 	},
