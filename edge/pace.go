@@ -43,6 +43,7 @@ type pace struct {
 	streak      uint8
 	hinted      bool
 	probing     bool // until the next answer
+	prompt      bool // after the last answer
 	earlyProbes uint8
 }
 
@@ -61,8 +62,9 @@ func (p *pace) answered(now store.Time, open int32) {
 // published returns how long the publisher can be held back: not at all, for a
 // probe, or Never mind how long. open counts this publish.
 func (p *pace) published(now store.Time, open int32) time.Duration {
-	burst, prompt := open > 1 && now == p.publishedAt, p.open > 0 && now.Sub(p.answeredAt) <= promptGap
+	burst := open > 1 && now == p.publishedAt
 	if p.answeredAt != 0 {
+		p.prompt = p.open > 0 && now.Sub(p.answeredAt) <= promptGap
 		p.judge(now, p.answeredAt.Sub(p.publishedAt), now.Sub(p.answeredAt))
 	}
 	if p.window > 0 && open > p.window {
@@ -73,7 +75,7 @@ func (p *pace) published(now store.Time, open int32) time.Duration {
 			p.window, p.probing, p.streak = 0, !p.probing && (p.open == 0 || p.streak >= trustedStreak), 0
 		}
 	}
-	if p.window == 0 && !p.probing && p.earlyProbes < earlyProbesMax && (burst || prompt) {
+	if p.window == 0 && !p.probing && p.earlyProbes < earlyProbesMax && (burst || p.prompt) {
 		p.probing = true
 		p.earlyProbes++
 	}
@@ -87,6 +89,10 @@ func (p *pace) published(now store.Time, open int32) time.Duration {
 		return Never
 	}
 }
+
+// expected reports whether the publisher will probably send again as soon as it
+// is answered.
+func (p *pace) expected() bool { return p.window > 0 || p.prompt }
 
 // judge weighs the silence before an answer against the gap after it.
 func (p *pace) judge(now store.Time, silence, gap time.Duration) {

@@ -153,7 +153,7 @@ func (b *Broker) releaseCommitted() {
 			before := c.unanswered
 			c.waiting = false
 			c.sendReplies()
-			if c.pace.window > 0 {
+			if c.pace.expected() {
 				expected += before - c.unanswered
 			}
 			if c.replies.Len() > 0 {
