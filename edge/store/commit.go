@@ -239,7 +239,7 @@ func (s *Store) appended(at wal.Position, added *summary) int64 {
 	if s.space.used += grown; isNew {
 		s.measure()
 	}
-	s.upkeep.garbage = s.upkeep.garbage || s.pressed()
+	s.upkeep.garbage = s.upkeep.garbage || s.tight()
 	return grown
 }
 

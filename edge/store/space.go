@@ -101,14 +101,21 @@ func (s *Store) MayMove(size int) bool {
 // Congested reports whether even changes that need no room should wait.
 func (s *Store) Congested() bool { return int64(len(s.journal.buf)) >= s.space.uncommittedMax }
 
-// lowDisk asks the file system, which answers from memory, at a limited rate.
-func (s *Store) lowDisk() bool {
+// spareDisk returns how far the file system is above the least that must stay
+// free. It asks, which costs no I/O, at a limited rate.
+func (s *Store) spareDisk() int64 {
 	sp := &s.space
 	if s.now >= sp.freeUntil {
 		sp.free, sp.freeUntil = s.machine.FreeBytes(string(s.dir)), s.now.Add(freeCheckInterval)
 	}
-	return sp.free < max(s.config.MinFree, 2*sp.segmentBytes+s.upkeep.nextCheckpointBytes())
+	return sp.free - max(s.config.MinFree, 2*sp.segmentBytes+s.upkeep.nextCheckpointBytes())
 }
+
+func (s *Store) lowDisk() bool { return s.spareDisk() < 0 }
+
+// tight reports whether garbage should go now. On a disk that is filling up, that
+// is before it causes a refusal.
+func (s *Store) tight() bool { return s.pressed() || s.spareDisk() < compactAfter*s.space.segmentBytes }
 
 func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.soft }
 

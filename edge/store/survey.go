@@ -49,7 +49,7 @@ func (s *Store) continueSurvey() Time {
 func (s *Store) examine(horizon uint64) bool {
 	v := &s.upkeep.survey
 	seg := s.segments[v.at]
-	live, tight := s.estimateLive(seg), s.pressed() || s.lowDisk()
+	live, tight := s.estimateLive(seg), s.tight()
 	switch {
 	case seg.id.index >= horizon:
 		if v.at < len(s.segments)-1 && s.mostlyDead(seg, live) {
@@ -75,7 +75,7 @@ func (s *Store) finishSurvey() {
 	u.survey.active = false
 	u.survey.nextAt = s.now.Add(max(surveyInterval, time.Duration(u.survey.effort)*time.Microsecond))
 	switch {
-	case !s.pressed() && !s.lowDisk():
+	case !s.tight():
 	case u.survey.found || len(u.doomed) > 0:
 		// See what that brings before anything is dropped.
 		u.garbage = u.garbage || len(u.doomed) == 0
