@@ -162,14 +162,15 @@ func (c *Conn) mayChangeSession() bool {
 }
 
 // stall has the current packet offered again, unless it has waited for patience
-// already. The wait ends only when something gets through, so that a client is
-// not held up anew for each packet.
+// already or the disk is known to fail: the client's pings wait behind it. The
+// wait ends only when something gets through, so that a client is not held up
+// anew for each packet.
 func (c *Conn) stall(patience time.Duration) bool {
 	b := c.broker
 	if c.stalledSince == 0 {
 		c.stalledSince = b.now
 	}
-	if b.now.Sub(c.stalledSince) >= patience {
+	if disk := &b.status.health; b.now.Sub(c.stalledSince) >= patience || disk.Failure != nil || disk.Stalled {
 		return false
 	}
 	c.enlist(&b.stalled, &c.stalled)

@@ -131,6 +131,22 @@ func TestRequestsFailAtTheStorageTimeout(t *testing.T) {
 	}
 }
 
+func TestNoClientGoesUnheardForADiskThatIsKnownToFail(t *testing.T) {
+	s := newScene(t, defaults)
+	s.absentee("reader", "data/#")
+	bulk, sensor := s.online("bulk", fleeting), s.online("sensor", fleeting)
+	s.rest()
+	s.disk.fault = syscall.EIO
+	bulk.publish(4, message{topic: "data/a", qos: 1, size: 900 << 10}) // More than may wait for the disk.
+	refused := sensor.post(reading)
+	sensor.ping()
+	s.run(5 * ms)
+	s.expect(refused.refusal.Failed() && sensor.pongs == 1, "got %v and %d pongs", refused.refusal, sensor.pongs)
+	s.disk.fault = nil
+	s.rest()
+	s.expect(sensor.publish(1, reading)[0].acknowledged != 0, "no acknowledgement once the disk works")
+}
+
 func TestWillOutlivesAPowerCut(t *testing.T) {
 	s := newScene(t, defaults)
 	watcher := s.absentee("watcher", "will/#")
