@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"text/tabwriter"
 
+	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -68,11 +68,13 @@ func Verify(dir string, progress *Progress) (*Report, error) {
 // Print writes the report for a person.
 func (r *Report) Print(to io.Writer) error {
 	table := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%d bytes in %d files: %d sessions, %d queued messages, %d retained values.\n\n",
-		r.Bytes, r.Files, len(r.Queues), r.Messages, r.Retained)
-	fmt.Fprintln(table, "SUBSCRIPTIONS\tMESSAGES\tBYTES\tUNREADABLE\tCLIENT ID")
+	fmt.Fprintf(table, "%s in %s: %s, %s, %s.\n", display.Count(r.Bytes, "byte"), display.Count(r.Files, "file"),
+		display.Count(len(r.Queues), "session"), display.Count(r.Messages, "queued message"), display.Count(r.Retained, "retained value"))
+	if len(r.Queues) > 0 {
+		fmt.Fprintln(table, "\nSUBSCRIPTIONS\tMESSAGES\tBYTES\tUNREADABLE\tCLIENT ID")
+	}
 	for _, q := range r.Queues {
-		name := strconv.QuoteToGraphic(q.ClientID)
+		name := display.Name(q.ClientID)
 		if q.ClientID == "" {
 			name = "(lost to damage)"
 		}
