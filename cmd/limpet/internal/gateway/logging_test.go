@@ -32,10 +32,10 @@ func TestAStuckOutputDropsLinesAndSaysSo(t *testing.T) {
 	for range 2000 {
 		log.Info(strings.Repeat("x", 1000))
 	}
+	l.mu.Lock()
+	drained := l.drained // Taken while the output is stuck: afterwards it is nil.
+	l.mu.Unlock()
 	go func() {
-		l.mu.Lock()
-		drained := l.drained
-		l.mu.Unlock()
 		<-drained
 		writer.CloseWithError(nil)
 	}()
