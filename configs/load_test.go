@@ -83,9 +83,9 @@ func TestValues(t *testing.T) {
 func TestIncludes(t *testing.T) {
 	s := site{t, t.TempDir() + "/[odd]"}
 	s.write("limpet.toml", "include = [\"conf.d/*.toml\", \"none/*.toml\"]\n[storage]\ntimeout = \"9s\"\n[[topic]]\nfilter = \"main\"\n")
-	s.write("conf.d/b.toml", "include = \"../shared.toml\"\n[[topic]]\nfilter = \"b\"\n[[listener]]\naddress = \"unix:/run/b\"\nacl_file = \"acl\"\n")
-	s.write("conf.d/a.toml", "include = \"../shared.toml\"\n[storage]\ndir = \"data\"\n[[topic]]\nfilter = \"a\"\n")
-	s.write("shared.toml", "[[topic]]\nfilter = \"shared\"\n")
+	s.write("conf.d/b.toml", "include = \"../common.toml\"\n[[topic]]\nfilter = \"b\"\n[[listener]]\naddress = \"unix:/run/b\"\nacl_file = \"acl\"\n")
+	s.write("conf.d/a.toml", "include = \"../common.toml\"\n[storage]\ndir = \"data\"\n[[topic]]\nfilter = \"a\"\n")
+	s.write("common.toml", "[[topic]]\nfilter = \"shared\"\n")
 	s.write("conf.d/off.toml", "# all commented out\n")
 	s.write("conf.d/.draft.toml", "half a li")
 	s.write("conf.d/a.toml~", "half a li")

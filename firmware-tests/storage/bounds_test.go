@@ -133,7 +133,7 @@ func TestAbandonedSessionIsCappedNamedAndRemovable(t *testing.T) {
 	if s.connectAs("forgotten").SessionPresent {
 		t.Error("the removed session is back")
 	}
-	kept := s.backlog("historian")
+	kept := s.backlogThrough("historian", 5000)
 	if bytes := len(kept) * len(reading(1)); bytes > 64<<10 || bytes < 32<<10 {
 		t.Fatalf("%d bytes of payload were kept under a cap of 64 KiB", bytes)
 	}

@@ -115,13 +115,28 @@ func (s *site) offer(c *rig.Client, n int) bool {
 }
 
 // backlog returns the numbers that wait for a session on meterTopic.
-func (s *site) backlog(id string) (numbers []int) {
+func (s *site) backlog(id string) []int {
 	s.t.Helper()
 	c := s.resume(id)
 	defer c.Close()
 	end := time.Now().String()
 	c.Publish("site/end", end)
 	c.AwaitPayload("site/end", func(payload string) bool { return payload == end })
+	return s.numbersOf(c)
+}
+
+// backlogThrough is backlog for a queue at its limit, where one more message to
+// mark the end would push out another.
+func (s *site) backlogThrough(id string, last int) []int {
+	s.t.Helper()
+	c := s.resume(id)
+	defer c.Close()
+	c.AwaitPayload(meterTopic, func(payload string) bool { return payload == reading(last) })
+	return s.numbersOf(c)
+}
+
+func (s *site) numbersOf(c *rig.Client) (numbers []int) {
+	s.t.Helper()
 	for _, payload := range c.Payloads(meterTopic) {
 		if numbers = append(numbers, rig.Number(payload)); payload != reading(rig.Number(payload)) {
 			s.t.Fatalf("a damaged payload was delivered: %q", payload)
