@@ -92,7 +92,7 @@ func TestFullStoreDropsTheOldest(t *testing.T) {
 	s.reboot()
 
 	s.resume("modest").AwaitNumbers("rare", 1, 10) // Only the largest queue gave way.
-	kept := s.backlog("historian")
+	kept := s.backlogThrough("historian", overflow)
 	if len(kept) < overflow/4 {
 		t.Fatalf("only %d messages were kept", len(kept))
 	}
