@@ -101,6 +101,15 @@ func TestInstallUpgradeAndRemove(t *testing.T) {
 			t.Errorf("after %s: installed is %t, and enabled %t", step.command, installed, enabled)
 		}
 	}
+
+	r.write("var/lib/limpet/last-good-config.json", "{}")
+	r.run("rm /etc/limpet/limpet.toml; dpkg -i newer.deb")
+	if r.has("etc/limpet/limpet.toml") {
+		t.Error("the upgrade put the default in the place of the last config that worked")
+	}
+	links := r.run(`rm -r /var/lib/limpet; ln -s /absent/data /var/lib/limpet; ln -s /absent/config /etc/limpet/limpet.toml
+		dpkg -i newer.deb; readlink /var/lib/limpet; readlink /etc/limpet/limpet.toml`)
+	wantAll(t, links, "/absent/data\n/absent/config\n")
 }
 
 func TestPackageVersionsOrderAsCommitsDo(t *testing.T) {
