@@ -56,6 +56,7 @@ func TestBusyBoxRunsItOnAReadOnlyRoot(t *testing.T) {
 	r, addr, data := newBusyBoxRoot(t), rig.FreeAddr(t), t.TempDir()
 	config := fmt.Sprintf("[[listener]]\naddress = %q\nallow_anonymous = true\n[admin]\naddress = %q\n", addr, rig.FreeAddr(t))
 	wantAll(t, prepareCard(t, "--config", configFile(t, config), r.dir), "busybox will start it")
+	card.Run(t, "install", "-o", "123", "-m", "600", "/dev/null", data+"/from another system")
 	b := bootReadOnly(r, data)
 	b.run("! touch /etc/limpet/probe && ! touch /tmp/probe")
 	b.run("echo 1 >/var/run/limpet.pid") // as if left by a power cut
@@ -72,6 +73,9 @@ func TestBusyBoxRunsItOnAReadOnlyRoot(t *testing.T) {
 	b.awaitGateway()
 	wantAll(t, b.run("/usr/bin/limpet retained list"), "valve", "open")
 	b.run("/etc/init.d/S90limpet stop && ! pidof limpet")
+	if got := (root{t, data}).access("from another system"); got != "998:998 600" {
+		t.Errorf("data that was there before is %s, and so not the service's", got)
+	}
 	if !exists(data, "admin.token") {
 		t.Error("no token was made in the data directory")
 	}
@@ -110,6 +114,7 @@ func TestOpenWrtScriptDescribesTheService(t *testing.T) {
 	rig.Check(t, os.RemoveAll(r.path("var")))
 	r.link("var", "tmp")
 	prepareCard(t, r.dir)
-	wantAll(t, r.run("/etc/rc.d/S90limpet start; stat -c %U /srv/limpet"),
-		"command /usr/bin/limpet run --config /etc/limpet/limpet.toml --data /srv/limpet\n", "user limpet\n", "respawn", "\nlimpet\n")
+	r.write("srv/limpet/from-root", "")
+	wantAll(t, r.run("/etc/rc.d/S90limpet start; stat -c %U /srv/limpet /srv/limpet/from-root"),
+		"command /usr/bin/limpet run --config /etc/limpet/limpet.toml --data /srv/limpet\n", "user limpet\n", "respawn", "\nlimpet\nlimpet\n")
 }
