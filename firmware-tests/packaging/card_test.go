@@ -2,7 +2,6 @@ package packaging
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -174,6 +173,10 @@ func TestWrongTargetsAreRefused(t *testing.T) {
 	boot.write("notes.txt", "not an image")
 	running.mkdir("proc/self")
 	noInit.write("bin/sh", elfARM)
+	noInit.write("bin/busybox", elfARM)
+	noInit.write("etc/init.d/rcS", "exec /etc/init.d/rc S\n") // as in Debian with sysvinit
+	masked := newCard(t, elfARM)
+	masked.link("etc/systemd/system/limpet.service", "/dev/null")
 	for target, reason := range map[string]string{
 		t.TempDir():             "not the root of a Linux system",
 		boot.path("absent"):     "there is no",
@@ -181,6 +184,7 @@ func TestWrongTargetsAreRefused(t *testing.T) {
 		boot.path("os.img.xz"):  "compressed",
 		boot.path("notes.txt"):  "not a raw image",
 		running.dir:             "running system",
+		masked.dir:              "masked",
 		noInit.dir:              "neither systemd",
 		newCard(t, elfMIPS).dir: "no Limpet for it",
 	} {
@@ -202,34 +206,103 @@ func TestOwnRootIsRefused(t *testing.T) {
 	}
 }
 
-func TestImageIsFitForCloning(t *testing.T) {
+func TestIncludesAreNotLeftBehind(t *testing.T) {
 	t.Parallel()
-	const bootBytes = 4 << 20
-	rig.NewDisk(t, 16<<20) // Skips the test where there are no loop devices.
+	r, dir := newCard(t, elfARM), root{t, filepath.Join(t.TempDir(), "my config")}
+	dir.write("conf.d/log level.toml", "[log]\n")
+	for _, config := range []string{
+		`include = "conf.d/*.toml"`,
+		"include = [ # the site's\r\n  'none/*',\r\n  '/etc/limpet/conf.d/log *.toml',\r\n]\r\n[log]\r\n",
+	} {
+		dir.write("limpet.toml", config)
+		wantRefusal(t, "log level.toml; pass the directory", "--config", dir.path("limpet.toml"), r.dir)
+	}
+	prepareCard(t, "--config", dir.dir, r.dir)
+	prepareCard(t, "--config", dir.path("limpet.toml"), r.dir)
+
+	dir.write("limpet.toml", "# include = [\"conf.d/*.toml\"]\n[log]\n")
+	prepareCard(t, "--config", dir.path("limpet.toml"), newCard(t, elfARM).dir)
+}
+
+func TestConfigDirectoryReplacesEarlierIncludes(t *testing.T) {
+	t.Parallel()
+	r, dir := newCard(t, elfARM), root{t, t.TempDir()}
+	for _, name := range []string{"old.toml", "conf.d/old.toml", "conf.d/notes", "passwords"} {
+		r.write("etc/limpet/"+name, "[log]\nlevel = \"warn\"\n")
+	}
+	dir.write("limpet.toml", `include = ["conf.d/*.toml", "old*.toml"]`)
+	dir.write("conf.d/new.toml", "[log]\nlevel = \"debug\"\n")
+	prepareCard(t, "--config", dir.dir, r.dir)
+	got := card.Output(t, inDir(r.path("etc/limpet"), "sh", "-c", "find . -type f | sort"))
+	if want := "./conf.d/new.toml\n./conf.d/notes\n./limpet.toml\n./passwords\n"; got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestConfigIsCheckedAsTheServiceWillSeeIt(t *testing.T) {
+	t.Parallel()
 	r := newCard(t, elfARM)
-	r.write("etc/machine-id", strings.Repeat("5a", 16)+"\n")
-	r.write("var/lib/limpet/admin.token", "from an earlier boot")
-	r.write("var/lib/limpet/log/1", "from an earlier boot")
-	image := card.NewImage(t, card.Partition{Dir: t.TempDir(), Bytes: bootBytes}, card.Partition{Dir: r.dir, Bytes: 48 << 20})
-	config := configFile(t, fmt.Sprintf(bridgeConfig, ""))
+	r.write("etc/site", "A=1\r\n  B = 2\r\nLEVEL='warn' \r\nC=3")
+	r.link("etc/limpet/environment", "/etc/site")
+	r.write("etc/secret", "secret\n")
+	card.Run(t, "chmod", "640", r.path("etc/secret"))
+	config := configFile(t, "[log]\nlevel = '${LEVEL}'\n"+fmt.Sprintf(bridgeConfig, "username = '${A}${B}${C}'\npassword_file = '/etc/secret'"))
+	wantRefusal(t, "/etc/secret", "--config", config, r.dir)
 
-	before := card.Run(t, "cksum", image)
-	wantRefusal(t, "--erase-data", "--config", config, image)
-	if card.Run(t, "cksum", image) != before {
-		t.Error("the refusal changed the image")
-	}
-	prepareCard(t, "--config", config, "--erase-data", image)
-	prepareCard(t, "--config", config, image)
+	r.write("etc/group", r.read("etc/group")+"ssl-cert:x:110:limpet\n")
+	card.Run(t, "chgrp", "110", r.path("etc/secret"))
+	prepareCard(t, "--config", config, r.dir)
+}
 
-	partition := fmt.Sprint(image, "?offset=", card.FirstOffset+bootBytes)
-	card.Run(t, rig.Program(t, "e2fsck"), "-fn", partition)
-	copied := root{t, t.TempDir()}
-	card.Run(t, rig.Program(t, "debugfs"), "-R", "rdump / "+copied.dir, partition)
-	data, err := os.ReadDir(copied.path("var/lib/limpet"))
-	if err != nil || len(data) > 0 || copied.read("etc/machine-id") != "" {
-		t.Errorf("clones would share data or a machine id:\n%s", copied.snapshot())
+func TestAccountFilesKeepTheirAccess(t *testing.T) {
+	t.Parallel()
+	r := newCard(t, elfARM)
+	card.Run(t, "chgrp", "42", r.path("etc/shadow"))
+	card.Run(t, "chmod", "640", r.path("etc/shadow"))
+	r.write("var/lib/limpet/restored", "")
+	prepareCard(t, r.dir)
+	wantAll(t, r.read("etc/shadow"), "\nlimpet:!:")
+	for name, want := range map[string]string{"etc/shadow": "0:42 640", "etc/passwd": "0:0 644", "var/lib/limpet/restored": "998:998 644"} {
+		if got := r.access(name); got != want {
+			t.Errorf("%s is %s, want %s", name, got, want)
+		}
 	}
-	if copied.read("usr/bin/limpet") != read(t, release(t, "bin/limpet-linux-armv6")) || !copied.has(unitLink) {
-		t.Errorf("the service is not installed:\n%s", copied.snapshot())
+}
+
+func TestFullCardKeepsWhatItHad(t *testing.T) {
+	t.Parallel()
+	r, dir := root{t, rig.NewDisk(t, 32<<20).Dir}, root{t, t.TempDir()}
+	card.Run(t, "cp", "-a", newCard(t, elfARM).dir+"/.", r.dir)
+	files := func() string {
+		return card.Output(t, inDir(r.dir, "sh", "-c", "find . -type l -o -type f -exec cksum {} + | sort; find . -type l"))
 	}
+	wantNoChange := func(args ...string) {
+		t.Helper()
+		before := files()
+		wantRefusal(t, "nothing was installed", append(args, r.dir)...)
+		if after := files(); after != before {
+			t.Errorf("the failure changed\n%s\ninto\n%s", before, after)
+		}
+	}
+	dir.write("limpet.toml", "[log]\n")
+	dir.write("large", strings.Repeat("x", 20<<20))
+	wantNoChange("--config", dir.dir)
+
+	prepareCard(t, r.dir)
+	card.Run(t, "fallocate", "-l", "8M", r.path("filler"))
+	prepareCard(t, r.dir) // The same binary needs no room.
+	r.write("usr/bin/dash", elfARMv7)
+	wantNoChange("--config", dir.path("limpet.toml"))
+}
+
+func TestUnmountedDataPartitionIsPointedOut(t *testing.T) {
+	t.Parallel()
+	r := newCard(t, elfARM)
+	r.write("etc/fstab", "LABEL=root / ext4 ro\nLABEL=boot /boot vfat ro\nLABEL=data /data ext4 noatime\n")
+	if output := prepareCard(t, "--clones", r.dir); strings.Contains(output, "not mounted") {
+		t.Errorf("the data is on the root, and yet: %s", output)
+	}
+	card.Run(t, "rmdir", r.path("var/lib/limpet"))
+	r.link("var/lib/limpet", "/data/limpet")
+	wantAll(t, prepareCard(t, "--clones", r.dir), "the partition for /data is not mounted")
 }

@@ -38,7 +38,7 @@ func newBusyBoxRoot(t *testing.T) root {
 			r.link("bin/"+applet, "/bin/busybox")
 		}
 	}
-	r.write("etc/init.d/rcS", "")
+	r.write("etc/init.d/rcS", `for script in /etc/init.d/S??*; do "$script" start; done`)
 	r.mkdir("dev", "proc", "run", "tmp", "var")
 	r.link("var/run", "../run")
 	rig.Check(t, syscall.Mknod(r.path("dev/null"), syscall.S_IFCHR, 1<<8|3))
