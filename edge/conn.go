@@ -19,7 +19,7 @@ const (
 	// slowestPacket is the time allowed for each byte of a packet on top of that.
 	slowestPacket = time.Millisecond
 
-	connBytes = 512 // charged for a connection and its link
+	connBytes = 512 // charged for a connection and a plain socket
 )
 
 // Link is a connection's socket as the core sees it. Its methods are called on
@@ -90,6 +90,7 @@ type Conn struct {
 	answerBytes   int32 // of answers in out, at most
 	unanswered    int32 // publishes among replies
 	subacksOwed   int32
+	linkBytes     int32 // charged for what the link holds
 	receiveMax    uint16
 	state         connState
 	version       mqtt.Version
@@ -125,6 +126,21 @@ func (b *Broker) newConn() *Conn {
 	b.conns = append(b.conns, c)
 	b.budget.Charge(connBytes)
 	return c
+}
+
+// LinkHolds tells the core how much memory the link keeps for itself, if that is
+// more than a plain socket's. Before CONNECT it counts against admission, so that
+// a refusal has a reason.
+func (c *Conn) LinkHolds(bytes int32) {
+	budget, more := &c.broker.budget, int64(bytes-c.linkBytes)
+	switch {
+	case more == 0 || c.state == closed:
+	case more > 0 && c.state != greeting && !budget.AllowsProgress(more):
+		c.disconnect(mqtt.QuotaExceeded, "no memory for its link's buffers; see limits.max_memory")
+	default:
+		c.linkBytes = bytes
+		budget.Charge(more)
+	}
 }
 
 // Lost tells the core that the link has failed or the client has hung up.
@@ -173,7 +189,7 @@ func (c *Conn) close() {
 	c.state = closed
 	c.in, c.out = c.in.Consume(c.in.Len(), &b.budget), c.out.Consume(c.out.Len(), &b.budget)
 	c.dropReplies()
-	b.budget.Charge(-connBytes - c.aliases.bytes())
+	b.budget.Charge(-connBytes - int64(c.linkBytes) - c.aliases.bytes())
 	b.timers.stop(&c.timer)
 
 	last := b.conns[len(b.conns)-1]

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -174,32 +173,19 @@ func (h *handshake) run(l *Listener) (w wire, certName string, err error) {
 		}
 	}()
 
-	var conn net.Conn = h
+	var conn netWire = plain{h}
 	if l.TLS != nil {
-		secure := tls.Server(h, l.TLS)
-		if err := secure.HandshakeContext(context.Background()); err != nil {
+		secured, err := acceptTLS(h, l.TLS)
+		if err != nil {
 			return nil, "", err
 		}
-		conn, certName = secure, certificateName(secure.ConnectionState())
+		conn, certName = secured, secured.certificateName()
 	}
 	if !l.WebSocket {
-		return plain{conn}, certName, nil
+		return conn, certName, nil
 	}
 	w, err = upgrade(conn, l)
 	return w, certName, err
-}
-
-// certificateName is the common name of a verified client certificate, or else
-// its first DNS name.
-func certificateName(state tls.ConnectionState) string {
-	if len(state.VerifiedChains) == 0 {
-		return ""
-	}
-	leaf := state.VerifiedChains[0][0]
-	if leaf.Subject.CommonName == "" && len(leaf.DNSNames) > 0 {
-		return leaf.DNSNames[0]
-	}
-	return leaf.Subject.CommonName
 }
 
 func (h *handshake) Read(p []byte) (int, error) {

@@ -11,19 +11,33 @@ import (
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
-// streamReadBytes is the only buffer that an idle stream holds. TLS and
-// WebSocket have buffers of their own beneath it.
-const streamReadBytes = 1 << 10
+const (
+	// streamReadBytes is the only buffer that an idle stream holds. TLS and
+	// WebSocket have buffers of their own beneath it.
+	streamReadBytes = 1 << 10
+	// streamBytes is about what a stream costs with that and its goroutine.
+	streamBytes = 8 << 10
+)
 
 // A wire carries MQTT's bytes with blocking calls.
 type wire interface {
 	io.ReadWriter
 	// hangUp tells the peer that nothing more will be written.
 	hangUp()
+	// heldBytes is about how much memory it keeps. Any goroutine may ask.
+	heldBytes() int32
 }
 
-// plain is a TCP, Unix or TLS connection as a wire.
+// A netWire is a wire that can carry a WebSocket.
+type netWire interface {
+	wire
+	net.Conn
+}
+
+// plain is a TCP or Unix connection as a wire.
 type plain struct{ net.Conn }
+
+func (plain) heldBytes() int32 { return 0 }
 
 func (p plain) hangUp() {
 	if half, ok := p.Conn.(interface{ CloseWrite() error }); ok {
@@ -74,9 +88,12 @@ func (s *stream) join() {
 	server := s.service.server
 	server.streams.add(s)
 	s.conn = server.broker.Accept(s, edge.Peer{Listener: s.service.listener.Load().Address, CertName: s.certName})
+	s.account()
 	// A fresh goroutine leaves behind the deep stack of the handshake.
 	go s.readAll()
 }
+
+func (s *stream) account() { s.conn.LinkHolds(streamBytes + s.wire.heldBytes()) }
 
 func (s *stream) turnAway() { s.service.server.release(s.socket) }
 
@@ -103,7 +120,7 @@ func (s *stream) received(data []byte, err error) {
 	}
 	if !s.closed && len(data) > 0 {
 		if s.inbox == nil {
-			s.inbox = newChunk()
+			s.inbox = wholeChunks.get()
 		}
 		s.inbox.fill(data)
 	}
@@ -141,6 +158,7 @@ func (s *stream) deliverInbox() {
 		s.conn.Lost(err)
 		return
 	}
+	s.account()
 	s.conn.Receive(inbox.bytes)
 	inbox.free()
 }
@@ -175,11 +193,11 @@ func (s *stream) makeRoom() bool {
 	if taken := n == 1 && s.sending; n > 0 && !taken && s.outbox[n-1].room() > 0 {
 		return true
 	}
-	if n >= maxOutboxChunks || n > 0 && !s.service.server.streams.borrowChunk() {
-		return false
+	next := s.service.server.streams.lendChunk(n)
+	if next != nil {
+		s.outbox = append(s.outbox, next)
 	}
-	s.outbox = append(s.outbox, newChunk())
-	return true
+	return next != nil
 }
 
 func (s *stream) startWriter() {
@@ -213,10 +231,8 @@ func (s *stream) sendChunk() {
 		// The reader reports the loss, after what the peer sent before it.
 		s.sending, s.broken = false, err != nil
 	}
-	first.free()
-	if s.outbox = slices.Delete(s.outbox, 0, 1); len(s.outbox) > 0 {
-		server.streams.returnChunk()
-	}
+	s.outbox = slices.Delete(s.outbox, 0, 1)
+	server.streams.returnChunk(first)
 	if s.blocked {
 		s.blocked = false
 		server.broker.Post(s.conn.Writable)

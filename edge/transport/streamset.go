@@ -9,45 +9,18 @@ import (
 )
 
 const (
-	// chunkBytes is the most that one TLS record holds.
-	chunkBytes = 16 << 10
-	// Every stream may have one chunk on its way out. To keep up with a burst it
-	// may have up to maxOutboxChunks, borrowing from sharedChunks, so that
-	// clients that stop reading hold little between them.
 	maxOutboxChunks = 16
-	sharedChunks    = 256
+	// The streams share so many whole chunks for their output, so that clients that
+	// stop reading hold little between them. The last ones are kept for streams that
+	// have none, so that a few such clients do not slow the rest.
+	sharedChunks = 256
+	burstChunks  = 192
 )
-
-// A chunk is a buffer that is held only while bytes are moving. It grows as it
-// fills, so a short message to many clients takes little.
-type chunk struct{ bytes []byte }
-
-var chunks sync.Pool
-
-func newChunk() *chunk {
-	if c, ok := chunks.Get().(*chunk); ok {
-		return c
-	}
-	return new(chunk)
-}
-
-func (c *chunk) room() int { return chunkBytes - len(c.bytes) }
-
-func (c *chunk) fill(p []byte) int {
-	n := min(len(p), c.room())
-	c.bytes = append(c.bytes, p[:n]...)
-	return n
-}
-
-func (c *chunk) free() {
-	c.bytes = c.bytes[:0]
-	chunks.Put(c)
-}
 
 // A streamSet holds the streams that have joined and whose sockets are open.
 type streamSet struct {
-	borrowed atomic.Int32
-	running  sync.WaitGroup
+	lent    atomic.Int32 // whole chunks
+	running sync.WaitGroup
 
 	mu      sync.Mutex
 	members map[*stream]struct{}
@@ -76,16 +49,26 @@ func (set *streamSet) list() []*stream {
 	return slices.Collect(maps.Keys(set.members))
 }
 
-// borrowChunk is called only on the core, so the check cannot be overtaken.
-func (set *streamSet) borrowChunk() bool {
-	if set.borrowed.Load() >= sharedChunks {
-		return false
+// lendChunk returns a chunk for an outbox that has held already, or nil. An empty
+// outbox always gets one. Only the core calls it, so no check can be overtaken.
+func (set *streamSet) lendChunk(held int) *chunk {
+	switch lent := set.lent.Load(); {
+	case held == 0 && lent < sharedChunks, held < maxOutboxChunks && lent < burstChunks:
+		set.lent.Add(1)
+		return wholeChunks.get()
+	case held == 0:
+		return smallChunks.get()
+	default:
+		return nil
 	}
-	set.borrowed.Add(1)
-	return true
 }
 
-func (set *streamSet) returnChunk() { set.borrowed.Add(-1) }
+func (set *streamSet) returnChunk(c *chunk) {
+	if c.pool == &wholeChunks {
+		set.lent.Add(-1)
+	}
+	c.free()
+}
 
 // close lets streams linger until the deadline at most, then closes them all.
 func (set *streamSet) close(deadline time.Time) {

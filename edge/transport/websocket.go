@@ -24,6 +24,8 @@ const (
 	// frameBufferBytes is held twice by every WebSocket client. Larger reads and
 	// writes bypass the buffers.
 	frameBufferBytes = 512
+	// webSocketBytes is about what a WebSocket keeps, with those.
+	webSocketBytes = 4 << 10
 )
 
 var (
@@ -34,7 +36,7 @@ var (
 
 // upgrade answers the HTTP request that opens a WebSocket, on any path. Doing
 // without an http.Server saves its goroutine and 8 KiB of buffers per client.
-func upgrade(conn net.Conn, l *Listener) (wire, error) {
+func upgrade(conn netWire, l *Listener) (wire, error) {
 	reader := bufio.NewReaderSize(io.LimitReader(conn, maxRequestBytes), frameBufferBytes)
 	response := &upgradeResponse{
 		conn:    conn,
@@ -66,7 +68,7 @@ func upgrade(conn net.Conn, l *Listener) (wire, error) {
 		return nil, fmt.Errorf("%w: %w", errNotWebSocket, brief{err})
 	}
 	ws.SetReadLimit(-1) // Messages are streamed, and the core limits packets.
-	return &webSocket{conn: ws}, nil
+	return &webSocket{conn: ws, under: conn}, nil
 }
 
 // brief shortens an error that quotes a client's text.
@@ -136,6 +138,7 @@ func (r *upgradeResponse) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 // packet may span several, and one may hold several packets [MQTT-6.0.0-2].
 type webSocket struct {
 	conn    *websocket.Conn
+	under   wire
 	message io.Reader
 	sawText atomic.Bool
 }
@@ -169,6 +172,8 @@ func (w *webSocket) Write(p []byte) (int, error) {
 	}
 	return len(p), nil
 }
+
+func (w *webSocket) heldBytes() int32 { return webSocketBytes + w.under.heldBytes() }
 
 func (w *webSocket) hangUp() {
 	status := websocket.StatusNormalClosure
