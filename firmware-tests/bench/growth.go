@@ -56,7 +56,13 @@ func manySessions(b *broker, count int) time.Duration {
 	b.visitSessions(count, func(conn *load.Conn, n int) error { return conn.Subscribe(1, exactFilter(n)) })
 	b.publish(oneEach(count))
 	used := b.restart()
-	b.visitSessions(count, func(conn *load.Conn, _ int) error { return conn.Receive(1) })
+	b.visitSessions(count, func(conn *load.Conn, n int) error {
+		got, err := conn.Receive(oneEach(count), 1)
+		if err == nil && got[0] != n {
+			err = fmt.Errorf("device %d got the message for device %d", n, got[0])
+		}
+		return err
+	})
 	return used + b.cpu()
 }
 
@@ -106,6 +112,7 @@ func manyRetained(b *broker, count int) time.Duration {
 	used := b.restart()
 	conn := b.t.connect(b.addr, load.Session{ID: "dashboard"})
 	rig.Check(b.t, conn.Subscribe(1, "devices/#"))
-	rig.Check(b.t, conn.Receive(count))
+	_, err := conn.Receive(traffic, count)
+	rig.Check(b.t, err)
 	return used + b.cpu()
 }

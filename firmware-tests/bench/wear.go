@@ -72,10 +72,12 @@ func wearWhenIdle(t *trial) {
 	disk := rig.NewDisk(t, wearDiskSize)
 	b := t.start(setup{disk: disk})
 	b.subscribeAndLeave()
-	b.publish(backlogTraffic(1000))
+	traffic := backlogTraffic(1000)
+	b.publish(traffic)
 	t.record("bytes", t.written(disk, func() {
 		cpu, idle := b.cpu(), t.scaledTime(wearSeconds*time.Second)
 		time.Sleep(idle)
 		t.record("cpu", (b.cpu()-cpu).Seconds()/idle.Seconds())
 	}))
+	b.drain(traffic, traffic.Count)
 }

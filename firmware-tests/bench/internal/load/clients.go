@@ -12,7 +12,6 @@ type publisher struct {
 	socket
 	run    *run
 	sensor int
-	topic  []byte
 
 	sent, acknowledged int
 	sentAt             []time.Duration // by seq, if latency is measured
@@ -30,15 +29,14 @@ func (p *publisher) publish(count int) {
 		first |= 1
 	}
 	for range count {
-		if traffic.Topic != nil {
-			p.topic = traffic.Topic(p.topic[:0], p.sent*traffic.Publishers+p.sensor)
-		}
-		out := appendHeader(p.unsent, first, 2+len(p.topic)+2*int(traffic.QoS)+readingBytes)
-		out = appendString(out, p.topic)
+		id := readingID{p.sensor, p.sent}
+		topic := p.run.script.topic(id)
+		out := appendHeader(p.unsent, first, 2+len(topic)+2*int(traffic.QoS)+readingBytes)
+		out = appendString(out, topic)
 		if traffic.QoS > 0 {
 			out = binary.BigEndian.AppendUint16(out, packetID(p.sent))
 		}
-		p.unsent = appendReading(out, readingID{p.sensor, p.sent})
+		p.unsent = appendReading(out, id)
 		p.sent++
 		if traffic.MeasureLatency {
 			p.sentAt = append(p.sentAt, time.Since(p.run.start))
@@ -84,15 +82,12 @@ func (s *subscriber) serve(buffer []byte, readable bool) (err error) {
 }
 
 func (s *subscriber) handle(first byte, body []byte) error {
-	id, packetID, err := parseDelivery(first, body)
+	id, packetID, err := s.run.script.check(first, body)
 	if err != nil {
 		return err
 	}
 	if packetID != nil {
 		s.unsent = appendPuback(s.unsent, packetID)
-	}
-	if id.sensor >= len(s.next) {
-		return fmt.Errorf("a reading came from sensor %d, which does not exist", id.sensor)
 	}
 	next := s.next[id.sensor]
 	switch {

@@ -11,7 +11,9 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"maps"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -95,26 +97,28 @@ func (c *Conn) Subscribe(qos byte, filters ...string) error {
 	return nil
 }
 
-// Receive takes count readings in any order, and checks that they are intact and distinct.
-func (c *Conn) Receive(count int) error {
-	seen := make(map[readingID]bool, count)
+// Receive takes count of the traffic's messages in any order, checks each, and
+// returns which they were, numbered as for Traffic.Topic.
+func (c *Conn) Receive(traffic Traffic, count int) ([]int, error) {
+	script := newScript(&traffic)
+	seen := make(map[int]bool, count)
 	for len(seen) < count {
 		first, body, err := c.read()
 		if err != nil {
-			return fmt.Errorf("after %d of %d messages: %w", len(seen), count, err)
+			return nil, fmt.Errorf("after %d of %d messages: %w", len(seen), count, err)
 		}
-		id, packetID, err := parseDelivery(first, body)
+		id, packetID, err := script.check(first, body)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		seen[id] = true
+		seen[traffic.number(id)] = true
 		if packetID != nil {
 			if _, err := c.stream.Write(appendPuback(nil, packetID)); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	return nil
+	return slices.Sorted(maps.Keys(seen)), nil
 }
 
 // Close resets the connection, so that thousands of them leave no ports in TIME_WAIT.
@@ -165,18 +169,4 @@ func appendString[T string | []byte](dst []byte, s T) []byte {
 
 func appendPuback(dst, packetID []byte) []byte {
 	return append(dst, typePuback, 2, packetID[0], packetID[1])
-}
-
-// parseDelivery checks a PUBLISH. The packet id is nil at QoS 0.
-func parseDelivery(first byte, body []byte) (id readingID, packetID []byte, err error) {
-	if first&0xf0 != typePublish || len(body) < 2+readingBytes {
-		return id, nil, unexpected(first)
-	}
-	payloadAt := 2 + int(binary.BigEndian.Uint16(body))
-	if first&0x06 != 0 {
-		payloadAt += 2
-		packetID = body[len(body)-readingBytes-2:]
-	}
-	id, err = checkReading(body[min(payloadAt, len(body)):])
-	return id, packetID, err
 }

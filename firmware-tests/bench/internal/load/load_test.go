@@ -3,6 +3,7 @@ package load
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"testing"
 )
 
@@ -36,8 +37,8 @@ func wire(p *publisher) (first byte, body []byte) {
 }
 
 func pair(qos byte) (*publisher, *subscriber) {
-	r := &run{traffic: Traffic{Publishers: 1, QoS: qos}}
-	return &publisher{run: r, topic: []byte("t")}, &subscriber{run: r, next: []int{0}}
+	r := newRun(Traffic{Publishers: 1, QoS: qos})
+	return &publisher{run: r}, &subscriber{run: r, next: []int{0}}
 }
 
 func TestSubscriberNoticesLossAndDamage(t *testing.T) {
@@ -49,8 +50,14 @@ func TestSubscriberNoticesLossAndDamage(t *testing.T) {
 		}
 	}
 	first, body = wire(p)
-	if s.handle(first, bytes.Replace(body, []byte(`"ok"`), []byte(`"no"`), 1)) == nil {
-		t.Error("a changed payload passed")
+	for _, part := range []string{"climate", "device", "seq", "status"} {
+		if s.handle(first, bytes.Replace(body, []byte(part), bytes.ToUpper([]byte(part)), 1)) == nil {
+			t.Errorf("a change to %q passed", part)
+		}
+	}
+	packetIDAt := len(body) - readingBytes - 2
+	if s.handle(typePublish, slices.Concat(body[:packetIDAt], body[packetIDAt+2:])) == nil {
+		t.Error("a delivery at a lower QoS passed")
 	}
 	if s.handle(wire(p)) == nil {
 		t.Error("a gap at QoS 1 passed")

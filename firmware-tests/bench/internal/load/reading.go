@@ -59,11 +59,19 @@ func appendReading(dst []byte, id readingID) []byte {
 func checkReading(payload []byte) (readingID, error) {
 	if len(payload) == readingBytes {
 		id := readingID{sensor: digits(payload[sensorAt:][:sensorDigits]), seq: digits(payload[seqAt:][:seqDigits])}
-		if bytes.Equal(payload[len(readingHead):], id.tail()) {
+		if isHead(payload) && bytes.Equal(payload[len(readingHead):], id.tail()) {
 			return id, nil
 		}
 	}
 	return readingID{}, fmt.Errorf("a payload arrived damaged: %q", payload)
+}
+
+// isHead checks all of a reading's head but its digits.
+func isHead(payload []byte) bool {
+	const sensorEnd, seqEnd = sensorAt + sensorDigits, seqAt + seqDigits
+	return string(payload[:sensorAt]) == readingHead[:sensorAt] &&
+		string(payload[sensorEnd:seqAt]) == readingHead[sensorEnd:seqAt] &&
+		string(payload[seqEnd:len(readingHead)]) == readingHead[seqEnd:]
 }
 
 func putDigits(field []byte, n int) {

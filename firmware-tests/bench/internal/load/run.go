@@ -33,6 +33,9 @@ type Traffic struct {
 	MeasureLatency bool
 }
 
+// number counts messages across the publishers, which take turns.
+func (t *Traffic) number(id readingID) int { return id.seq*t.Publishers + id.sensor }
+
 // Outcome is what happened in a run. Its times count from the start.
 type Outcome struct {
 	Published     int
@@ -44,6 +47,7 @@ type Outcome struct {
 
 type run struct {
 	traffic     Traffic
+	script      *script
 	outcome     Outcome
 	publishers  []*publisher
 	subscribers []*subscriber
@@ -52,10 +56,16 @@ type run struct {
 	buffer      []byte
 }
 
+func newRun(traffic Traffic) *run {
+	r := &run{traffic: traffic}
+	r.script = newScript(&r.traffic)
+	return r
+}
+
 // Publish sends the traffic, and takes over the subscribers' connections to
 // receive it. At QoS 1 it is an error unless each of them gets every message.
 func Publish(addr string, traffic Traffic, subscribers ...*Conn) (Outcome, error) {
-	r := &run{traffic: traffic}
+	r := newRun(traffic)
 	defer r.close()
 	for sensor := range traffic.Publishers {
 		conn, err := Connect(addr, Session{ID: fmt.Sprint("sensor-", sensor)})
@@ -66,8 +76,7 @@ func Publish(addr string, traffic Traffic, subscribers ...*Conn) (Outcome, error
 		if err != nil {
 			return Outcome{}, err
 		}
-		topic := fmt.Appendf(nil, "sensors/%03d/climate", sensor)
-		r.publishers = append(r.publishers, &publisher{socket: s, run: r, sensor: sensor, topic: topic})
+		r.publishers = append(r.publishers, &publisher{socket: s, run: r, sensor: sensor})
 	}
 	err := r.loop(subscribers)
 	return r.outcome, err
@@ -75,7 +84,8 @@ func Publish(addr string, traffic Traffic, subscribers ...*Conn) (Outcome, error
 
 // Drain receives all that QoS 1 traffic published while the subscriber was away.
 func Drain(subscriber *Conn, traffic Traffic, published int) (Outcome, error) {
-	r := &run{traffic: traffic, outcome: Outcome{Published: published}}
+	r := newRun(traffic)
+	r.outcome.Published = published
 	defer r.close()
 	err := r.loop([]*Conn{subscriber})
 	return r.outcome, err
