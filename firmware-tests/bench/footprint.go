@@ -46,7 +46,7 @@ func backlog(count int) func(*trial) {
 		traffic := backlogTraffic(t.scaled(count))
 		b := t.start(setup{})
 		b.subscribeAndLeave()
-		t.record("fill", b.publish(traffic).Elapsed.Seconds())
+		t.record("fill", perSecond(traffic.Count, b.publish(traffic).Elapsed))
 		cpu := b.cpu()
 
 		var peak float64
@@ -56,7 +56,9 @@ func backlog(count int) func(*trial) {
 			t.record("disk", b.diskUse())
 			t.record("start", b.startAgain().Seconds())
 		}
+		ownCPU := t.ownCPU()
 		t.record("drain", b.drain(traffic, traffic.Count).Seconds())
+		t.record("generator", (t.ownCPU() - ownCPU).Seconds())
 		t.record("memory", max(peak, b.peak()))
 		t.record("cpu", (cpu+b.cpu()).Seconds()/float64(traffic.Count))
 	}

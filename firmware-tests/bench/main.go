@@ -3,7 +3,7 @@
 //
 // Limpet runs with its default durability. Mosquitto has persistence on, which
 // saves every half hour and at exit. Both have their queue limits lifted and
-// keep 512 messages in flight per subscriber.
+// are told to keep 512 messages in flight per subscriber.
 //
 // To measure a board, copy both programs to it and run one with the other:
 //

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -22,12 +21,13 @@ func perSecond(count int, d time.Duration) float64 { return float64(count) / d.S
 func (b *broker) throughput(traffic load.Traffic, subscribers ...*load.Conn) {
 	t := b.t
 	traffic.Duration = t.scaledTime(sprint)
-	brokerCPU, ownCPU := b.cpu(), t.cpuTime(os.Getpid())
+	brokerCPU, ownCPU, written := b.cpu(), t.ownCPU(), b.written()
 	outcome := b.publish(traffic, subscribers...)
 	delivered := float64(outcome.Delivered)
 	t.record("rate", perSecond(outcome.Delivered, outcome.Elapsed))
 	t.record("cpu", (b.cpu()-brokerCPU).Seconds()/delivered)
-	t.record("generator", (t.cpuTime(os.Getpid())-ownCPU).Seconds()/delivered)
+	t.record("generator", (t.ownCPU()-ownCPU).Seconds()/delivered)
+	t.record("written", (b.written()-written)/delivered)
 	t.record("memory", b.peak())
 	t.record("dropped", 1-delivered/float64(outcome.Published)/float64(len(subscribers)))
 }
@@ -42,6 +42,8 @@ func toOnlineConsumer(publishers, inFlight int) func(*trial) {
 func flatOut(t *trial) {
 	b := t.start(setup{})
 	b.throughput(load.Traffic{Publishers: 16}, t.subscribe(b.addr, load.Session{ID: "consumer"}, 0))
+	t.rest()
+	t.record("after", b.resident())
 }
 
 // fanOut keeps the publisher a little ahead of the subscribers. Flat out, it
@@ -70,7 +72,9 @@ func toSlowDisk(publishers, inFlight int) func(*trial) {
 		b := t.start(setup{syncDelay: slowSync})
 		b.subscribeAndLeave()
 		traffic := load.Traffic{Publishers: publishers, QoS: 1, Window: inFlight, Duration: t.scaledTime(sprint)}
+		ownCPU := t.ownCPU()
 		outcome := b.publish(traffic)
+		t.record("generator", (t.ownCPU()-ownCPU).Seconds()/float64(outcome.Published))
 		b.drain(traffic, outcome.Published)
 		t.record("rate", perSecond(outcome.Published, outcome.Elapsed))
 	}

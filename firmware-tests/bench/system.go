@@ -27,6 +27,17 @@ func (t *trial) cpuTime(pid int) time.Duration {
 
 func (b *broker) cpu() time.Duration { return b.t.cpuTime(b.Pid()) }
 
+// ownCPU is the load generator's.
+func (t *trial) ownCPU() time.Duration { return t.cpuTime(os.Getpid()) }
+
+// written is the bytes of files that the broker has dirtied.
+func (b *broker) written() (bytes float64) {
+	if _, err := fmt.Sscan(field(fmt.Sprintf("/proc/%d/io", b.Pid()), "write_bytes"), &bytes); err != nil {
+		return unknown // The kernel was built without I/O accounting.
+	}
+	return bytes
+}
+
 func (b *broker) resident() float64 { return b.memory("VmRSS") }
 func (b *broker) peak() float64     { return b.memory("VmHWM") }
 

@@ -41,7 +41,8 @@ var (
 		{figure: "cpu", title: "CPU for each, at the larger size", unit: seconds},
 		{figure: "growth", title: "that against the smaller size", unit: factor, goal: under(3)},
 	}
-	noWearRows = []row{{figure: "message", title: "written per message", unit: deviceBytes, goal: none()}}
+	generatorRow = row{figure: "generator", title: "load generator's CPU per message", unit: seconds}
+	noWearRows   = []row{{figure: "message", title: "written per message", unit: deviceBytes, goal: none()}}
 )
 
 var workloads = []workload{
@@ -51,7 +52,8 @@ var workloads = []workload{
 			{figure: "rate", title: "messages", unit: rate, goal: timesOrMore(10), chart: "QoS 1 rate"},
 			{figure: "cpu", title: "CPU per message", unit: seconds, goal: fractionOrLess(8), chart: "QoS 1 CPU per message"},
 			{figure: "memory", title: "peak memory", unit: memory, goal: under(24 * mebibyte)},
-			{figure: "generator", title: "load generator's CPU per message", unit: seconds},
+			{figure: "written", title: "written per message", unit: deviceBytes},
+			generatorRow,
 		},
 	},
 	{
@@ -60,6 +62,7 @@ var workloads = []workload{
 			{figure: "rate", title: "delivered", unit: rate, goal: timesOrMore(8), chart: "QoS 0 rate"},
 			{figure: "dropped", title: "dropped", unit: share},
 			{figure: "memory", title: "peak memory", unit: memory, goal: under(24 * mebibyte)},
+			{figure: "after", title: "memory after a rest", unit: memory},
 		},
 	},
 	{
@@ -79,7 +82,7 @@ var workloads = []workload{
 	},
 	{
 		name: "slow-disk", title: "QoS 1 to an offline session, syncs slowed by 10 ms, 16 × 32 in flight", run: toSlowDisk(16, 32), limpetOnly: true,
-		rows: []row{{figure: "rate", title: "messages", unit: rate, goal: limit(16*32, slowSync)}},
+		rows: []row{{figure: "rate", title: "messages", unit: rate, goal: limit(16*32, slowSync)}, generatorRow},
 	},
 	{
 		name: "slow-disk-lockstep", title: "QoS 1 to an offline session, syncs slowed by 10 ms, 1 in flight", run: toSlowDisk(1, 1), limpetOnly: true,
@@ -105,13 +108,14 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "backlog", title: "1 million queued: fill, restart, drain", run: backlog(million), long: true,
+		name: "backlog", title: "1 million queued: fill, restart, drain", run: backlog(million),
 		rows: []row{
 			{figure: "memory", title: "peak memory", unit: memory, goal: under(20 * mebibyte), chart: "1 million queued: memory"},
 			{figure: "disk", title: "disk", unit: memory, goal: fractionOrLess(5), chart: "1 million queued: disk"},
-			{figure: "fill", title: "fill", unit: seconds},
+			{figure: "fill", title: "fill, 16 × 32 in flight", unit: rate},
 			{figure: "start", title: "start until the first CONNACK", unit: seconds, goal: fractionOrLess(8), chart: "1 million queued: start"},
 			{figure: "drain", title: "drain", unit: seconds, goal: fractionOrLess(5), chart: "1 million queued: drain"},
+			{figure: "generator", title: "load generator's CPU in the drain", unit: seconds},
 		},
 	},
 	{

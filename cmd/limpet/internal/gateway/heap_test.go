@@ -2,8 +2,11 @@ package gateway
 
 import (
 	"math"
+	"runtime"
+	"runtime/debug"
 	"testing"
 	"testing/fstest"
+	"time"
 )
 
 func TestCgroupLimit(t *testing.T) {
@@ -33,6 +36,24 @@ func TestCgroupLimit(t *testing.T) {
 		}
 		if got := cgroupLimit(root); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestHeapIsReleasedWhenQuiet(t *testing.T) {
+	const burstBytes = 32 << 20
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // So that only the release frees it.
+	onQuiet := releaseWhenQuiet(t.Context())
+	debug.FreeOSMemory()
+	before := heldHeapBytes()
+	runtime.KeepAlive(make([]byte, burstBytes))
+	if held := heldHeapBytes(); held < before+burstBytes/2 {
+		t.Fatalf("the burst left only %d more bytes held", held-before)
+	}
+	onQuiet()
+	for deadline := time.Now().Add(time.Minute); heldHeapBytes() >= before+burstBytes/2; runtime.Gosched() {
+		if time.Now().After(deadline) {
+			t.Fatal("the burst's memory is still held")
 		}
 	}
 }
