@@ -22,9 +22,10 @@ deb_version() {
 
 # copy_manual keeps the checkout's layout, which the pages' links rely on.
 copy_manual() {
-	mkdir -p "$1/configs"
+	mkdir -p "$1/configs" "$1/edge/admin"
 	cp -R docs "$1/"
-	cp -R configs/examples configs/limpet.toml "$1/configs/"
+	cp -R configs/examples configs/limpet.toml configs/prometheus-alerts.yml "$1/configs/"
+	cp edge/admin/openapi.json "$1/edge/admin/"
 	[ ! -e README.md ] || cp README.md "$1/"
 }
 
