@@ -126,10 +126,9 @@ func (c *Conn) routeAndDispatch(in *incoming, answer *reply) bool {
 	b := c.broker
 	b.route(in)
 	if in.room == roomSoon {
-		// QoS 0 must keep flowing, so it waits only as long as a sound disk needs.
 		patience := b.settings.Storage.Timeout
 		if in.QoS == 0 {
-			patience = b.settings.Storage.CommitDelay
+			patience = min(patience, soundDiskWait)
 		}
 		if c.stall(patience) {
 			return false

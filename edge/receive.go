@@ -8,8 +8,13 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
-// retryInterval is how often something that waits for memory or room looks again.
-const retryInterval = 100 * time.Millisecond
+const (
+	// retryInterval is how often something that waits for memory or room looks again.
+	retryInterval = 100 * time.Millisecond
+	// soundDiskWait is how long a busy disk may take to make room. QoS 0 must keep
+	// flowing, so it waits no longer.
+	soundDiskWait = 250 * time.Millisecond
+)
 
 // Receive takes any fragment of the client's stream, and keeps no reference to it.
 func (c *Conn) Receive(data []byte) {
@@ -187,7 +192,7 @@ func (c *Conn) stallOrFail() {
 func (b *Broker) retryStalled() {
 	for range b.stalled.Len() {
 		c := b.stalled.Pop()
-		if b.store.Room(0) == store.Busy && b.now.Sub(c.stalledSince) < b.settings.Storage.CommitDelay && c.state != closed {
+		if b.store.Room(0) == store.Busy && b.now.Sub(c.stalledSince) < soundDiskWait && c.state != closed {
 			b.stalled.Push(c)
 			continue
 		}

@@ -55,7 +55,7 @@ func (t *trial) checkDeliveries() {
 		if t.model.balance(c.id, &c.session); t.calm && !slices.Contains(t.crew, c) {
 			t.model.balanceExactly(c.id, &c.session)
 		}
-		if full := c.session.discarded.full; full > 0 && !t.limited() {
+		if full := c.session.discarded.full; full > 0 && !t.limited() && !t.shedOnlyQoS0(&c.session) {
 			t.failf("no limit is in reach, but %s had %d messages discarded", c.id, full)
 		}
 	}
@@ -69,6 +69,13 @@ func (t *trial) checkDeliveries() {
 
 func (t *trial) limited() bool {
 	return t.smallQueues || t.smallMemory || t.lowDisk || t.filled
+}
+
+// shedOnlyQoS0 reports whether a session's discards can be queued QoS 0, which
+// does not wait for a failing disk, and cannot be anything that was promised.
+func (t *trial) shedOnlyQoS0(s *session) bool {
+	lasting, expiring := t.model.missing(s)
+	return t.faltered && t.plan.settings.Sessions.QueueQoS0 && len(lasting) == 0 && len(expiring) <= s.discarded.expired
 }
 
 // checkRest checks that an idle broker leaves the disk alone, and an empty one

@@ -222,3 +222,12 @@ func TestAsyncPublisherIsToldWhatAFullDiskCannotKeep(t *testing.T) {
 	refusal := sensor.publish(1, reading)[0].refusal
 	s.expect(refusal == mqtt.QuotaExceeded, "a message that was neither consumed nor stored got %v", refusal)
 }
+
+func TestQueuedQoS0WaitsForABusyDiskWhateverTheCommitDelay(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) { s.Storage.CommitDelay, s.Sessions.QueueQoS0 = 0, true })
+	archive := s.absentee("archive", "data/#")
+	sent := s.online("sensor", hasty).publish(2000, message{topic: "data/a", size: bulky.size})
+	s.rest()
+	b := s.backlog(archive)
+	s.expect(b.Messages == int64(len(sent)), "%d of %d are queued; dropped: %v", b.Messages, len(sent), b.Dropped)
+}

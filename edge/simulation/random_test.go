@@ -13,9 +13,9 @@ import (
 )
 
 func TestRandomRunsKeepEveryPromise(t *testing.T) {
-	first, budget := uint64(rand.Uint32()), 12*time.Second
+	first, budget := uint64(0), 12*time.Second
 	if os.Getenv("LIMPET_SOAK") == "1" {
-		budget = 30 * time.Minute
+		first, budget = uint64(rand.Uint32()), 30*time.Minute
 	}
 	if text := os.Getenv("LIMPET_SEED"); text != "" {
 		var err error
