@@ -120,6 +120,23 @@ func TestFullStoreNeverDeadlocks(t *testing.T) {
 	}
 }
 
+// An MQTT 3 publisher would send all behind it again, and so lengthen the backlog.
+func TestNothingWaitsToPassBehindALongBacklogInMemory(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) {
+		s.Storage.MaxSize, s.Sessions.WhenFull = 2<<20, edge.Reject
+		s.Topics = []edge.TopicRule{{Filter: "live/lax", Durability: edge.Memory}}
+	})
+	s.absentee("hoarder", "data/#")
+	display, sensor := s.subscriber("display", "live/#"), s.online("sensor", hasty)
+	sensor.publish(700, bulky)
+	display.ackTime = time.Minute
+	sensor.publish(300, message{topic: "live/lax", qos: 1, size: bulky.size})
+
+	start := s.now
+	refusal := sensor.publish(1, message{topic: "live/a", qos: 1, size: bulky.size})[0].refusal
+	s.expect(refusal == mqtt.QuotaExceeded && s.now-start < time.Second, "the answer was %v, after %v", refusal, s.now-start)
+}
+
 // Retained values are in each checkpoint, and nothing may drop them.
 func TestStoreFullOfRetainedValuesRecoversOnceTheyAreCleared(t *testing.T) {
 	for _, restart := range []bool{false, true} {

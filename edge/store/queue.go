@@ -101,7 +101,7 @@ func (q *Queue) Unsent() bool {
 
 // Flowing reports whether a new message would go straight to the client's
 // window, without a detour by the disk.
-func (q *Queue) Flowing() bool { return q.online && !q.behind() && q.loggedBytesHeld() < readyBytesMax }
+func (q *Queue) Flowing() bool { return q.online && !q.behind() && q.heldBytes < readyBytesMax }
 
 // loggedBytesHeld is heldBytes without what is loose, which must never keep
 // older messages from being read.
