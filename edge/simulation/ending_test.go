@@ -72,7 +72,7 @@ func (t *trial) limited() bool {
 }
 
 // shedOnlyQoS0 reports whether a session's discards can be queued QoS 0, which
-// does not wait for a failing disk, and cannot be anything that was promised.
+// does not wait for a stalled or failing disk, and cannot be anything that was promised.
 func (t *trial) shedOnlyQoS0(s *session) bool {
 	lasting, expiring := t.model.missing(s)
 	return t.faltered && t.plan.settings.Sessions.QueueQoS0 && len(lasting) == 0 && len(expiring) <= s.discarded.expired

@@ -24,7 +24,6 @@ type gateway struct {
 	inTurn   bool
 	wakeAt   time.Duration
 	filled   bool      // the alarm for a full store was raised at some time
-	faltered bool      // and that for a failing disk
 	cutOn    mqtt.Type // the power fails when a client next gets such a packet
 	spins    int
 	posted   chan struct{} // set while another goroutine is about to ask the broker
@@ -200,7 +199,6 @@ func (l logTracer) Handle(_ context.Context, r slog.Record) error {
 	}
 	l.trace("log: %s", line)
 	l.filled = l.filled || strings.Contains(line, "alarm=storage/full")
-	l.faltered = l.faltered || strings.Contains(line, "alarm=storage/failing")
 	if r.Message == "stored data is lost to damage" {
 		l.failf("nothing was damaged, but: %s", line)
 	}

@@ -23,6 +23,7 @@ type trial struct {
 	lastWills  []lastWill
 	mortals    []*client // have wills
 	healing    bool      // the faults have ended
+	faltered   bool      // the disk has stalled or failed at some time
 	final      edge.Audit
 }
 
@@ -323,10 +324,12 @@ func (t *trial) restartIfDown() {
 }
 
 func (t *trial) stallDisk() {
+	t.faltered = true
 	t.disk.stalledUntil = t.now + t.upTo(oneOf(t.random, 300*ms, 300*ms, 7*time.Second))
 }
 
 func (t *trial) failDisk() {
+	t.faltered = true
 	t.disk.fault = oneOf[error](t.random, syscall.EIO, syscall.ENOSPC)
 	t.after(t.upTo(oneOf(t.random, 100*ms, 100*ms, 3*time.Second)), func() { t.disk.fault = nil })
 }
