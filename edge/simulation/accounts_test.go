@@ -47,13 +47,15 @@ func (m *model) brokerEnds(flushed bool) {
 	}
 }
 
+func (m *model) mayExpire(msg *message) bool { return msg.expiry > 0 || m.rule(msg).TTL > 0 }
+
 // missing returns the messages that s is owed and has not got, by whether they
 // could have expired.
 func (m *model) missing(s *session) (lasting, expiring []*message) {
 	for _, msg := range s.owed {
 		switch {
 		case s.got[msg] > 0, msg.forgiven:
-		case msg.expiry > 0 || m.rule(msg).TTL > 0:
+		case m.mayExpire(msg):
 			expiring = append(expiring, msg)
 		default:
 			lasting = append(lasting, msg)
@@ -76,7 +78,13 @@ func (m *model) balance(name string, s *session) {
 // Only a message that was refused as it waited counts without being owed.
 func (m *model) balanceExactly(name string, s *session) {
 	lasting, expiring := m.missing(s)
-	if d := s.discarded; d.full+d.expired > len(lasting)+len(expiring)+m.refusals || d.expired > len(expiring) {
+	expirable := len(expiring)
+	for _, msg := range m.sent {
+		if msg.refusal.Failed() && m.mayExpire(msg) {
+			expirable++
+		}
+	}
+	if d := s.discarded; d.full+d.expired > len(lasting)+len(expiring)+m.refusals || d.expired > expirable {
 		m.failf("%s lacks %d+%d messages and %d were refused, but its discards are %+v", name, len(lasting), len(expiring), m.refusals, d)
 	}
 }
