@@ -75,7 +75,7 @@ func (t *trial) limited() bool {
 // does not wait for a stalled or failing disk, and cannot be anything that was promised.
 func (t *trial) shedOnlyQoS0(s *session) bool {
 	lasting, expiring := t.model.missing(s)
-	return t.faltered && t.plan.settings.Sessions.QueueQoS0 && len(lasting) == 0 && len(expiring) <= s.discarded.expired
+	return t.faltered && t.settings.Sessions.QueueQoS0 && len(lasting) == 0 && len(expiring) <= s.discarded.expired
 }
 
 // checkRest checks that an idle broker leaves the disk alone, and an empty one
