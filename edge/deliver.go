@@ -78,6 +78,18 @@ func (c *Conn) sendQueued() {
 	}
 }
 
+// Refuses implements store.Owner.
+func (s *session) Refuses(e *store.Entry) (store.DropReason, bool) {
+	switch c := s.online(); {
+	case c == nil:
+		return 0, false
+	case !c.mayReceive(e.Content().Topic):
+		return DropDenied, true
+	default:
+		return DropTooLarge, c.local == nil && c.tooLarge(s.broker.outgoing(e.Content(), e.Terms).Size(c.version))
+	}
+}
+
 // mayBuffer reports whether memory allows a packet for a link that is not full.
 func (c *Conn) mayBuffer(size int) bool {
 	budget := &c.broker.budget

@@ -13,14 +13,15 @@ const forever = math.MaxUint32 // as a session expiry
 // habits is what sets one client apart from another.
 type habits struct {
 	network
-	version    mqtt.Version
-	expiry     uint32 // seconds; MQTT 3 knows only zero and forever
-	keepAlive  uint16
-	receiveMax uint16
-	window     int // of its own publishes
-	ackTime    time.Duration
-	unordered  bool          // it acknowledges QoS 1 in any order
-	retry      time.Duration // the longest before it reconnects, or zero if it does not
+	version       mqtt.Version
+	expiry        uint32 // seconds; MQTT 3 knows only zero and forever
+	keepAlive     uint16
+	receiveMax    uint16
+	maxPacketSize uint32
+	window        int // of its own publishes
+	ackTime       time.Duration
+	unordered     bool          // it acknowledges QoS 1 in any order
+	retry         time.Duration // the longest before it reconnects, or zero if it does not
 }
 
 // client behaves as an MQTT library with a file store does.
@@ -77,7 +78,7 @@ func (c *client) dial() {
 	c.cleanStart = c.cleanStart || c.expiry == 0 || c.session.inDoubt
 	p := mqtt.Connect{
 		Version: c.version, ClientID: c.id, CleanStart: c.cleanStart, KeepAlive: c.keepAlive,
-		SessionExpiry: c.expiry, ReceiveMaximum: c.receiveMax,
+		SessionExpiry: c.expiry, ReceiveMaximum: c.receiveMax, MaxPacketSize: c.maxPacketSize,
 	}
 	if c.will != nil {
 		p.Will = &mqtt.Will{Publish: c.model.transmit(c.will), Delay: c.willDelay}

@@ -9,8 +9,8 @@ import (
 // expirySweepInterval is how late an offline queue may notice an expiry.
 const expirySweepInterval = time.Second
 
-// shed drops the oldest unsent messages for as long as they are expired or in
-// excess, and asks for a read if the next ones are on disk.
+// shed drops the oldest unsent messages for as long as they have to go, and asks
+// for a read if the next ones are on disk.
 func (q *Queue) shed() {
 	q.shedMemory()
 	if q.behind() {
@@ -37,8 +37,12 @@ func (q *Queue) mustDrop(e *Entry) (DropReason, bool) {
 		return DropExpired, true
 	case q.overLimit():
 		return DropQueueFull, true
+	case q.evictBytes > 0:
+		return DropStoreFull, true
+	case e.QoS == 2 && q.online:
+		return q.owner.Refuses(e) // Skip would cost a commit.
 	default:
-		return DropStoreFull, q.evictBytes > 0
+		return 0, false
 	}
 }
 
