@@ -151,6 +151,26 @@ func TestOpenLooksBehindAnEmptySegment(t *testing.T) {
 	}
 }
 
+func TestAnUnfinishedRollIsUndoneWithSmallerSegmentsToo(t *testing.T) {
+	records, file, at := threeFrames(t)
+	for name, c := range map[string]struct {
+		before   []byte
+		minIndex uint64
+	}{
+		"its last frame is torn":    {file[:at[3]-9], 0},
+		"its last frame is missing": {file[:at[2]], 13},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			put(t, dir, SegmentName(11), c.before)
+			put(t, dir, SegmentName(14), nil)
+			l := openLog(t, dir, Options{SegmentBytes: at[1], MinIndex: c.minIndex})
+			wantTail(t, l, 13, 13)
+			wantLog(t, dir, slices.Concat(records[:2], fill(t, l, 10)))
+		})
+	}
+}
+
 func TestShortOrMissingSegmentsDoNotStopTheLog(t *testing.T) {
 	dir := t.TempDir()
 	l := openLog(t, dir, Options{SegmentBytes: 200})

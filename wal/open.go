@@ -134,7 +134,9 @@ func (l *Log) sealed(s survey, nextSegment uint64) bool {
 	case s.next == nextSegment:
 		return s.torn == nil // Or else it was taking another.
 	case s.next == nextSegment-1:
-		return l.full(s.end) // Or else the frame that was to fill it is missing.
+		// Or else the frame that was to fill it is missing. If SegmentBytes has been
+		// lowered since, only a torn tail or the owner's MinIndex shows that.
+		return l.full(s.end) && s.torn == nil && s.next != l.next
 	default:
 		return true
 	}
