@@ -20,6 +20,8 @@ const (
 	slowestPacket = time.Millisecond
 
 	connBytes = 512 // charged for a connection and a plain socket
+	// modestLinkBytes is what a link needs for small packets, and is never denied.
+	modestLinkBytes = 24 << 10
 )
 
 // Link is a connection's socket as the core sees it. Its methods are called on
@@ -92,6 +94,7 @@ type Conn struct {
 	subacksOwed   int32
 	linkBytes     int32 // charged for what the link holds
 	receiveMax    uint16
+	purgedUnacked uint16 // gone from the queue, but the client still counts them against that
 	state         connState
 	version       mqtt.Version
 	isBridge      bool // Mosquitto's try_private
@@ -129,18 +132,25 @@ func (b *Broker) newConn() *Conn {
 }
 
 // LinkHolds tells the core how much memory the link keeps for itself, if that is
-// more than a plain socket's. Before CONNECT it counts against admission, so that
-// a refusal has a reason.
+// more than a plain socket's.
 func (c *Conn) LinkHolds(bytes int32) {
 	budget, more := &c.broker.budget, int64(bytes-c.linkBytes)
 	switch {
 	case more == 0 || c.state == closed:
-	case more > 0 && c.state != greeting && !budget.AllowsProgress(more):
+	case !c.linkMayGrow(bytes, more):
 		c.disconnect(mqtt.QuotaExceeded, "no memory for its link's buffers; see limits.max_memory")
 	default:
 		c.linkBytes = bytes
-		budget.Charge(more)
+		budget.ChargeLink(more)
 	}
+}
+
+func (c *Conn) linkMayGrow(to int32, by int64) bool {
+	budget := &c.broker.budget
+	if c.state == greeting {
+		return budget.AllowsLinks(by) // Admission decides the rest, and can give a reason.
+	}
+	return to <= modestLinkBytes || budget.AllowsLinks(by) && budget.AllowsProgress(by)
 }
 
 // Lost tells the core that the link has failed or the client has hung up.
@@ -189,7 +199,8 @@ func (c *Conn) close() {
 	c.state = closed
 	c.in, c.out = c.in.Consume(c.in.Len(), &b.budget), c.out.Consume(c.out.Len(), &b.budget)
 	c.dropReplies()
-	b.budget.Charge(-connBytes - int64(c.linkBytes) - c.aliases.bytes())
+	b.budget.Charge(-connBytes - c.aliases.bytes())
+	b.budget.ChargeLink(-int64(c.linkBytes))
 	b.timers.stop(&c.timer)
 
 	last := b.conns[len(b.conns)-1]

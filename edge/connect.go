@@ -114,7 +114,7 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 	if stored := policy.stores(&who); stored && b.store.Congested() {
 		c.stallOrFail()
 		return false
-	} else if detail := b.checkRoom(old, &who, stored && (old == nil || !old.queue.Stored())); detail != "" {
+	} else if detail := c.checkRoom(old, &who, stored && (old == nil || !old.queue.Stored())); detail != "" {
 		c.disconnect(mqtt.QuotaExceeded, detail)
 		return true
 	}
@@ -171,18 +171,21 @@ func expiryInterval(n uint32) time.Duration {
 }
 
 // checkRoom names the limit that a connection would break, if any.
-func (b *Broker) checkRoom(old *session, who *store.Identity, needsDisk bool) string {
+func (c *Conn) checkRoom(old *session, who *store.Identity, needsDisk bool) string {
+	b, takesOver := c.broker, old != nil && old.conn != nil
 	limits, growth := &b.settings.Limits, identityBytes(who)
 	if old != nil {
 		growth -= identityBytes(&old.Identity)
 	}
 	switch {
-	case b.connected >= limits.MaxConnections && (old == nil || old.conn == nil):
+	case b.connected >= limits.MaxConnections && !takesOver:
 		return "at limits.max_connections"
 	case old == nil && len(b.sessions) >= limits.MaxSessions:
 		return "at limits.max_sessions"
 	case growth > 0 && !b.budget.Allows(0, growth):
 		return "at limits.max_memory"
+	case c.linkBytes > 0 && !b.budget.AdmitsLink() && (!takesOver || old.conn.linkBytes == 0):
+		return "at the share of limits.max_memory that TLS and WebSocket links may take"
 	case needsDisk && b.store.Room(0) == store.Full:
 		return "no room on disk for another persistent session"
 	default:

@@ -2,8 +2,15 @@ package conformance
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
+)
+
+const (
+	smallMemory = 1 << 20
+	linkShare   = smallMemory / 16 * 9
 )
 
 func (g *gateway) chargedBytes() int64 {
@@ -25,22 +32,22 @@ func TestMaxMemoryBoundsTLSAndWebSocketClients(t *testing.T) {
 	for _, over := range []carrier{overTLS, overWS, overWSS} {
 		t.Run(over.name, func(t *testing.T) {
 			t.Parallel()
-			const maxMemory, leastCost, mostCost = 1 << 20, 10 << 10, 32 << 10
+			const leastCost, mostCost = 10 << 10, 24 << 10
 			g := newGateway(t, over, v5)
-			g.settings.Limits.MaxMemory = maxMemory
+			g.settings.Limits.MaxMemory = smallMemory
 			g.play("first connects")
 			alone := g.chargedBytes()
 
 			var admitted []*client
 			for reason := 0; reason == 0; {
-				if len(admitted) > maxMemory/leastCost {
+				if len(admitted) > linkShare/leastCost {
 					t.Fatalf("%d clients were admitted", len(admitted))
 				}
 				c := g.client(fmt.Sprint("c", len(admitted)))
 				c.send(packet{name: "CONNECT"})
 				if reason = c.next().int("reason"); reason == 0 {
 					admitted = append(admitted, c)
-				} else if reason != 0x97 || len(admitted) < maxMemory/mostCost {
+				} else if reason != 0x97 || len(admitted) < linkShare/mostCost {
 					t.Fatalf("client %d was refused with %#x", len(admitted), reason)
 				}
 			}
@@ -63,5 +70,79 @@ func TestLargeTLSRecordsCountAgainstMaxMemory(t *testing.T) {
 	g.play("a publishes t x^20000 qos=1")
 	if grown := g.chargedBytes() - before; grown < 8<<10 {
 		t.Errorf("the charge grew by %d bytes", grown)
+	}
+}
+
+// comeBack has devices with stored sessions resume until one is refused.
+func (g *gateway) comeBack() {
+	const devices = 100
+	for i := range devices {
+		g.play("d%d starts\nd%d leaves", i, i)
+	}
+	g.settle()
+	for i := range devices {
+		c := g.client(fmt.Sprint("d", i))
+		c.send(persistent(packet{name: "CONNECT"}))
+		if reason := c.next().int("reason"); reason == 0x97 {
+			return
+		} else if reason != 0 {
+			g.fatalf("device %d was refused with %#x", i, reason)
+		}
+	}
+	g.fatalf("all %d devices were admitted, and %d bytes are charged", devices, g.chargedBytes())
+}
+
+func TestIdleLinksLeaveMemoryForMessages(t *testing.T) {
+	for _, over := range []carrier{overTLS, overWS} {
+		t.Run(over.name, func(t *testing.T) {
+			t.Parallel()
+			g := newGateway(t, over, v5)
+			g.settings.Limits.MaxMemory = smallMemory
+			g.play("pub connects\nsub connects\nsub subscribes t qos=2")
+			g.comeBack()
+			g.play(`pub publishes t small qos=2
+				sub receives t small qos=2
+				pub publishes t x^2000 qos=1
+				sub receives t x^2000 qos=1
+				twin resumes client-id=d0
+				d0 dropped 0x8e`)
+		})
+	}
+}
+
+func TestLinksThatNeverLogInLeaveMemoryForMessages(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, overTLS, v5)
+	g.settings.Limits.MaxMemory = smallMemory
+	g.play("pub connects\nsub connects\nsub subscribes t qos=1")
+	const strangers = 80
+	for i := range strangers {
+		g.client(fmt.Sprint("mute", i)).open()
+	}
+	g.play("mute%d < closed", strangers-1)
+	g.play("pub publishes t hello qos=1\nsub receives t hello qos=1")
+}
+
+func TestTLSBuffersCountBeforeAnyDataArrives(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, overTLS, v5)
+	g.play("a connects")
+	one := g.chargedBytes()
+
+	const record = 16 << 10
+	_, err := g.client("a").socket.Write([]byte{23, 3, 3, record >> 8, 0, 0}) // Its header, and one byte.
+	g.check(err)
+	for deadline := time.Now().Add(patience); g.chargedBytes() < one+record/2; g.settle() {
+		if time.Now().After(deadline) {
+			t.Fatalf("an unfinished record added %d bytes", g.chargedBytes()-one)
+		}
+	}
+
+	const hello = 240 * 250
+	before := g.chargedBytes()
+	g.clientTLS.NextProtos = slices.Repeat([]string{strings.Repeat("x", 250)}, 240)
+	g.play("b connects")
+	if grown := g.chargedBytes() - before; grown < hello+record {
+		t.Errorf("a ClientHello of %d bytes added %d", hello, grown)
 	}
 }

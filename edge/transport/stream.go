@@ -26,6 +26,8 @@ type wire interface {
 	hangUp()
 	// heldBytes is about how much memory it keeps. Any goroutine may ask.
 	heldBytes() int32
+	// onGrowth has Read call grew whenever that rises. It comes before any Read.
+	onGrowth(grew func())
 }
 
 // A netWire is a wire that can carry a WebSocket.
@@ -38,6 +40,7 @@ type netWire interface {
 type plain struct{ net.Conn }
 
 func (plain) heldBytes() int32 { return 0 }
+func (plain) onGrowth(func())  {}
 
 func (p plain) hangUp() {
 	if half, ok := p.Conn.(interface{ CloseWrite() error }); ok {
@@ -63,6 +66,7 @@ type stream struct {
 
 	inbox   *chunk
 	readErr error // what follows the inbox
+	grown   bool  // the wire holds more than the core knows
 	paused  bool
 	posted  bool // deliver is waiting for the core
 
@@ -89,11 +93,20 @@ func (s *stream) join() {
 	server.streams.add(s)
 	s.conn = server.broker.Accept(s, edge.Peer{Listener: s.service.listener.Load().Address, CertName: s.certName})
 	s.account()
+	s.wire.onGrowth(s.grew)
 	// A fresh goroutine leaves behind the deep stack of the handshake.
 	go s.readAll()
 }
 
 func (s *stream) account() { s.conn.LinkHolds(streamBytes + s.wire.heldBytes()) }
+
+// grew does not wait for data, which a record that is left unfinished never yields.
+func (s *stream) grew() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.grown = true
+	s.postInbox()
+}
 
 func (s *stream) turnAway() { s.service.server.release(s.socket) }
 
@@ -131,7 +144,7 @@ func (s *stream) received(data []byte, err error) {
 }
 
 func (s *stream) postInbox() {
-	if !s.posted && !s.paused && !s.closed && (s.inbox != nil || s.readErr != nil) {
+	if !s.posted && !s.paused && !s.closed && (s.inbox != nil || s.readErr != nil || s.grown) {
 		s.posted = true
 		s.service.server.broker.Post(s.deliver)
 	}
@@ -147,20 +160,19 @@ func (s *stream) deliverInbox() {
 		return
 	}
 	inbox, err := s.inbox, s.readErr
-	if inbox != nil {
+	if s.grown = false; inbox != nil {
 		s.inbox = nil
 		s.changed.Broadcast()
 		s.postInbox()
 	}
 	s.mu.Unlock()
 
-	if inbox == nil {
+	if s.account(); inbox != nil {
+		s.conn.Receive(inbox.bytes)
+		inbox.free()
+	} else if err != nil {
 		s.conn.Lost(err)
-		return
 	}
-	s.account()
-	s.conn.Receive(inbox.bytes)
-	inbox.free()
 }
 
 // PauseReads implements edge.Link.

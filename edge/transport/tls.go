@@ -7,24 +7,30 @@ import (
 	"sync/atomic"
 )
 
-// tlsBytes is about what a TLS connection keeps beside its read buffer.
-const tlsBytes = 6 << 10
+// tlsBytes is about what a TLS connection keeps beside its read buffer, after a
+// handshake in which the client sent up to usualHandshakeBytes.
+const tlsBytes, usualHandshakeBytes = 6 << 10, 2 << 10
 
 // secure is a TLS connection as a wire.
 type secure struct {
 	*tls.Conn
 	socket gauge
+	kept   int32 // of a long handshake, which crypto/tls goes on holding
 }
 
 func acceptTLS(conn net.Conn, config *tls.Config) (*secure, error) {
 	s := &secure{socket: gauge{Conn: conn}}
 	s.Conn = tls.Server(&s.socket, config)
-	return s, s.HandshakeContext(context.Background())
+	err := s.HandshakeContext(context.Background())
+	s.kept = int32(max(0, s.socket.bytesRead-usualHandshakeBytes))
+	return s, err
 }
 
 func (s *secure) hangUp() { _ = s.CloseWrite() }
 
-func (s *secure) heldBytes() int32 { return tlsBytes + s.socket.widestRead.Load() }
+func (s *secure) heldBytes() int32 { return tlsBytes + s.kept + s.socket.widestRead.Load() }
+
+func (s *secure) onGrowth(grew func()) { s.socket.widened = grew }
 
 // certificateName is the common name of a verified client certificate, or else
 // its first DNS name.
@@ -45,11 +51,17 @@ func (s *secure) certificateName() string {
 type gauge struct {
 	net.Conn
 	widestRead atomic.Int32
+	widened    func()
+	bytesRead  int64
 }
 
 func (g *gauge) Read(p []byte) (int, error) {
 	if width := int32(len(p)); width > g.widestRead.Load() {
-		g.widestRead.Store(width)
+		if g.widestRead.Store(width); g.widened != nil {
+			g.widened()
+		}
 	}
-	return g.Conn.Read(p)
+	n, err := g.Conn.Read(p)
+	g.bytesRead += int64(n)
+	return n, err
 }

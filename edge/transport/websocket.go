@@ -175,6 +175,8 @@ func (w *webSocket) Write(p []byte) (int, error) {
 
 func (w *webSocket) heldBytes() int32 { return webSocketBytes + w.under.heldBytes() }
 
+func (w *webSocket) onGrowth(grew func()) { w.under.onGrowth(grew) }
+
 func (w *webSocket) hangUp() {
 	status := websocket.StatusNormalClosure
 	if w.sawText.Load() {

@@ -10,6 +10,7 @@ const modestBytes = 16 << 10
 // clients cannot lock the others out.
 type Budget struct {
 	Used, Max int64
+	links     int64 // the part of Used that TLS and WebSocket links keep
 }
 
 // Allows reports whether a client that holds held bytes may have more.
@@ -28,6 +29,22 @@ func (b *Budget) AllowsProgress(more int64) bool {
 
 // Fits reports whether more bytes fit at all.
 func (b *Budget) Fits(more int64) bool { return b.Used+more <= b.Max }
+
+// Links are held for as long as their clients like, however idle, so they have a
+// share of the budget. Clients are admitted up to less than that, so that one more
+// can still be greeted: to learn why it is refused, or to take over its dead link.
+
+// AllowsLinks reports whether links may keep more bytes between them.
+func (b *Budget) AllowsLinks(more int64) bool { return b.links+more <= b.Max/8*5 }
+
+// AdmitsLink reports whether a link that has been charged may stay.
+func (b *Budget) AdmitsLink() bool { return b.links <= b.Max/16*9 }
+
+// ChargeLink is Charge for what a link keeps.
+func (b *Budget) ChargeLink(n int64) {
+	b.links += n
+	b.Charge(n)
+}
 
 // Charge records that n more bytes are held, or fewer if n is negative.
 func (b *Budget) Charge(n int64) { b.Used += n }
