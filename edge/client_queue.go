@@ -187,7 +187,7 @@ func (cl *Client) Move(ctx context.Context, d Delivery, to *Client) error {
 		if _, fits := target.queue.Fit(content.Size(), logged); !fits || logged && !cl.broker.store.MayPass() {
 			return ErrNoRoom
 		}
-		target.take(&content, store.Recipient{Terms: store.Terms{QoS: 1, Retain: d.Retain, SubIDs: d.SubIDs}, Logged: logged}, true)
+		target.take(&content, store.Recipient{Terms: store.Terms{QoS: 1, Retain: d.Retain, SubIDs: d.SubIDs}, Logged: logged}, logged)
 		if cl.settle(s, &d) {
 			s.queue.Moved(d.packetID)
 		}

@@ -35,7 +35,7 @@ func (c *Conn) window() int {
 	case c.receiveMax == 0:
 		return c.session.policy.window
 	default:
-		return min(int(c.receiveMax), c.session.policy.window)
+		return min(int(c.receiveMax)-int(c.purgedUnacked), c.session.policy.window)
 	}
 }
 
@@ -225,7 +225,9 @@ func (c *Conn) onAck(h mqtt.Header, body []byte) {
 		c.onRelease(ack.PacketID)
 		return
 	case ack.Type == mqtt.TypePuback:
-		s.queue.Acknowledge(ack.PacketID)
+		if !s.queue.Acknowledge(ack.PacketID) && c.purgedUnacked > 0 {
+			c.purgedUnacked--
+		}
 	case ack.Type == mqtt.TypePubcomp || ack.Reason.Failed():
 		s.queue.Complete(ack.PacketID, ack.Type == mqtt.TypePubrec)
 	default:

@@ -116,6 +116,9 @@ func (b *Broker) RemoveSession(ctx context.Context, clientID string) (int64, err
 // PurgeSession empties a session's queue, and says how many messages it held.
 func (b *Broker) PurgeSession(ctx context.Context, clientID string) (int64, error) {
 	return b.act(ctx, clientID, ActionPurge, func(s *session) (count int64, commit store.Commit, _ error) {
+		if c := s.online(); c != nil {
+			c.purgedUnacked += s.queue.AwaitedAcks()
+		}
 		count = s.queue.Purge(DropPurged)
 		s.Wake()
 		if s.queue.Stored() {

@@ -49,6 +49,8 @@ func (w WhenFull) overflow() store.Overflow {
 	return [...]store.Overflow{DropOldest: store.DropOldest, DropNewest: store.DropNewest, Reject: store.Reject}[w]
 }
 
+func (d Durability) saferThan(other Durability) bool { return d < other }
+
 // policyFor returns the first that matches.
 func (b *Broker) policyFor(who *store.Identity) *policy {
 	for _, p := range b.policies[:len(b.policies)-1] {
@@ -83,23 +85,32 @@ func (p *policy) stores(who *store.Identity) bool { return who.Expiry > 0 && p.d
 // applyPolicy brings the session in line with the settings.
 func (s *session) applyPolicy() {
 	b := s.broker
-	if Kind(s.Kind) == Bridge || s.options != nil {
-		s.policy = s.inProcessPolicy()
-	} else {
-		s.policy = b.policyFor(&s.Identity)
-	}
+	s.policy = s.choosePolicy()
 	s.queue.SetPolicy(s.policy.queue)
 	switch stores := s.policy.stores(&s.Identity); {
 	case stores && !s.queue.Stored():
 		s.savedAt = s.queue.Persist(b.now)
-		s.eachGroup((*group).persist)
 	case !stores && s.Expiry > 0 && s.queue.Load().Count == 0:
 		s.savedAt = max(s.savedAt, s.queue.Forget())
+	}
+	if s.queue.Stored() {
+		s.persistGroups()
 	}
 	if s.conn == nil {
 		s.schedule()
 	} else {
 		s.Wake()
+	}
+}
+
+func (s *session) choosePolicy() *policy {
+	switch {
+	case Kind(s.Kind) == Bridge, s.options != nil:
+		return s.inProcessPolicy()
+	case s.group != nil:
+		return s.group.raise(*s.broker.policyFor(&s.Identity))
+	default:
+		return s.broker.policyFor(&s.Identity)
 	}
 }
 

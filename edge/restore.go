@@ -36,8 +36,8 @@ func (b *Broker) restore(state *store.State) {
 	for _, stored := range state.Sessions {
 		if s := b.sessions[stored.ClientID]; s.group != nil && len(s.group.members) == 0 {
 			s.end(DropPurged)
-		} else if s.queue.Stored() {
-			s.eachGroup((*group).persist)
+		} else {
+			s.applyPolicy() // Not before now, because a group's depends on its members.
 		}
 	}
 }
@@ -73,7 +73,6 @@ func (b *Broker) restoreSession(stored *store.Session, clean bool) {
 	if !clean {
 		s.giveGrace()
 	}
-	s.applyPolicy()
 }
 
 // giveGrace puts off the end of a session found after a crash. That goes on

@@ -272,13 +272,13 @@ func (b *Broker) enqueue(in *incoming, u urgency) store.Receipt {
 	return b.store.Publish(&r.offer)
 }
 
-// take queues a message that the broker already holds for one session. It is
-// pinned if it comes out of another queue.
+// take queues a message that the broker already holds for one session. A pin
+// makes that atomic with its removal from another queue.
 func (s *session) take(c *store.Content, to store.Recipient, pin bool) {
 	b := s.broker
 	o, u := &b.router.single, b.unhurried()
 	to.Queue = s.queue
-	*o = store.Offer{Content: *c, Recipients: append(o.Recipients[:0], to), Due: u.due, Patience: u.patience, Pin: pin && to.Logged}
+	*o = store.Offer{Content: *c, Recipients: append(o.Recipients[:0], to), Due: u.due, Patience: u.patience, Pin: pin}
 	b.store.Return(b.store.Publish(o))
 }
 

@@ -66,11 +66,24 @@ func (g *group) remove(member *subscription) {
 	g.session.Wake()
 }
 
-func (g *group) persist() {
-	if g.session.Expiry == 0 {
-		g.session.Expiry = Never
-		g.session.applyPolicy()
+// persistGroups keeps the groups of a stored session at least as safe as it is.
+func (s *session) persistGroups() { s.eachGroup(func(g *group) { g.persistFor(s) }) }
+
+func (g *group) persistFor(member *session) {
+	if s := g.session; s.Expiry == 0 || member.policy.durability.saferThan(s.policy.durability) {
+		s.Expiry = Never
+		s.applyPolicy()
 	}
+}
+
+// raise returns p with the durability of the safest member, if that is safer.
+func (g *group) raise(p policy) *policy {
+	for _, member := range g.members {
+		if own := member.session.choosePolicy(); own.stores(&member.session.Identity) && own.durability.saferThan(p.durability) {
+			p.durability = own.durability
+		}
+	}
+	return &p
 }
 
 func (s *session) eachGroup(do func(*group)) {
@@ -103,23 +116,33 @@ func (g *group) memberReady() {
 	}
 }
 
-// pick returns the next member that can take the message now, or nil. hopeless
-// says that waiting will not help, because no member may read it.
-func (g *group) pick(c *store.Content, usable func(*subscription) bool) (member *subscription, hopeless bool) {
-	hopeless = true
+// pick returns the next member that can take the message now, or nil. readable
+// says whether any that is online may read it.
+func (g *group) pick(c *store.Content, usable func(*subscription) bool) (member *subscription, readable bool) {
 	for range g.members {
 		g.turn = (g.turn + 1) % len(g.members)
 		member = g.members[g.turn]
-		conn := member.session.online()
-		if conn != nil && !conn.mayReceive(c.Topic) {
-			continue
-		}
-		hopeless = false
-		if conn != nil && usable(member) {
-			return member, false
+		if conn := member.session.online(); conn != nil && conn.mayReceive(c.Topic) {
+			if readable = true; usable(member) {
+				return member, true
+			}
 		}
 	}
-	return nil, hopeless
+	return nil, readable
+}
+
+// pickAbsent returns a member that is away and has room for the message, or nil.
+// Its rights are known only when it returns. anyAway says that it is room that lacks.
+func (g *group) pickAbsent(c *store.Content) (member *subscription, anyAway bool) {
+	for _, member = range g.members {
+		if s := member.session; s.online() == nil && member.QoS > 0 {
+			if _, fits := s.queue.Fit(c.Size(), s.logs(c)); fits {
+				return member, true
+			}
+			anyAway = true
+		}
+	}
+	return nil, anyAway
 }
 
 func (s *session) hasVacancy() bool { return s.queue.Vacancy(s.conn.window()) > 0 }
@@ -151,8 +174,11 @@ func (g *group) distribute() {
 		}
 		content, packetID := e.Content(), e.PacketID
 		// At QoS 0 too, or a backlog would pour from the disk into a slow member's memory.
-		member, hopeless := g.pick(content, func(m *subscription) bool { return m.session.hasVacancy() })
-		if hopeless {
+		member, wanted := g.pick(content, func(m *subscription) bool { return m.session.hasVacancy() })
+		if !wanted {
+			member, wanted = g.pickAbsent(content) // Or it would hold up all that is behind it.
+		}
+		if !wanted {
 			q.Skip(DropDenied)
 			continue
 		}
@@ -161,11 +187,12 @@ func (g *group) distribute() {
 		}
 		to := store.Recipient{Terms: member.termsFor(content), Lender: q}
 		to.Logged = to.QoS > 0 && member.session.logs(content)
-		if to.Logged && !b.store.MayMove(content.Size()) {
+		if to.Logged && !member.session.queue.MayMoveIn(content.Size()) {
 			b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval))
 			return
 		}
-		member.session.take(content, to, true)
+		// QoS 2 must not go out, to a clean session either, while a cut can bring it back here.
+		member.session.take(content, to, to.Logged || to.QoS == 2 && g.session.logs(content))
 		q.Moved(packetID)
 	}
 }
@@ -173,12 +200,13 @@ func (g *group) distribute() {
 // giveBack implements store.GiveBack. A session that stays keeps what the store
 // has no room to move.
 func (s *session) giveBack(lender *store.Queue, c *store.Content, terms store.Terms) bool {
-	if s.Expiry > 0 && !s.broker.store.MayMove(c.Size()) {
+	if s.Expiry > 0 && !lender.MayMoveIn(c.Size()) {
 		return false
 	}
 	for _, sub := range s.subscriptions {
 		if g := sub.group; g != nil && g.session.queue == lender && terms.QoS > 0 {
-			g.session.take(c, store.Recipient{Terms: store.Terms{QoS: 1}, Logged: g.session.logs(c)}, true)
+			logged := g.session.logs(c)
+			g.session.take(c, store.Recipient{Terms: store.Terms{QoS: 1}, Logged: logged}, logged)
 			return true
 		}
 	}

@@ -115,7 +115,7 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 		s.addSubscription(options)
 		s.savedAt = s.queue.SaveSubscription(options, b.now)
 		if g := s.subscriptions[i].group; g != nil && s.queue.Stored() {
-			g.persist()
+			g.persistFor(s)
 		}
 	}
 	if !shared && (options.RetainHandling == retainedAlways || options.RetainHandling == retainedIfNew && !existed) {

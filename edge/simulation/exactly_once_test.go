@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -92,6 +93,64 @@ func TestSkippedQoS2StaysSkippedThroughAPowerCut(t *testing.T) {
 			s.expect(s.backlog(reader).Messages == 0 && len(reader.held) == 0, "left: %+v, and ids %v", s.backlog(reader), reader.held)
 		})
 	}
+}
+
+func TestWhatExpiresAsItWaitsForItsPacketIDIsNotSent(t *testing.T) {
+	s := newScene(t, defaults)
+	reader, panel := s.exactAbsentee(), s.online("panel", fleeting)
+	kept := panel.publish(1, order)
+	for _, qos := range []byte{1, 2} {
+		panel.publish(1, message{topic: order.topic, qos: qos, expiry: 15})
+	}
+	s.rest()
+	s.disk.stalledUntil = s.now + time.Minute
+	reader.connect()
+	s.run(2 * time.Minute)
+	s.expectMessages(reader.received, kept)
+	s.expect(s.backlog(reader).Dropped["expired"] == 2, "counted: %+v", s.backlog(reader))
+}
+
+// If the cut brought the session back without an id that the client holds, the
+// client would take the next message with that id for a repeat.
+func TestSessionThatLeavesTheDiskUsesNoPacketIDUntilItHas(t *testing.T) {
+	s := newScene(t, defaults)
+	reader, panel := s.exactAbsentee(), s.online("panel", fleeting)
+	reader.withhold = true
+	reader.connect()
+	s.rest()
+	s.disk.jobTime = time.Hour // So that no commit gets anywhere.
+	s.configure(func(s *edge.Settings) {
+		s.Sessions.Profiles = []edge.Profile{{ClientID: reader.id, Durability: edge.Memory}}
+	})
+	panel.publish(1, order)
+	s.run(50 * ms)
+	s.disk.jobTime, s.settings.Sessions.Profiles = 0, nil
+	s.restartAfter(0)
+
+	reader.withhold, reader.received = false, nil
+	reader.connect()
+	panel.connect()
+	sent := panel.publish(1, order)
+	s.rest()
+	s.expectMessages(reader.received, sent)
+}
+
+func TestQoS2KeepsItsPacketIDsAsTheyWrapThroughAPowerCut(t *testing.T) {
+	s := newScene(t, defaults)
+	reader, panel := s.exactAbsentee(), s.online("panel", hasty)
+	reader.connect()
+	panel.publish(math.MaxUint16-5, message{topic: order.topic, qos: 1})
+	s.rest()
+	reader.withhold, reader.received = true, nil
+	sent := panel.publish(10, order)
+	s.rest()
+	s.restartAfter(0)
+	panel.connect()
+	sent = append(sent, panel.publish(30, order)...)
+	reader.withhold = false
+	reader.connect()
+	s.rest()
+	s.expectMessages(reader.received, sent)
 }
 
 func TestQoS2ThatCannotBeSentCostsNoCommits(t *testing.T) {

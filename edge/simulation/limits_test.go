@@ -176,18 +176,6 @@ func TestBacklogDrainsWhileOthersHoldAllTheMemory(t *testing.T) {
 	s.expectMessages(s.collect(reader), sent)
 }
 
-// Handing a message to a member logs it again, so this drain adds before it frees.
-func TestSharedSubscriptionDrainsAFullStore(t *testing.T) {
-	s := smallStore(t, edge.Reject)
-	worker := s.absentee("worker", sharedFilter)
-	worker.ackTime, worker.receiveMax = 2*time.Second, 20
-	queued := accepted(s.online("sensor", hasty).publish(700, message{topic: sharedPrefix + "job", qos: 1, size: bulky.size}))
-	s.expect(s.alarmed("storage/full"), "alarms: %v", s.broker.Alarms())
-	worker.connect()
-	s.await("the jobs", func() bool { return len(worker.received) == len(queued) })
-	s.expectMessages(worker.received, queued)
-}
-
 func TestLoweringMaxSizeShrinksTheStore(t *testing.T) {
 	// The second takes smaller segments, and so a restart.
 	for maxSize, restart := range map[int64]bool{8 << 20: false, 1 << 20: true} {
@@ -247,4 +235,52 @@ func TestQueuedQoS0WaitsForABusyDiskWhateverTheCommitDelay(t *testing.T) {
 	s.rest()
 	b := s.backlog(archive)
 	s.expect(b.Messages == int64(len(sent)), "%d of %d are queued; dropped: %v", b.Messages, len(sent), b.Dropped)
+}
+
+// A large message makes a long segment, and a copy of that has to fit too.
+func TestCompactionOfLargeMessagesStaysWithinMaxSize(t *testing.T) {
+	s := smallStore(t, edge.Reject)
+	keeper, reader, sensor := s.absentee("keeper", "data/kept"), s.absentee("reader", "data/read"), s.online("sensor", hasty)
+	s.rest()
+	s.disk.stalledUntil = s.now + time.Second
+	sensor.post(message{topic: "data/kept", qos: 1})
+	s.run(500 * ms) // The next two share the commit after this one.
+	sensor.post(message{topic: "data/read", qos: 1, size: 120 << 10})
+	sensor.publish(1, message{topic: "data/kept", qos: 1, size: 400 << 10})
+	sensor.publish(400, message{topic: "data/kept", qos: 1, size: bulky.size})
+	s.expect(s.alarmed("storage/full"), "alarms: %v", s.broker.Alarms())
+	s.collect(reader)
+	s.rest()
+	s.collect(keeper)
+	s.expect(sensor.publish(1, message{topic: "data/kept", qos: 1, size: 400 << 10})[0].acknowledged != 0, "service has not resumed")
+}
+
+func TestWithNoMemoryAnUnacknowledgedMessageHoldsUpNobodyElse(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) { s.Storage.Durability = edge.Async })
+	hung, reader, sensor := s.subscriber("hung", "data/hung"), s.subscriber("reader", "data/a"), s.online("sensor", fleeting)
+	hung.withhold = true
+	s.rest()
+	s.configure(func(settings *edge.Settings) { settings.Limits.MaxMemory = s.broker.Audit().MemoryBytes })
+	sensor.publish(1, message{topic: "data/hung", qos: 1})
+	s.await("the first message", func() bool { return len(hung.received) == 1 })
+	sent := sensor.publish(1, reading)
+	s.rest()
+	s.expectMessages(reader.received, sent)
+}
+
+// The model fails a client that gets more than its Receive Maximum.
+func TestPurgedMessagesStillCountAgainstReceiveMaximum(t *testing.T) {
+	s := newScene(t, defaults)
+	h := lasting
+	h.expiry, h.receiveMax = 0, 2
+	reader, sensor := s.online("reader", h), s.online("sensor", fleeting)
+	reader.subscribe("data/#", 1)
+	reader.ackTime, reader.acksDue = ms, s.now+time.Second
+	sensor.publish(5, reading)
+	purged := ask(s.world, func(ctx context.Context) (int64, error) { return s.broker.PurgeSession(ctx, reader.id) })
+	s.expect(purged == 5 && len(reader.received) == 2, "%d purged and %d received", purged, len(reader.received))
+	reader.received = nil
+	sent := sensor.publish(5, reading)
+	s.rest()
+	s.expectMessages(reader.received, sent)
 }

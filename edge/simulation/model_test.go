@@ -249,7 +249,9 @@ func (m *model) delivered(c *client, p *mqtt.Publish) {
 	switch {
 	case p.Retain:
 	case strings.HasPrefix(msg.topic, sharedPrefix):
-		m.group.got[msg]++
+		if m.group.got[msg]++; p.QoS == 2 {
+			m.checkOnce(c, &m.group, msg)
+		}
 	case msg.isWill:
 		s.got[msg]++
 	case !s.mayGet(msg, at):
@@ -270,18 +272,23 @@ func (s *session) mayGet(msg *message, at stamp) bool {
 	return false
 }
 
+func (m *model) checkOnce(c *client, s *session, msg *message) {
+	if s.gotExactly[msg] {
+		m.failf("%s got %v, which was delivered before", c.id, msg)
+	}
+	s.gotExactly[msg] = true
+}
+
 func (m *model) checkOrder(c *client, msg *message, at stamp, qos byte) {
 	s, from := &c.session, msg.publisher
 	if at <= s.onLink[from] || qos == 2 && at <= s.exact[from] {
 		m.failf("%s got #%d after #%d", c.id, at, max(s.onLink[from], s.exact[from]))
 	}
-	if qos == 2 && s.gotExactly[msg] {
-		m.failf("%s got %v twice", c.id, msg)
-	}
 	s.onLink[from] = at
 	s.got[msg]++
 	if qos == 2 {
-		s.exact[from], s.gotExactly[msg] = at, true
+		m.checkOnce(c, s, msg)
+		s.exact[from] = at
 	} else if !c.unordered {
 		// An old message must not come last, so a repeat takes back all that
 		// followed it. They count again when they too are repeated.

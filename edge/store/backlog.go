@@ -64,8 +64,30 @@ func (q *Queue) mayLoad(size int) bool {
 // mayOverdraw lets one idle queue at a time read a message that the budget has no
 // room for, so that no backlog waits for ever on what others hold.
 func (q *Queue) mayOverdraw() bool {
-	other := q.store.overdrawn
-	return q.sent == 0 && q.loggedBytesHeld() == 0 && (other == nil || other.loggedBytesHeld() == 0)
+	return q.sent == 0 && q.loggedBytesHeld() == 0 && q.store.overdraft.settle()
+}
+
+// overdraft is the last message that was read past the budget.
+type overdraft struct {
+	queue *Queue
+	seq   Seq
+}
+
+// settle lets go of the message if it has been sent, so that nobody waits for its
+// acknowledgement, and reports whether it is out of memory.
+func (o overdraft) settle() bool {
+	q := o.queue
+	if q == nil {
+		return true
+	}
+	i := q.findLogged(o.seq)
+	if i < 0 {
+		return q.ready.Len() == 0 || q.ready.Front().seq != o.seq
+	}
+	if i < int(q.sent) {
+		q.stripIfStored(q.flight.At(i))
+	}
+	return q.flight.At(i).message == nil
 }
 
 // absorb takes the queue's next logged message, and reports whether it wants
@@ -82,7 +104,7 @@ func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 		if !q.mayOverdraw() {
 			return false
 		}
-		q.store.overdrawn = q
+		q.store.overdraft = overdraft{q, seq}
 	}
 	if m == nil {
 		m = q.store.newMessage(seq, c)

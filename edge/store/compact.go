@@ -22,17 +22,19 @@ type compaction struct {
 	positions positions
 	runs      []run
 
-	packed *segment // nil if a rewrite would gain too little
+	packed *segment // nil if a rewrite would gain too little, or not fit
 	damage [][]wal.Damage
 }
 
 func (s *Store) compact(sources []*segment) {
 	c := &compaction{sources: slices.Clone(sources), damage: make([][]wal.Damage, len(sources))}
 	var all summary
+	var fileBytes int64
 	id := sources[0].id
 	for _, seg := range sources {
 		c.paths = append(c.paths, s.dir.logFile(seg.id.name()))
 		all.merge(&seg.summary)
+		fileBytes += seg.fileBytes
 		id.generation = max(id.generation, seg.id.generation)
 	}
 	id.generation++
@@ -41,10 +43,11 @@ func (s *Store) compact(sources []*segment) {
 			c.positions = append(c.positions, s.queues[i].position())
 		}
 	}
+	room := s.claimForCopy(fileBytes)
 	s.runUpkeep("compact", func() error {
 		// The summaries only estimate. Reading is cheap, and writing wears the card.
 		live, err := c.measure()
-		if err != nil || live > all.recordBytes/8*7 {
+		if err != nil || live > all.recordBytes/8*7 || scale(fileBytes, live, all.recordBytes) > room {
 			return err
 		}
 		return c.write(id, s.dir.logFile(id.name()), s.machine.Disk)

@@ -34,6 +34,7 @@ func (e *Entry) Seq() Seq { return e.seq }
 // Next returns the entry to send now, or nil if there is none or window entries
 // are unacknowledged. The caller follows it with Sent or Skip, or asks again later.
 func (q *Queue) Next(window int) *Entry {
+	q.shedFlight()
 	q.shed()
 	if int(q.sent) == q.flight.Len() && !q.launchNext(window) {
 		return nil
@@ -134,23 +135,42 @@ func (q *Queue) Sent() {
 		return
 	}
 	e.Dup = true
-	if e.logged && e.seq < q.store.mark && e.lender == nil {
-		q.strip(e) // A resend can read it again.
-	}
+	q.stripIfStored(e)
 	q.sent++
+}
+
+// stripIfStored lets go of a sent entry's body if a resend can read it again.
+func (q *Queue) stripIfStored(e *Entry) {
+	if e.logged && e.seq < q.store.mark && e.lender == nil {
+		q.strip(e)
+	}
 }
 
 // Skip discards the entry from Next.
 func (q *Queue) Skip(why DropReason) { q.discard(int(q.sent), why) }
 
-// Acknowledge ends the QoS 1 message with this packet id, if there is one.
+// Acknowledge ends the QoS 1 message with this packet id, and reports whether
+// there was one.
 //
 // It only counts for what was sent on this connection: after a crash, an old id
 // may stand for another message.
-func (q *Queue) Acknowledge(packetID uint16) {
-	if i := q.findPacket(packetID, int(q.sent)); i >= 0 && q.flight.At(i).QoS == 1 {
-		q.finish(i)
+func (q *Queue) Acknowledge(packetID uint16) bool {
+	i := q.findPacket(packetID, int(q.sent))
+	if i < 0 || q.flight.At(i).QoS != 1 {
+		return false
 	}
+	q.finish(i)
+	return true
+}
+
+// AwaitedAcks returns how many QoS 1 messages Acknowledge has yet to end.
+func (q *Queue) AwaitedAcks() (n uint16) {
+	for i := range int(q.sent) {
+		if q.flight.At(i).QoS == 1 {
+			n++
+		}
+	}
+	return n
 }
 
 // Awaits reports whether this packet id stands for this message, sent and not

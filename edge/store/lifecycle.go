@@ -150,5 +150,7 @@ func (q *Queue) Forget() Commit {
 	s.journal.beginFor(recordRemove, q.id)
 	s.journal.end()
 	q.id, q.next, q.loaded, q.backlog = 0, q.end, q.end, nil
-	return s.Need(s.now)
+	// Until then a cut would bring it back, without the packet ids used from now on.
+	q.gate = s.Need(s.now)
+	return q.gate
 }

@@ -142,6 +142,8 @@ func (s *Store) consumePending(m *message, q *Queue, overtook bool) {
 	if q.progressAt == s.open {
 		s.Need(min(m.due, s.SharedDue()))
 	}
+	// If m was moved here, the disk has it in its old queue until that commit.
+	q.progressAt = max(q.progressAt, m.pinnedAt)
 	// A message that overtook waits for its commit, to give the older one time.
 	if m.open == 0 && !m.overtook {
 		s.stats.LeftOut++

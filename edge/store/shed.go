@@ -30,6 +30,16 @@ func (q *Queue) shedMemory() {
 	}
 }
 
+// shedFlight drops what has its packet id, but expired as it waited to go out.
+func (q *Queue) shedFlight() {
+	for int(q.sent) < q.flight.Len() {
+		if e := q.flight.At(int(q.sent)); e.message == nil || e.expires() > q.store.now {
+			return
+		}
+		q.Skip(DropExpired)
+	}
+}
+
 // mustDrop reports whether e, the oldest message in the queue, has to go.
 func (q *Queue) mustDrop(e *Entry) (DropReason, bool) {
 	switch {

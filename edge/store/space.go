@@ -23,7 +23,8 @@ type space struct {
 	used           int64
 	soft, hard     int64
 	setAside       int64
-	reserved       bool // the reserve file exists
+	copying        int64 // what a running compaction may take beyond the gap
+	reserved       bool  // the reserve file exists
 
 	free      int64
 	freeUntil Time
@@ -74,8 +75,22 @@ func (s *Store) Room(size int) Room {
 
 // Fits reports whether size more bytes, after all that waits for a commit, would
 // leave the store within its limit.
-func (s *Store) Fits(size int) bool {
-	return s.space.used+s.uncommittedWeight()+int64(size) <= s.space.hard
+func (s *Store) Fits(size int) bool { return int64(size) <= s.unclaimed() }
+
+func (s *Store) unclaimed() int64 {
+	return s.space.hard - s.space.used - s.space.copying - s.uncommittedWeight()
+}
+
+// claimForCopy returns how large a copy of so many bytes of files may get. The
+// gap has room for an ordinary segment; a large message or commit makes longer ones.
+func (s *Store) claimForCopy(bytes int64) int64 {
+	sp := &s.space
+	if sp.used > s.config.MaxSize {
+		return bytes // The limit was lowered, and this is the way down to it.
+	}
+	ordinary := sp.segmentBytes + sp.uncommittedMax
+	sp.copying = max(0, min(bytes-ordinary, s.unclaimed()/2))
+	return ordinary + sp.copying
 }
 
 // MayPass reports whether there is memory for a message that should never need
@@ -84,17 +99,23 @@ func (s *Store) MayPass() bool {
 	return s.uncommittedWeight() < 2*s.space.uncommittedMax && s.uncommitted.passingWeight < 2*uncommittedBytesMax
 }
 
-// MayMove reports whether a message may be logged again for another queue. That
-// frees as much as it takes, though not at once, so a full store only slows it.
-func (s *Store) MayMove(size int) bool {
-	switch u := &s.upkeep; s.Room(size) {
+// MayMoveIn reports whether another queue's message may be logged again for this
+// one. That frees as much as it takes, though not at once, so a full store only
+// slows it: moves may borrow a segment's worth of the working room, and past that
+// they go one at a time, with upkeep in between.
+func (q *Queue) MayMoveIn(size int) bool {
+	s := q.store
+	switch sp, u := &s.space, &s.upkeep; s.Room(size) {
 	case Free:
 		return true
 	case Busy:
 		return s.MayPass() && s.Fits(size)
 	default:
 		reclaiming := u.busy || u.checkpointsOwed > 0 || len(u.doomed) > 0
-		return !reclaiming && s.uncommittedWeight() < s.space.segmentBytes
+		if reclaiming || s.uncommittedWeight() >= sp.segmentBytes {
+			return false
+		}
+		return s.Fits(size-int(sp.segmentBytes)) || q.Load().Count == 0 && s.now >= u.retryAt
 	}
 }
 

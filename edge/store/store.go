@@ -70,7 +70,7 @@ type Store struct {
 	read                 readJob
 	reads, probes        memory.Ring[*Queue] // online and offline
 	starved              memory.Ring[*Queue] // waiting for memory to read into
-	overdrawn            *Queue              // the last to read past the budget
+	overdraft            overdraft
 	starvedDue           Time
 	expiring             memory.Ring[*Queue]
 	expiryDue, lastSweep Time

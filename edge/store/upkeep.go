@@ -70,7 +70,7 @@ func (s *Store) runUpkeep(what string, work func() error, done func()) {
 	var err error
 	s.upkeep.busy = true
 	s.run(func() { err = work() }, func() {
-		s.upkeep.busy = false
+		s.upkeep.busy, s.space.copying = false, 0
 		if err != nil {
 			s.options.Warn("cannot "+what+"; will try again", err)
 			s.upkeep.retryAt, s.upkeep.garbage = s.now.Add(upkeepRetryInterval), true
