@@ -42,14 +42,15 @@ type Options struct {
 
 // Broker is an MQTT broker with its store.
 type Broker struct {
-	settings  Settings
-	policies  []*policy // one for each profile, then the default
-	version   string
-	log       throttledLog
-	machine   store.Machine
-	store     *store.Store
-	budget    memory.Budget
-	overdrawn *Conn // the last to send past the budget
+	settings     Settings
+	policies     []*policy // one for each profile, then the default
+	version      string
+	log          throttledLog
+	machine      store.Machine
+	store        *store.Store
+	budget       memory.Budget
+	overdrawn    *Conn // the last to send past the budget
+	extraGreeter *Conn // the last to be greeted past the links' share of it
 
 	now, startedAt store.Time
 	timers         timers

@@ -2,6 +2,7 @@ package edge
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
@@ -169,30 +170,53 @@ func (cl *Client) Discard(d Delivery, why DropReason) {
 
 // Move takes an unacknowledged delivery out of this queue and puts d.Message,
 // which the caller may have changed, at the end of to's, in one commit. It keeps
-// its age and SubIDs. The error is ErrNoRoom if it does not fit, and ErrClosed if
-// the delivery was made before a Pause.
+// its age and SubIDs. It waits up to the storage timeout while room is being made.
+// The error is ErrNoRoom if it does not fit, and ErrClosed if the delivery was made
+// before a Pause.
 func (cl *Client) Move(ctx context.Context, d Delivery, to *Client) error {
-	return cl.do(ctx, func(s *session) error {
-		if to.conn.state == closed {
-			return ErrClosed
+	for deadline := store.Forever; ; {
+		err := cl.do(ctx, func(s *session) error {
+			deadline = min(deadline, cl.broker.deadline())
+			return cl.move(s, &d, to, deadline)
+		})
+		if !errors.Is(err, errMakingRoom) {
+			return err
 		}
-		if d.packetID != 0 && (d.epoch != cl.epoch || !s.queue.Awaits(d.packetID, store.Seq(d.Seq))) {
-			cl.settle(s, &d) // It has left the queue, and must not go on taking up room.
-			return ErrClosed
+		select {
+		case <-time.After(retryInterval):
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		target, content := to.conn.session, d.content(cl.broker.now)
-		content.Received = d.received
-		// It frees as much as it takes, so a full store does not stand in its way.
-		logged := target.logs(&content)
-		if _, fits := target.queue.Fit(content.Size(), logged); !fits || logged && !cl.broker.store.MayPass() {
-			return ErrNoRoom
-		}
-		target.take(&content, store.Recipient{Terms: store.Terms{QoS: 1, Retain: d.Retain, SubIDs: d.SubIDs}, Logged: logged}, logged)
-		if cl.settle(s, &d) {
-			s.queue.Moved(d.packetID)
-		}
-		return nil
-	})
+	}
+}
+
+var errMakingRoom = errors.New("the store is making room")
+
+func (cl *Client) move(s *session, d *Delivery, to *Client, deadline store.Time) error {
+	if to.conn.state == closed {
+		return ErrClosed
+	}
+	if d.packetID != 0 && (d.epoch != cl.epoch || !s.queue.Awaits(d.packetID, store.Seq(d.Seq))) {
+		cl.settle(s, d) // It has left the queue, and must not go on taking up room.
+		return ErrClosed
+	}
+	target, content := to.conn.session, d.content(cl.broker.now)
+	content.Received = d.received
+	logged, room := target.logs(&content), store.Free
+	if logged {
+		room = target.queue.RoomToMoveIn(content.Size())
+	}
+	switch _, fits := target.queue.Fit(content.Size(), logged); {
+	case fits && room == store.Busy && cl.broker.now < deadline:
+		return errMakingRoom
+	case !fits, room != store.Free:
+		return ErrNoRoom
+	}
+	target.take(&content, store.Recipient{Terms: store.Terms{QoS: 1, Retain: d.Retain, SubIDs: d.SubIDs}, Logged: logged}, logged)
+	if cl.settle(s, d) {
+		s.queue.Moved(d.packetID)
+	}
+	return nil
 }
 
 // Peek returns up to limit of the oldest queued messages, and leaves them queued.

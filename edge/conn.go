@@ -148,9 +148,19 @@ func (c *Conn) LinkHolds(bytes int32) {
 func (c *Conn) linkMayGrow(to int32, by int64) bool {
 	budget := &c.broker.budget
 	if c.state == greeting {
-		return budget.AllowsLinks(by) // Admission decides the rest, and can give a reason.
+		return budget.AllowsLinks(by) || c.greetPastShare() // Admission decides the rest, and can give a reason.
 	}
 	return to <= modestLinkBytes || budget.AllowsLinks(by) && budget.AllowsProgress(by)
+}
+
+// greetPastShare lets one link at a time be greeted although admitted ones have
+// grown into the room for that.
+func (c *Conn) greetPastShare() bool {
+	b := c.broker
+	if b.extraGreeter == nil || b.extraGreeter.state != greeting {
+		b.extraGreeter = c
+	}
+	return b.extraGreeter == c
 }
 
 // Lost tells the core that the link has failed or the client has hung up.

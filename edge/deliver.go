@@ -78,6 +78,15 @@ func (c *Conn) sendQueued() {
 	}
 }
 
+// Receptive implements store.Owner.
+func (s *session) Receptive() bool {
+	if s.group != nil {
+		return s.group.hasVacancy()
+	}
+	c := s.online()
+	return c != nil && c.window() > 0 && !c.backedUp()
+}
+
 // Refuses implements store.Owner.
 func (s *session) Refuses(e *store.Entry) (store.DropReason, bool) {
 	switch c := s.online(); {

@@ -131,18 +131,32 @@ func (g *group) pick(c *store.Content, usable func(*subscription) bool) (member 
 	return nil, readable
 }
 
-// pickAbsent returns a member that is away and has room for the message, or nil.
-// Its rights are known only when it returns. anyAway says that it is room that lacks.
-func (g *group) pickAbsent(c *store.Content) (member *subscription, anyAway bool) {
-	for _, member = range g.members {
-		if s := member.session; s.online() == nil && member.QoS > 0 {
-			if _, fits := s.queue.Fit(c.Size(), s.logs(c)); fits {
-				return member, true
-			}
-			anyAway = true
+// pickAbsent returns, of the members that are away and have room, the one that
+// would keep the message best, or nil. Whether it may read it is known only when it
+// returns. anyAway says that it is room that lacks.
+func (g *group) pickAbsent(c *store.Content) (best *subscription, anyAway bool) {
+	for _, member := range g.members {
+		s := member.session
+		if s.online() != nil || member.QoS == 0 {
+			continue
+		}
+		anyAway = true
+		if _, fits := s.queue.Fit(c.Size(), s.logs(c)); fits && (best == nil || s.keepsLonger(c, best.session)) {
+			best = member
 		}
 	}
-	return nil, anyAway
+	return best, anyAway
+}
+
+func (s *session) keepsLonger(c *store.Content, other *session) bool {
+	if logs := s.logs(c); logs != other.logs(c) {
+		return logs
+	}
+	return s.expiresAt() > other.expiresAt()
+}
+
+func (g *group) hasVacancy() bool {
+	return slices.ContainsFunc(g.members, func(m *subscription) bool { return m.session.online() != nil && m.session.hasVacancy() })
 }
 
 func (s *session) hasVacancy() bool { return s.queue.Vacancy(s.conn.window()) > 0 }
@@ -183,11 +197,12 @@ func (g *group) distribute() {
 			continue
 		}
 		if member == nil {
+			b.timers.wakeBy(&g.session.timer, content.Expires)
 			return
 		}
 		to := store.Recipient{Terms: member.termsFor(content), Lender: q}
 		to.Logged = to.QoS > 0 && member.session.logs(content)
-		if to.Logged && !member.session.queue.MayMoveIn(content.Size()) {
+		if to.Logged && member.session.queue.RoomToMoveIn(content.Size()) != store.Free {
 			b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval))
 			return
 		}
@@ -198,14 +213,15 @@ func (g *group) distribute() {
 }
 
 // giveBack implements store.GiveBack. A session that stays keeps what the store
-// has no room to move.
+// has no room to move. What a clean one had was in memory, and may stay there.
 func (s *session) giveBack(lender *store.Queue, c *store.Content, terms store.Terms) bool {
-	if s.Expiry > 0 && !lender.MayMoveIn(c.Size()) {
+	room := lender.RoomToMoveIn(c.Size()) == store.Free
+	if s.Expiry > 0 && !room {
 		return false
 	}
 	for _, sub := range s.subscriptions {
 		if g := sub.group; g != nil && g.session.queue == lender && terms.QoS > 0 {
-			logged := g.session.logs(c)
+			logged := room && g.session.logs(c)
 			g.session.take(c, store.Recipient{Terms: store.Terms{QoS: 1}, Logged: logged}, logged)
 			return true
 		}

@@ -74,7 +74,7 @@ func TestLargeTLSRecordsCountAgainstMaxMemory(t *testing.T) {
 }
 
 // comeBack has devices with stored sessions resume until one is refused.
-func (g *gateway) comeBack() {
+func (g *gateway) comeBack() (admitted int) {
 	const devices = 100
 	for i := range devices {
 		g.play("d%d starts\nd%d leaves", i, i)
@@ -84,12 +84,13 @@ func (g *gateway) comeBack() {
 		c := g.client(fmt.Sprint("d", i))
 		c.send(persistent(packet{name: "CONNECT"}))
 		if reason := c.next().int("reason"); reason == 0x97 {
-			return
+			return i
 		} else if reason != 0 {
 			g.fatalf("device %d was refused with %#x", i, reason)
 		}
 	}
 	g.fatalf("all %d devices were admitted, and %d bytes are charged", devices, g.chargedBytes())
+	return devices
 }
 
 func TestIdleLinksLeaveMemoryForMessages(t *testing.T) {
@@ -145,4 +146,15 @@ func TestTLSBuffersCountBeforeAnyDataArrives(t *testing.T) {
 	if grown := g.chargedBytes() - before; grown < hello+record {
 		t.Errorf("a ClientHello of %d bytes added %d", hello, grown)
 	}
+}
+
+func TestADeviceTakesOverItsLinkThoughAllLinksHaveGrown(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, overTLS, v5)
+	g.settings.Limits.MaxMemory = smallMemory
+	g.clientTLS.DynamicRecordSizingDisabled = true
+	for i := range g.comeBack() {
+		g.play("d%d publishes t x^5000 qos=1", i)
+	}
+	g.play("twin resumes client-id=d0\nd0 dropped 0x8e")
 }

@@ -147,6 +147,17 @@ func TestNoClientGoesUnheardForADiskThatIsKnownToFail(t *testing.T) {
 	s.expect(sensor.publish(1, reading)[0].acknowledged != 0, "no acknowledgement once the disk works")
 }
 
+func TestMemoryModeGetsAGatewayGoingOnADeadCard(t *testing.T) {
+	s := newScene(t, defaults)
+	reader, sensor := s.subscriber("reader", "data/#"), s.online("sensor", fleeting)
+	s.rest()
+	s.disk.fault = syscall.EIO
+	s.configure(func(s *edge.Settings) { s.Storage.Durability = edge.Memory })
+	sent := sensor.publish(5, reading)
+	s.rest()
+	s.expectMessages(reader.received, sent)
+}
+
 func TestWillOutlivesAPowerCut(t *testing.T) {
 	s := newScene(t, defaults)
 	watcher := s.absentee("watcher", "will/#")

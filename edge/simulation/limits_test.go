@@ -255,12 +255,50 @@ func TestCompactionOfLargeMessagesStaysWithinMaxSize(t *testing.T) {
 	s.expect(sensor.publish(1, message{topic: "data/kept", qos: 1, size: 400 << 10})[0].acknowledged != 0, "service has not resumed")
 }
 
+// strictStore drops nothing, and has windows wider than its working room.
+func strictStore(t *testing.T) scene {
+	return newScene(t, func(s *edge.Settings) {
+		s.Storage.MaxSize, s.Sessions.WhenFull, s.Sessions.MaxInflight = 8<<20, edge.Reject, 1000
+	})
+}
+
+// fillAround fills the store with messages on a topic, and so many others around
+// them that their space is not worth reclaiming.
+func (s scene) fillAround(topic string) (queued []*message) {
+	s.absentee("historian", "data/#")
+	sensor := s.online("sensor", hasty)
+	for range 700 {
+		sensor.publish(5, message{topic: "data/a", qos: 1, size: 2000})
+		queued = append(queued, accepted(sensor.publish(1, message{topic: topic, qos: 1, size: 2000}))...)
+	}
+	s.expect(s.alarmed("storage/full"), "alarms: %v", s.broker.Alarms())
+	s.disk.watchSize = true
+	return queued
+}
+
+func (s scene) useUpMemory() {
+	s.rest()
+	s.configure(func(settings *edge.Settings) { settings.Limits.MaxMemory = s.broker.Audit().MemoryBytes })
+}
+
+func TestWithLittleMemoryAFastPublisherIsPausedAndNotCutOff(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 1 << 20 })
+	reader, sensor := s.absentee("reader", "data/#"), s.online("sensor", hasty)
+	s.disk.syncTime = 100 * ms
+	sent := make([]*message, 300)
+	for i := range sent {
+		sent[i] = sensor.post(message{topic: "data/a", qos: 1, size: 12000})
+	}
+	s.await("the answers", func() bool { return sensor.idle() || !sensor.online })
+	s.expect(len(accepted(sent)) == len(sent), "%d were accepted, and the farewell is %v", len(accepted(sent)), sensor.farewell)
+	s.expectMessages(s.collect(reader), sent)
+}
+
 func TestWithNoMemoryAnUnacknowledgedMessageHoldsUpNobodyElse(t *testing.T) {
 	s := newScene(t, func(s *edge.Settings) { s.Storage.Durability = edge.Async })
 	hung, reader, sensor := s.subscriber("hung", "data/hung"), s.subscriber("reader", "data/a"), s.online("sensor", fleeting)
 	hung.withhold = true
-	s.rest()
-	s.configure(func(settings *edge.Settings) { settings.Limits.MaxMemory = s.broker.Audit().MemoryBytes })
+	s.useUpMemory()
 	sensor.publish(1, message{topic: "data/hung", qos: 1})
 	s.await("the first message", func() bool { return len(hung.received) == 1 })
 	sent := sensor.publish(1, reading)

@@ -64,6 +64,33 @@ func TestWhatNoOnlineMemberMayReadHoldsUpNothing(t *testing.T) {
 	}
 }
 
+func TestWhatNoOnlineMemberMayReadWaitsWithTheMostLastingOne(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) {
+		s.Sessions.Profiles = []edge.Profile{{ClientID: "volatile", Durability: edge.Memory}, {ClientID: "brief", MaxExpiry: time.Minute}}
+	})
+	s.guard(embargo(secret.topic))
+	s.absentee("brief", sharedFilter)
+	steady := s.absentee("steady", sharedFilter)
+	s.absentee("volatile", sharedFilter)
+	s.subscriber("worker", sharedFilter)
+	sent := s.online("panel", fleeting).publish(3, secret)
+	s.run(2 * time.Minute)
+	s.restartAfter(0)
+	s.guard(edge.Anyone{})
+	s.expectMessages(s.collect(steady), sent)
+}
+
+func TestWhatNoMemberCanTakeHoldsUpAGroupOnlyUntilItExpires(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) { s.Sessions.Profiles = []edge.Profile{{ClientID: "away", MaxQueuedBytes: 500}} })
+	s.guard(embargo(secret.topic))
+	s.absentee("away", sharedFilter)
+	worker, panel := s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
+	panel.publish(1, message{topic: secret.topic, qos: 1, size: 1000, expiry: 5})
+	sent := panel.publish(5, chore)
+	s.rest()
+	s.expectMessages(worker.received, sent)
+}
+
 func TestGroupIsAsDurableAsItsSafestMember(t *testing.T) {
 	for _, others := range []edge.Durability{edge.Async, edge.Memory} {
 		t.Run(others.String(), func(t *testing.T) {
@@ -102,24 +129,46 @@ func TestSharedSubscriptionDrainsAFullStore(t *testing.T) {
 	s.expectMessages(worker.received, queued)
 }
 
-// Each few chores lie among so much else that their old copies are never reclaimed.
 func TestHandingOutChoresStaysWithinMaxSize(t *testing.T) {
-	s := newScene(t, func(s *edge.Settings) {
-		s.Storage.MaxSize, s.Sessions.WhenFull, s.Sessions.MaxInflight = 8<<20, edge.Reject, 1000
-	})
-	s.absentee("historian", "data/#")
+	s := strictStore(t)
 	crew := []*client{s.absentee("a", sharedFilter), s.absentee("b", sharedFilter), s.absentee("c", sharedFilter)}
-	sensor := s.online("sensor", hasty)
-	var queued []*message
-	for range 700 {
-		sensor.publish(5, message{topic: "data/a", qos: 1, size: 2000})
-		queued = append(queued, accepted(sensor.publish(1, message{topic: chore.topic, qos: 1, size: 2000}))...)
-	}
-	s.expect(s.alarmed("storage/full"), "alarms: %v", s.broker.Alarms())
-	s.disk.watchSize = true
+	queued := s.fillAround(chore.topic)
 	for _, worker := range crew {
 		worker.acksDue = s.now + time.Minute
 		worker.connect()
 	}
 	s.await("the chores", func() bool { return len(s.model.group.got) == len(queued) })
+}
+
+func TestChoresThatCleanMembersGiveBackStayWithinMaxSize(t *testing.T) {
+	s := strictStore(t)
+	regular := s.absentee("regular", sharedFilter)
+	queued := s.fillAround(chore.topic)
+	var crew []*client
+	for _, id := range []string{"a", "b", "c"} {
+		casual := s.online(id, fleeting)
+		casual.withhold = true
+		casual.subscribe(sharedFilter, 1)
+		crew = append(crew, casual)
+	}
+	s.rest()
+	for _, casual := range crew {
+		casual.leave()
+	}
+	s.rest()
+	regular.connect()
+	s.await("the chores", func() bool { return len(regular.received) == len(queued) })
+}
+
+func TestWithNoMemoryABusyGroupHoldsUpNobodyElse(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) { s.Storage.Durability, s.Sessions.MaxInflight = edge.Async, 1 })
+	hung, reader, sensor := s.subscriber("hung", sharedFilter), s.subscriber("reader", "data/#"), s.online("sensor", fleeting)
+	hung.withhold = true
+	sensor.publish(1, chore)
+	s.useUpMemory()
+	sensor.publish(1, chore)
+	s.rest()
+	sent := sensor.publish(1, reading)
+	s.rest()
+	s.expectMessages(reader.received, sent)
 }

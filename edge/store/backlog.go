@@ -64,7 +64,7 @@ func (q *Queue) mayLoad(size int) bool {
 // mayOverdraw lets one idle queue at a time read a message that the budget has no
 // room for, so that no backlog waits for ever on what others hold.
 func (q *Queue) mayOverdraw() bool {
-	return q.sent == 0 && q.loggedBytesHeld() == 0 && q.store.overdraft.settle()
+	return q.sent == 0 && q.loggedBytesHeld() == 0 && q.store.overdraft.settle() && q.owner.Receptive()
 }
 
 // overdraft is the last message that was read past the budget.

@@ -40,7 +40,7 @@ func (q *Queue) Next(window int) *Entry {
 		return nil
 	}
 	e := q.flight.At(int(q.sent))
-	if max(e.gate, q.gate) > q.store.durable {
+	if e.QoS == 2 && max(e.gate, q.gate) > q.store.durable {
 		// Let one commit open the gate for a whole window of QoS 2.
 		for q.launchNext(window) {
 			q.shed()
@@ -228,7 +228,7 @@ func (q *Queue) releaseID(i int) {
 // finish consumes the message at place i of flight and removes it.
 //
 // Recovery has to resend each QoS 2 message that it finds with a packet id. If
-// one ends unsent, newer ones wait until the disk knows, or it would come after them.
+// one ends unsent, newer QoS 2 waits until the disk knows, or it would come after that.
 func (q *Queue) finish(i int) {
 	e := q.flight.At(i)
 	if e.QoS == 2 && !e.Dup && e.logged {

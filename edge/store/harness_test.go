@@ -28,6 +28,8 @@ type client struct{ *Session }
 
 func (*client) Wake() {}
 
+func (*client) Receptive() bool { return true }
+
 func (*client) Refuses(*Entry) (DropReason, bool) { return 0, false }
 
 func (c *client) Describe() (*Identity, *Presence) { return &c.Identity, &c.Presence }

@@ -59,7 +59,7 @@ type Queue struct {
 	idsWrapped bool
 
 	progressAt Commit // holds, or will hold, the last consumption of a stored message
-	gate       Commit // must be durable before anything is sent
+	gate       Commit // must be durable before QoS 2 is sent
 	backlog    *backlog
 	drops      *Drops
 	changed    change

@@ -96,26 +96,30 @@ func (s *Store) claimForCopy(bytes int64) int64 {
 // MayPass reports whether there is memory for a message that should never need
 // the disk, although Room says no.
 func (s *Store) MayPass() bool {
-	return s.uncommittedWeight() < 2*s.space.uncommittedMax && s.uncommitted.passingWeight < 2*uncommittedBytesMax
+	return s.uncommittedWeight() < 2*s.space.uncommittedMax && s.uncommitted.passingWeight < 2*s.waitingBytesMax()
 }
 
-// MayMoveIn reports whether another queue's message may be logged again for this
-// one. That frees as much as it takes, though not at once, so a full store only
-// slows it: moves may borrow a segment's worth of the working room, and past that
-// they go one at a time, with upkeep in between.
-func (q *Queue) MayMoveIn(size int) bool {
+// waitingBytesMax bounds the memory that waits for the disk. Publishers must be
+// paused well before the budget is spent, for then they could only be cut off.
+func (s *Store) waitingBytesMax() int64 { return min(uncommittedBytesMax, s.budget.Max/16) }
+
+// RoomToMoveIn is Room for another queue's message, logged again for this one.
+// That frees as much as it takes, though not at once, so a full store only slows
+// it: moves may borrow a segment's worth of the working room. Past that, an empty
+// queue may still have one, or the store could never drain.
+func (q *Queue) RoomToMoveIn(size int) Room {
 	s := q.store
-	switch sp, u := &s.space, &s.upkeep; s.Room(size) {
-	case Free:
-		return true
-	case Busy:
-		return s.MayPass() && s.Fits(size)
+	sp, u := &s.space, &s.upkeep
+	reclaiming := u.busy || u.checkpointsOwed > 0 || len(u.doomed) > 0
+	switch room := s.Room(size); {
+	case room == Free, room == Busy && s.MayPass() && s.Fits(size):
+		return Free
+	case room == Busy, reclaiming, s.uncommittedWeight() >= sp.segmentBytes:
+		return Busy
+	case int64(size) <= s.unclaimed()+sp.segmentBytes, q.Load().Count == 0 && s.now >= u.retryAt:
+		return Free
 	default:
-		reclaiming := u.busy || u.checkpointsOwed > 0 || len(u.doomed) > 0
-		if reclaiming || s.uncommittedWeight() >= sp.segmentBytes {
-			return false
-		}
-		return s.Fits(size-int(sp.segmentBytes)) || q.Load().Count == 0 && s.now >= u.retryAt
+		return Full
 	}
 }
 
@@ -161,7 +165,7 @@ func (s *Store) measure() {
 func (s *Store) setLimits() {
 	sp, u := &s.space, &s.upkeep
 	// One commit can make a segment this much too long, and compaction may copy it.
-	sp.uncommittedMax = min(uncommittedBytesMax, s.config.MaxSize/16)
+	sp.uncommittedMax = min(s.waitingBytesMax(), s.config.MaxSize/16)
 	// A new checkpoint is written beside two that will grow to its size.
 	checkpoints := u.nextCheckpointBytes() + max(0, -u.checkpointSurplus())
 	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - sp.uncommittedMax - checkpoints
