@@ -191,7 +191,7 @@ func (l *link) setAside(ctx context.Context, p parcel, reason string, drop edge.
 		l.board.noteDeadLetter(p.Topic, reason)
 		l.endHold()
 	case errors.Is(err, edge.ErrNoRoom):
-		cause := fmt.Sprintf("the dead letters are full, so sending is paused; the next message cannot go either (%s); "+
+		cause := fmt.Sprintf("the dead letters are full, or the store is, so sending is paused; the next message cannot go either (%s); "+
 			"mend the cause, then run: limpet bridge dead-letters retry %s (or clear)", reason, l.plan.Name)
 		l.hold(p, cause)
 		l.board.warn(warnDeadLetters, cause)

@@ -102,3 +102,50 @@ func TestBuryingWhatWasPurgedFreesItsRoom(t *testing.T) {
 		}
 	})
 }
+
+// buryAll moves the spool to the dead letters for as long as that works.
+func (s *site) buryAll(n int64) (buried int64, err error) {
+	spool := s.bridges[0].spool
+	for deliveries := spool.main.Resume(defaultInflight); buried < n; buried++ {
+		if err = spool.bury(s.Context(), spool.lanes[0], <-deliveries, "refused"); err != nil {
+			break
+		}
+	}
+	settle()
+	return buried, err
+}
+
+func (s *site) storeBytes() int64 {
+	stats, err := s.broker.Stats(s.Context())
+	s.must(err)
+	return stats.Storage.UsedBytes
+}
+
+func TestBuryingInAFullStoreWaitsForTheRoomThatItFrees(t *testing.T) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
+		s.retune(smallStore)
+		s.apply(config(rejecting))
+		taken := s.fill("sensors/a", 400)
+		buried, err := s.buryAll(taken)
+		s.must(err)
+		equal(s, "buried", buried, taken)
+	})
+}
+
+// Here the old copies lie among too much else to be reclaimed.
+func TestBuryingStopsAtMaxSize(t *testing.T) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
+		const maxSize = 8 << 20
+		s.retune(func(s *edge.Settings) { s.Storage.MaxSize = maxSize })
+		other := config(rejecting, func(s *Settings) { s.Name, s.Out = "other", []Rule{rule("other/#")} })
+		s.apply(config(rejecting), other)
+		var taken int64
+		for range 160 {
+			s.fill("other/a", 6)
+			taken += s.fill("sensors/a", 1)
+		}
+		_, err := s.buryAll(taken)
+		equal(s, "burying", err, edge.ErrNoRoom)
+		equal(s, "within max_size", s.storeBytes() <= maxSize, true)
+	})
+}

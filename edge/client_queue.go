@@ -206,7 +206,9 @@ func (cl *Client) move(s *session, d *Delivery, to *Client, deadline store.Time)
 	if logged {
 		room = target.queue.RoomToMoveIn(content.Size())
 	}
-	switch _, fits := target.queue.Fit(content.Size(), logged); {
+	why, fits := target.queue.Fit(content.Size(), logged)
+	fits = fits || why == DropStoreFull // Being the largest queue bars only what adds to the store.
+	switch {
 	case fits && room == store.Busy && cl.broker.now < deadline:
 		return errMakingRoom
 	case !fits, room != store.Free:
