@@ -2,6 +2,7 @@ package edge
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
@@ -81,7 +82,7 @@ func (c *Conn) sendQueued() {
 // Receptive implements store.Owner.
 func (s *session) Receptive() bool {
 	if s.group != nil {
-		return s.group.hasVacancy()
+		return slices.ContainsFunc(s.group.members, (*subscription).mayBorrow)
 	}
 	c := s.online()
 	return c != nil && c.window() > 0 && !c.backedUp()

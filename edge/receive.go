@@ -175,13 +175,15 @@ func (c *Conn) stall(patience time.Duration) bool {
 	if c.stalledSince == 0 {
 		c.stalledSince = b.now
 	}
-	if disk := &b.status.health; b.now.Sub(c.stalledSince) >= patience || disk.Failure != nil || disk.Stalled {
+	if b.now.Sub(c.stalledSince) >= patience || b.diskFailing() {
 		return false
 	}
 	c.enlist(&b.stalled, &c.stalled)
 	c.wakeBy(b.now.Add(retryInterval))
 	return true
 }
+
+func (b *Broker) diskFailing() bool { return b.status.health.Failure != nil || b.status.health.Stalled }
 
 func (c *Conn) stallOrFail() {
 	if !c.stall(c.broker.settings.Storage.Timeout) {

@@ -155,8 +155,9 @@ func (s *session) keepsLonger(c *store.Content, other *session) bool {
 	return s.expiresAt() > other.expiresAt()
 }
 
-func (g *group) hasVacancy() bool {
-	return slices.ContainsFunc(g.members, func(m *subscription) bool { return m.session.online() != nil && m.session.hasVacancy() })
+func (sub *subscription) mayBorrow() bool {
+	c := sub.session.online()
+	return c != nil && sub.session.queue.MayBorrow(c.window())
 }
 
 func (s *session) hasVacancy() bool { return s.queue.Vacancy(s.conn.window()) > 0 }
@@ -188,7 +189,7 @@ func (g *group) distribute() {
 		}
 		content, packetID := e.Content(), e.PacketID
 		// At QoS 0 too, or a backlog would pour from the disk into a slow member's memory.
-		member, wanted := g.pick(content, func(m *subscription) bool { return m.session.hasVacancy() })
+		member, wanted := g.pick(content, (*subscription).mayBorrow)
 		if !wanted {
 			member, wanted = g.pickAbsent(content) // Or it would hold up all that is behind it.
 		}
@@ -200,7 +201,7 @@ func (g *group) distribute() {
 			b.timers.wakeBy(&g.session.timer, content.Expires)
 			return
 		}
-		to := store.Recipient{Terms: member.termsFor(content), Lender: q}
+		to := store.Recipient{Terms: member.termsFor(content), Lender: q, Replaces: member.session.online() != nil}
 		to.Logged = to.QoS > 0 && member.session.logs(content)
 		if to.Logged && member.session.queue.RoomToMoveIn(content.Size()) != store.Free {
 			b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval))
@@ -213,16 +214,20 @@ func (g *group) distribute() {
 }
 
 // giveBack implements store.GiveBack. A session that stays keeps what the store
-// has no room to move. What a clean one had was in memory, and may stay there.
+// has no room to move. What a clean one had was in memory, and may stay there. It
+// then goes out first, or each return would draw more of the backlog into memory.
 func (s *session) giveBack(lender *store.Queue, c *store.Content, terms store.Terms) bool {
-	room := lender.RoomToMoveIn(c.Size()) == store.Free
+	// It is in memory already, so however much waits for a working disk, it may too.
+	b := s.broker
+	room := lender.RoomToMoveIn(c.Size()) == store.Free || b.store.Fits(c.Size()) && !b.diskFailing()
 	if s.Expiry > 0 && !room {
 		return false
 	}
 	for _, sub := range s.subscriptions {
 		if g := sub.group; g != nil && g.session.queue == lender && terms.QoS > 0 {
-			logged := room && g.session.logs(c)
-			g.session.take(c, store.Recipient{Terms: store.Terms{QoS: 1}, Logged: logged}, logged)
+			logs := g.session.logs(c)
+			to := store.Recipient{Terms: store.Terms{QoS: 1}, Logged: logs && room, Replaces: true, Ahead: logs && !room}
+			g.session.take(c, to, to.Logged)
 			return true
 		}
 	}

@@ -172,3 +172,71 @@ func TestWithNoMemoryABusyGroupHoldsUpNobodyElse(t *testing.T) {
 	s.rest()
 	s.expectMessages(reader.received, sent)
 }
+
+func TestCleanMemberThatKeepsLeavingDrawsNoBacklogIntoMemory(t *testing.T) {
+	s := strictStore(t)
+	regular := s.absentee("regular", sharedFilter)
+	queued := s.fillAround(chore.topic)
+	s.configure(func(settings *edge.Settings) { settings.Sessions.MaxInflight = 20 })
+	before := s.broker.Audit().MemoryBytes
+	casual := s.newClient("casual", fleeting)
+	casual.withhold = true
+	for range 40 {
+		casual.connect()
+		casual.subscribe(sharedFilter, 1)
+		s.rest()
+		casual.leave()
+		s.rest()
+	}
+	grown := s.broker.Audit().MemoryBytes - before
+	s.expect(grown < 100<<10, "a window of 40 KB has left %d bytes in memory", grown)
+	regular.connect()
+	s.await("the chores", func() bool { return len(regular.received) == len(queued) })
+}
+
+func TestHungMembersTakeNoBacklogPastMaxMemory(t *testing.T) {
+	const maxMemory = 1 << 20
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = maxMemory })
+	regular := s.absentee("regular", sharedFilter)
+	sent := s.online("sensor", fleeting).publish(400, message{topic: chore.topic, qos: 1, size: 8000})
+	var crew []*client
+	for _, id := range []string{"a", "b", "c", "d", "e"} {
+		hung := s.online(id, fleeting)
+		hung.withhold = true
+		crew = append(crew, hung)
+	}
+	for _, hung := range crew {
+		hung.subscribe(sharedFilter, 1)
+	}
+	s.rest()
+	used := s.broker.Audit().MemoryBytes
+	s.expect(used <= maxMemory, "%d bytes are in memory", used)
+	regular.connect()
+	s.rest()
+	s.expect(len(regular.received) > len(sent)/2, "the member that works got %d of %d", len(regular.received), len(sent))
+	for _, hung := range crew {
+		hung.leave()
+	}
+	s.await("the chores", func() bool { return len(regular.received) == len(sent) })
+}
+
+func TestMoreIsGivenBackDurablyThanPublishersMayHaveWaiting(t *testing.T) {
+	brief := lasting
+	brief.expiry = 60
+	for name, habits := range map[string]habits{"clean": fleeting, "persistent": brief} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 1 << 20 })
+			regular := s.absentee("regular", sharedFilter)
+			sent := s.online("sensor", fleeting).publish(60, message{topic: chore.topic, qos: 1, size: 8000})
+			failing := s.online("failing", habits)
+			failing.withhold = true
+			failing.subscribe(sharedFilter, 1)
+			s.rest()
+			failing.leave()
+			s.run(2 * time.Minute)
+			s.restartAfter(0)
+			regular.connect()
+			s.await("the chores", func() bool { return len(regular.received) == len(sent) })
+		})
+	}
+}

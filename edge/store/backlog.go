@@ -144,7 +144,7 @@ func (q *Queue) absorbResend(i int, terms Terms, m *message) bool {
 }
 
 func (q *Queue) absorbUnsent(terms Terms, m *message) bool {
-	e := q.addEntry(&q.ready, m, &Recipient{Terms: terms, Logged: true})
+	e := q.enter(q.ready.Add(), m, &Recipient{Terms: terms, Logged: true})
 	q.watchExpiry(m.Expires)
 	q.loaded = e.seq + 1
 	if q.online {

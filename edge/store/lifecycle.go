@@ -40,15 +40,15 @@ func (q *Queue) Detach(giveBack GiveBack) {
 func (q *Queue) returnLent(giveBack GiveBack) {
 	// Only what is in flight can leave out of order. Lending never goes past the
 	// client's window, so neither does this.
-	var through Seq
+	var end Seq
 	for _, ring := range [...]*memory.Ring[Entry]{&q.ready, &q.loose} {
 		for i := range ring.Len() {
 			if e := ring.At(i); e.lender != nil {
-				through = max(through, e.seq)
+				end = max(end, e.seq+1)
 			}
 		}
 	}
-	for ring := q.oldestRing(); ring != nil && ring.Front().seq <= through; ring = q.oldestRing() {
+	for ring := q.oldestRing(); ring != nil && ring.Front().seq < end; ring = q.oldestRing() {
 		q.launch(ring)
 	}
 	for i := 0; i < q.flight.Len(); i++ {

@@ -11,6 +11,12 @@ type Recipient struct {
 	Terms
 	// Logged asks for the copy to survive a power cut. The queue must be stored.
 	Logged bool
+	// Replaces says that the copy takes the place of one in memory, so that no older
+	// message has to go for it.
+	Replaces bool
+	// Ahead puts a copy that is not logged before the queue's backlog. Flight is
+	// searched by sequence number, so the queue's window must be one.
+	Ahead bool
 	// Lender is the shared subscription that takes the message back if this
 	// queue's client leaves without it.
 	Lender *Queue

@@ -2,6 +2,7 @@ package store
 
 import (
 	"math"
+	"sort"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 )
@@ -173,13 +174,16 @@ func (q *Queue) mayHold(size int) bool {
 }
 
 func (q *Queue) push(m *message, r *Recipient) {
-	if r.Logged {
+	switch {
+	case r.Logged:
 		m.needed = !q.pushLogged(m, r) || m.needed
-	} else {
-		for q.loose.Len() > 0 && q.policy.Overflow == DropOldest && !q.mayHold(0) {
+	case r.Ahead:
+		q.pushAhead(m, r)
+	default:
+		for !r.Replaces && q.loose.Len() > 0 && q.policy.Overflow == DropOldest && !q.mayHold(0) {
 			q.dropFront(&q.loose, DropQueueFull)
 		}
-		q.unlogged.add(q.addEntry(&q.loose, m, r).size)
+		q.unlogged.add(q.enter(q.loose.Add(), m, r).size)
 	}
 	if m.Expires != Forever {
 		q.watchExpiry(m.Expires)
@@ -200,7 +204,7 @@ func (q *Queue) pushLogged(m *message, r *Recipient) bool {
 	q.end = m.seq + 1
 	switch {
 	case keep:
-		q.addEntry(&q.ready, m, r)
+		q.enter(q.ready.Add(), m, r)
 		q.loaded = q.end
 	case !wasBehind:
 		q.loaded = m.seq
@@ -209,8 +213,16 @@ func (q *Queue) pushLogged(m *message, r *Recipient) bool {
 	return keep
 }
 
-func (q *Queue) addEntry(ring *memory.Ring[Entry], m *message, r *Recipient) *Entry {
-	e := ring.Add()
+// pushAhead numbers the entry zero, which is older than any message.
+func (q *Queue) pushAhead(m *message, r *Recipient) {
+	place := sort.Search(q.loose.Len(), func(i int) bool { return q.loose.At(i).seq > 0 })
+	e := q.enter(q.loose.Insert(place), m, r)
+	e.seq = 0
+	q.unlogged.add(e.size)
+}
+
+// enter fills in a new entry.
+func (q *Queue) enter(e *Entry, m *message, r *Recipient) *Entry {
 	e.Terms, e.logged, e.lender = r.Terms, r.Logged, r.Lender
 	e.seq, e.received, e.size = m.seq, m.Received, int32(m.Size())
 	q.give(e, m)

@@ -17,6 +17,10 @@ func TestRingAgreesWithASlice(t *testing.T) {
 			if ring.Shrink(); len(ring.slots) > 2*len(model) {
 				t.Fatalf("%d slots are kept for %d items", len(ring.slots), len(model))
 			}
+		case choice < 15:
+			i := random.IntN(len(model) + 1)
+			*ring.Insert(i) += step
+			model = slices.Insert(model, i, step)
 		case choice < 50 || len(model) == 0:
 			ring.Push(step)
 			model = append(model, step)

@@ -33,6 +33,18 @@ func (r *Ring[T]) Add() *T {
 	return r.At(r.Len() - 1)
 }
 
+// Insert is Add at place i, at a cost that grows with i.
+func (r *Ring[T]) Insert(i int) *T {
+	r.Add()
+	r.head = (r.head - 1) & int32(len(r.slots)-1)
+	for j := range i {
+		*r.At(j) = *r.At(j + 1)
+	}
+	var zero T
+	*r.At(i) = zero
+	return r.At(i)
+}
+
 // Pop removes and returns the oldest item.
 func (r *Ring[T]) Pop() T {
 	item := *r.Front()
