@@ -82,7 +82,7 @@ func (c *Conn) sendQueued() {
 // Receptive implements store.Owner.
 func (s *session) Receptive() bool {
 	if s.group != nil {
-		return slices.ContainsFunc(s.group.members, (*subscription).mayBorrow)
+		return slices.ContainsFunc(s.group.members, (*subscription).idle)
 	}
 	c := s.online()
 	return c != nil && c.window() > 0 && !c.backedUp()

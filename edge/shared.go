@@ -155,9 +155,14 @@ func (s *session) keepsLonger(c *store.Content, other *session) bool {
 	return s.expiresAt() > other.expiresAt()
 }
 
-func (sub *subscription) mayBorrow() bool {
-	c := sub.session.online()
-	return c != nil && sub.session.queue.MayBorrow(c.window())
+func (sub *subscription) idle() bool {
+	s := sub.session
+	return s.online() != nil && s.hasVacancy() && s.queue.Load().Count == 0
+}
+
+// hasRoom counts memory too, for what is lent stays there until it is acknowledged.
+func (sub *subscription) hasRoom(c *store.Content) bool {
+	return sub.session.hasVacancy() && sub.session.queue.HasRoom(c.Size())
 }
 
 func (s *session) hasVacancy() bool { return s.queue.Vacancy(s.conn.window()) > 0 }
@@ -171,7 +176,7 @@ func (g *group) target(c *store.Content) target {
 	// One message can be in a queue only once. A member that gets it anyway gets
 	// the group's copy later, as a message of its own.
 	member, _ := g.pick(c, func(m *subscription) bool {
-		return min(c.QoS, m.QoS) == 0 || !g.session.broker.router.has(m.session) && m.session.hasVacancy()
+		return min(c.QoS, m.QoS) == 0 || !g.session.broker.router.has(m.session) && m.hasRoom(c)
 	})
 	if member == nil {
 		return own
@@ -189,7 +194,7 @@ func (g *group) distribute() {
 		}
 		content, packetID := e.Content(), e.PacketID
 		// At QoS 0 too, or a backlog would pour from the disk into a slow member's memory.
-		member, wanted := g.pick(content, (*subscription).mayBorrow)
+		member, wanted := g.pick(content, func(m *subscription) bool { return m.hasRoom(content) || m.idle() })
 		if !wanted {
 			member, wanted = g.pickAbsent(content) // Or it would hold up all that is behind it.
 		}
@@ -201,7 +206,7 @@ func (g *group) distribute() {
 			b.timers.wakeBy(&g.session.timer, content.Expires)
 			return
 		}
-		to := store.Recipient{Terms: member.termsFor(content), Lender: q, Replaces: member.session.online() != nil}
+		to := store.Recipient{Terms: member.termsFor(content), Lender: q}
 		to.Logged = to.QoS > 0 && member.session.logs(content)
 		if to.Logged && member.session.queue.RoomToMoveIn(content.Size()) != store.Free {
 			b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval))
@@ -226,7 +231,7 @@ func (s *session) giveBack(lender *store.Queue, c *store.Content, terms store.Te
 	for _, sub := range s.subscriptions {
 		if g := sub.group; g != nil && g.session.queue == lender && terms.QoS > 0 {
 			logs := g.session.logs(c)
-			to := store.Recipient{Terms: store.Terms{QoS: 1}, Logged: logs && room, Replaces: true, Ahead: logs && !room}
+			to := store.Recipient{Terms: store.Terms{QoS: 1}, Logged: logs && room, Ahead: logs && !room}
 			g.session.take(c, to, to.Logged)
 			return true
 		}

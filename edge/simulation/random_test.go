@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"iter"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -12,10 +13,12 @@ import (
 	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
 
-func TestRandomRunsKeepEveryPromise(t *testing.T) {
-	first, budget := uint64(0), 12*time.Second
+// seeds yields the same ones for a short time, fresh ones for a long time in a
+// soak, or the one in LIMPET_SEED.
+func seeds(t *testing.T, short, long time.Duration) iter.Seq[uint64] {
+	first, budget := uint64(0), short
 	if os.Getenv("LIMPET_SOAK") == "1" {
-		first, budget = uint64(rand.Uint32()), 30*time.Minute
+		first, budget = uint64(rand.Uint32()), long
 	}
 	if text := os.Getenv("LIMPET_SEED"); text != "" {
 		var err error
@@ -25,14 +28,21 @@ func TestRandomRunsKeepEveryPromise(t *testing.T) {
 		budget = 0
 	}
 	t.Logf("seeds from %d on", first)
+	return func(yield func(uint64) bool) {
+		for seed, start := first, time.Now(); yield(seed) && time.Since(start) < budget; {
+			seed++
+		}
+	}
+}
+
+func TestRandomRunsKeepEveryPromise(t *testing.T) {
 	var runs, acknowledged, cuts int
-	for start := time.Now(); runs == 0 || time.Since(start) < budget; runs++ {
-		seed := first + uint64(runs)
+	for seed := range seeds(t, 12*time.Second, 30*time.Minute) {
 		trial, err := simulate(newPlan(seed))
 		if err != nil {
 			t.Fatalf("LIMPET_SEED=%d: %v", seed, err)
 		}
-		acknowledged, cuts = acknowledged+trial.model.acknowledgements, cuts+trial.disk.cuts
+		runs, acknowledged, cuts = runs+1, acknowledged+trial.model.acknowledgements, cuts+trial.disk.cuts
 	}
 	t.Logf("%d runs, %d acknowledged messages, %d power cuts", runs, acknowledged, cuts)
 }

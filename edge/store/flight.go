@@ -62,13 +62,6 @@ func (q *Queue) Vacancy(window int) int {
 	return window - q.flight.Len() - q.ready.Len() - q.loose.Len()
 }
 
-// MayBorrow reports whether the queue can take one more message from a lender's
-// backlog. That stays in memory until it is acknowledged, so when memory is short
-// they come one at a time.
-func (q *Queue) MayBorrow(window int) bool {
-	return q.Vacancy(window) > 0 && (q.mayHold(0) || q.Load().Count == 0)
-}
-
 // InFlight returns the number of messages sent and not yet acknowledged.
 func (q *Queue) InFlight() int { return q.flight.Len() }
 

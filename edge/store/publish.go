@@ -11,9 +11,6 @@ type Recipient struct {
 	Terms
 	// Logged asks for the copy to survive a power cut. The queue must be stored.
 	Logged bool
-	// Replaces says that the copy takes the place of one in memory, so that no older
-	// message has to go for it.
-	Replaces bool
 	// Ahead puts a copy that is not logged before the queue's backlog. Flight is
 	// searched by sequence number, so the queue's window must be one.
 	Ahead bool

@@ -166,6 +166,12 @@ func (q *Queue) Fit(size int, logged bool) (why DropReason, ok bool) {
 	return DropQueueFull, q.mayHold(size) || dropsOldest && q.loose.Len() > 0
 }
 
+// HasRoom reports whether the queue can hold a message of this size in memory
+// and drop nothing for it.
+func (q *Queue) HasRoom(size int) bool {
+	return q.mayHold(size) && q.Load().Bytes+int64(size) <= q.policy.MaxBytes
+}
+
 // Rejects reports whether a message that does not fit fails its publisher.
 func (q *Queue) Rejects() bool { return q.policy.Overflow == Reject }
 
@@ -180,7 +186,8 @@ func (q *Queue) push(m *message, r *Recipient) {
 	case r.Ahead:
 		q.pushAhead(m, r)
 	default:
-		for !r.Replaces && q.loose.Len() > 0 && q.policy.Overflow == DropOldest && !q.mayHold(0) {
+		borrowed := r.Lender != nil && q.online // The lender has seen to the room.
+		for !borrowed && q.loose.Len() > 0 && q.policy.Overflow == DropOldest && !q.mayHold(0) {
 			q.dropFront(&q.loose, DropQueueFull)
 		}
 		q.unlogged.add(q.enter(q.loose.Add(), m, r).size)
