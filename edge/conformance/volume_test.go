@@ -185,6 +185,22 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
+// restingHeap is liveHeap once no input arrives meanwhile. A collection counts as
+// live all that is allocated while it runs.
+func (g *gateway) restingHeap() int64 {
+	received := func() uint64 {
+		g.settle()
+		stats, err := g.broker.Stats(g.t.Context())
+		g.check(err)
+		return stats.Messages.BytesReceived
+	}
+	for {
+		if before, heap := received(), liveHeap(); received() == before {
+			return heap
+		}
+	}
+}
+
 // crowd has a thousand clients misbehave under a small max_memory. Unchecked,
 // they would hold over 100 MiB. It measures the heap, so it must run alone.
 func crowd(t *testing.T, each func(*client), then func(*gateway)) {
@@ -202,8 +218,7 @@ func crowd(t *testing.T, each func(*client), then func(*gateway)) {
 		each(c)
 	}
 	then(g)
-	g.settle()
-	if grown := liveHeap() - before; grown > maxMemory+testsOwn {
+	if grown := g.restingHeap() - before; grown > maxMemory+testsOwn {
 		t.Errorf("the heap grew by %d MiB", grown>>20)
 	}
 	g.play("p publishes honest x qos=1\ns receives honest x qos=1")
