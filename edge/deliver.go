@@ -2,7 +2,6 @@ package edge
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
@@ -82,7 +81,7 @@ func (c *Conn) sendQueued() {
 // Receptive implements store.Owner.
 func (s *session) Receptive() bool {
 	if s.group != nil {
-		return slices.ContainsFunc(s.group.members, (*subscription).idle)
+		return s.group.hasIdleMember()
 	}
 	c := s.online()
 	return c != nil && c.window() > 0 && !c.backedUp()

@@ -21,7 +21,7 @@ func (s *session) schedule() {
 func (s *session) onTimer() {
 	b := s.broker
 	if s.group != nil {
-		s.Wake() // It has waited for room in the store, or for a message to expire.
+		s.Wake() // It has waited for room in the store or in memory, or for a message to expire.
 		return
 	}
 	if s.expiresAt() <= b.now {

@@ -81,10 +81,13 @@ func TestWhatNoOnlineMemberMayReadWaitsWithTheMostLastingOne(t *testing.T) {
 }
 
 func TestWhatNoMemberCanTakeHoldsUpAGroupOnlyUntilItExpires(t *testing.T) {
-	s := newScene(t, func(s *edge.Settings) { s.Sessions.Profiles = []edge.Profile{{ClientID: "away", MaxQueuedBytes: 500}} })
+	s := newScene(t, func(s *edge.Settings) {
+		s.Sessions.Profiles = []edge.Profile{{ClientID: "away", MaxQueuedBytes: 1500, WhenFull: edge.DropNewest}}
+	})
 	s.guard(embargo(secret.topic))
 	s.absentee("away", sharedFilter)
 	worker, panel := s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
+	panel.publish(1, message{topic: secret.topic, qos: 1, size: 1000})
 	panel.publish(1, message{topic: secret.topic, qos: 1, size: 1000, expiry: 5})
 	sent := panel.publish(5, chore)
 	s.rest()

@@ -157,7 +157,7 @@ func (q *Queue) CountDrop(why DropReason, n int64) {
 func (q *Queue) Fit(size int, logged bool) (why DropReason, ok bool) {
 	bytes, dropsOldest := int64(size), q.policy.Overflow == DropOldest
 	switch {
-	case bytes > q.policy.MaxBytes, !dropsOldest && q.Load().Bytes+bytes > q.policy.MaxBytes:
+	case q.TooSmallFor(size), !dropsOldest && q.Load().Bytes+bytes > q.policy.MaxBytes:
 		return DropQueueFull, false
 	case logged:
 		return DropStoreFull, q.store.space.blocked != q || q.Flowing()
@@ -166,10 +166,26 @@ func (q *Queue) Fit(size int, logged bool) (why DropReason, ok bool) {
 	return DropQueueFull, q.mayHold(size) || dropsOldest && q.loose.Len() > 0
 }
 
-// HasRoom reports whether the queue can hold a message of this size in memory
-// and drop nothing for it.
-func (q *Queue) HasRoom(size int) bool {
-	return q.mayHold(size) && q.Load().Bytes+int64(size) <= q.policy.MaxBytes
+// TooSmallFor reports whether a message of this size can never fit.
+func (q *Queue) TooSmallFor(size int) bool { return int64(size) > q.policy.MaxBytes }
+
+// MayBorrow reports whether the queue can take a message from lender and drop
+// nothing for it. That stays in memory until it is acknowledged, so when memory is
+// short they come one at a time.
+func (q *Queue) MayBorrow(lender *Queue, size int) bool {
+	return q.Load().Bytes+int64(size) <= q.policy.MaxBytes && (q.mayHold(size) || !q.Owes(lender))
+}
+
+// Owes reports whether the queue holds a message from lender in memory.
+func (q *Queue) Owes(lender *Queue) bool {
+	for _, ring := range [...]*memory.Ring[Entry]{&q.flight, &q.ready, &q.loose} {
+		for i := range ring.Len() {
+			if e := ring.At(i); e.lender == lender && e.message != nil {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Rejects reports whether a message that does not fit fails its publisher.
