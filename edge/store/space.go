@@ -139,8 +139,10 @@ func (s *Store) spareDisk() int64 {
 func (s *Store) lowDisk() bool { return s.spareDisk() < 0 }
 
 // tight reports whether garbage should go now. On a disk that is filling up, that
-// is before it causes a refusal.
-func (s *Store) tight() bool { return s.pressed() || s.spareDisk() < compactAfter*s.space.segmentBytes }
+// is before it causes a refusal; in a full store, until it no longer counts as full.
+func (s *Store) tight() bool {
+	return s.pressed() || s.space.full || s.spareDisk() < compactAfter*s.space.segmentBytes
+}
 
 func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.soft }
 
