@@ -144,8 +144,8 @@ func (g *group) whyUnwanted(c *store.Content) DropReason {
 // has no room to move. What a clean one had was in memory, and may stay there. It
 // then goes out first, or each return would draw more of the backlog into memory.
 func (s *session) giveBack(lender *store.Queue, c *store.Content, terms store.Terms) bool {
-	// It is in memory already, so however much waits for a working disk, it may too.
 	b := s.broker
+	// A busy disk is no obstacle: the message takes memory whether it waits or not.
 	room := lender.RoomToMoveIn(c.Size()) == store.Free || b.store.Fits(c.Size()) && !b.diskFailing()
 	if s.Expiry > 0 && !room {
 		return false

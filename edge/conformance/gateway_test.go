@@ -176,6 +176,12 @@ func (g *gateway) settle() {
 	}
 }
 
+func (g *gateway) stats() edge.Stats {
+	stats, err := g.broker.Stats(g.t.Context())
+	g.check(err)
+	return stats
+}
+
 func (g *gateway) set(key, value string) {
 	limits, sessions := &g.settings.Limits, &g.settings.Sessions
 	counts := map[string]*int{

@@ -13,11 +13,7 @@ const (
 	linkShare   = smallMemory / 16 * 9
 )
 
-func (g *gateway) chargedBytes() int64 {
-	stats, err := g.broker.Stats(g.t.Context())
-	g.check(err)
-	return stats.Memory.UsedBytes
-}
+func (g *gateway) chargedBytes() int64 { return g.stats().Memory.UsedBytes }
 
 func (g *gateway) awaitCharge(atMost int64) {
 	g.t.Helper()

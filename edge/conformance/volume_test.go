@@ -190,9 +190,7 @@ func liveHeap() int64 {
 func (g *gateway) restingHeap() int64 {
 	received := func() uint64 {
 		g.settle()
-		stats, err := g.broker.Stats(g.t.Context())
-		g.check(err)
-		return stats.Messages.BytesReceived
+		return g.stats().Messages.BytesReceived
 	}
 	for {
 		if before, heap := received(), liveHeap(); received() == before {

@@ -155,9 +155,9 @@ func (q *Queue) CountDrop(why DropReason, n int64) {
 // Fit reports whether the queue can take a message of this size, and if not,
 // why. The queue's Overflow then says whether the publisher should be refused.
 func (q *Queue) Fit(size int, logged bool) (why DropReason, ok bool) {
-	bytes, dropsOldest := int64(size), q.policy.Overflow == DropOldest
+	dropsOldest := q.policy.Overflow == DropOldest
 	switch {
-	case q.TooSmallFor(size), !dropsOldest && q.Load().Bytes+bytes > q.policy.MaxBytes:
+	case q.TooSmallFor(size), !dropsOldest && !q.withinLimit(size):
 		return DropQueueFull, false
 	case logged:
 		return DropStoreFull, q.store.space.blocked != q || q.Flowing()
@@ -169,11 +169,13 @@ func (q *Queue) Fit(size int, logged bool) (why DropReason, ok bool) {
 // TooSmallFor reports whether a message of this size can never fit.
 func (q *Queue) TooSmallFor(size int) bool { return int64(size) > q.policy.MaxBytes }
 
+func (q *Queue) withinLimit(more int) bool { return q.Load().Bytes+int64(more) <= q.policy.MaxBytes }
+
 // MayBorrow reports whether the queue can take a message from lender and drop
 // nothing for it. That stays in memory until it is acknowledged, so when memory is
 // short they come one at a time.
 func (q *Queue) MayBorrow(lender *Queue, size int) bool {
-	return q.Load().Bytes+int64(size) <= q.policy.MaxBytes && (q.mayHold(size) || !q.Owes(lender))
+	return q.withinLimit(size) && (q.mayHold(size) || !q.Owes(lender))
 }
 
 // Owes reports whether the queue holds a message from lender in memory.
