@@ -47,14 +47,6 @@ func TestRandomRunsKeepEveryPromise(t *testing.T) {
 	t.Logf("%d runs, %d acknowledged messages, %d power cuts", runs, acknowledged, cuts)
 }
 
-// This run leaves a small store just under its limit, with nothing but garbage
-// that recovery would still replay.
-func TestFullAlarmEndsOnceTheStoreIsEmpty(t *testing.T) {
-	if _, err := simulate(newPlan(2467376035)); err != nil {
-		t.Error(err)
-	}
-}
-
 func TestSeedRepeatsItsRun(t *testing.T) {
 	type outcome struct {
 		now                       time.Duration

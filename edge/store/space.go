@@ -32,7 +32,7 @@ type space struct {
 	wanted  int64  // the size of a message that waits for room
 	blocked *Queue // the largest queue, if it will not drop its oldest
 	stuck   bool   // nothing may be dropped
-	full    bool   // the soft limit was reached, and use is still near it
+	full    bool   // queues had to give way, and what is live is still near the soft limit
 }
 
 // segmentBytesFor keeps a small store from being only a few segments long.
@@ -139,12 +139,17 @@ func (s *Store) spareDisk() int64 {
 func (s *Store) lowDisk() bool { return s.spareDisk() < 0 }
 
 // tight reports whether garbage should go now. On a disk that is filling up, that
-// is before it causes a refusal; in a full store, until it no longer counts as full.
-func (s *Store) tight() bool {
-	return s.pressed() || s.space.full || s.spareDisk() < compactAfter*s.space.segmentBytes
-}
+// is before it causes a refusal.
+func (s *Store) tight() bool { return s.pressed() || s.spareDisk() < compactAfter*s.space.segmentBytes }
 
 func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.soft }
+
+// endFullness ends the state of being full once a tenth of the room is free, or
+// is garbage that would go if the room were needed.
+func (s *Store) endFullness(garbage int64) {
+	sp := &s.space
+	sp.full = sp.full && (s.pressed() || sp.used-garbage > sp.soft/10*9)
+}
 
 // measure recomputes use and limits after files or settings have changed.
 func (s *Store) measure() {
@@ -194,7 +199,7 @@ func (s *Store) evict() {
 		return
 	}
 	sp, victims := &s.space, s.largestQueues()
-	sp.blocked, sp.stuck = nil, true
+	sp.blocked, sp.stuck, sp.full = nil, true, true
 	if len(victims) == 0 {
 		return
 	}

@@ -62,7 +62,7 @@ type Health struct {
 	// LowDisk says that the file system has less than the minimum free.
 	LowDisk bool
 	// NearlyFull is set from 80% of the maximum size. Full is set when queues
-	// have to give way, and stays until use has fallen by a tenth.
+	// have to give way, and stays until what is live has fallen by a tenth.
 	NearlyFull, Full bool
 	// Refusing says that what would have to be stored is being refused.
 	Refusing bool
@@ -71,7 +71,7 @@ type Health struct {
 // Health returns the store's condition, and when a stall would begin.
 func (s *Store) Health(timeout time.Duration) (Health, Time) {
 	sp := &s.space
-	sp.full = s.pressed() || sp.full && sp.used > sp.soft/10*9
+	s.endFullness(0)
 	h := Health{
 		Failure: s.commit.failure, LowDisk: s.lowDisk(),
 		NearlyFull: sp.full || sp.used >= s.config.MaxSize/5*4, Full: sp.full,

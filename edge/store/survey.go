@@ -16,6 +16,7 @@ type survey struct {
 	active   bool
 	at       int
 	effort   int
+	garbage  int64 // that would be reclaimed at the soft limit
 	heldBack int64 // garbage in segments that recovery would still replay
 	found    bool
 	nextAt   Time
@@ -50,10 +51,14 @@ func (s *Store) examine(horizon uint64) bool {
 	v := &s.upkeep.survey
 	seg := s.segments[v.at]
 	live, tight := s.estimateLive(seg), s.tight()
+	dead := seg.fileBytes - scale(seg.fileBytes, live, seg.recordBytes)
+	if seg.worthCompacting(live, true) {
+		v.garbage += dead
+	}
 	switch {
 	case seg.id.index >= horizon:
 		if v.at < len(s.segments)-1 && s.mostlyDead(seg, live) {
-			v.heldBack += seg.fileBytes - scale(seg.fileBytes, live, seg.recordBytes)
+			v.heldBack += dead
 		}
 	case live == 0:
 		s.dropSegment(seg)
@@ -74,17 +79,25 @@ func (s *Store) finishSurvey() {
 	u := &s.upkeep
 	u.survey.active = false
 	u.survey.nextAt = s.now.Add(max(surveyInterval, time.Duration(u.survey.effort)*time.Microsecond))
+	if u.survey.found || len(u.doomed) > 0 {
+		// See what that brings before anything is dropped.
+		if len(u.doomed) == 0 {
+			s.surveyAgain()
+		}
+		return
+	}
+	s.endFullness(u.survey.garbage + max(0, u.checkpointSurplus()))
 	switch {
 	case !s.tight():
-	case u.survey.found || len(u.doomed) > 0:
-		// See what that brings before anything is dropped.
-		u.garbage = u.garbage || len(u.doomed) == 0
 	case u.checkpointPays(u.survey.heldBack):
 		u.checkpointsOwed = 1
 	case s.pressed():
 		s.evict()
 	}
 }
+
+// surveyAgain follows reclaiming, if something depends on how much that brought.
+func (s *Store) surveyAgain() { s.upkeep.garbage = s.upkeep.garbage || s.tight() || s.space.full }
 
 // horizon returns the index of the first segment that recovery would replay if
 // it had to fall back on the older checkpoint. Those before it may go.
@@ -101,11 +114,15 @@ func (s *Store) horizon() uint64 {
 }
 
 func (s *Store) mostlyDead(seg *segment, live int64) bool {
+	return seg.worthCompacting(live, s.pressed())
+}
+
+func (seg *segment) worthCompacting(live int64, pressed bool) bool {
 	whole := seg.recordBytes
 	if seg.packedEstimate > 0 {
 		whole = min(whole, seg.packedEstimate)
 	}
-	if s.pressed() {
+	if pressed {
 		return live <= whole/5*4
 	}
 	return live <= whole/2

@@ -110,7 +110,7 @@ func (s *Store) deleteDoomed() {
 			s.options.Warn("cannot delete a file; the next start will", failed)
 		}
 		u.doomed = slices.Delete(u.doomed, 0, n)
-		u.garbage = u.garbage || s.tight()
+		s.surveyAgain()
 	})
 }
 
