@@ -192,7 +192,7 @@ func (t *target) choose(in *incoming, byTopic Durability) {
 		if t.way = logged; s.durability(byTopic) == Memory {
 			t.way = loose
 		}
-		if why, fits := s.queue.Fit(in.Size(), t.way == logged); !fits {
+		if why, fits := s.queue.Fit(in.Size(), t.way == logged); !fits && t.lender == nil { // A lender has seen to the room.
 			if t.way, t.why = dropped, why; s.queue.Rejects() {
 				t.way = rejected
 			}

@@ -28,7 +28,7 @@ func (g *group) pickAbsent(c *store.Content) (best *subscription, anyAway bool) 
 			continue
 		}
 		anyAway = true
-		if _, fits := s.queue.Fit(c.Size(), s.logs(c)); fits && (best == nil || s.keepsLonger(c, best.session)) {
+		if s.queue.HasRoom(c.Size(), s.logs(c)) && (best == nil || s.keepsLonger(c, best.session)) {
 			best = member
 		}
 	}
@@ -63,17 +63,10 @@ func (g *group) target(c *store.Content) target {
 		return own
 	}
 	member := g.pick(c, func(m *subscription) bool {
-		s := m.session
-		if m.termsFor(c).QoS == 0 {
-			return true
-		}
 		// One message can be in a queue only once. A member that gets it anyway gets
 		// the group's copy later, as a message of its own.
-		if s.broker.router.has(s) || !g.mayLend(c, s) {
-			return false
-		}
-		_, fits := s.queue.Fit(c.Size(), s.logs(c))
-		return fits
+		s := m.session
+		return m.termsFor(c).QoS == 0 || !s.broker.router.has(s) && g.mayLend(c, s)
 	})
 	if member == nil {
 		return own
@@ -96,12 +89,14 @@ func (g *group) distribute() {
 			continue
 		}
 		if member == nil {
+			q.Decline()
 			b.timers.wakeBy(&g.session.timer, content.Expires)
 			return
 		}
 		to := store.Recipient{Terms: member.termsFor(content), Lender: q}
 		to.Logged = to.QoS > 0 && member.session.logs(content)
 		if to.Logged && member.session.queue.RoomToMoveIn(content.Size()) != store.Free {
+			q.Decline()
 			b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval))
 			return
 		}
@@ -125,19 +120,27 @@ func (g *group) pickForBacklog(c *store.Content) (member *subscription, wanted b
 		return g.mayLend(c, m.session)
 	})
 	if !wanted {
-		return g.pickAbsent(c) // Or it would hold up all that is behind it.
+		member, wanted = g.pickAbsent(c) // Or it would hold up all that is behind it.
+		cramped = wanted
 	}
 	if member == nil && cramped {
-		b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval)) // Nobody says when memory comes free.
+		b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval)) // Nobody says when such room comes free.
 	}
-	return member, true
+	return member, wanted
 }
 
 func (g *group) whyUnwanted(c *store.Content) DropReason {
-	if slices.ContainsFunc(g.members, func(m *subscription) bool { return !m.session.queue.TooSmallFor(c.Size()) }) {
-		return DropDenied
+	why := DropQueueFull
+	for _, member := range g.members {
+		switch s := member.session; {
+		case s.queue.TooSmallFor(c.Size()):
+		case s.online() != nil:
+			return DropDenied
+		default:
+			why = DropOffline // It subscribed at QoS 0.
+		}
 	}
-	return DropQueueFull
+	return why
 }
 
 // giveBack implements store.GiveBack. A session that stays keeps what the store

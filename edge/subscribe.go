@@ -100,6 +100,9 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 	if err != nil {
 		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
+	if shared && options.Upgrade {
+		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: a shared subscription cannot upgrade QoS 0; leave out Upgrade", ErrInvalid)
+	}
 	if s.options == nil && topic.Levels(inner) > b.settings.Limits.MaxTopicLevels {
 		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: the filter is over limits.max_topic_levels", ErrInvalid)
 	}

@@ -2,27 +2,34 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
-var largeChore = message{topic: chore.topic, qos: 1, size: 20000}
+var (
+	largeChore = message{topic: chore.topic, qos: 1, size: 20000}
+	hoarding   = edge.Profile{ClientID: "hoarder", Durability: edge.Memory, WhenFull: edge.DropNewest}
+	tiny       = edge.Profile{ClientID: "small", MaxQueuedBytes: 500}
+)
 
-// hoardedScene has all the memory that is not kept for light users in one queue.
-func hoardedScene(t *testing.T) (s scene, hoarder *client) {
-	s = newScene(t, func(s *edge.Settings) {
-		s.Limits.MaxMemory = 4 << 20
-		s.Sessions.Profiles = []edge.Profile{{ClientID: "hoarder", Durability: edge.Memory, WhenFull: edge.DropNewest}}
-	})
+// crampedScene has little enough memory for hoard.
+func crampedScene(t *testing.T, profiles ...edge.Profile) scene {
+	return newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory, s.Sessions.Profiles = 4<<20, append(profiles, hoarding) })
+}
+
+// hoard puts all the memory that is not kept for light users in one queue.
+func (s scene) hoard() (hoarder *client) {
 	hoarder = s.absentee("hoarder", "rare/#")
 	s.online("source", fleeting).publish(500, message{topic: "rare/a", qos: 1, size: 8000})
-	return s, hoarder
+	return hoarder
 }
 
 func TestWithLittleMemoryAMemberThatIsNeverIdleStillGetsChores(t *testing.T) {
-	s, _ := hoardedScene(t)
+	s := crampedScene(t)
+	s.hoard()
 	worker, sensor := s.subscriber("worker", sharedFilter), s.online("sensor", hasty)
 	worker.subscribe("data/#", 1)
 	worker.ackTime = 200 * ms
@@ -40,7 +47,8 @@ func TestWithLittleMemoryAMemberThatIsNeverIdleStillGetsChores(t *testing.T) {
 }
 
 func TestGroupGoesOnWhenMemoryComesFree(t *testing.T) {
-	s, hoarder := hoardedScene(t)
+	s := crampedScene(t)
+	hoarder := s.hoard()
 	worker := s.subscriber("worker", sharedFilter)
 	worker.withhold = true
 	sent := s.online("panel", fleeting).publish(3, message{topic: chore.topic, qos: 1, size: 6000})
@@ -52,7 +60,8 @@ func TestGroupGoesOnWhenMemoryComesFree(t *testing.T) {
 }
 
 func TestWithLittleMemoryPromptMembersStillSpareTheDisk(t *testing.T) {
-	s, _ := hoardedScene(t)
+	s := crampedScene(t)
+	s.hoard()
 	worker, panel := s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
 	syncs := s.syncsFor(func() {
 		for range 50 {
@@ -64,7 +73,7 @@ func TestWithLittleMemoryPromptMembersStillSpareTheDisk(t *testing.T) {
 }
 
 func TestMemberTooSmallForAChoreIsPassedOver(t *testing.T) {
-	s := newScene(t, func(s *edge.Settings) { s.Sessions.Profiles = []edge.Profile{{ClientID: "small", MaxQueuedBytes: 500}} })
+	s := crampedScene(t, tiny)
 	small, panel := s.subscriber("small", sharedFilter), s.online("panel", hasty)
 	panel.publish(1, largeChore)
 	sent := panel.publish(1, chore)
@@ -80,21 +89,100 @@ func TestMemberTooSmallForAChoreIsPassedOver(t *testing.T) {
 	s.expectMessages(big.received, sent)
 }
 
-func TestMemberThatUpgradesQoS0StaysWithinMaxMemory(t *testing.T) {
-	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 1 << 20 })
+func TestWhatIsLentPastTheBudgetIsGivenBack(t *testing.T) {
+	for name, waited := range map[string]bool{"live": false, "from the backlog": true} {
+		t.Run(name, func(t *testing.T) {
+			s, brief := crampedScene(t), lasting
+			brief.expiry = 60
+			steady, failing, panel := s.absentee("steady", sharedFilter), s.online("failing", brief), s.online("panel", fleeting)
+			failing.withhold = true
+			failing.subscribe("data/#", 1)
+			panel.publish(3, message{topic: "data/a", qos: 1, size: 8000})
+			s.hoard()
+			if !waited {
+				failing.subscribe(sharedFilter, 1)
+			}
+			sent := panel.publish(5, largeChore)
+			failing.subscribe(sharedFilter, 1)
+			s.rest()
+			failing.leave()
+			s.run(2 * time.Minute)
+			steady.connect()
+			s.rest()
+			s.expect(len(undone(sent, []*client{steady})) == 0, "of %v, the other member got %v", sent, steady.received)
+		})
+	}
+}
+
+func TestAbsentMemberIsLentNoMoreThanItHasRoomFor(t *testing.T) {
+	s := crampedScene(t, tiny, edge.Profile{ClientID: "big", MaxQueuedBytes: 100 << 10})
+	big, panel := s.absentee("big", sharedFilter), s.online("panel", fleeting)
+	s.subscriber("small", sharedFilter)
+	sent := panel.publish(50, largeChore)
+	s.rest()
+	big.connect()
+	s.rest()
+	s.expectMessages(big.received, sent)
+}
+
+func TestGroupGoesOnWhenAnAbsentMemberHasRoomAgain(t *testing.T) {
+	s := crampedScene(t, tiny, edge.Profile{ClientID: "away", MaxQueuedBytes: 30000})
+	s.absentee("away", sharedFilter)
+	small, panel := s.subscriber("small", sharedFilter), s.online("panel", fleeting)
+	perishable := largeChore
+	perishable.expiry = 30
+	panel.publish(1, perishable)
+	panel.publish(1, largeChore)
+	sent := panel.publish(5, chore)
+	s.rest()
+	s.expectMessages(small.received, nil)
+	s.run(time.Minute)
+	s.expectMessages(small.received, sent)
+}
+
+// In each case a member looks idle, so the group reads its next chore past the
+// budget, and then finds that the member cannot take it.
+func TestChoreThatNobodyTakesHoldsUpNoOtherBacklog(t *testing.T) {
+	const size = 200 << 10
+	for name, obstruct := range map[string]func(s scene, tight *client){
+		"its queue is nearly full": func(s scene, tight *client) {
+			tight.withhold = true
+			tight.connect()
+			s.rest()
+			tight.subscribe(sharedFilter, 1)
+		},
+		"its queue is too small": func(s scene, _ *client) { s.subscriber("small", sharedFilter) },
+		"it may not read the topic": func(s scene, _ *client) {
+			s.guard(embargo(secret.topic))
+			s.subscriber("worker", sharedFilter)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := crampedScene(t, tiny, edge.Profile{ClientID: "away", MaxQueuedBytes: size / 2 * 3}, edge.Profile{ClientID: "tight", MaxQueuedBytes: size / 2 * 3})
+			away, reader, panel := s.absentee("away", sharedFilter), s.absentee("reader", "data/#"), s.online("panel", fleeting)
+			chores := panel.publish(3, message{topic: secret.topic, qos: 1, size: size})
+			readings := panel.publish(3, message{topic: "data/a", qos: 1, size: size})
+			tight := s.absentee("tight", "own/#")
+			panel.publish(1, message{topic: "own/a", qos: 1, size: size})
+			s.hoard()
+			obstruct(s, tight)
+			s.rest()
+			s.expectMessages(s.collect(reader), readings)
+
+			s.guard(edge.Anyone{})
+			away.connect()
+			s.await("the chores", func() bool { return len(undone(chores, s.clients)) == 0 })
+		})
+	}
+}
+
+func TestSharedSubscriptionCannotUpgradeQoS0(t *testing.T) {
+	s := newScene(t, defaults)
 	app := ask(s.world, func(ctx context.Context) (*edge.Client, error) {
 		return s.broker.OpenClient(ctx, edge.ClientOptions{ID: "$app"})
 	})
-	ask(s.world, func(ctx context.Context) (bool, error) {
-		return true, app.SetSubscriptions(ctx, []edge.Subscription{{Filter: sharedFilter, QoS: 1, Upgrade: true}})
+	refusal := ask(s.world, func(ctx context.Context) (error, error) {
+		return app.SetSubscriptions(ctx, []edge.Subscription{{Filter: sharedFilter, QoS: 1, Upgrade: true}}), nil
 	})
-	app.Resume(10)
-	s.rest()
-	panel := s.online("panel", fleeting)
-	for range 1000 {
-		panel.post(message{topic: chore.topic, size: 4000})
-		s.run(ms)
-	}
-	used := s.broker.Audit().MemoryBytes
-	s.expect(used <= 1<<20 && panel.online, "%d bytes are in memory; the publisher is online: %v", used, panel.online)
+	s.expect(errors.Is(refusal, edge.ErrInvalid), "the answer is %v", refusal)
 }

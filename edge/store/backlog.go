@@ -61,35 +61,6 @@ func (q *Queue) mayLoad(size int) bool {
 	return q.store.budget.Allows(q.loggedBytesHeld(), more)
 }
 
-// mayOverdraw lets one idle queue at a time read a message that the budget has no
-// room for, so that no backlog waits for ever on what others hold.
-func (q *Queue) mayOverdraw() bool {
-	return q.sent == 0 && q.loggedBytesHeld() == 0 && q.store.overdraft.settle() && q.owner.Receptive()
-}
-
-// overdraft is the last message that was read past the budget.
-type overdraft struct {
-	queue *Queue
-	seq   Seq
-}
-
-// settle lets go of the message if it has been sent, so that nobody waits for its
-// acknowledgement, and reports whether it is out of memory.
-func (o overdraft) settle() bool {
-	q := o.queue
-	if q == nil {
-		return true
-	}
-	i := q.findLogged(o.seq)
-	if i < 0 {
-		return q.ready.Len() == 0 || q.ready.Front().seq != o.seq
-	}
-	if i < int(q.sent) {
-		q.stripIfStored(q.flight.At(i))
-	}
-	return q.flight.At(i).message == nil
-}
-
 // absorb takes the queue's next logged message, and reports whether it wants
 // more. m is the message if it is in memory already.
 func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {

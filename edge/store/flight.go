@@ -34,6 +34,7 @@ func (e *Entry) Seq() Seq { return e.seq }
 // Next returns the entry to send now, or nil if there is none or window entries
 // are unacknowledged. The caller follows it with Sent or Skip, or asks again later.
 func (q *Queue) Next(window int) *Entry {
+	q.declined = false
 	q.shedFlight()
 	q.shed()
 	if int(q.sent) == q.flight.Len() && !q.launchNext(window) {

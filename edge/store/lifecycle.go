@@ -21,6 +21,16 @@ type GiveBack func(lender *Queue, c *Content, terms Terms) bool
 func (q *Queue) Detach(giveBack GiveBack) {
 	q.returnLent(giveBack)
 	q.online, q.sent = false, 0
+	if q.floor() < q.next {
+		q.note(changedProgress, q.store.FlushDue()) // Keeps the packet ids for the resend.
+	}
+	q.unload()
+	q.read()
+	q.Shrink()
+}
+
+// unload lets go of the messages that can be read again.
+func (q *Queue) unload() {
 	for q.ready.Len() > 0 {
 		e := q.ready.Pop()
 		q.strip(&e)
@@ -28,11 +38,9 @@ func (q *Queue) Detach(giveBack GiveBack) {
 	for i := range q.flight.Len() {
 		if e := q.flight.At(i); e.logged {
 			q.strip(e)
-			q.note(changedProgress, q.store.FlushDue()) // Keeps the packet id for the resend.
 		}
 	}
 	q.rewind()
-	q.Shrink()
 }
 
 // returnLent offers giveBack each lent message that another member may send.
@@ -69,7 +77,6 @@ func (q *Queue) rewind() {
 	}
 	if q.behind() {
 		q.backlog = new(backlog)
-		q.read()
 	}
 }
 

@@ -78,6 +78,7 @@ func (s *Store) restore(r *recovery) *State {
 		q.store, q.policy, q.idsWrapped = s, Policy{MaxBytes: math.MaxInt64}, true
 		s.nextSeq = max(s.nextSeq, q.end)
 		q.rewind()
+		q.read()
 		s.queues = append(s.queues, q)
 	}
 	s.mark = s.nextSeq

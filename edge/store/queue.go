@@ -66,6 +66,7 @@ type Queue struct {
 	changed    change
 	online     bool
 	removed    bool
+	declined   bool
 
 	// Whether it is in each of the Store's lists of queues.
 	readWanted, probeWanted, starved, gated, expiring bool
@@ -171,9 +172,14 @@ func (q *Queue) TooSmallFor(size int) bool { return int64(size) > q.policy.MaxBy
 
 func (q *Queue) withinLimit(more int) bool { return q.Load().Bytes+int64(more) <= q.policy.MaxBytes }
 
-// MayBorrow reports whether the queue can take a message from lender and drop
-// nothing for it. That stays in memory until it is acknowledged, so when memory is
-// short they come one at a time.
+// HasRoom is Fit with nothing dropped for the message.
+func (q *Queue) HasRoom(size int, logged bool) bool {
+	_, fits := q.Fit(size, logged)
+	return fits && q.withinLimit(size) && (logged || q.mayHold(size))
+}
+
+// MayBorrow is HasRoom for an online queue and a message from lender. That stays in
+// memory until it is acknowledged, so when memory is short they come one at a time.
 func (q *Queue) MayBorrow(lender *Queue, size int) bool {
 	return q.withinLimit(size) && (q.mayHold(size) || !q.Owes(lender))
 }
@@ -220,7 +226,8 @@ func (q *Queue) push(m *message, r *Recipient) {
 
 // pushLogged reports whether the entry was kept in memory.
 func (q *Queue) pushLogged(m *message, r *Recipient) bool {
-	keep, wasBehind := q.Flowing() && q.mayHold(0), q.behind()
+	// The disk does not record the lender, who has seen to the room.
+	keep, wasBehind := q.Flowing() && (r.Lender != nil || q.mayHold(0)), q.behind()
 	if !wasBehind && q.ready.Len() == 0 {
 		q.next = m.seq // Nothing older is left to send, so no read need look there.
 	}

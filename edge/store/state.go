@@ -97,6 +97,7 @@ type Subscription struct {
 	NoLocal           bool
 	RetainAsPublished bool
 	// Upgrade delivers, and so stores, QoS 0 publishes at the subscription's QoS.
+	// A shared subscription cannot.
 	Upgrade bool
 }
 
