@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 // This run leaves a small store just under its limit, with nothing but garbage
@@ -34,22 +35,77 @@ func TestFullAlarmEndsThoughTheGarbageIsNotWorthAWriteYet(t *testing.T) {
 	}
 }
 
-func TestFullStoreKeepsItsAlarmAndWritesLittleMoreThanItsTraffic(t *testing.T) {
-	const messages = 1000
-	s := newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
+// parkedAtItsLimit returns a store that an abandoned session keeps full. The
+// retained values make each checkpoint dear.
+func parkedAtItsLimit(t *testing.T, retained int) (s scene, sensor *client) {
+	s = newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
 	s.absentee("abandoned", "old/#")
 	s.subscriber("slow", "data/#").ackTime = 2 * time.Second
-	sensor := s.online("sensor", hasty)
-	for i := range 120 { // They make each checkpoint dear.
+	sensor = s.online("sensor", hasty)
+	for i := range retained {
 		sensor.publish(1, message{topic: fmt.Sprint("state/", i), qos: 1, size: 1000, retain: true})
 	}
 	sensor.publish(2200, message{topic: "old/a", qos: 1, size: 4000})
 	s.rest()
+	return s, sensor
+}
+
+func TestFullAlarmIsSteadyWhileMessagesAreDropped(t *testing.T) {
+	for _, retained := range []int{0, 300, 800} {
+		t.Run(fmt.Sprint(retained, " retained"), func(t *testing.T) {
+			s, sensor := parkedAtItsLimit(t, retained)
+			for second := range 600 {
+				sensor.post(bulky)
+				sensor.post(message{topic: "old/a", qos: 1, size: 1000})
+				s.run(time.Second)
+				s.expect(s.alarmed("storage/full"), "the alarm is off after %d s", second)
+			}
+			s.configure(func(s *edge.Settings) { s.Storage.MaxSize *= 2 })
+			s.rest()
+			s.expect(!s.alarmed("storage/full"), "the alarm outlasts a doubled limit")
+		})
+	}
+}
+
+func TestFullAlarmIsRaisedWhileABackupKeepsGarbageFromGoing(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
+	s.absentee("archive", "data/#")
+	reader, sensor := s.absentee("reader", "old/#"), s.online("sensor", hasty)
+	sensor.publish(100, message{topic: "old/a", qos: 1, size: 4000})
+	s.collect(reader)
+	s.holdBackup()
+	sent := sensor.publish(2000, bulky)
+	s.expect(len(accepted(sent)) < len(sent), "nothing was refused")
+	s.expect(s.alarmed("storage/full"), "alarms: %v", s.broker.Alarms())
+}
+
+// holdBackup starts a backup that lasts until the test ends.
+func (s scene) holdBackup() {
+	s.rest()
+	s.settle()
+	begun, ended := make(chan struct{}), make(chan error)
+	s.posted = make(chan struct{})
+	go func() {
+		ended <- s.broker.Backup(s.t.Context(), func(*store.Backup) error {
+			close(begun)
+			<-s.t.Context().Done()
+			return nil
+		})
+	}()
+	<-s.posted
+	s.posted = nil
+	s.rest()
+	<-begun
+	s.t.Cleanup(func() { s.must(<-ended) })
+}
+
+func TestFullStoreWritesLittleMoreThanItsTraffic(t *testing.T) {
+	const messages = 1000
+	s, sensor := parkedAtItsLimit(t, 120)
 	before := s.stats().BytesWritten
-	for i := range messages {
+	for range messages {
 		sensor.post(bulky)
 		s.run(time.Second)
-		s.expect(s.alarmed("storage/full"), "the alarm is off after %d messages", i)
 	}
 	written, traffic := s.stats().BytesWritten-before, int64(messages*bulky.size)
 	s.expect(written < 2*traffic, "%d bytes written for %d", written, traffic)

@@ -32,7 +32,8 @@ type space struct {
 	wanted  int64  // the size of a message that waits for room
 	blocked *Queue // the largest queue, if it will not drop its oldest
 	stuck   bool   // nothing may be dropped
-	full    bool   // queues had to give way, and what is live is still near the soft limit
+	full    bool   // queues or publishers had to give way, and little has been freed since
+	waste   int64  // the garbage that was not worth reclaiming even then
 }
 
 // segmentBytesFor keeps a small store from being only a few segments long.
@@ -58,6 +59,7 @@ func (s *Store) Room(size int) Room {
 	case s.lowDisk(), int64(size) > sp.hard/2:
 		return Full
 	case sp.used+int64(size) > sp.hard:
+		sp.full = true
 		if int64(size) > sp.wanted {
 			sp.wanted, s.upkeep.garbage = int64(size), true
 		}
@@ -145,10 +147,10 @@ func (s *Store) tight() bool { return s.pressed() || s.spareDisk() < compactAfte
 func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.soft }
 
 // endFullness ends the state of being full once a tenth of the room is free, or
-// is garbage that would go if the room were needed.
+// is garbage that would go if the room were needed. garbage may be too low.
 func (s *Store) endFullness(garbage int64) {
 	sp := &s.space
-	sp.full = sp.full && (s.pressed() || sp.used-garbage > sp.soft/10*9)
+	sp.full = sp.full && (s.pressed() || sp.used-garbage+sp.waste > sp.soft/10*9)
 }
 
 // measure recomputes use and limits after files or settings have changed.
@@ -199,7 +201,7 @@ func (s *Store) evict() {
 		return
 	}
 	sp, victims := &s.space, s.largestQueues()
-	sp.blocked, sp.stuck, sp.full = nil, true, true
+	sp.blocked, sp.stuck = nil, true
 	if len(victims) == 0 {
 		return
 	}

@@ -61,8 +61,8 @@ type Health struct {
 	Stalled bool
 	// LowDisk says that the file system has less than the minimum free.
 	LowDisk bool
-	// NearlyFull is set from 80% of the maximum size. Full is set when queues
-	// have to give way, and stays until what is live has fallen by a tenth.
+	// NearlyFull is set from 80% of the maximum size. Full is set when queues or
+	// publishers have to give way, and stays until what is live has fallen by a tenth.
 	NearlyFull, Full bool
 	// Refusing says that what would have to be stored is being refused.
 	Refusing bool

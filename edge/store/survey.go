@@ -16,7 +16,7 @@ type survey struct {
 	active   bool
 	at       int
 	effort   int
-	garbage  int64 // that would be reclaimed at the soft limit
+	garbage  int64
 	heldBack int64 // garbage in segments that recovery would still replay
 	found    bool
 	nextAt   Time
@@ -52,9 +52,7 @@ func (s *Store) examine(horizon uint64) bool {
 	seg := s.segments[v.at]
 	live, tight := s.estimateLive(seg), s.tight()
 	dead := seg.fileBytes - scale(seg.fileBytes, live, seg.recordBytes)
-	if seg.worthCompacting(live, true) {
-		v.garbage += dead
-	}
+	v.garbage += dead
 	switch {
 	case seg.id.index >= horizon:
 		if v.at < len(s.segments)-1 && s.mostlyDead(seg, live) {
@@ -86,12 +84,14 @@ func (s *Store) finishSurvey() {
 		}
 		return
 	}
-	s.endFullness(u.survey.garbage + max(0, u.checkpointSurplus()))
+	garbage := u.survey.garbage + max(0, u.checkpointSurplus())
+	s.endFullness(garbage)
 	switch {
 	case !s.tight():
 	case u.checkpointPays(u.survey.heldBack):
 		u.checkpointsOwed = 1
 	case s.pressed():
+		s.space.full, s.space.waste = true, min(garbage, s.space.soft/4)
 		s.evict()
 	}
 }
@@ -114,15 +114,11 @@ func (s *Store) horizon() uint64 {
 }
 
 func (s *Store) mostlyDead(seg *segment, live int64) bool {
-	return seg.worthCompacting(live, s.pressed())
-}
-
-func (seg *segment) worthCompacting(live int64, pressed bool) bool {
 	whole := seg.recordBytes
 	if seg.packedEstimate > 0 {
 		whole = min(whole, seg.packedEstimate)
 	}
-	if pressed {
+	if s.pressed() {
 		return live <= whole/5*4
 	}
 	return live <= whole/2
