@@ -79,9 +79,9 @@ func (c *Conn) sendQueued() {
 }
 
 // Receptive implements store.Owner.
-func (s *session) Receptive() bool {
+func (s *session) Receptive(size int) bool {
 	if s.group != nil {
-		return s.group.hasIdleMember()
+		return s.group.hasIdleMember(size)
 	}
 	c := s.online()
 	return c != nil && c.window() > 0 && !c.backedUp()

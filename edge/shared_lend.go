@@ -42,11 +42,13 @@ func (s *session) keepsLonger(c *store.Content, other *session) bool {
 	return s.expiresAt() > other.expiresAt()
 }
 
-// hasIdleMember reports whether a message would be taken however short memory is.
-func (g *group) hasIdleMember() bool {
+// hasIdleMember reports whether a message is worth reading however short memory is.
+// One that is too large for an idle member may have to be dropped or moved.
+func (g *group) hasIdleMember(size int) bool {
+	lender := g.session.queue
 	return slices.ContainsFunc(g.members, func(m *subscription) bool {
-		s := m.session
-		return s.online() != nil && s.hasVacancy() && !s.queue.Owes(g.session.queue)
+		s, q := m.session, m.session.queue
+		return s.online() != nil && s.hasVacancy() && !q.Owes(lender) && (q.TooSmallFor(size) || q.MayBorrow(lender, size))
 	})
 }
 

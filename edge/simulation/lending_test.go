@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -17,7 +18,9 @@ var (
 
 // crampedScene has little enough memory for hoard.
 func crampedScene(t *testing.T, profiles ...edge.Profile) scene {
-	return newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory, s.Sessions.Profiles = 4<<20, append(profiles, hoarding) })
+	return newScene(t, func(s *edge.Settings) {
+		s.Limits.MaxMemory, s.Sessions.Profiles = 4<<20, append([]edge.Profile{hoarding}, profiles...)
+	})
 }
 
 // hoard puts all the memory that is not kept for light users in one queue.
@@ -140,40 +143,42 @@ func TestGroupGoesOnWhenAnAbsentMemberHasRoomAgain(t *testing.T) {
 	s.expectMessages(small.received, sent)
 }
 
-// In each case a member looks idle, so the group reads its next chore past the
-// budget, and then finds that the member cannot take it.
-func TestChoreThatNobodyTakesHoldsUpNoOtherBacklog(t *testing.T) {
-	const size = 200 << 10
-	for name, obstruct := range map[string]func(s scene, tight *client){
-		"its queue is nearly full": func(s scene, tight *client) {
-			tight.withhold = true
-			tight.connect()
-			s.rest()
-			tight.subscribe(sharedFilter, 1)
-		},
-		"its queue is too small": func(s scene, _ *client) { s.subscriber("small", sharedFilter) },
-		"it may not read the topic": func(s scene, _ *client) {
-			s.guard(embargo(secret.topic))
-			s.subscriber("worker", sharedFilter)
-		},
-	} {
+func TestHungMembersLockOutNobody(t *testing.T) {
+	for name, h := range map[string]habits{"clean": fleeting, "persistent": lasting} {
 		t.Run(name, func(t *testing.T) {
-			s := crampedScene(t, tiny, edge.Profile{ClientID: "away", MaxQueuedBytes: size / 2 * 3}, edge.Profile{ClientID: "tight", MaxQueuedBytes: size / 2 * 3})
-			away, reader, panel := s.absentee("away", sharedFilter), s.absentee("reader", "data/#"), s.online("panel", fleeting)
-			chores := panel.publish(3, message{topic: secret.topic, qos: 1, size: size})
-			readings := panel.publish(3, message{topic: "data/a", qos: 1, size: size})
-			tight := s.absentee("tight", "own/#")
-			panel.publish(1, message{topic: "own/a", qos: 1, size: size})
+			s := crampedScene(t)
+			regular, panel := s.absentee("regular", sharedFilter), s.online("panel", fleeting)
+			crew := make([]*client, 100)
+			for i := range crew {
+				crew[i] = s.online(fmt.Sprint("hung", i), h)
+				crew[i].withhold = true
+				crew[i].subscribe(sharedFilter, 1)
+			}
 			s.hoard()
-			obstruct(s, tight)
+			sent := panel.publish(len(crew), largeChore)
 			s.rest()
-			s.expectMessages(s.collect(reader), readings)
-
-			s.guard(edge.Anyone{})
-			away.connect()
-			s.await("the chores", func() bool { return len(undone(chores, s.clients)) == 0 })
+			s.online("newcomer", fleeting)
+			for _, hung := range crew {
+				hung.leave()
+			}
+			regular.connect()
+			s.await("the chores", func() bool { return len(regular.received) == len(sent) })
 		})
 	}
+}
+
+func TestChoresTooLargeForTheBudgetGoOutOneAtATime(t *testing.T) {
+	s := crampedScene(t)
+	crew := []*client{s.absentee("a", sharedFilter), s.absentee("b", sharedFilter), s.absentee("c", sharedFilter)}
+	sent := s.online("panel", fleeting).publish(9, message{topic: chore.topic, qos: 1, size: 600 << 10})
+	s.hoard()
+	for _, worker := range crew {
+		worker.acksDue = s.now + time.Minute
+		worker.connect()
+	}
+	s.rest()
+	s.expect(len(undone(sent, crew)) == len(sent)-1, "not out yet: %v", undone(sent, crew))
+	s.await("the chores", func() bool { return len(undone(sent, crew)) == 0 })
 }
 
 func TestSharedSubscriptionCannotUpgradeQoS0(t *testing.T) {

@@ -102,7 +102,7 @@ func (c *mixedCrew) play() {
 			w.dial()
 		}
 	}
-	crew := append(c.workers, c.anchor)
+	crew := append([]*client{c.anchor}, c.workers...)
 	done := c.within(10*time.Minute, func() bool { return len(undone(c.sent, crew)) == 0 })
 	c.expect(done, "nobody got %v; backlogs: %+v", undone(c.sent, crew), c.broker.Audit().Backlogs)
 }

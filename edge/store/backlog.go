@@ -12,7 +12,8 @@ type backlog struct {
 	headSize                  int
 	headReceived, headExpires Time
 
-	trimming bool
+	trimming   bool
+	restsUntil Time // from reading past the budget
 }
 
 // bytesWanted returns how much the queue would read now. An online queue reads

@@ -28,7 +28,7 @@ type client struct{ *Session }
 
 func (*client) Wake() {}
 
-func (*client) Receptive() bool { return true }
+func (*client) Receptive(int) bool { return true }
 
 func (*client) Refuses(*Entry) (DropReason, bool) { return 0, false }
 

@@ -1,5 +1,11 @@
 package store
 
+import "time"
+
+// declinedRest keeps queues whose messages nobody takes from reading them in turn
+// without pause.
+const declinedRest = 5 * time.Second
+
 // overdraft is the last message that was read past the memory budget.
 type overdraft struct {
 	queue *Queue
@@ -9,7 +15,9 @@ type overdraft struct {
 // mayOverdraw lets one idle queue at a time read a message that the budget has no
 // room for, so that no backlog waits for ever on what others hold.
 func (q *Queue) mayOverdraw() bool {
-	return q.sent == 0 && q.loggedBytesHeld() == 0 && q.owner.Receptive() && q.store.overdraft.settle()
+	s := q.store
+	idle := q.sent == 0 && q.loggedBytesHeld() == 0
+	return idle && s.now >= q.backlog.restsUntil && q.owner.Receptive(q.backlog.headSize) && s.overdraft.settle()
 }
 
 // Decline says that nobody takes the entry from Next for now. Until Next is called
@@ -25,12 +33,14 @@ func (o overdraft) settle() bool {
 		return true
 	}
 	if i := q.findLogged(o.seq); i >= 0 && i < int(q.sent) {
-		q.stripIfStored(q.flight.At(i))
+		e := q.flight.At(i)
+		e.lender = nil // A loan is read again only if it could not be given back.
+		q.stripIfStored(e)
 	}
 	if q.declined && o.held() {
 		q.unload()
-		// Not read at once, or two such queues would do nothing but take turns.
-		enlist(&q.store.starved, &q.starved, q)
+		q.backlog.restsUntil = q.store.now.Add(declinedRest)
+		q.read()
 	}
 	return !o.held()
 }

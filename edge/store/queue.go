@@ -178,24 +178,6 @@ func (q *Queue) HasRoom(size int, logged bool) bool {
 	return fits && q.withinLimit(size) && (logged || q.mayHold(size))
 }
 
-// MayBorrow is HasRoom for an online queue and a message from lender. That stays in
-// memory until it is acknowledged, so when memory is short they come one at a time.
-func (q *Queue) MayBorrow(lender *Queue, size int) bool {
-	return q.withinLimit(size) && (q.mayHold(size) || !q.Owes(lender))
-}
-
-// Owes reports whether the queue holds a message from lender in memory.
-func (q *Queue) Owes(lender *Queue) bool {
-	for _, ring := range [...]*memory.Ring[Entry]{&q.flight, &q.ready, &q.loose} {
-		for i := range ring.Len() {
-			if e := ring.At(i); e.lender == lender && e.message != nil {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // Rejects reports whether a message that does not fit fails its publisher.
 func (q *Queue) Rejects() bool { return q.policy.Overflow == Reject }
 

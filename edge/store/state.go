@@ -125,8 +125,9 @@ type State struct {
 type Owner interface {
 	// Wake says that the queue may have something to send.
 	Wake()
-	// Receptive reports whether a message would be taken from the queue at once.
-	Receptive() bool
+	// Receptive reports whether a message of this size would be taken from the
+	// queue at once.
+	Receptive(size int) bool
 	// Refuses reports whether the client would have to Skip a message, and why.
 	Refuses(*Entry) (DropReason, bool)
 	// Describe and Details are asked when the session is written, so that any

@@ -23,9 +23,10 @@ func (b *Budget) Allows(held, more int64) bool {
 
 // AllowsProgress is Allows for a client that needs more before it can let go of
 // what it has.
-func (b *Budget) AllowsProgress(more int64) bool {
-	return b.Allows(0, more) || b.Used+more <= b.Max-b.Max/8
-}
+func (b *Budget) AllowsProgress(more int64) bool { return b.Allows(0, more) || b.Spares(more) }
+
+// Spares reports whether more bytes would leave light users half of what is kept for them.
+func (b *Budget) Spares(more int64) bool { return b.Used+more <= b.Max-b.Max/8 }
 
 // Fits reports whether more bytes fit at all.
 func (b *Budget) Fits(more int64) bool { return b.Used+more <= b.Max }

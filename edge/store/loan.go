@@ -1,0 +1,36 @@
+package store
+
+import "github.com/limpet-mqtt/limpet/edge/internal/memory"
+
+// MayBorrow is HasRoom for an online queue and a message from lender. That stays in
+// memory until it is acknowledged, so when memory is short they come one at a time.
+// The whole store has one loan for what even that leaves no memory for.
+func (q *Queue) MayBorrow(lender *Queue, size int) bool {
+	return q.withinLimit(size) && (q.mayHold(size) || !q.Owes(lender) && (q.store.lastResort == nil || !q.needsLastResort(size)))
+}
+
+func (q *Queue) needsLastResort(size int) bool {
+	return !q.mayHold(size) && !q.store.budget.Spares(int64(size+messageOverhead))
+}
+
+// needsLastResort reports whether MayBorrow's one exception is what let o through.
+func (o *Offer) needsLastResort() bool {
+	for i := range o.Recipients {
+		if r := &o.Recipients[i]; r.Lender != nil && r.Queue.online && r.Queue.needsLastResort(o.Size()) {
+			return true
+		}
+	}
+	return false
+}
+
+// Owes reports whether the queue holds a message from lender in memory.
+func (q *Queue) Owes(lender *Queue) bool {
+	for _, ring := range [...]*memory.Ring[Entry]{&q.flight, &q.ready, &q.loose} {
+		for i := range ring.Len() {
+			if e := ring.At(i); e.lender == lender && e.message != nil {
+				return true
+			}
+		}
+	}
+	return false
+}
