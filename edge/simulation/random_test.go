@@ -47,6 +47,14 @@ func TestRandomRunsKeepEveryPromise(t *testing.T) {
 	t.Logf("%d runs, %d acknowledged messages, %d power cuts", runs, acknowledged, cuts)
 }
 
+// In this run a publisher waits for room that a compaction has claimed, and there
+// is nothing to commit meanwhile.
+func TestWaitingForACompactionIsNoBusyLoop(t *testing.T) {
+	if _, err := simulate(newPlan(3842541003)); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestSeedRepeatsItsRun(t *testing.T) {
 	type outcome struct {
 		now                       time.Duration

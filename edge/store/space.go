@@ -68,7 +68,9 @@ func (s *Store) Room(size int) Room {
 		}
 		return Busy
 	case s.uncommittedWeight() >= sp.uncommittedMax, !s.Fits(size):
-		s.Flush()
+		if s.uncommittedWeight() > 0 { // Or it is a compaction that has the room.
+			s.Flush()
+		}
 		return Busy
 	default:
 		return Free
