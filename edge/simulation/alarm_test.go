@@ -67,6 +67,24 @@ func TestFullAlarmIsSteadyWhileMessagesAreDropped(t *testing.T) {
 	}
 }
 
+func TestFullAlarmEndsWithTheQueuesWhereRetainedValuesTakeMostRoom(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
+	away, sensor := s.absentee("away", "old/#"), s.online("sensor", hasty)
+	state := func(i int) message { return message{topic: fmt.Sprint("state/", i), qos: 1, size: 1000, retain: true} }
+	for i := range 1600 {
+		sensor.publish(1, state(i))
+	}
+	sensor.publish(1000, message{topic: "old/a", qos: 1, size: 4000})
+	for range 400 {
+		sensor.publish(1, state(0))
+		sensor.publish(1, message{topic: "old/a", qos: 1, size: 1000})
+	}
+	s.expect(s.alarmed("storage/full"), "alarms: %v", s.broker.Alarms())
+	s.collect(away)
+	s.rest()
+	s.expect(!s.alarmed("storage/full"), "the alarm stays, with %d bytes on disk", s.stats().DiskBytes)
+}
+
 func TestFullAlarmIsRaisedWhileABackupKeepsGarbageFromGoing(t *testing.T) {
 	s := newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
 	s.absentee("archive", "data/#")

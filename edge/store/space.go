@@ -32,8 +32,7 @@ type space struct {
 	wanted  int64  // the size of a message that waits for room
 	blocked *Queue // the largest queue, if it will not drop its oldest
 	stuck   bool   // nothing may be dropped
-	full    bool   // queues or publishers had to give way, and little has been freed since
-	waste   int64  // the garbage that was not worth reclaiming even then
+	fullness
 }
 
 // segmentBytesFor keeps a small store from being only a few segments long.
@@ -148,13 +147,6 @@ func (s *Store) tight() bool { return s.pressed() || s.spareDisk() < compactAfte
 
 func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.soft }
 
-// endFullness ends the state of being full once a tenth of the room is free, or
-// is garbage that would go if the room were needed. garbage may be too low.
-func (s *Store) endFullness(garbage int64) {
-	sp := &s.space
-	sp.full = sp.full && (s.pressed() || sp.used-garbage+sp.waste > sp.soft/10*9)
-}
-
 // measure recomputes use and limits after files or settings have changed.
 func (s *Store) measure() {
 	sp := &s.space
@@ -213,10 +205,7 @@ func (s *Store) evict() {
 	}
 	sp.stuck = false
 	// Queues count bytes before compression, and each counts a shared message.
-	var queued, onDisk int64
-	for _, q := range s.queues {
-		queued += q.logged.Bytes
-	}
+	queued, onDisk := s.queuedBytes(), int64(0)
 	for _, seg := range s.segments {
 		onDisk += seg.fileBytes
 	}

@@ -85,13 +85,13 @@ func (s *Store) finishSurvey() {
 		return
 	}
 	garbage := u.survey.garbage + max(0, u.checkpointSurplus())
-	s.endFullness(garbage)
+	s.reviewFullness(garbage)
 	switch {
 	case !s.tight():
 	case u.checkpointPays(u.survey.heldBack):
 		u.checkpointsOwed = 1
 	case s.pressed():
-		s.space.full, s.space.waste = true, min(garbage, s.space.soft/4)
+		s.beginFullness(garbage)
 		s.evict()
 	}
 }
