@@ -66,6 +66,57 @@ func TestResentChoreHoldsUpNoOtherBacklog(t *testing.T) {
 	s.expectMessages(s.collect(reader), readings)
 }
 
+func TestChoreThatAFullStoreLeftWithItsMemberIsGivenBackLater(t *testing.T) {
+	s := newScene(t, func(s *edge.Settings) {
+		s.Limits.MaxMemory, s.Sessions.Profiles = 4<<20, []edge.Profile{hoarding}
+		s.Storage.MaxSize, s.Sessions.WhenFull = 8<<20, edge.Reject
+	})
+	brief := lasting
+	brief.expiry, brief.receiveMax = 600, 1
+	steady, failing, panel := s.absentee("steady", sharedFilter), s.online("failing", brief), s.online("panel", fleeting)
+	reader, historian := s.absentee("reader", "data/#"), s.absentee("historian", "old/#")
+	failing.withhold = true
+	failing.subscribe(sharedFilter, 1)
+	sent := panel.publish(1, message{topic: chore.topic, qos: 1, size: 450 << 10})
+	sent = append(sent, panel.publish(1, chore)...) // An empty queue could take one back even then.
+	panel.publish(1, message{topic: "data/a", qos: 1, size: heavy})
+	s.online("sensor", hasty).publish(2000, message{topic: "old/a", qos: 1, size: 4000})
+	s.rest()
+	failing.leave()
+	s.rest()
+	s.expect(s.backlog(failing).Messages == 1, "the store was not too full to take it back")
+
+	s.collect(historian)
+	s.hoard()
+	for _, c := range []*client{failing, reader} { // Both have to read past the budget.
+		c.connect()
+		s.rest()
+	}
+	failing.leave()
+	s.run(time.Hour)
+	steady.connect()
+	s.rest()
+	s.expect(len(undone(sent, []*client{steady})) == 0, "of %v, the other member got %v", sent, steady.received)
+}
+
+func TestOrdinarySubscriberThatHoldsAChoreHoldsUpNoGroup(t *testing.T) {
+	s := crampedScene(t)
+	worker, panel := s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
+	s.subscriber("hung", chore.topic).withhold = true
+	for i := range 70 { // They take memory that is kept for light users.
+		light := s.online(fmt.Sprint("light", i), fleeting)
+		light.withhold = true
+		light.subscribe(fmt.Sprint("own/", i), 1)
+	}
+	s.hoard()
+	for i := range 70 {
+		panel.publish(1, message{topic: fmt.Sprint("own/", i), qos: 1, size: 8000})
+	}
+	sent := panel.publish(4, largeChore)
+	s.rest()
+	s.expectMessages(worker.received, sent)
+}
+
 func TestWaitingGroupsSeldomRead(t *testing.T) {
 	const groups = 3
 	s := crampedScene(t, tiny, roomForOneHeavy("away"))

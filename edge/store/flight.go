@@ -140,9 +140,10 @@ func (q *Queue) Sent() {
 	q.sent++
 }
 
-// stripIfStored lets go of a sent entry's body if a resend can read it again.
+// stripIfStored lets go of a sent entry's body if a resend can read it again. A loan
+// at QoS 1 keeps its body, to be given back.
 func (q *Queue) stripIfStored(e *Entry) {
-	if e.logged && e.seq < q.store.mark && e.lender == nil {
+	if e.logged && e.seq < q.store.mark && (e.lender == nil || e.QoS == 2) {
 		q.strip(e)
 	}
 }

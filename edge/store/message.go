@@ -70,9 +70,6 @@ func (s *Store) release(m *message) {
 	if m.refs--; m.refs > 0 {
 		return
 	}
-	if s.lastResort == m {
-		s.lastResort = nil
-	}
 	s.budget.Charge(-int64(cap(m.buf) + messageOverhead))
 	if class, _ := memory.SizeClass(cap(m.buf)); class < memory.SizeClasses {
 		*m = message{buf: m.buf, recipients: m.recipients}

@@ -33,9 +33,7 @@ func (o overdraft) settle() bool {
 		return true
 	}
 	if i := q.findLogged(o.seq); i >= 0 && i < int(q.sent) {
-		e := q.flight.At(i)
-		e.lender = nil // A loan is read again only if it could not be given back.
-		q.stripIfStored(e)
+		q.stripIfStored(q.flight.At(i))
 	}
 	if q.declined && o.held() {
 		q.unload()

@@ -88,11 +88,11 @@ func (s *Store) Publish(o *Offer) Receipt {
 	if len(o.Recipients) == 0 {
 		return Receipt{}
 	}
-	lastResort := o.needsLastResort()
+	exceptional := o.needsLastResort()
 	m := s.newMessage(s.nextSeq, &o.Content)
 	s.nextSeq++
-	if lastResort {
-		s.lastResort = m
+	if exceptional {
+		s.lastResort = lastResort{message: m}
 	}
 	if o.Pin {
 		m.pinnedAt = s.Need(o.Due)

@@ -246,6 +246,7 @@ func (q *Queue) enter(e *Entry, m *message, r *Recipient) *Entry {
 // give puts m's body behind e.
 func (q *Queue) give(e *Entry, m *message) {
 	e.message = m.hold()
+	q.store.lastResort.count(e, +1)
 	q.heldBytes += int64(e.size) + entryOverhead
 	q.store.budget.Charge(e.overhead())
 }
@@ -253,6 +254,7 @@ func (q *Queue) give(e *Entry, m *message) {
 // strip lets go of e's body, if it has one.
 func (q *Queue) strip(e *Entry) {
 	if e.message != nil {
+		q.store.lastResort.count(e, -1)
 		q.store.release(e.message)
 		q.heldBytes -= int64(e.size) + entryOverhead
 		q.store.budget.Charge(-e.overhead())

@@ -71,7 +71,7 @@ type Store struct {
 	reads, probes        memory.Ring[*Queue] // online and offline
 	starved              memory.Ring[*Queue] // waiting for memory to read into
 	overdraft            overdraft
-	lastResort           *message // lent past the budget, and still in memory
+	lastResort           lastResort
 	starvedDue           Time
 	expiring             memory.Ring[*Queue]
 	expiryDue, lastSweep Time
