@@ -12,9 +12,7 @@ import (
 // This run leaves a small store just under its limit, with nothing but garbage
 // that recovery would still replay.
 func TestFullAlarmEndsOnceTheStoreIsEmpty(t *testing.T) {
-	if _, err := simulate(newPlan(2467376035)); err != nil {
-		t.Error(err)
-	}
+	replay(t, 2467376035)
 }
 
 func TestFullAlarmEndsThoughTheGarbageIsNotWorthAWriteYet(t *testing.T) {
@@ -100,18 +98,14 @@ func TestFullAlarmIsRaisedWhileABackupKeepsGarbageFromGoing(t *testing.T) {
 // holdBackup starts a backup that lasts until the test ends.
 func (s scene) holdBackup() {
 	s.rest()
-	s.settle()
 	begun, ended := make(chan struct{}), make(chan error)
-	s.posted = make(chan struct{})
-	go func() {
+	s.beginCall(func() {
 		ended <- s.broker.Backup(s.t.Context(), func(*store.Backup) error {
 			close(begun)
 			<-s.t.Context().Done()
 			return nil
 		})
-	}()
-	<-s.posted
-	s.posted = nil
+	})
 	s.rest()
 	<-begun
 	s.t.Cleanup(func() { s.must(<-ended) })

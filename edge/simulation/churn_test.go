@@ -13,14 +13,7 @@ import (
 // A power cut may take what a clean member holds, so the runs with cuts have none.
 // Here the power stays on, and members of every kind come, hang and go.
 func TestRandomMembersLoseNoChore(t *testing.T) {
-	runs := 0
-	for seed := range seeds(t, 3*time.Second, 10*time.Minute) {
-		if !t.Run(fmt.Sprint("LIMPET_SEED=", seed), func(t *testing.T) { churn(t, seed) }) {
-			return
-		}
-		runs++
-	}
-	t.Logf("%d runs", runs)
+	eachSeed(t, churn)
 }
 
 func churn(t *testing.T, seed uint64) {

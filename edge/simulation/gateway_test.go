@@ -97,19 +97,24 @@ func (w *world) settle() {
 	}
 }
 
+// beginCall runs call on its own goroutine, and returns once it has asked the core.
+func (w *world) beginCall(call func()) {
+	w.settle()
+	w.posted = make(chan struct{})
+	go call()
+	<-w.posted
+	w.posted = nil
+}
+
 // ask makes a call that blocks until the core has answered it in its next turn.
 func ask[T any](w *world, call func(context.Context) (T, error)) T {
-	w.settle()
 	var value T
 	answered := make(chan error)
-	w.posted = make(chan struct{})
-	go func() {
+	w.beginCall(func() {
 		var err error
 		value, err = call(context.Background())
 		answered <- err
-	}()
-	<-w.posted
-	w.posted = nil
+	})
 	w.turn()
 	w.must(<-answered)
 	return value

@@ -26,14 +26,7 @@ func (c clearance) Renew(pass edge.Pass) (edge.Pass, error) {
 // Here the disk is sound and memory is short, and members differ in what they have
 // room for, what they may read, and what else they are sent.
 func TestMixedCrewLosesNoChoreAndHoldsUpNobody(t *testing.T) {
-	runs := 0
-	for seed := range seeds(t, 3*time.Second, 10*time.Minute) {
-		if !t.Run(fmt.Sprint("LIMPET_SEED=", seed), func(t *testing.T) { newMixedCrew(t, seed).play() }) {
-			return
-		}
-		runs++
-	}
-	t.Logf("%d runs", runs)
+	eachSeed(t, func(t *testing.T, seed uint64) { newMixedCrew(t, seed).play() })
 }
 
 type mixedCrew struct {

@@ -15,8 +15,8 @@ func roomForOneHeavy(id string) edge.Profile {
 	return edge.Profile{ClientID: id, MaxQueuedBytes: heavy / 2 * 3}
 }
 
-// In each case a member looks idle, so the group reads its next chore past the
-// budget, and then finds that the member cannot take it.
+// In each case the one online member has room in its window, but cannot take the
+// next chore, which could only be read past the budget.
 func TestChoreThatNobodyTakesHoldsUpNoOtherBacklog(t *testing.T) {
 	for name, obstruct := range map[string]func(s scene, tight *client){
 		"its queue is nearly full": func(s scene, tight *client) {

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"iter"
 	"math/rand/v2"
 	"os"
@@ -35,6 +36,25 @@ func seeds(t *testing.T, short, long time.Duration) iter.Seq[uint64] {
 	}
 }
 
+// eachSeed plays a random scene with one seed after another, until one fails.
+func eachSeed(t *testing.T, play func(*testing.T, uint64)) {
+	runs := 0
+	for seed := range seeds(t, 3*time.Second, 10*time.Minute) {
+		if !t.Run(fmt.Sprint("LIMPET_SEED=", seed), func(t *testing.T) { play(t, seed) }) {
+			return
+		}
+		runs++
+	}
+	t.Logf("%d runs", runs)
+}
+
+func replay(t *testing.T, seed uint64) {
+	t.Helper()
+	if _, err := simulate(newPlan(seed)); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestRandomRunsKeepEveryPromise(t *testing.T) {
 	var runs, acknowledged, cuts int
 	for seed := range seeds(t, 12*time.Second, 30*time.Minute) {
@@ -50,9 +70,7 @@ func TestRandomRunsKeepEveryPromise(t *testing.T) {
 // In this run a publisher waits for room that a compaction has claimed, and there
 // is nothing to commit meanwhile.
 func TestWaitingForACompactionIsNoBusyLoop(t *testing.T) {
-	if _, err := simulate(newPlan(3842541003)); err != nil {
-		t.Error(err)
-	}
+	replay(t, 3842541003)
 }
 
 func TestSeedRepeatsItsRun(t *testing.T) {
