@@ -137,10 +137,15 @@ func defaultsByKey(t *testing.T) map[string]string {
 
 func TestTheReferenceListsEveryKeyWithItsDefault(t *testing.T) {
 	documented := map[string]string{}
-	for _, row := range keyRow.FindAllStringSubmatch(readFile(t, "../docs/configuration.md"), -1) {
+	pages, _ := filepath.Glob("../docs/*.md")
+	var manual strings.Builder
+	for _, page := range pages {
+		manual.WriteString(readFile(t, page))
+	}
+	for _, row := range keyRow.FindAllStringSubmatch(manual.String(), -1) {
 		documented[row[1]] = row[2]
 		if needsRestart := row[1] == "storage.dir"; needsRestart != (row[3] == "restart") {
-			t.Errorf("docs/configuration.md says %q on whether %s reloads", row[3], row[1])
+			t.Errorf("the manual says %q on whether %s reloads", row[3], row[1])
 		}
 	}
 	defaults := defaultsByKey(t)
@@ -149,14 +154,14 @@ func TestTheReferenceListsEveryKeyWithItsDefault(t *testing.T) {
 		// The rules of both directions share their rows.
 		row := strings.Replace(key, "bridge.in.", "bridge.out.", 1)
 		if got, ok := documented[row]; !ok {
-			t.Errorf("docs/configuration.md has no row for %s", key)
+			t.Errorf("the manual has no row for %s", key)
 		} else if want := defaults[key]; want != "" && got != "`"+want+"`" {
-			t.Errorf("docs/configuration.md gives %s as the default of %s, which is %s", got, key, want)
+			t.Errorf("the manual gives %s as the default of %s, which is %s", got, key, want)
 		}
 	}
 	for row := range documented {
 		if !slices.Contains(keys, row) {
-			t.Errorf("docs/configuration.md has a row for %s, which is no key", row)
+			t.Errorf("the manual has a row for %s, which is no key", row)
 		}
 	}
 }

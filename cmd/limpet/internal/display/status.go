@@ -108,38 +108,6 @@ func configState(r *gateway.ReloadResult) string {
 	}
 }
 
-func serialPorts(out io.Writer, ports []serialio.Status) {
-	t := newTable(out, "SERIAL PORT", "STATE", "FOR", "READINGS", "REJECTS", "LAST READING", "DETAIL")
-	defer t.end()
-	for _, p := range ports {
-		last, detail := "", cmp.Or(p.Cause, p.Device, p.Port)
-		if p.LastReading != nil {
-			last = elapsed(p.LastReading.Time) + " ago"
-		}
-		if reject := p.LastReject; p.Cause == "" && reject != nil && (p.LastReading == nil || reject.Time.After(p.LastReading.Time)) {
-			detail = "rejected: " + reject.Reason
-		}
-		t.row(p.Name, string(p.State), elapsed(p.Since), number(p.Readings), number(p.Rejects), last, detail)
-		for _, u := range p.Units {
-			t.row("  "+u.Name, string(u.State), elapsed(u.Since), number(u.Readings), number(u.Timeouts+u.BadReplies+u.Exceptions), "", u.Cause)
-		}
-	}
-}
-
-// Bridges prints a line for each bridge.
-func Bridges(out io.Writer, bridges []bridge.Status) {
-	if len(bridges) == 0 {
-		fmt.Fprintln(out, "No bridges. A [[bridge]] block in the config adds one.")
-		return
-	}
-	t := newTable(out, "BRIDGE", "STATE", "FOR", "SPOOL", "SIZE", "OLDEST", "DRAINS IN", "SENT", "DEAD LETTERS", "DETAIL")
-	defer t.end()
-	for _, b := range bridges {
-		t.row(b.Name, string(b.State), elapsed(b.Since), number(b.SpoolMessages), size(b.SpoolBytes), age(b.OldestAgeSeconds),
-			age(b.DrainSeconds), number(b.MessagesSent), number(b.DeadLetters), cmp.Or(b.Cause, strings.Join(b.Warnings, "; "), b.URL))
-	}
-}
-
 // Reload prints how a reload went.
 func Reload(out io.Writer, r *gateway.ReloadResult) {
 	switch {

@@ -1,0 +1,24 @@
+package display
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/limpet-mqtt/limpet/bridge"
+)
+
+// Bridges prints a line for each bridge.
+func Bridges(out io.Writer, bridges []bridge.Status) {
+	if len(bridges) == 0 {
+		fmt.Fprintln(out, "No bridges. A [[bridge]] block in the config adds one.")
+		return
+	}
+	t := newTable(out, "BRIDGE", "STATE", "FOR", "SPOOL", "SIZE", "OLDEST", "DRAINS IN", "SENT", "DEAD LETTERS", "DETAIL")
+	defer t.end()
+	for _, b := range bridges {
+		t.row(b.Name, string(b.State), elapsed(b.Since), number(b.SpoolMessages), size(b.SpoolBytes), age(b.OldestAgeSeconds),
+			age(b.DrainSeconds), number(b.MessagesSent), number(b.DeadLetters), cmp.Or(b.Cause, strings.Join(b.Warnings, "; "), b.URL))
+	}
+}
