@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
 )
 
 // DataDirs returns the data directory of source, even if its config is broken,
@@ -64,7 +66,7 @@ func noteDataDir(configPath, dir string) error {
 	}
 	var err error
 	for _, path := range notePaths(configPath) {
-		if err = ReplaceFile(path, []byte(dir+"\n")); err == nil {
+		if err = atomicfile.Replace(path, []byte(dir+"\n")); err == nil {
 			return nil
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/configs/textfile"
+	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
 var errEmpty = errors.New("is empty, as after a save that did not finish; restore it or, if it is meant to be, put a # comment in it")

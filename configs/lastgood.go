@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
 )
 
 // lastGoodName is the file in the data directory that keeps the last config that worked.
@@ -45,7 +47,7 @@ func replaceIfChanged(path string, data []byte) error {
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
 		return nil
 	}
-	return ReplaceFile(path, data)
+	return atomicfile.Replace(path, data)
 }
 
 // LoadLastGood loads the copy that SaveAsLastGood kept of source's config.

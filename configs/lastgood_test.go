@@ -100,7 +100,7 @@ func TestAnOlderCopyIsNeverUsed(t *testing.T) {
 	}
 
 	s.write("limpet.toml", config("second", "old"))
-	s.write("second/."+lastGoodName+".draft/obstacle", "")
+	s.write("second/."+lastGoodName+".tmp/obstacle", "")
 	if s.load().SaveAsLastGood(s.source()) == nil {
 		t.Fatal("the copy was saved")
 	}

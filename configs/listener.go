@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
-	"github.com/limpet-mqtt/limpet/edge/admin"
+	"github.com/limpet-mqtt/limpet/edge/auth"
 )
 
 // maxSocketPath is what fits in a Unix socket's address on every system.
@@ -128,7 +128,7 @@ func (l *loader) loadToken(path string) string {
 	token := strings.TrimSpace(string(text))
 	if err != nil {
 		l.reportf("admin.token_file", "%s %v", path, err)
-	} else if err := admin.CheckToken(token); err != nil {
+	} else if err := auth.CheckToken(token); err != nil {
 		l.reportf("admin.token_file", "%s will not do: %v", path, err)
 	}
 	return token

@@ -12,6 +12,7 @@ import (
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
 	"github.com/limpet-mqtt/limpet/configs/internal/document"
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/printable"
 )
 
 const (
@@ -171,7 +172,7 @@ func problemAt(key string, at document.Position, message string) Problem {
 	if key != "" {
 		message = bind.Name(key) + ": " + message
 	}
-	return Problem{File: at.File, Line: at.Line, Message: printable(message)}
+	return Problem{File: at.File, Line: at.Line, Message: printable.String(message)}
 }
 
 // refusal lists the problems in reading order: the main file first, then by line.

@@ -2,8 +2,6 @@ package configs
 
 import (
 	"fmt"
-	"strings"
-	"unicode"
 
 	"github.com/limpet-mqtt/limpet/configs/internal/document"
 )
@@ -37,14 +35,4 @@ func (e *Error) Error() string {
 		return fmt.Sprintf("%s (and %d more, which 'limpet check' lists)", e.Problems[0], more)
 	}
 	return e.Problems[0].String()
-}
-
-// printable keeps a message on one line, and a file's text from steering a terminal.
-func printable(message string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return '\uFFFD'
-		}
-		return r
-	}, message)
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/configs/textfile"
+	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
 func (l *loader) loadListenerTLS(key string, listener *Listener) {

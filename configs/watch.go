@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+	"github.com/limpet-mqtt/limpet/edge/sleep"
 )
 
 const (
@@ -124,12 +125,7 @@ func (w *Watcher) look(ctx context.Context, changed func(Inputs)) {
 // returns nil if ctx ends first.
 func settle(ctx context.Context, inputs Inputs) Inputs {
 	last, since := inputs.withMatches().current(), time.Now()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(quietTime):
-		}
+	for sleep.For(ctx, quietTime) {
 		writing := time.Since(since) < writerPatience && last.anyOpenForWriting()
 		if now := inputs.withMatches().current(); !maps.Equal(now, last) {
 			last, since = now, time.Now()
@@ -137,6 +133,7 @@ func settle(ctx context.Context, inputs Inputs) Inputs {
 			return now
 		}
 	}
+	return nil
 }
 
 // withMatches adds the files that the include patterns match today.

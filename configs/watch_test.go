@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
 )
 
 // watch reloads as a gateway does, and sends each config's node id, or "refused".
@@ -158,10 +160,10 @@ func TestSavingTheSameTextIsNoChange(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, named("same"))
 	results := s.watch()
-	s.check(ReplaceFile(s.path("limpet.toml"), []byte(named("same"))))
+	s.check(atomicfile.Replace(s.path("limpet.toml"), []byte(named("same"))))
 	s.write("neighbour", "noise")
 	time.Sleep(3 * quietTime)
-	s.check(ReplaceFile(s.path("limpet.toml"), []byte(named("other"))))
+	s.check(atomicfile.Replace(s.path("limpet.toml"), []byte(named("other"))))
 	if before := await(t, results, "other"); len(before) > 0 {
 		t.Errorf("reloaded %q for nothing", before)
 	}

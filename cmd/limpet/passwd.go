@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/limpet-mqtt/limpet/configs"
-	"github.com/limpet-mqtt/limpet/configs/textfile"
 	"github.com/limpet-mqtt/limpet/edge/auth"
+	"github.com/limpet-mqtt/limpet/edge/textfile"
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
 )
 
 // maxPasswordBytes is the most that a CONNECT packet can carry.
@@ -73,7 +73,7 @@ func savePassword(path, user, hash string) (text []byte, err error) {
 	if text, err = auth.SetPassword(text, user, hash); err != nil {
 		return nil, err
 	}
-	if err := configs.ReplaceFile(path, text); err != nil || !isNew {
+	if err := atomicfile.Replace(path, text); err != nil || !isNew {
 		return text, err
 	}
 	// A setgid directory, like the package's /etc/limpet, is meant for its group.

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
-	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/gateway"
+	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge/admin"
 )
 
@@ -41,7 +41,7 @@ file applies it too, so there may be nothing left to change.`,
 	}
 	broker := addRemoteFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		var result gateway.ReloadResult
+		var result configs.ReloadResult
 		text, err := broker.post(cmd, "/reload", struct{}{}, &result)
 		if err != nil {
 			return err

@@ -12,31 +12,17 @@ import (
 	"time"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/limpet-mqtt/limpet/edge/printable"
 )
 
 // cellMax is the most characters in a table's cell, but for the last of a row.
 const cellMax = 72
 
-func unprintable(r rune) bool { return r == utf8.RuneError || !strconv.IsPrint(r) }
+func unprintable(r rune) bool { return !printable.Rune(r) }
 
 // Text escapes whatever is not printable.
-func Text(s string) string {
-	if !strings.ContainsFunc(s, unprintable) {
-		return s
-	}
-	var b strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		if unprintable(r) {
-			quoted := strconv.QuoteToASCII(s[:size])
-			b.WriteString(quoted[1 : len(quoted)-1])
-		} else {
-			b.WriteString(s[:size])
-		}
-		s = s[size:]
-	}
-	return b.String()
-}
+func Text(s string) string { return printable.String(s) }
 
 // Name is Text for an id or topic that may have to be typed in again. One that
 // could be misread is shown as a shell would take it, in $'...'.

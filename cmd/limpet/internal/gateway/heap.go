@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/sleep"
 )
 
 const (
@@ -81,7 +83,7 @@ func releaseWhenQuiet(ctx context.Context) func() {
 				runtime.GC() // Pooled buffers survive one collection.
 				debug.FreeOSMemory()
 				releasedTo = heldHeapBytes()
-				_ = pause(ctx, releaseInterval)
+				sleep.For(ctx, releaseInterval)
 			}
 		}
 	}()

@@ -18,22 +18,8 @@ const (
 	bindRetry = 30 * time.Second
 )
 
-// ReloadResult is how the latest attempt to load the config went, at start or since.
-type ReloadResult struct {
-	Time time.Time `json:"time"`
-	// File is the main config file, or empty if there is none.
-	File string `json:"file"`
-	// OK says that the files are in force. Otherwise Problems says why they were refused.
-	OK       bool              `json:"ok"`
-	Problems []configs.Problem `json:"problems,omitempty"`
-	// Changes is what was applied. After a refusal, that can only be password and ACL files.
-	Changes []string `json:"changes,omitempty"`
-	// NeedsRestart is what differs from the files until the next start.
-	NeedsRestart []string          `json:"needs_restart,omitempty"`
-	Warnings     []configs.Problem `json:"warnings,omitempty"`
-	// OnLastGood says that the gateway runs on the copy in its data directory.
-	OnLastGood bool `json:"on_last_good,omitempty"`
-}
+// ReloadResult has moved to configs.
+type ReloadResult = configs.ReloadResult
 
 // Reload loads the config's files and applies them, wholly or not at all. It
 // may be called from any goroutine; reloads take turns.

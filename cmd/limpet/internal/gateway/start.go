@@ -11,6 +11,7 @@ import (
 	"github.com/limpet-mqtt/limpet/bridge"
 	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/sleep"
 	"github.com/limpet-mqtt/limpet/edge/transport"
 	"github.com/limpet-mqtt/limpet/serialio"
 )
@@ -87,8 +88,8 @@ func (g *Gateway) openBroker(ctx context.Context) (choice, error) {
 			g.log.Info("standing by until the data directory is free", "dir", chosen.config.Storage.Dir)
 		}
 		notifyStandingBy()
-		if err := pause(ctx, standbyInterval); err != nil {
-			return choice{}, err
+		if !sleep.For(ctx, standbyInterval) {
+			return choice{}, ctx.Err()
 		}
 		if chosen.inputs.Changed() {
 			if chosen, err = g.choose(); err != nil {
@@ -119,7 +120,7 @@ func (g *Gateway) startCore() error {
 // activate opens the doors of a broker that has just been opened with config.
 func (g *Gateway) activate(ctx context.Context, config *configs.Config) error {
 	listeners, err := g.server.Prepare(listenersOf(config))
-	for try := 0; err != nil && g.options.Standby && try < handoverTries && pause(ctx, standbyInterval) == nil; try++ {
+	for try := 0; err != nil && g.options.Standby && try < handoverTries && sleep.For(ctx, standbyInterval); try++ {
 		listeners, err = g.server.Prepare(listenersOf(config))
 	}
 	if err != nil {
@@ -167,13 +168,4 @@ func (g *Gateway) announceStart(chosen choice) {
 		result.Problems = problemsOf(chosen.refusal)
 	}
 	g.conclude(result, chosen.refusal, chosen.inputs)
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }
