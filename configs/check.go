@@ -62,7 +62,9 @@ func (l *loader) checkStorage() {
 			"a request would time out after %s while its commit is still held back for %s; make timeout longer than commit_delay",
 			bind.FormatDuration(s.Timeout), bind.FormatDuration(s.CommitDelay))
 	}
-	l.checkSize("storage.max_size", s.MaxSize, mib, noMaximum)
+	if s.MaxSize != edge.Auto {
+		l.checkSize("storage.max_size", s.MaxSize, mib, noMaximum)
+	}
 	if s.Durability == edge.Memory && len(l.config.Bridges) > 0 {
 		l.warnf("storage.durability", `with durability = "memory", what a bridge has not yet sent is lost at a restart`)
 	}

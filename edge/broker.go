@@ -86,7 +86,6 @@ type Broker struct {
 
 	figures      figures
 	trafficWatch trafficWatch
-	watchers     watchers
 	operators    atomic.Uint64 // numbers their sessions
 }
 

@@ -28,6 +28,9 @@ type Message struct {
 	Properties []byte
 	// Expiry is the time that the message has left, or zero if it has no end.
 	Expiry time.Duration
+	// Waited is how long at most it waited elsewhere before it reached the broker,
+	// or Never if nobody can tell.
+	Waited time.Duration
 	// Transient keeps a published message off the disk, also as a retained value.
 	Transient bool
 	// Follows keeps pipelined publishes in order: if the client's previous one was
@@ -38,7 +41,7 @@ type Message struct {
 func (m *Message) content(now store.Time) store.Content {
 	c := store.Content{
 		Topic: []byte(m.Topic), Payload: m.Payload, Properties: m.Properties,
-		QoS: min(m.QoS, 1), Retain: m.Retain, Received: now, Expires: store.Forever,
+		QoS: min(m.QoS, 1), Retain: m.Retain, Received: now, Expires: store.Forever, Waited: m.Waited,
 	}
 	if m.Expiry > 0 {
 		c.Expires = now.Add(m.Expiry)

@@ -44,6 +44,8 @@ type Delivery struct {
 	Seq uint64
 	// Age is the time since the broker received it.
 	Age time.Duration
+	// AgeExact is false if Age is too low, by an unknown time with the power off.
+	AgeExact bool
 	// SubIDs has the IDs of the subscriptions that matched when it was published.
 	// It must not be modified.
 	SubIDs []uint32
@@ -56,12 +58,13 @@ type Delivery struct {
 
 func (b *Broker) newDelivery(content *store.Content, terms store.Terms) Delivery {
 	c := content.Clone()
+	downtime, known := b.store.Downtime(c.Received)
 	d := Delivery{
-		Message: Message{Topic: string(c.Topic), Payload: c.Payload, Properties: c.Properties, QoS: terms.QoS, Retain: terms.Retain},
-		Age:     max(0, b.now.Sub(c.Received)), SubIDs: terms.SubIDs, received: c.Received, size: c.Size(),
+		Message: Message{Topic: string(c.Topic), Payload: c.Payload, Properties: c.Properties, QoS: terms.QoS, Retain: terms.Retain, Waited: c.Waited},
+		Age:     max(0, b.now.Sub(c.Received)) + downtime, AgeExact: known, SubIDs: terms.SubIDs, received: c.Received, size: c.Size(),
 	}
 	if c.Expires != store.Forever {
-		d.Expiry = max(1, c.Expires.Sub(b.now))
+		d.Expiry = max(1, b.store.Expiry(&c).Sub(b.now))
 	}
 	return d
 }
@@ -245,7 +248,7 @@ type Backlog struct {
 	// Messages and Bytes include those in flight.
 	Messages, Bytes int64
 	OldestAge       time.Duration
-	// Dropped counts discards by the name of their reason, since the start.
+	// Dropped counts discards by the name of their reason, for good.
 	Dropped map[string]uint64
 }
 

@@ -130,7 +130,7 @@ func (b *Broker) outgoing(c *store.Content, terms store.Terms) *mqtt.Publish {
 	p.QoS, p.Retain, p.SubscriptionIDs = terms.QoS, terms.Retain, terms.SubIDs
 	p.PacketID, p.Dup, p.TopicAlias = 0, false, 0
 	if p.HasExpiry = c.Expires != store.Forever; p.HasExpiry {
-		left := (c.Expires.Sub(b.now) - time.Millisecond + time.Second - 1) / time.Second // [MQTT-3.3.2-6]
+		left := (b.store.Expiry(c).Sub(b.now) - time.Millisecond + time.Second - 1) / time.Second // [MQTT-3.3.2-6]
 		p.Expiry = uint32(min(max(left, 0), math.MaxUint32))
 	}
 	return p

@@ -132,8 +132,7 @@ func (b *Broker) PurgeSession(ctx context.Context, clientID string) (int64, erro
 func (b *Broker) ResetCounters(ctx context.Context, clientID string) error {
 	_, err := b.act(ctx, clientID, ActionReset, func(s *session) (int64, store.Commit, error) {
 		s.traffic = traffic{}
-		s.queue.ResetDrops()
-		return 0, 0, nil
+		return 0, s.queue.ResetDrops(), nil
 	})
 	return err
 }

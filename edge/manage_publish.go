@@ -3,12 +3,10 @@ package edge
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
-	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
 )
 
@@ -80,7 +78,6 @@ func (b *Broker) Watch(ctx context.Context, filter string, retained bool) (*Clie
 	}
 	deliveries := client.Resume(watchWindow)
 	err = client.do(ctx, func(s *session) error {
-		b.watchers.add(s)
 		_, err := s.subscribe(sub)
 		return err
 	})
@@ -89,47 +86,6 @@ func (b *Broker) Watch(ctx context.Context, filter string, retained bool) (*Clie
 		return nil, nil, err
 	}
 	return client, deliveries, nil
-}
-
-// watchers keeps what operators' live views miss out of the broker's drops, where
-// it would look like lost data.
-type watchers struct {
-	open  []*session
-	drops store.Drops // of those that have ended
-}
-
-func (w *watchers) add(s *session) {
-	w.forgetEnded()
-	w.open = append(w.open, s)
-}
-
-func (w *watchers) forgetEnded() {
-	w.open = slices.DeleteFunc(w.open, func(s *session) bool {
-		if s.ended {
-			w.drops = addDrops(w.drops, s.queue.Drops())
-		}
-		return s.ended
-	})
-}
-
-// discount returns all without the watchers' share.
-func (w *watchers) discount(all store.Drops) store.Drops {
-	w.forgetEnded()
-	theirs := w.drops
-	for _, s := range w.open {
-		theirs = addDrops(theirs, s.queue.Drops())
-	}
-	for why := range all {
-		all[why] -= theirs[why]
-	}
-	return all
-}
-
-func addDrops(sum, more store.Drops) store.Drops {
-	for why := range sum {
-		sum[why] += more[why]
-	}
-	return sum
 }
 
 // ParseProperties returns the readable form of Properties.

@@ -127,6 +127,7 @@ func (s *session) inProcessPolicy() *policy {
 		MaxQueuedBytes: cmp.Or(options.MaxQueuedBytes, math.MaxInt64), WhenFull: options.WhenFull, QueueQoS0: new(false),
 	})
 	p.queue.Spool = Kind(s.Kind) == Bridge && !s.abandoned
+	p.queue.Sample = s.Family == operatorFamily
 	return p
 }
 

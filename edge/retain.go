@@ -195,7 +195,7 @@ func (c *Conn) spoolsRetained() bool {
 
 func (c *Conn) sendRetained(sub *subscription, value *store.Retained) {
 	b, s := c.broker, c.session
-	if value.Expires <= b.now || !c.mayReceive(value.Topic) || sub.NoLocal && value.Publisher == s.origin() {
+	if b.store.Expiry(&value.Content) <= b.now || !c.mayReceive(value.Topic) || sub.NoLocal && value.Publisher == s.origin() {
 		return
 	}
 	terms := sub.termsFor(&value.Content)

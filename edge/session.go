@@ -179,6 +179,9 @@ func (s *session) Wake() {
 	}
 }
 
+// Lost implements store.Owner.
+func (s *session) Lost(DropReason) {}
+
 // Describe implements store.Owner.
 func (s *session) Describe() (*store.Identity, *store.Presence) { return &s.Identity, &s.Presence }
 

@@ -6,10 +6,19 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 // Never is the duration of something that does not expire.
 const Never time.Duration = math.MaxInt64
+
+const (
+	// Unlimited is the size of something that has no limit of its own.
+	Unlimited = math.MaxInt64
+	// Auto is a size that follows the machine.
+	Auto = store.Auto
+)
 
 // Settings is all that can be configured about a Broker. Everything but
 // Storage.Dir may change while it runs.
@@ -31,7 +40,7 @@ type StorageSettings struct {
 	CommitDelay   time.Duration `config:"commit_delay"`
 	FlushInterval time.Duration `config:"flush_interval"`
 	Timeout       time.Duration `config:"timeout"`
-	MaxSize       int64         `config:"max_size,size"`
+	MaxSize       int64         `config:"max_size,size,auto"`
 	MinFree       int64         `config:"min_free,size"`
 }
 
@@ -39,7 +48,7 @@ type StorageSettings struct {
 type SessionSettings struct {
 	MaxExpiry      time.Duration `config:"max_expiry,never"`
 	MaxInflight    int           `config:"max_inflight"`
-	MaxQueuedBytes int64         `config:"max_queued_bytes,size"`
+	MaxQueuedBytes int64         `config:"max_queued_bytes,size,unlimited"`
 	WhenFull       WhenFull      `config:"when_full"`
 	QueueQoS0      bool          `config:"queue_qos0"`
 	Profiles       []Profile     `config:"profile"`
@@ -55,7 +64,7 @@ type Profile struct {
 	Durability     Durability    `config:"durability"`
 	MaxExpiry      time.Duration `config:"max_expiry,never"`
 	MaxInflight    int           `config:"max_inflight"`
-	MaxQueuedBytes int64         `config:"max_queued_bytes,size"`
+	MaxQueuedBytes int64         `config:"max_queued_bytes,size,unlimited"`
 	WhenFull       WhenFull      `config:"when_full"`
 	QueueQoS0      *bool         `config:"queue_qos0"`
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
-// Stats is the broker's figures. Its counters start at zero in each run.
+// Stats is the broker's figures. Its counters, but for drops, start at zero in each run.
 type Stats struct {
 	NodeID        string        `json:"node_id"`
 	Version       string        `json:"version"`
@@ -168,7 +168,7 @@ func (b *Broker) counters() Stats {
 			Subscriptions: t.subscriptions, Connects: t.connects, Expired: t.expiredSessions,
 		},
 		Messages: MessageStats{
-			Received: countsOf(t.received), Sent: countsOf(t.sent), Refused: t.refused, Dropped: dropsOf(b.watchers.discount(stored.Drops)),
+			Received: countsOf(t.received), Sent: countsOf(t.sent), Refused: t.refused, Dropped: dropsOf(stored.Drops),
 			PacketsReceived: t.packetsIn, PacketsSent: t.packetsOut, BytesReceived: t.bytesIn, BytesSent: t.bytesOut,
 			PayloadBytesReceived: t.payloadIn, PayloadBytesSent: t.payloadOut,
 		},
@@ -181,7 +181,7 @@ func (b *Broker) counters() Stats {
 func storageStats(settings *StorageSettings, st *store.Stats) StorageStats {
 	return StorageStats{
 		Dir: settings.Dir, Durability: settings.Durability,
-		UsedBytes: st.DiskBytes, MaxBytes: settings.MaxSize, FreeBytes: st.FreeBytes, MinFreeBytes: settings.MinFree,
+		UsedBytes: st.DiskBytes, MaxBytes: st.MaxBytes, FreeBytes: st.FreeBytes, MinFreeBytes: settings.MinFree,
 		UncommittedBytes: st.UncommittedBytes, Segments: st.Segments, WrittenBytes: st.BytesWritten,
 		Commits: st.Commits, FailedCommits: st.Failures, Checkpoints: st.Checkpoints, Compactions: st.Compactions, Losses: st.Losses,
 		StoredMessages: st.Stored, LeftOutMessages: st.LeftOut, LastSyncSeconds: st.LastSync.Seconds(),

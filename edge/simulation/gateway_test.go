@@ -60,7 +60,8 @@ func (w *world) open() bool {
 	started := w.now
 	machine := store.Machine{
 		Disk: w.disk.files, Go: w.disk.startJob, Clocks: w.clocks, FreeBytes: w.disk.freeBytes,
-		Elapsed: func() time.Duration { return w.now - started },
+		TotalBytes: func(string) int64 { return 2 << 30 },
+		Elapsed:    func() time.Duration { return w.now - started },
 	}
 	return survives(func() {
 		var err error

@@ -71,7 +71,7 @@ func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 	}
 	q.loaded = seq
 	b := q.backlog
-	b.headKnown, b.headSize, b.headReceived, b.headExpires = true, c.Size(), c.Received, c.Expires
+	b.headKnown, b.headSize, b.headReceived, b.headExpires = true, c.Size(), c.Received, q.store.Expiry(c)
 	if q.online && !q.shedding() && (q.loggedBytesHeld() >= readyBytesMax || !q.mayLoad(c.Size())) {
 		if !q.mayOverdraw() {
 			return false
@@ -103,7 +103,7 @@ func (q *Queue) absorbResend(i int, terms Terms, m *message) bool {
 	e := q.flight.At(i)
 	e.Terms = terms // Only the QoS is kept without the body.
 	q.give(e, m)
-	e.received, q.backlog.headExpires = m.Received, e.expires()
+	e.received, q.backlog.headExpires = m.Received, q.expires(e)
 	if why, drop := q.mustDrop(e); drop && (why == DropExpired || !q.online) {
 		q.evicted(e)
 		q.discard(i, why)

@@ -35,12 +35,21 @@ func parseCheckpointName(name string) (uint64, bool) {
 	return index, found && ok
 }
 
-func (r *Retained) stateBytes() int64 { return int64(r.Size() + len(r.Publisher) + messageRecordSize) }
+func (r *Retained) stateBytes() int64 {
+	bytes := r.Size() + len(r.Publisher) + messageRecordSize
+	if r.Author != nil {
+		bytes += len(r.Author.Listener) + len(r.Author.User)
+	}
+	return int64(bytes)
+}
 
 func (im *image) stateBytes() int64 {
 	bytes := int64(len(im.sessions)) * sessionStateBytes
 	for _, r := range im.retained {
 		bytes += r.stateBytes()
+	}
+	for _, who := range im.ledger.wills {
+		bytes += who.willBytes()
 	}
 	return bytes
 }
@@ -106,6 +115,7 @@ func (s *Store) snapshotIfDue() *snapshot {
 	s.upkeep.busy = true // No segment may go until it is written.
 	snap := &snapshot{mark: s.mark, state: s.upkeep.stateBytes}
 	snap.open.stamp(s.stamp())
+	s.ledger.writeAll(snap)
 	for _, q := range s.queues {
 		snap.open.changes(q, changedAll, s.mark)
 		snap.open.details(q)

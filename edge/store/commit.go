@@ -136,6 +136,9 @@ func (s *Store) cut() {
 	}
 	clear(s.changed)
 	s.changed = s.changed[:0]
+	if len(job.frame.buf) > stampBytes || s.closing != nil {
+		s.ledger.writeChanges(&job.frame, s.closing != nil)
+	}
 	job.summary.recordBytes = int64(len(job.frame.buf) - stampBytes)
 
 	job.id, job.mark, job.active = s.open, s.mark, true
@@ -197,7 +200,7 @@ func (s *Store) take(m *message) {
 }
 
 func (s *Store) stamp() stamp {
-	return stamp{nextQueue: s.nextQueue, now: s.now, clocks: s.machine.Clocks()}
+	return stamp{nextQueue: s.nextQueue, now: s.now, clocks: s.readClocks()}
 }
 
 func (s *Store) write() {

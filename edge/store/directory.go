@@ -15,7 +15,7 @@ import (
 )
 
 // Format is the version of the files that this package writes.
-const Format = 1
+const Format = 2
 
 // The entries of a data directory that belong to the store.
 const (

@@ -31,6 +31,7 @@ func (*client) Wake() {}
 func (*client) Receptive(int) bool { return true }
 
 func (*client) Refuses(*Entry) (DropReason, bool) { return 0, false }
+func (*client) Lost(DropReason)                   {}
 
 func (c *client) Describe() (*Identity, *Presence) { return &c.Identity, &c.Presence }
 

@@ -11,6 +11,7 @@ type image struct {
 	retained map[string]*Retained
 	segments segments
 	stamp    stamp
+	ledger   ledger
 	nextSeq  Seq
 	// knownBelow says that a queue with a lower id and no session was removed.
 	// For any other, the records that made it were lost.
@@ -25,11 +26,15 @@ func newImage() *image {
 	return &image{
 		sessions: make(map[queueID]*Session), retained: make(map[string]*Retained),
 		stamp: stamp{nextQueue: 1}, nextSeq: 1, knownBelow: 1,
+		ledger: ledger{wills: make(map[string]*Identity), changedWills: make(map[string]bool)},
 	}
 }
 
 func (im *image) state() *State {
-	state := &State{Retained: im.retained, Clean: im.stamp.clean}
+	state := &State{Retained: im.retained, Alarms: im.ledger.alarms, Clean: im.stamp.clean}
+	for _, clientID := range slices.Sorted(maps.Keys(im.ledger.wills)) {
+		state.Wills = append(state.Wills, im.ledger.wills[clientID])
+	}
 	for _, id := range slices.Sorted(maps.Keys(im.sessions)) {
 		state.Sessions = append(state.Sessions, im.sessions[id])
 	}
@@ -79,6 +84,8 @@ func (im *image) apply(data []byte, mark Seq, in *summary) error {
 			}
 		case recordDropSegment:
 			im.segments.remove(d.segmentID())
+		case recordTotals, recordEras, recordAlarms, recordWill:
+			im.ledger.apply(t, &d)
 		case recordEnd:
 			im.ended = true
 		default:
@@ -113,11 +120,13 @@ func (im *image) applyToSession(t recordType, d *decoder) {
 	}
 	switch t {
 	case recordIdentity:
-		s.Identity = d.identity()
+		s.Identity = d.identityFields()
 	case recordPresence:
 		s.Presence = d.presence()
 	case recordProgress:
 		d.progress(s.Queue)
+	case recordDrops:
+		s.Queue.drops = &queueDrops{Drops: d.drops()}
 	case recordRemove:
 		delete(im.sessions, id)
 	case recordSubscribe:

@@ -7,8 +7,9 @@ const (
 	changedIdentity change = 1 << iota
 	changedPresence
 	changedProgress
+	changedDrops
 
-	changedAll = changedIdentity | changedPresence | changedProgress
+	changedAll = changedIdentity | changedPresence | changedProgress | changedDrops
 )
 
 // note returns the commit that will hold the change, or zero if the queue is
@@ -84,6 +85,9 @@ func (e *encoder) changes(q *Queue, c change, mark Seq) {
 	}
 	if c&changedProgress != 0 {
 		e.progress(q, mark)
+	}
+	if c&changedDrops != 0 {
+		e.queueDrops(q)
 	}
 }
 

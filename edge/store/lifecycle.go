@@ -154,6 +154,7 @@ func (q *Queue) Forget() Commit {
 	i := s.queueIndex(q.id)
 	s.queues = slices.Delete(s.queues, i, i+1)
 	s.growState(-sessionStateBytes)
+	s.ledger.forget(q)
 	s.journal.beginFor(recordRemove, q.id)
 	s.journal.end()
 	q.id, q.next, q.loaded, q.backlog = 0, q.end, q.end, nil

@@ -16,9 +16,10 @@ type Machine struct {
 	// Go runs work away from the core, and after it done on the core.
 	Go func(work, done func())
 	// Elapsed is a monotonic clock.
-	Elapsed   func() time.Duration
-	Clocks    func() Clocks
-	FreeBytes func(dir string) int64
+	Elapsed func() time.Duration
+	Clocks  func() Clocks
+	// FreeBytes and TotalBytes tell of the file system that holds dir.
+	FreeBytes, TotalBytes func(dir string) int64
 }
 
 // RealMachine returns this computer. post must run a function on the core.
@@ -32,9 +33,10 @@ func RealMachine(post func(func())) Machine {
 				post(done)
 			}()
 		},
-		Elapsed:   func() time.Duration { return time.Since(start) },
-		Clocks:    readClocks,
-		FreeBytes: freeBytes,
+		Elapsed:    func() time.Duration { return time.Since(start) },
+		Clocks:     readClocks,
+		FreeBytes:  freeBytes,
+		TotalBytes: totalBytes,
 	}
 }
 
@@ -44,4 +46,12 @@ func freeBytes(dir string) int64 {
 		return math.MaxInt64 // Unknown: a write will tell.
 	}
 	return int64(stat.Bavail * uint64(stat.Bsize))
+}
+
+func totalBytes(dir string) int64 {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil || stat.Blocks == 0 {
+		return math.MaxInt64
+	}
+	return int64(stat.Blocks * uint64(stat.Bsize))
 }

@@ -22,10 +22,11 @@ func Open(o Options) (*Store, *State, error) {
 		return nil, nil, err
 	}
 	s := &Store{
-		options: o, config: o.Config, machine: o.Machine, budget: o.Budget, dir: dir, lock: lock,
+		options: o, machine: o.Machine, budget: o.Budget, dir: dir, lock: lock,
 		open: 1, messagesDue: Forever, expiryDue: Forever,
 	}
-	s.space.segmentBytes = segmentBytesFor(o.Config.MaxSize)
+	s.config = s.resolve(o.Config)
+	s.space.segmentBytes = segmentBytesFor(s.config.MaxSize)
 	state, err := s.load()
 	if err != nil {
 		if s.log != nil {
@@ -67,12 +68,18 @@ func (s *Store) load() (*State, error) {
 
 // restore takes over the recovered state.
 func (s *Store) restore(r *recovery) *State {
-	s.epoch = r.stamp.now.Add(s.machine.Clocks().since(r.stamp.clocks)).Add(1 - s.machine.Elapsed())
+	downtime, proved := s.machine.Clocks().since(r.stamp.clocks)
+	s.epoch = r.stamp.now.Add(downtime).Add(1 - s.machine.Elapsed())
 	s.Tick()
+	s.ledger = r.ledger
+	if !proved || len(s.ledger.eras) == 0 {
+		s.ledger.beginEra(s.now)
+	}
 	s.commit.cutAt = math.MinInt64 / 2
 	s.nextQueue, s.nextSeq, s.segments = r.stamp.nextQueue, r.nextSeq, r.segments
 	s.upkeep = upkeep{checkpoints: r.checkpoints, replayCost: r.replayBytes, stateBytes: r.stateBytes(), garbage: true}
 	state := r.state()
+	state.RecordsLost = r.recordsLost
 	for _, session := range state.Sessions {
 		q := session.Queue
 		q.store, q.policy, q.idsWrapped = s, Policy{MaxBytes: math.MaxInt64}, true

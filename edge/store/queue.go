@@ -28,6 +28,8 @@ type Policy struct {
 	// Spool spares the queue, when the store is full, until abandoned sessions
 	// have given way.
 	Spool bool
+	// Sample marks a live view. What it misses is lost to nobody.
+	Sample bool
 }
 
 // Queue is the messages that one session has yet to acknowledge.
@@ -62,7 +64,7 @@ type Queue struct {
 	progressAt Commit // holds, or will hold, the last consumption of a stored message
 	gate       Commit // must be durable before QoS 2 is sent
 	backlog    *backlog
-	drops      *Drops
+	drops      *queueDrops
 	changed    change
 	online     bool
 	removed    bool
@@ -128,29 +130,6 @@ func (q *Queue) Oldest() Time {
 		oldest = min(oldest, q.backlog.headReceived)
 	}
 	return oldest
-}
-
-// Drops returns the queue's discards since the start or ResetDrops.
-func (q *Queue) Drops() Drops {
-	if q.drops == nil {
-		return Drops{}
-	}
-	return *q.drops
-}
-
-// ResetDrops zeroes the queue's counts, but not the store's totals.
-func (q *Queue) ResetDrops() { q.drops = nil }
-
-// CountDrop records n messages that the queue's session will not get.
-func (q *Queue) CountDrop(why DropReason, n int64) {
-	if n <= 0 {
-		return
-	}
-	if q.drops == nil {
-		q.drops = new(Drops)
-	}
-	q.drops[why] += uint64(n)
-	q.store.CountDrop(why, n)
 }
 
 // Fit reports whether the queue can take a message of this size, and if not,

@@ -6,7 +6,8 @@ import (
 )
 
 // recordType is a record's first byte. These numbers, and the order of the
-// fields below, are store format 1.
+// fields below, are the store's format. Format 2 added the types after recordEnd,
+// and the fields that are read only if the record has more.
 type recordType byte
 
 const (
@@ -25,6 +26,11 @@ const (
 	recordSegment
 	recordDropSegment
 	recordEnd
+	recordDrops
+	recordTotals
+	recordEras
+	recordAlarms
+	recordWill
 )
 
 // stamp opens every commit and checkpoint.
@@ -61,6 +67,11 @@ func (e *encoder) beginFor(t recordType, id queueID) {
 
 func (e *encoder) identity(id queueID, who *Identity) {
 	e.beginFor(recordIdentity, id)
+	e.identityFields(who)
+	e.end()
+}
+
+func (e *encoder) identityFields(who *Identity) {
 	e.string(who.ClientID)
 	e.string(who.User)
 	e.string(who.Family)
@@ -74,10 +85,10 @@ func (e *encoder) identity(id queueID, who *Identity) {
 		e.duration(will.Lifetime)
 		e.content(&will.Content)
 	}
-	e.end()
+	e.string(who.Listener)
 }
 
-func (d *decoder) identity() Identity {
+func (d *decoder) identityFields() Identity {
 	who := Identity{
 		ClientID: d.string(), User: d.string(), Family: d.string(), Note: d.string(),
 		Expiry: d.duration(), Kind: d.byte(), Proof: d.byte(),
@@ -87,6 +98,9 @@ func (d *decoder) identity() Identity {
 		who.Will = &Will{Delay: d.duration(), Lifetime: d.duration()}
 		d.content(&who.Will.Content)
 		who.Will.Content = who.Will.Clone()
+	}
+	if d.more() {
+		who.Listener = d.string()
 	}
 	return who
 }
@@ -98,7 +112,8 @@ func (e *encoder) presence(id queueID, p *Presence) {
 	e.time(p.DisconnectedAt)
 	e.uint(uint64(p.KeepAlive))
 	e.byte(p.Version)
-	e.flags(p.Online, p.CleanStart, p.WillArmed)
+	e.flags(p.Online, p.CleanStart, p.WillArmed, p.Resubscribe)
+	e.time(p.GraceUntil)
 	e.end()
 }
 
@@ -107,7 +122,10 @@ func (d *decoder) presence() Presence {
 		Address: d.string(), ConnectedAt: d.time(), DisconnectedAt: d.time(),
 		KeepAlive: d.uint16(), Version: d.byte(),
 	}
-	d.flags(&p.Online, &p.CleanStart, &p.WillArmed)
+	d.flags(&p.Online, &p.CleanStart, &p.WillArmed, &p.Resubscribe)
+	if d.more() {
+		p.GraceUntil = d.time()
+	}
 	return p
 }
 
@@ -154,6 +172,11 @@ func (e *encoder) retained(r *Retained) {
 	e.time(r.Received)
 	e.time(r.Expires)
 	e.content(&r.Content)
+	if a := r.Author; a != nil {
+		e.string(a.Listener)
+		e.string(a.User)
+		e.byte(a.Proof)
+	}
 	e.end()
 }
 
@@ -161,6 +184,9 @@ func (d *decoder) retained() *Retained {
 	r := &Retained{Publisher: d.string(), Content: Content{Received: d.time(), Expires: d.time()}}
 	d.content(&r.Content)
 	r.Content = r.Clone()
+	if d.more() {
+		r.Author = &Author{Listener: d.string(), User: d.string(), Proof: d.byte()}
+	}
 	return r
 }
 
@@ -229,6 +255,9 @@ func (e *encoder) message(seq Seq, runs []run, c *Content) {
 		}
 	}
 	e.content(c)
+	if c.Waited != 0 {
+		e.duration(c.Waited)
+	}
 	e.end()
 }
 
@@ -252,6 +281,10 @@ func (d *decoder) message(m *storedMessage) {
 		m.runs = append(m.runs, r)
 	}
 	d.content(&m.Content)
+	m.Waited = 0
+	if d.more() {
+		m.Waited = d.duration()
+	}
 }
 
 // progress writes q as it stands once all messages below mark are on disk and
@@ -290,7 +323,7 @@ func (d *decoder) progress(q *Queue) {
 		q.flight.Pop()
 	}
 	var previous Seq
-	for len(d.body) > 0 {
+	for d.more() {
 		entry := Entry{Terms: Terms{QoS: d.qos()}, Dup: true}
 		d.flags(&entry.logged)
 		entry.PacketID, entry.Released = d.uint16(), !entry.logged

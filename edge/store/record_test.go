@@ -47,6 +47,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 		for range rapid.IntRange(1, 5).Draw(t, "messages") {
 			seq += Seq(rapid.Uint64Range(1, 1<<50).Draw(t, "gap"))
 			m, id := storedMessage{seq: seq, Content: drawContent(t)}, queueID(0)
+			m.Waited = time.Duration(drawTime(t, "waited"))
 			recipients := map[queueID]Terms{}
 			for range rapid.IntRange(1, 30).Draw(t, "recipients") {
 				id += rapid.SampledFrom([]queueID{1, 1, 1, 2, 1 << 40}).Draw(t, "step")
@@ -86,11 +87,12 @@ func TestSessionsAndRetainedValuesRoundTrip(t *testing.T) {
 		}
 		want.Note, want.Expiry = string(drawBytes(t, "note")), time.Duration(drawTime(t, "expiry"))
 		want.ConnectedAt, want.DisconnectedAt = drawTime(t, "connected"), drawTime(t, "disconnected")
+		want.GraceUntil = drawTime(t, "grace")
 		if want.Will != nil {
 			want.Will = &Will{Content: drawContent(t), Delay: time.Duration(drawTime(t, "delay")), Lifetime: math.MaxInt64}
 			want.Will.Received, want.Will.Expires = 0, 0
 		}
-		value := &Retained{Content: drawContent(t), Publisher: rapid.String().Draw(t, "publisher")}
+		value := &Retained{Content: drawContent(t), Publisher: rapid.String().Draw(t, "publisher"), Author: rapid.Make[*Author]().Draw(t, "author")}
 		id := queueID(rapid.Uint64Range(1, 1<<60).Draw(t, "id"))
 
 		var e encoder

@@ -24,6 +24,7 @@ type recovery struct {
 	missing     segments         // in the state, but not on disk in full
 	strays      []string         // files that the store does without
 	losses      []Loss
+	recordsLost bool         // of the log that had to be replayed
 	damage      []wal.Damage // the bytes behind the losses
 	torn        []wal.Damage // an unfinished last commit, which is no loss
 }
@@ -53,7 +54,8 @@ func recoverFrom(dir directory) (*recovery, error) {
 		r.losses = append(r.losses, missingCommits(wal.SegmentName(begun), r.nextIndex, begun))
 		r.nextIndex = begun
 	}
-	return r, r.reconcile(len(r.losses) > lossesBefore)
+	r.recordsLost = len(r.losses) > lossesBefore
+	return r, r.reconcile(r.recordsLost)
 }
 
 // noticeEmptyLog reports the loss of every frame of a store that once had some.

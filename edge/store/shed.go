@@ -33,7 +33,7 @@ func (q *Queue) shedMemory() {
 // shedFlight drops what has its packet id, but expired as it waited to go out.
 func (q *Queue) shedFlight() {
 	for int(q.sent) < q.flight.Len() {
-		if e := q.flight.At(int(q.sent)); e.message == nil || e.expires() > q.store.now {
+		if e := q.flight.At(int(q.sent)); e.message == nil || q.expires(e) > q.store.now {
 			return
 		}
 		q.Skip(DropExpired)
@@ -43,7 +43,7 @@ func (q *Queue) shedFlight() {
 // mustDrop reports whether e, the oldest message in the queue, has to go.
 func (q *Queue) mustDrop(e *Entry) (DropReason, bool) {
 	switch {
-	case e.expires() <= q.store.now:
+	case q.expires(e) <= q.store.now:
 		return DropExpired, true
 	case q.overLimit():
 		return DropQueueFull, true
@@ -57,11 +57,11 @@ func (q *Queue) mustDrop(e *Entry) (DropReason, bool) {
 }
 
 // expires is Forever for QoS 2 that has gone out [MQTT-4.3.3-7].
-func (e *Entry) expires() Time {
+func (q *Queue) expires(e *Entry) Time {
 	if e.QoS == 2 && e.Dup {
 		return Forever
 	}
-	return e.message.Expires
+	return q.store.Expiry(&e.message.Content)
 }
 
 func (q *Queue) dropFront(ring *memory.Ring[Entry], why DropReason) {
@@ -120,7 +120,7 @@ func (s *Store) sweepExpired() Time {
 		q.expiring = false
 		q.shed()
 		if ring := q.oldestRing(); ring != nil {
-			q.watchExpiry(ring.Front().expires())
+			q.watchExpiry(q.expires(ring.Front()))
 		} else if q.behind() && q.backlog.headKnown {
 			q.watchExpiry(q.backlog.headExpires)
 		}

@@ -15,8 +15,10 @@ type queueID uint64
 type Content struct {
 	Topic, Payload, Properties []byte
 	Received, Expires          Time
-	QoS                        byte
-	Retain                     bool
+	// Waited is how long at most it waited elsewhere before it was received.
+	Waited time.Duration
+	QoS    byte
+	Retain bool
 }
 
 // Size is what the message counts against a queue's limit.
@@ -52,8 +54,17 @@ type Retained struct {
 	Content
 	// Publisher is who must not get it back under No Local.
 	Publisher string
+	// Author is nil unless a network client published it.
+	Author *Author
 	// Transient keeps it off the disk.
 	Transient bool
+}
+
+// Author is what decides a network client's rights, beside its client id.
+type Author struct {
+	Listener string
+	User     string
+	Proof    byte
 }
 
 // Identity is the part of a session that CONNACK waits for.
@@ -61,6 +72,8 @@ type Identity struct {
 	ClientID string
 	User     string
 	Family   string
+	// Listener is where its client last connected, or empty if that is unknown.
+	Listener string
 	Will     *Will
 	Note     string
 	Expiry   time.Duration
@@ -86,6 +99,11 @@ type Presence struct {
 	CleanStart                  bool
 	// WillArmed says that the will is yet to be published or cancelled.
 	WillArmed bool
+	// Resubscribe says that damage may have cost the session a subscription, and
+	// that its client has yet to learn of it.
+	Resubscribe bool
+	// GraceUntil holds off the end of a session that was found after a crash.
+	GraceUntil Time
 }
 
 // Subscription is a filter with its options.
@@ -117,8 +135,13 @@ type State struct {
 	// has an empty ClientID.
 	Sessions []*Session
 	Retained map[string]*Retained
+	// Wills has those from KeepWill, by client id, which are due now.
+	Wills  []*Identity
+	Alarms []Alarm
 	// Clean says that the last run shut down in order.
 	Clean bool
+	// RecordsLost says that damage may have taken part of any session's state.
+	RecordsLost bool
 }
 
 // Owner is the session behind a Queue.
@@ -130,6 +153,8 @@ type Owner interface {
 	Receptive(size int) bool
 	// Refuses reports whether the client would have to Skip a message, and why.
 	Refuses(*Entry) (DropReason, bool)
+	// Lost says that a message which was meant to be kept has been discarded.
+	Lost(DropReason)
 	// Describe and Details are asked when the session is written, so that any
 	// number of changes between two commits cost one record.
 	Describe() (*Identity, *Presence)
@@ -143,29 +168,3 @@ type Load struct {
 
 func (l *Load) add(size int32)    { l.Count++; l.Bytes += int64(size) }
 func (l *Load) remove(size int32) { l.Count--; l.Bytes -= int64(size) }
-
-// DropReason is why a message was discarded.
-type DropReason uint8
-
-// The reasons for a discard.
-const (
-	DropQueueFull  DropReason = iota // its queue's limit, or the memory budget
-	DropStoreFull                    // no room on disk
-	DropExpired                      // the message or its session
-	DropSlowReader                   // QoS 0 for a client that does not keep up
-	DropOffline                      // QoS 0 for a client that is away
-	DropDenied                       // an ACL
-	DropTooLarge                     // the client's maximum packet size
-	DropPurged                       // an operator, or the end of the session
-	DropDamaged                      // unreadable on disk
-	DropNoRule                       // a bridge has no rule for it
-	dropReasons
-)
-
-func (r DropReason) String() string {
-	return [dropReasons]string{"queue_full", "store_full", "expired", "slow_reader", "offline",
-		"denied", "too_large", "purged", "damaged", "no_rule"}[r]
-}
-
-// Drops counts discards, indexed by DropReason.
-type Drops [dropReasons]uint64

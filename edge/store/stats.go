@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// Stats is the store's figures. The counters start at zero in each run.
+// Stats is the store's figures. The counters but Drops start at zero in each run.
 type Stats struct {
-	DiskBytes, FreeBytes, UncommittedBytes int64
-	Segments                               int
+	DiskBytes, MaxBytes, FreeBytes, UncommittedBytes int64
+	Segments                                         int
 
 	Commits, Failures, Checkpoints, Compactions, Reads, Losses int64
 	// Stored and LeftOut count logged messages by whether they reached the disk.
@@ -46,12 +46,9 @@ func (st *Stats) noteCommit(bytes int64, took time.Duration) {
 func (s *Store) Stats() Stats {
 	st := s.stats
 	st.DiskBytes, st.FreeBytes, st.UncommittedBytes = s.space.used, s.space.free, s.uncommittedWeight()
-	st.Segments = len(s.segments)
+	st.Segments, st.Drops, st.MaxBytes = len(s.segments), s.ledger.totals, s.config.MaxSize
 	return st
 }
-
-// CountDrop records discards that belong to no queue.
-func (s *Store) CountDrop(why DropReason, n int64) { s.stats.Drops[why] += uint64(n) }
 
 // Health is what is wrong with the store, if anything.
 type Health struct {

@@ -12,12 +12,16 @@ import (
 	"github.com/limpet-mqtt/limpet/wal"
 )
 
+// Auto stands for a size that follows the machine.
+const Auto = -1
+
 // Config is the settings that may change while a Store is open.
 type Config struct {
 	CommitDelay   time.Duration
 	FlushInterval time.Duration
-	MaxSize       int64
-	MinFree       int64
+	// MaxSize is Auto for half of the file system.
+	MaxSize int64
+	MinFree int64
 }
 
 // Options is what Open needs. Its functions are called on the core.
@@ -76,6 +80,9 @@ type Store struct {
 	expiring             memory.Ring[*Queue]
 	expiryDue, lastSweep Time
 
+	ledger       ledger
+	clocksReadAt Time
+
 	space  space
 	upkeep upkeep
 	stats  Stats
@@ -105,6 +112,7 @@ func (s *Store) Turn(notBefore Time) Time {
 
 // Configure applies new settings.
 func (s *Store) Configure(c Config) {
+	c = s.resolve(c)
 	// The size of a segment was fixed by Open, and a store needs room for several.
 	if least := segmentsMin * s.space.segmentBytes; c.MaxSize < least {
 		s.options.Warn("so small a max_size applies from the next start", fmt.Errorf("until then it is %d KiB", least>>10))
@@ -112,6 +120,14 @@ func (s *Store) Configure(c Config) {
 	}
 	s.config, s.upkeep.garbage = c, true
 	s.measure()
+}
+
+// resolve fills in what is Auto.
+func (s *Store) resolve(c Config) Config {
+	if c.MaxSize == Auto {
+		c.MaxSize = max(s.machine.TotalBytes(string(s.dir))/2, 1<<20)
+	}
+	return c
 }
 
 // Shrink gives back the buffers that a past burst needed.

@@ -33,14 +33,15 @@ type Clocks struct {
 	Wall time.Duration
 }
 
-// since returns the time that has provably passed since an earlier reading.
-func (c Clocks) since(earlier Clocks) time.Duration {
+// since returns the time that has provably passed since an earlier reading, and
+// whether that is all of it.
+func (c Clocks) since(earlier Clocks) (passed time.Duration, proved bool) {
 	switch {
 	case c.Boot != 0 && c.Boot == earlier.Boot:
-		return max(0, c.Uptime-earlier.Uptime)
+		return max(0, c.Uptime-earlier.Uptime), true
 	case c.Wall != 0 && earlier.Wall != 0:
-		return max(0, c.Wall-earlier.Wall)
+		return max(0, c.Wall-earlier.Wall), true
 	default:
-		return 0
+		return 0, false
 	}
 }

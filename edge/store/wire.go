@@ -95,6 +95,9 @@ func (d *decoder) next() (recordType, bool) {
 	return t, d.err == nil
 }
 
+// more reports whether the current record has further fields.
+func (d *decoder) more() bool { return len(d.body) > 0 }
+
 func (d *decoder) fail() { d.err, d.body = errBadRecord, nil }
 
 func (d *decoder) byte() byte {

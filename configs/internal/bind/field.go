@@ -3,6 +3,8 @@
 // A field takes part if it has a tag `config:"key,option,..."`. The options:
 //
 //	size      an integer number of bytes, written like "64MiB"
+//	auto      a size that may be "auto", which is -1
+//	unlimited a size that may be "unlimited"
 //	never     a duration that may be "never"
 //	path      relative to the file that names it
 //	file      a path whose contents are part of the config

@@ -144,7 +144,7 @@ func setInteger(v reflect.Value, text string, o options) error {
 	case isDuration(v.Type()):
 		n, err = parseDuration(text, o.has("never"))
 	case o.has("size"):
-		n, err = parseSize(text)
+		n, err = parseSize(text, o)
 	default:
 		n, err = parseInteger(text)
 	}

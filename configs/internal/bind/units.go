@@ -42,7 +42,14 @@ var (
 	}
 )
 
-func parseSize(text string) (int64, error) {
+// sizeWords has the sizes that a key takes if it has the option of that name.
+var sizeWords = map[string]int64{"auto": -1, "unlimited": math.MaxInt64}
+
+func parseSize(text string, o options) (int64, error) {
+	word := strings.ToLower(text)
+	if n, isWord := sizeWords[word]; isWord && o.has(word) {
+		return n, nil
+	}
 	if n, err := parseInteger(text); err == nil && n >= 0 {
 		return n, nil
 	}
@@ -103,7 +110,14 @@ func cutWhile(text string, pass func(rune) bool) (prefix, rest string) {
 }
 
 // FormatSize writes a number of bytes in the largest unit that divides it.
-func FormatSize(n int64) string { return formatQuantity(n, sizeUnits, "0B") }
+func FormatSize(n int64) string {
+	for word, size := range sizeWords {
+		if n == size {
+			return word
+		}
+	}
+	return formatQuantity(n, sizeUnits, "0B")
+}
 
 // FormatDuration writes d in the largest unit that divides it.
 func FormatDuration(d time.Duration) string {

@@ -1,0 +1,107 @@
+package store
+
+// DropReason is why a message was discarded. The numbers are stored.
+type DropReason uint8
+
+// The reasons for a discard.
+const (
+	DropQueueFull  DropReason = iota // its queue's limit, or the memory budget
+	DropStoreFull                    // no room on disk
+	DropExpired                      // the message or its session
+	DropSlowReader                   // QoS 0 for a client that does not keep up
+	DropOffline                      // QoS 0 for a client that is away
+	DropDenied                       // an ACL
+	DropTooLarge                     // the client's maximum packet size
+	DropPurged                       // an operator, or the end of the session
+	DropDamaged                      // unreadable on disk
+	DropNoRule                       // a bridge has no rule for it
+	dropReasons
+)
+
+func (r DropReason) String() string {
+	return [dropReasons]string{"queue_full", "store_full", "expired", "slow_reader", "offline",
+		"denied", "too_large", "purged", "damaged", "no_rule"}[r]
+}
+
+// isLoss reports whether the message was meant to be kept.
+func (r DropReason) isLoss() bool {
+	return r == DropQueueFull || r == DropStoreFull || r == DropDamaged
+}
+
+// Drops counts discards, indexed by DropReason.
+type Drops [dropReasons]uint64
+
+// queueDrops is a queue's counts, which most never need.
+type queueDrops struct {
+	Drops
+	unsaved bool // it is in ledger.counted
+}
+
+// Drops returns the queue's discards since it was made, or since ResetDrops.
+func (q *Queue) Drops() Drops {
+	if q.drops == nil {
+		return Drops{}
+	}
+	return q.drops.Drops
+}
+
+// ResetDrops zeroes the queue's counts with the returned commit, but not the
+// store's totals.
+func (q *Queue) ResetDrops() Commit {
+	if q.drops == nil {
+		return 0
+	}
+	q.drops.Drops = Drops{}
+	return q.note(changedDrops, q.store.now)
+}
+
+// CountDrop records n messages that the queue's session will not get. The count
+// of a loss takes the message's place in a commit. Any other waits for a commit
+// that is made anyway.
+func (q *Queue) CountDrop(why DropReason, n int64) {
+	if n <= 0 {
+		return
+	}
+	if q.drops == nil {
+		q.drops = new(queueDrops)
+	}
+	q.drops.Drops[why] += uint64(n)
+	if q.policy.Sample {
+		return
+	}
+	q.store.CountDrop(why, n)
+	switch {
+	case why.isLoss():
+		q.note(changedDrops, q.store.FlushDue())
+		q.owner.Lost(why)
+	case q.Stored():
+		enlist(&q.store.ledger.counted, &q.drops.unsaved, q)
+	}
+}
+
+// CountDrop records discards that belong to no queue.
+func (s *Store) CountDrop(why DropReason, n int64) {
+	s.ledger.totals[why] += uint64(n)
+	s.ledger.totalsChanged = true
+}
+
+func (e *encoder) drops(counts *Drops) {
+	for _, count := range counts {
+		e.uint(count)
+	}
+}
+
+func (d *decoder) drops() (counts Drops) {
+	for why := 0; why < len(counts) && d.more(); why++ {
+		counts[why] = d.uint()
+	}
+	return counts
+}
+
+func (e *encoder) queueDrops(q *Queue) {
+	if q.drops != nil {
+		e.beginFor(recordDrops, q.id)
+		e.drops(&q.drops.Drops)
+		e.end()
+	}
+}
