@@ -60,7 +60,7 @@ func (c *compaction) eachSurvivor(visit func(*storedMessage) error) error {
 	var from Seq
 	for i, path := range c.paths {
 		var err, visitErr error
-		c.damage[i], err = c.scan(path, 0, c.sources[i].fileBytes, from, func(m *storedMessage, _ int64) bool {
+		c.damage[i], err = c.scan(source{path: path, fileBytes: c.sources[i].fileBytes}, 0, from, func(m *storedMessage, _ int64) bool {
 			if c.narrow(m); len(c.runs) > 0 {
 				from, visitErr = m.seq+1, visit(m)
 			}

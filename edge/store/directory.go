@@ -176,3 +176,6 @@ func trimFolder(folder string, limit int64) int64 {
 	}
 	return total
 }
+
+// overheadBytes is what the store takes beside its segments and checkpoints.
+func (s *Store) overheadBytes() int64 { return s.space.setAside + s.space.reserveBytes() }

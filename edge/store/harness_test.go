@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
 
 // bench runs a Store on one goroutine, with a clock that moves only when asked.
@@ -44,12 +45,6 @@ func (c *client) Details(subscription func(Subscription), unreleased func(uint16
 	}
 }
 
-// hastyDisk does not sync: these tests cut no power.
-type hastyDisk struct{}
-
-func (hastyDisk) SyncFile(*os.File) error { return nil }
-func (hastyDisk) SyncDir(string) error    { return nil }
-
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -64,7 +59,7 @@ func openBench(t testing.TB, dir string) *bench {
 		Dir: dir, Config: Config{FlushInterval: time.Second, MaxSize: 1 << 20},
 		Budget: &memory.Budget{Max: 64 << 20},
 		Machine: Machine{
-			Disk:      hastyDisk{},
+			Disk:      waltest.NoSync{},
 			Go:        func(work, done func()) { b.pending = append(b.pending, work, done) },
 			Elapsed:   func() time.Duration { return b.elapsed },
 			Clocks:    func() Clocks { return Clocks{} },

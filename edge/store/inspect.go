@@ -122,7 +122,7 @@ func (in *Inspection) Messages(visit func(Queued) error, progress func(bytes int
 	}
 	var read int64
 	check := func(name string, bytes int64) error {
-		damage, err := walk.scan(r.dir.logFile(name), 0, bytes, 0, walk.step)
+		damage, err := walk.scan(source{path: r.dir.logFile(name), fileBytes: bytes}, 0, 0, walk.step)
 		for _, d := range damage {
 			in.noteLoss(lossOf(d))
 		}

@@ -35,10 +35,10 @@ func (p *peeker) add(seq Seq, terms Terms, c *Content) {
 func (q *Queue) Peek(limit int, done func([]Peeked, error)) {
 	s, at, floor := q.store, q.position(), q.floor()
 	loose, uncommitted := q.peekMemory(limit, &at)
-	var files []segment
+	var files []source
 	for _, seg := range s.segments {
 		if q.logged.Count > 0 && seg.mayHold(q.id, floor) {
-			files = append(files, segment{id: seg.id, fileBytes: seg.fileBytes})
+			files = append(files, s.source(seg))
 		}
 	}
 	logged := peeker{limit: limit}
@@ -47,7 +47,7 @@ func (q *Queue) Peek(limit int, done func([]Peeked, error)) {
 	s.run(func() {
 		var sc scanner
 		for i := 0; i < len(files) && err == nil && !logged.full(); i++ {
-			_, err = sc.scan(s.dir.logFile(files[i].id.name()), 0, files[i].fileBytes, floor, func(m *storedMessage, _ int64) bool {
+			_, err = sc.scan(files[i], 0, floor, func(m *storedMessage, _ int64) bool {
 				if terms, ok := m.termsFor(at.id); ok && at.needs(m.seq) {
 					logged.add(m.seq, terms, &m.Content)
 				}

@@ -17,39 +17,6 @@ const (
 	unreadableAfter = 120
 )
 
-// scanner reads the message records of segment files. One job uses it at a time.
-type scanner struct {
-	reader  wal.Reader
-	message storedMessage
-	// enough, set by a visitor, ends the scan with the current frame.
-	enough bool
-}
-
-// scan visits the messages at or after seq from, in the bytes [offset, limit) of
-// a file, with the offset of each one's frame, until visit returns false.
-func (sc *scanner) scan(path string, offset, limit int64, from Seq, visit func(m *storedMessage, frame int64) bool) ([]wal.Damage, error) {
-	sc.enough = false
-	return sc.reader.Scan(path, offset, limit, func(frame *wal.Frame) bool {
-		if Seq(frame.Mark) <= from {
-			return true
-		}
-		data, err := frame.Data()
-		if err != nil {
-			return true // Scan reports it.
-		}
-		d := decoder{rest: data}
-		for t, ok := d.next(); ok; t, ok = d.next() {
-			if t != recordMessage {
-				continue
-			}
-			if d.message(&sc.message); d.err == nil && sc.message.seq >= from && !visit(&sc.message, frame.Offset) {
-				return false
-			}
-		}
-		return !sc.enough
-	})
-}
-
 // readJob reads one queue's next messages from one segment. There is only one,
 // so that its buffers are reused and backlog costs the same for any number of
 // queues.
@@ -63,9 +30,8 @@ type readJob struct {
 	backlog   *backlog
 	id        queueID
 	segment   *segment
-	path      string
+	source    source
 	offset    int64
-	limit     int64
 	from, end Seq
 	want      int64
 
@@ -123,7 +89,7 @@ func (s *Store) readFor(q *Queue, want int64) {
 		}
 		job := &s.read
 		job.queue, job.backlog, job.id, job.want = q, q.backlog, q.id, want
-		job.segment, job.path, job.offset, job.limit = seg, s.dir.logFile(seg.id.name()), 0, seg.fileBytes
+		job.segment, job.source, job.offset = seg, s.source(seg), 0
 		job.from, job.end = q.loaded, min(seg.end, q.end)
 		if q.backlog.segment == seg.id {
 			job.offset = q.backlog.offset
@@ -138,7 +104,7 @@ func (s *Store) readFor(q *Queue, want int64) {
 
 func (job *readJob) run() {
 	job.found, job.buf = job.found[:0], job.buf[:0]
-	job.damage, job.err = job.scan(job.path, job.offset, job.limit, job.from, func(m *storedMessage, frame int64) bool {
+	job.damage, job.err = job.scan(job.source, job.offset, job.from, func(m *storedMessage, frame int64) bool {
 		if m.seq >= job.end {
 			job.enough = false
 			return false

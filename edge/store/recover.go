@@ -223,7 +223,7 @@ func (r *recovery) adopt(file *segment) error {
 	seg := r.segments.get(file.id)
 	seg.fileBytes = file.fileBytes
 	var sc scanner
-	damage, err := sc.scan(r.dir.logFile(file.id.name()), 0, -1, 0, func(m *storedMessage, _ int64) bool {
+	damage, err := sc.scan(source{path: r.dir.logFile(file.id.name()), fileBytes: file.fileBytes}, 0, 0, func(m *storedMessage, _ int64) bool {
 		size := m.Size() + messageRecordSize
 		r.applyMessage(m)
 		seg.addMessage(m.seq, m.runs, size)

@@ -47,7 +47,7 @@ var injuries = map[string]func(testing.TB, string){
 
 // payloadsIn returns those of the messages in one file.
 func payloadsIn(t testing.TB, path string) (payloads []string) {
-	_, err := new(scanner).scan(path, 0, -1, 0, func(m *storedMessage, _ int64) bool {
+	_, err := new(scanner).scan(source{path: path, fileBytes: -1}, 0, 0, func(m *storedMessage, _ int64) bool {
 		payloads = append(payloads, string(m.Payload))
 		return true
 	})

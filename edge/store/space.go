@@ -151,7 +151,7 @@ func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.so
 func (s *Store) measure() {
 	sp := &s.space
 	blocks := func(bytes int64) int64 { return (bytes + blockBytes - 1) / blockBytes * blockBytes }
-	sp.used = sp.setAside + sp.reserveBytes()
+	sp.used = s.overheadBytes()
 	for _, seg := range s.segments {
 		sp.used += blocks(seg.fileBytes)
 	}

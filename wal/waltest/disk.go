@@ -112,3 +112,12 @@ func (d *Disk) sync(s Sync, record func() error) (err error) {
 	}
 	return &os.PathError{Op: "sync", Path: s.Path, Err: err}
 }
+
+// NoSync is the wal.Disk for tests that cut no power.
+type NoSync struct{}
+
+// SyncFile does nothing.
+func (NoSync) SyncFile(*os.File) error { return nil }
+
+// SyncDir does nothing.
+func (NoSync) SyncDir(string) error { return nil }
