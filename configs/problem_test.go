@@ -126,10 +126,10 @@ func TestAllProblemsComeAtOnceInOrder(t *testing.T) {
 	}
 }
 
-func encodeUTF16(order binary.AppendByteOrder, mark string) func(string) string {
+func encodeUTF16(order binary.AppendByteOrder) func(string) string {
 	return func(text string) string {
 		var data []byte
-		for _, unit := range utf16.Encode([]rune(mark + strings.ReplaceAll(text, "\n", "\r\n"))) {
+		for _, unit := range utf16.Encode([]rune("\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"))) {
 			data = order.AppendUint16(data, unit)
 		}
 		return string(data)
@@ -143,17 +143,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"acl":         "# Küche\nuser Jörg\ntopic write Küche/#\n",
 	}
 	for name, save := range map[string]func(string) string{
-		"CRLF":                strings.NewReplacer("\n", "\r\n").Replace,
-		"CR":                  strings.NewReplacer("\n", "\r").Replace,
-		"byte-order mark":     func(text string) string { return "\uFEFF" + text },
-		"joined with cat":     strings.NewReplacer("\n", "\n\uFEFF").Replace,
-		"Notepad's Unicode":   encodeUTF16(binary.LittleEndian, "\uFEFF"),
-		"big-endian UTF-16":   encodeUTF16(binary.BigEndian, "\uFEFF"),
-		"UTF-16 with no mark": encodeUTF16(binary.LittleEndian, ""),
-		"no final newline":    strings.TrimSpace,
-		"tabs":                strings.NewReplacer(" ", "\t").Replace,
-		"stray spaces":        strings.NewReplacer("\n", " \t\n\n  ", `= "`, `=   " `).Replace,
-		"Latin-1 comment":     strings.NewReplacer("# Küche", "# K\xfcche").Replace,
+		"CRLF":              strings.NewReplacer("\n", "\r\n").Replace,
+		"CR":                strings.NewReplacer("\n", "\r").Replace,
+		"byte-order mark":   func(text string) string { return "\uFEFF" + text },
+		"joined with cat":   strings.NewReplacer("\n", "\n\uFEFF").Replace,
+		"Notepad's Unicode": encodeUTF16(binary.LittleEndian),
+		"big-endian UTF-16": encodeUTF16(binary.BigEndian),
+		"no final newline":  strings.TrimSpace,
+		"tabs":              strings.NewReplacer(" ", "\t").Replace,
+		"stray spaces":      strings.NewReplacer("\n", " \t\n\n  ", `= "`, `=   " `).Replace,
+		"Latin-1 comment":   strings.NewReplacer("# Küche", "# K\xfcche").Replace,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := site{t, t.TempDir()}
@@ -172,6 +171,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	s := newSite(t, `auth.acl_file = "acl"`)
 	s.write("acl", "topic #\ntopic deny K\xfcche/#\n")
 	wantContains(t, s.problems(), "acl:2: has a character that is not UTF-8")
+	s.write("acl", encodeUTF16(binary.LittleEndian)("topic #\n")[2:])
+	wantContains(t, s.problems(), "save it as UTF-8 text")
 }
 
 // decodeInMemory reads no file but the one in memory: it leaves out the checks,
