@@ -1,0 +1,213 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/store"
+	"github.com/limpet-mqtt/limpet/edge/topic"
+)
+
+var (
+	// ErrLocked is in Open's error when another process has the data directory.
+	ErrLocked = store.ErrLocked
+	// ErrClosed is the answer of a broker or client that has stopped.
+	ErrClosed = errors.New("closed")
+	// ErrNoRoom says that a limit or a full store refused something, for now.
+	ErrNoRoom = errors.New("no room")
+	// ErrStorage says that a change was not on disk in time. It may yet get there.
+	ErrStorage = errors.New("not stored within storage.timeout")
+	// ErrInvalid says that a request can never succeed.
+	ErrInvalid = errors.New("invalid")
+)
+
+// Options is what Open needs.
+type Options struct {
+	Settings Settings
+	Log      *slog.Logger
+	Version  string
+	// OnQuiet, if set, is called on the core when a busy spell has ended and the
+	// broker has let go of its buffers. It must not block.
+	OnQuiet func()
+	// Machine replaces the real disk and clocks, for a simulation.
+	Machine *store.Machine
+}
+
+// Broker is an MQTT broker with its store.
+type Broker struct {
+	settings     Settings
+	policies     []*policy // one for each profile, then the default
+	version      string
+	log          throttledLog
+	machine      store.Machine
+	store        *store.Store
+	budget       memory.Budget
+	overdrawn    *Conn // the last to send past the budget
+	extraGreeter *Conn // the last to be greeted past the links' share of it
+
+	now, startedAt store.Time
+	timers         timers
+	mailbox        mailbox
+	stopping       bool
+	stopped        chan struct{}
+
+	conns         []*Conn
+	connected     int // network clients that were admitted
+	logins        logins
+	sessions      map[string]*session
+	discards      discards
+	subscriptions topic.Subscriptions[*subscription]
+	retained      retainedValues
+
+	// What the end of the turn has to see to.
+	awake   memory.Ring[*session] // may have something to deliver
+	dirty   memory.Ring[*Conn]    // have replies or bytes to send
+	stalled memory.Ring[*Conn]    // have a packet that waits for the store
+
+	// What the next commit may release.
+	durable       store.Commit
+	waiting       memory.Ring[*Conn]
+	commitWaiters []commitWaiter
+	linger        linger
+
+	router   router
+	inbound  mqtt.Publish
+	outbound mqtt.Publish
+	totals   totals
+	status   status
+	tidier   tidier
+
+	figures      figures
+	trafficWatch trafficWatch
+	operators    atomic.Uint64 // numbers their sessions
+}
+
+// totals counts all traffic since the start.
+type totals struct {
+	traffic
+	packetsIn, packetsOut uint64
+	bytesIn, bytesOut     uint64
+	payloadIn, payloadOut uint64
+	refused               uint64 // publishes
+	connects              uint64
+	expiredSessions       uint64
+	subscriptions         int
+	mostConnected         int
+}
+
+// traffic counts PUBLISH packets by QoS.
+type traffic struct {
+	received, sent [3]uint64
+}
+
+// Open locks the data directory and recovers what it holds. Nothing runs until a
+// driver turns the broker.
+func Open(o Options) (*Broker, error) {
+	b := &Broker{version: o.Version, sessions: make(map[string]*session), stopped: make(chan struct{})}
+	b.log.init(o.Log, &b.now)
+	b.machine = store.RealMachine(b.Post)
+	if o.Machine != nil {
+		b.machine = *o.Machine
+	}
+	b.retained.expiry.owner, b.tidier.timer.owner = timerFunc(b.expireRetained), timerFunc(b.tidy)
+	b.figures.timer.owner = timerFunc(b.onFiguresTimer)
+	b.tidier.onQuiet = o.OnQuiet
+	b.adopt(o.Settings)
+
+	st, state, err := store.Open(store.Options{
+		Dir: o.Settings.Storage.Dir, Config: b.storeConfig(), Machine: b.machine, Budget: &b.budget,
+		Retained: b.retained.tree.All(),
+		Lost:     b.noteLoss,
+		Warn: func(message string, cause error) {
+			b.log.warn("storage: "+message, slog.String("cause", cause.Error()))
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	b.store, b.now = st, st.Tick()
+	b.startedAt = b.now
+	b.restore(state)
+	b.publishAlarmsLocked() // Nobody else has the broker yet.
+	return b, nil
+}
+
+func (b *Broker) adopt(s Settings) {
+	b.settings, b.policies = s, newPolicies(&s)
+	b.budget.Max = s.Limits.MaxMemory
+	b.logins.epoch++
+}
+
+func (b *Broker) storeConfig() store.Config {
+	s := &b.settings.Storage
+	return store.Config{CommitDelay: s.CommitDelay, FlushInterval: s.FlushInterval, MaxSize: s.MaxSize, MinFree: s.MinFree}
+}
+
+// Configure applies new settings to everything, and disconnects the clients
+// that their listener's gate would no longer admit.
+func (b *Broker) Configure(ctx context.Context, s Settings) error {
+	return b.do(ctx, func() error {
+		s.Storage.Dir = b.settings.Storage.Dir
+		b.adopt(s)
+		b.store.Configure(b.storeConfig())
+		for _, c := range slices.Clone(b.conns) {
+			c.renewPass()
+		}
+		for _, id := range slices.Sorted(maps.Keys(b.sessions)) { // So that a simulation repeats.
+			s := b.sessions[id]
+			s.renewWill()
+			s.applyPolicy()
+		}
+		return nil
+	})
+}
+
+// Ping returns once the core has taken a turn.
+func (b *Broker) Ping(ctx context.Context) error { return b.do(ctx, func() error { return nil }) }
+
+// Shutdown answers what has been accepted, disconnects everyone, commits, and
+// unlocks the data directory. Close in-process clients before it, and stop the
+// driver after it.
+func (b *Broker) Shutdown(ctx context.Context) error {
+	result := make(chan error, 1)
+	b.Post(func() { b.shutdown(func(err error) { result <- err }) })
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (b *Broker) shutdown(done func(error)) {
+	if b.stopping {
+		done(ErrClosed)
+		return
+	}
+	b.stopping = true
+	b.afterCommit(b.store.Flush(), func(error) {
+		for len(b.conns) > 0 {
+			c := b.conns[len(b.conns)-1]
+			c.sendReplies()
+			c.disconnect(mqtt.ServerShuttingDown, "")
+		}
+		b.timers = nil
+		b.store.Close(func(err error) {
+			close(b.stopped)
+			done(err)
+		})
+	})
+}
+
+// deadline returns when a request that starts waiting for the disk now fails.
+func (b *Broker) deadline() store.Time { return b.now.Add(b.settings.Storage.Timeout) }
+
+// seconds converts one of MQTT's intervals.
+func seconds[T uint16 | uint32](n T) time.Duration { return time.Duration(n) * time.Second }

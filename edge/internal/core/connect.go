@@ -1,0 +1,249 @@
+package core
+
+import (
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/store"
+	"github.com/limpet-mqtt/limpet/edge/topic"
+)
+
+// reservedIDPrefix marks the sessions of bridges, ports and shared subscriptions.
+const reservedIDPrefix = "$"
+
+// contestWindow is how young a connection must be for its takeover to look like
+// two devices with one id, and not like one device that lost its link.
+const contestWindow = 2 * time.Minute
+
+func (c *Conn) onConnect(h mqtt.Header, body []byte) bool {
+	if c.state != greeting {
+		c.disconnect(mqtt.ProtocolError, "a second CONNECT") // [MQTT-3.1.0-2]
+		return true
+	}
+	var p mqtt.Connect
+	err := p.Decode(h, body)
+	if c.version = p.Version; err != nil {
+		var problem *mqtt.Error
+		if errors.As(err, &problem) && problem.Reason == mqtt.UnsupportedProtocolVersion {
+			c.version = mqtt.V311 // The refusal that every version can read.
+		}
+		c.fail(err)
+		return true
+	}
+	if reason, detail := c.broker.checkConnect(&p); reason.Failed() {
+		c.disconnect(reason, detail)
+		return true
+	}
+	verdict := c.authenticate(&p)
+	switch {
+	case verdict == nil:
+		return false
+	case errors.Is(verdict.err, ErrBadCredentials):
+		c.refuseLogin(&p, mqtt.BadUserNameOrPassword, verdict.err)
+	case verdict.err != nil:
+		c.refuseLogin(&p, mqtt.NotAuthorized, verdict.err)
+	default:
+		c.pass = verdict.pass
+		return c.admit(&p)
+	}
+	return true
+}
+
+// checkConnect finds what is wrong with a CONNECT whoever sent it.
+func (b *Broker) checkConnect(p *mqtt.Connect) (mqtt.Reason, string) {
+	switch {
+	case b.stopping:
+		return mqtt.ServerUnavailable, ""
+	case p.HasAuthMethod:
+		return mqtt.BadAuthenticationMethod, "enhanced authentication is not supported"
+	case p.ClientID == "" && (p.Version == mqtt.V31 || p.Version == mqtt.V311 && !p.CleanStart):
+		return mqtt.ClientIdentifierNotValid, "this connection needs a client id"
+	case strings.HasPrefix(p.ClientID, reservedIDPrefix):
+		return mqtt.ClientIdentifierNotValid, "client ids that start with $ are reserved"
+	case p.Will != nil && topic.Levels(p.Will.Topic) > b.settings.Limits.MaxTopicLevels:
+		return mqtt.TopicNameInvalid, "its will's topic is over limits.max_topic_levels"
+	default:
+		return mqtt.Success, ""
+	}
+}
+
+func (c *Conn) refuseLogin(p *mqtt.Connect, reason mqtt.Reason, cause error) {
+	c.broker.log.warn("login refused", c.who(), logs.Text("client_id", p.ClientID), logs.Text("user", p.User), logs.Text("cause", cause.Error()))
+	c.disconnect(reason, "")
+}
+
+// refuseConnect sends the CONNACK that stands in for DISCONNECT before a
+// connection is up. MQTT 3 closes on a bad packet without one.
+func (c *Conn) refuseConnect(reason mqtt.Reason) {
+	switch reason {
+	case mqtt.MalformedPacket, mqtt.ProtocolError:
+		if c.version != mqtt.V5 {
+			return
+		}
+	case mqtt.SessionTakenOver, mqtt.ServerShuttingDown, mqtt.AdministrativeAction, mqtt.KeepAliveTimeout:
+		reason = mqtt.ServerUnavailable // CONNACK has no such codes.
+	default:
+	}
+	c.sendBytes((&mqtt.Connack{Reason: reason}).Append(nil, c.version))
+}
+
+// admit gives an authenticated client its session, or returns false to be
+// called again.
+func (c *Conn) admit(p *mqtt.Connect) bool {
+	b := c.broker
+	ack := mqtt.Connack{
+		ReceiveMaximum: receiveMaximum, TopicAliasMaximum: aliasesMax,
+		MaxPacketSize: uint32(min(b.settings.Limits.MaxPacketSize, mqtt.MaxBodyBytes)),
+	}
+	if p.ClientID == "" {
+		p.ClientID = "auto-" + rand.Text()
+		ack.AssignedClientID = p.ClientID
+	}
+	who := c.identity(p)
+	old, policy := b.sessions[p.ClientID], b.policyFor(&who)
+	if old != nil && Proof(old.Proof) != NoProof && (c.pass.Proof == NoProof || old.User != who.User) {
+		c.refuseLogin(p, mqtt.NotAuthorized, errors.New("the session with this client id belongs to another user"))
+		return true
+	}
+	if stored := policy.stores(&who); stored && b.store.Congested() {
+		c.stallOrFail()
+		return false
+	} else if detail := c.checkRoom(old, &who, stored && (old == nil || !old.queue.Stored())); detail != "" {
+		c.disconnect(mqtt.QuotaExceeded, detail)
+		return true
+	}
+	if who.Expiry > policy.maxExpiry {
+		ack.SessionExpiry = new(uint32(min(policy.maxExpiry/time.Second, math.MaxUint32)))
+	}
+	keepAlive := p.KeepAlive
+	if limit := b.settings.Limits.MaxKeepAlive; p.Version == mqtt.V5 && limit != Never && (keepAlive == 0 || seconds(keepAlive) > limit) {
+		keepAlive = uint16(min(max(limit/time.Second, 1), math.MaxUint16))
+		ack.ServerKeepAlive = &keepAlive
+	}
+
+	c.state, c.login, c.isBridge, c.stalledSince = admitted, nil, p.Bridge, 0
+	c.receiveMax, c.maxPacketSize = p.ReceiveMaximum, p.MaxPacketSize
+	c.aliases = newAliases(p.TopicAliasMaximum)
+	b.connected++
+	b.totals.connects++
+	b.totals.mostConnected = max(b.totals.mostConnected, b.connected)
+	address := c.link.RemoteAddr()
+	s, resumed, discardedAt := b.claimSession(&who, p.CleanStart, address)
+	s.join(c, who, store.Presence{
+		Address: address, ConnectedAt: b.now, KeepAlive: keepAlive, Version: byte(p.Version),
+		Online: true, CleanStart: p.CleanStart, WillArmed: who.Will != nil,
+	})
+	b.log.debug("client connected", c.who(), slog.Bool("resumed", resumed))
+	ack.SessionPresent = resumed && p.Version != mqtt.V31
+	c.reply(reply{
+		receipt: after(max(s.savedAt, discardedAt)), packet: ack.Append(nil, c.version), Ack: mqtt.Ack{Type: mqtt.TypeConnack},
+	})
+	return true
+}
+
+func (c *Conn) identity(p *mqtt.Connect) store.Identity {
+	who := store.Identity{ClientID: p.ClientID, User: c.pass.User, Proof: byte(c.pass.Proof), Kind: byte(Device)}
+	switch {
+	case p.Version == mqtt.V5:
+		who.Expiry = expiryInterval(p.SessionExpiry)
+	case !p.CleanStart:
+		who.Expiry = Never
+	}
+	if p.Will != nil && mayPublish(c.pass.Access, p.Will.Topic) {
+		who.Will = newWill(p.Will)
+	} else if p.Will != nil {
+		c.broker.log.warn("will ignored: its topic is not allowed", logs.Text("client_id", p.ClientID), logs.Text("topic", p.Will.Topic))
+	}
+	return who
+}
+
+func expiryInterval(n uint32) time.Duration {
+	if n == math.MaxUint32 {
+		return Never
+	}
+	return seconds(n)
+}
+
+// checkRoom names the limit that a connection would break, if any.
+func (c *Conn) checkRoom(old *session, who *store.Identity, needsDisk bool) string {
+	b, takesOver := c.broker, old != nil && old.conn != nil
+	limits, growth := &b.settings.Limits, identityBytes(who)
+	if old != nil {
+		growth -= identityBytes(&old.Identity)
+	}
+	switch {
+	case b.connected >= limits.MaxConnections && !takesOver:
+		return "at limits.max_connections"
+	case old == nil && len(b.sessions) >= limits.MaxSessions:
+		return "at limits.max_sessions"
+	case growth > 0 && !b.budget.Allows(0, growth):
+		return "at limits.max_memory"
+	case c.linkBytes > 0 && !b.budget.AdmitsLink() && (!takesOver || old.conn.linkBytes == 0):
+		return "at the share of limits.max_memory that TLS and WebSocket links may take"
+	case needsDisk && b.store.Room(0) == store.Full:
+		return "no room on disk for another persistent session"
+	default:
+		return ""
+	}
+}
+
+// claimSession returns the session for a client, having disconnected any other
+// that had it [MQTT-3.1.4-3]. A stored one that it replaces is gone with the
+// returned commit.
+func (b *Broker) claimSession(who *store.Identity, cleanStart bool, address string) (s *session, resumed bool, discardedAt store.Commit) {
+	var contested uint8
+	if s = b.sessions[who.ClientID]; s != nil && s.conn != nil {
+		contested = s.noteTakeover(address)
+		s.conn.disconnect(mqtt.SessionTakenOver, "")
+	}
+	if s != nil && !s.ended && (cleanStart || s.expiresAt() <= b.now) {
+		s.end(DropPurged)
+	}
+	if resumed = s != nil && !s.ended; !resumed {
+		s = b.newSession(who.ClientID, nil)
+	}
+	s.contested = contested
+	return s, resumed, b.discards.of(who.ClientID, b.store.Durable())
+}
+
+// noteTakeover warns, once, of a client id that keeps changing hands, and returns
+// how often in a row it has.
+func (s *session) noteTakeover(address string) uint8 {
+	const warnAt = 2
+	if s.broker.now.Sub(s.ConnectedAt) > contestWindow {
+		return 0
+	}
+	if s.contested+1 == warnAt {
+		s.broker.log.warn("two clients keep taking over one client id; give each its own",
+			logs.Text("client_id", s.ClientID), slog.String("address", s.Address), slog.String("other_address", address))
+	}
+	return min(s.contested+1, warnAt)
+}
+
+func (c *Conn) onDisconnect(h mqtt.Header, body []byte) {
+	var p mqtt.Disconnect
+	if err := p.Decode(c.version, h, body); err != nil {
+		c.fail(err)
+		return
+	}
+	s := c.session
+	if p.SessionExpiry != nil && expiryInterval(*p.SessionExpiry) != s.Expiry {
+		if s.Expiry == 0 {
+			c.disconnect(mqtt.ProtocolError, "DISCONNECT sets an expiry on a session that had none") // 3.14.2.2.2
+			return
+		}
+		s.Expiry = expiryInterval(*p.SessionExpiry)
+		s.savedAt = s.queue.SaveIdentity(c.broker.now)
+	}
+	if p.Reason == mqtt.Success {
+		s.cancelWill() // [MQTT-3.14.4-3]
+	}
+	c.broker.log.debug("client said goodbye", c.who())
+	c.close()
+}

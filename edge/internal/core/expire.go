@@ -1,0 +1,37 @@
+package core
+
+import (
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/store"
+)
+
+// expiresAt returns when the session ends unless its client comes back.
+func (s *session) expiresAt() store.Time {
+	if s.conn != nil || s.group != nil {
+		return store.Forever
+	}
+	return max(s.DisconnectedAt.Add(min(s.Expiry, s.policy.maxExpiry)), s.graceUntil)
+}
+
+// schedule sets the timer of a session that has no connection.
+func (s *session) schedule() {
+	s.broker.timers.wakeBy(&s.timer, min(s.willAt(), s.expiresAt()))
+}
+
+func (s *session) onTimer() {
+	b := s.broker
+	if s.group != nil {
+		s.Wake() // It has waited for room in the store or in memory, or for a message to expire.
+		return
+	}
+	if s.expiresAt() <= b.now {
+		b.log.debug("session expired", logs.Text("client_id", s.ClientID))
+		b.totals.expiredSessions++
+		s.end(DropExpired)
+		return
+	}
+	if s.willAt() <= b.now {
+		s.publishWill()
+	}
+	s.schedule()
+}

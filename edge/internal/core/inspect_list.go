@@ -1,0 +1,169 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+)
+
+// bytesPerEffort is how much text a search reads for the cost of one session.
+const bytesPerEffort = 32
+
+// SessionQuery picks and orders sessions. A zero field excludes none.
+type SessionQuery struct {
+	// Search is part of a client id, user or address, in any case.
+	Search    string
+	Connected *bool
+	Type      Kind
+	// Queued leaves out the sessions whose queue is empty.
+	Queued     bool
+	Sort       SortKey
+	Descending bool
+	// Limit is described in one turn, so it should stay at a thousand or so.
+	Offset, Limit int
+}
+
+// SortKey is what sessions are ordered by. Zero is the client id, which also breaks ties.
+type SortKey uint8
+
+// The orders of a list of sessions.
+const (
+	ByClientID SortKey = iota + 1
+	ByQueuedMessages
+	ByQueuedBytes
+	ByOldestAge
+	ByLastSeen
+	ByReceived
+	BySent
+	ByDropped
+)
+
+var sortKeyNames = []string{"", "client_id", "queued_messages", "queued_bytes", "oldest_age", "last_seen", "received", "sent", "dropped"}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (k *SortKey) UnmarshalText(text []byte) error { return parseName(k, sortKeyNames, text) }
+
+// SessionPage is part of the answer to a SessionQuery.
+type SessionPage struct {
+	// Total is how many sessions match.
+	Total    int           `json:"total"`
+	Sessions []SessionInfo `json:"sessions"`
+}
+
+// listed is all that sorting needs of a session.
+type listed struct {
+	clientID string
+	rank     int64
+}
+
+// Sessions lists sessions. The core only copies their ranks, a few each turn;
+// the sorting is done on the caller's goroutine.
+func (b *Broker) Sessions(ctx context.Context, q SessionQuery) (SessionPage, error) {
+	q.Search = strings.ToLower(q.Search)
+	matches, err := ask(ctx, b, func(answer func([]listed, error)) {
+		matches := make([]listed, 0, len(b.sessions))
+		b.sweep(func(s *session) int {
+			if q.matches(s) {
+				matches = append(matches, listed{s.ClientID, s.rank(q.Sort)})
+			}
+			return 1 + (len(s.ClientID)+len(s.User))/bytesPerEffort
+		}, func() { answer(matches, nil) })
+	})
+	if err != nil {
+		return SessionPage{}, err
+	}
+	from := min(max(q.Offset, 0), len(matches))
+	to := from + min(cmp.Or(max(q.Limit, 0), math.MaxInt), len(matches)-from)
+	q.sortWindow(matches, from, to)
+	wanted := matches[from:to]
+	return get(ctx, b, func() (SessionPage, error) {
+		page := SessionPage{Total: len(matches), Sessions: make([]SessionInfo, 0, len(wanted))}
+		for _, match := range wanted {
+			if s := b.sessions[match.clientID]; s != nil {
+				page.Sessions = append(page.Sessions, s.info())
+			}
+		}
+		return page, nil
+	})
+}
+
+func (q *SessionQuery) matches(s *session) bool {
+	switch {
+	case q.Connected != nil && *q.Connected != s.isConnected(),
+		q.Type != 0 && q.Type != s.kind(),
+		q.Queued && s.queue.Load().Count == 0:
+		return false
+	default:
+		return q.Search == "" || q.finds(s.ClientID) || q.finds(s.User) || q.finds(s.Address)
+	}
+}
+
+func (q *SessionQuery) finds(text string) bool {
+	return strings.Contains(strings.ToLower(text), q.Search)
+}
+
+// sortWindow puts in items[from:to] what a whole sort would, in about linear
+// time. It is a quicksort that skips the parts outside the window. Items come in
+// a map's random order, so any pivot is as good as another.
+func (q *SessionQuery) sortWindow(items []listed, from, to int) {
+	switch {
+	case to <= 0 || from >= len(items) || len(items) < 2:
+	case from <= 0 && to >= len(items):
+		slices.SortFunc(items, q.compare)
+	default:
+		last, split := len(items)-1, 0
+		for i := range last {
+			if q.compare(items[i], items[last]) < 0 {
+				items[i], items[split] = items[split], items[i]
+				split++
+			}
+		}
+		items[last], items[split] = items[split], items[last]
+		q.sortWindow(items[:split], from, to)
+		q.sortWindow(items[split+1:], from-split-1, to-split-1)
+	}
+}
+
+func (q *SessionQuery) compare(a, b listed) int {
+	order := cmp.Compare(a.rank, b.rank)
+	if q.Sort <= ByClientID {
+		order = strings.Compare(a.clientID, b.clientID)
+	}
+	switch {
+	case order == 0:
+		return strings.Compare(a.clientID, b.clientID)
+	case q.Descending:
+		return -order
+	default:
+		return order
+	}
+}
+
+// rank does not depend on the turn in which it is read.
+func (s *session) rank(key SortKey) (rank int64) {
+	switch key {
+	case ByQueuedMessages:
+		return s.queue.Load().Count
+	case ByQueuedBytes:
+		return s.queue.Load().Bytes
+	case ByOldestAge:
+		return -int64(s.queue.Oldest())
+	case ByLastSeen:
+		if s.isConnected() {
+			return math.MaxInt64
+		}
+		return int64(s.DisconnectedAt)
+	case ByReceived:
+		return int64(countsOf(s.traffic.received).Total)
+	case BySent:
+		return int64(countsOf(s.traffic.sent).Total)
+	case ByDropped:
+		for _, count := range s.queue.Drops() {
+			rank += int64(count)
+		}
+	case ByClientID:
+	}
+	return rank
+}

@@ -1,0 +1,108 @@
+package core
+
+import (
+	"bytes"
+	"runtime"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+)
+
+// logins is the line for password checks, which run beside the core. Each
+// connection has at most one in it.
+type logins struct {
+	line    memory.Ring[*Conn]
+	running int
+	epoch   uint64 // counts changes of the gates
+}
+
+type login struct {
+	Login
+	done  bool
+	epoch uint64
+	pass  Pass
+	err   error
+}
+
+// authenticate returns the verdict on a CONNECT, or nil while it is pending.
+func (c *Conn) authenticate(p *mqtt.Connect) *login {
+	b := c.broker
+	if c.login != nil && c.login.epoch == b.logins.epoch {
+		return c.login
+	}
+	l := &login{epoch: b.logins.epoch, Login: Login{
+		ClientID: p.ClientID, User: p.User, HasUser: p.HasUser, HasPassword: p.HasPassword, CertName: c.peer.CertName,
+	}}
+	if c.login = l; !p.HasPassword {
+		l.check(c.gate())
+		l.done = true
+		return l
+	}
+	l.Password = bytes.Clone(p.Password)
+	b.budget.Charge(l.bytes())
+	b.logins.line.Push(c)
+	b.startLogins()
+	return nil
+}
+
+func (l *login) bytes() int64 { return int64(len(l.ClientID) + len(l.User) + len(l.Password)) }
+
+func (c *Conn) gate() Gate { return c.broker.settings.Gates[c.peer.Listener] }
+
+func (l *login) check(gate Gate) {
+	if l.err = ErrNotAuthorized; gate != nil {
+		l.pass, l.err = gate.Admit(l.Login)
+	}
+}
+
+func (b *Broker) startLogins() {
+	// One processor stays free for the core.
+	for b.logins.running < max(1, runtime.GOMAXPROCS(0)-1) && b.logins.line.Len() > 0 {
+		c := b.logins.line.Pop()
+		l, gate := c.login, c.gate()
+		if c.state == closed {
+			b.budget.Charge(-l.bytes())
+			continue
+		}
+		l.epoch = b.logins.epoch
+		b.logins.running++
+		b.machine.Go(func() { l.check(gate) }, func() {
+			b.logins.running--
+			b.budget.Charge(-l.bytes())
+			l.done = true
+			c.resume()
+			b.startLogins()
+		})
+	}
+}
+
+// renewPass holds a client to its listener's present gate.
+func (c *Conn) renewPass() {
+	if c.local != nil || c.session == nil || c.state == closed {
+		return
+	}
+	pass, err := c.broker.renew(c.peer.Listener, c.pass)
+	if err != nil {
+		// A client whose listener merely closed has not lost its right to a will.
+		if c.gate() != nil {
+			c.session.cancelWill()
+		}
+		c.disconnect(mqtt.NotAuthorized, "the new config no longer admits it")
+		return
+	}
+	c.pass = pass
+	if s := c.session; s.WillArmed && !mayPublish(pass.Access, s.Will.Topic) {
+		s.cancelWill()
+	}
+}
+
+func (b *Broker) renew(listener string, pass Pass) (Pass, error) {
+	if gate := b.settings.Gates[listener]; gate != nil {
+		return gate.Renew(pass)
+	}
+	return Pass{}, ErrNotAuthorized
+}
+
+func (c *Conn) mayReceive(topic []byte) bool {
+	return c.pass.Access == nil || c.pass.Access.MayReceive(topic)
+}

@@ -1,0 +1,182 @@
+package core
+
+import (
+	"bytes"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/store"
+	"github.com/limpet-mqtt/limpet/edge/topic"
+)
+
+func contentOf(p *mqtt.Publish) store.Content {
+	return store.Content{Topic: p.Topic, Payload: p.Payload, Properties: p.Properties, QoS: p.QoS, Retain: p.Retain}
+}
+
+func isSystemTopic(name []byte) bool {
+	return len(name) > 0 && name[0] == '$' && (string(name) == "$SYS" || bytes.HasPrefix(name, []byte("$SYS/")))
+}
+
+// mayPublish keeps clients out of $SYS, but for a Mosquitto bridge's state.
+func mayPublish(access Access, name []byte) bool {
+	if isSystemTopic(name) && !topic.Match("$SYS/broker/connection/+/state", name) {
+		return false
+	}
+	return access == nil || access.MayPublish(name)
+}
+
+func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
+	b, s := c.broker, c.session
+	p := &b.inbound
+	if err := p.Decode(c.version, h, body); err != nil {
+		c.fail(err)
+		return true
+	}
+	if len(p.SubscriptionIDs) > 0 {
+		c.disconnect(mqtt.ProtocolError, "PUBLISH from a client has a subscription identifier") // [MQTT-3.3.4-6]
+		return true
+	}
+	if b.stopping || c.refusedOne && p.QoS > 0 || p.TopicAlias != 0 && !c.resolveAlias(p) {
+		return true
+	}
+	if p.TopicAlias != 0 && !c.affordsAlias(p.Topic) {
+		return false
+	}
+	answer := reply{Ack: mqtt.Ack{Type: mqtt.TypePuback, PacketID: p.PacketID}}
+	if p.QoS == 2 {
+		answer.Type = mqtt.TypePubrec
+		if _, repeated := s.unreleased[p.PacketID]; repeated { // [MQTT-4.3.3-10]
+			answer.receipt = after(b.store.Flush())
+			c.reply(answer)
+			return true
+		}
+	}
+	if p.QoS > 0 && c.version == mqtt.V5 && c.overQuota() {
+		c.disconnect(mqtt.ReceiveMaximumExceeded, "more publishes open than the Receive Maximum")
+		return true
+	}
+	in := incoming{Content: contentOf(p), origin: s.origin(), pin: p.QoS == 2 && s.queue.Stored()}
+	in.Received, in.Expires = b.now, store.Forever
+	if p.HasExpiry {
+		in.Expires = b.now.Add(max(seconds(p.Expiry), 1))
+	}
+	if !c.publish(&in, &answer) {
+		return false
+	}
+	if p.QoS == 2 && !answer.Reason.Failed() {
+		c.awaitRelease(&in, &answer)
+	}
+	if p.QoS > 0 && c.state != closed {
+		c.refusedOne = answer.Reason == mqtt.QuotaExceeded && c.version != mqtt.V5
+		if c.refusedOne && s.queue.Load().Count > 0 {
+			c.refuseLater()
+		} else {
+			c.reply(answer)
+		}
+	}
+	return true
+}
+
+// refuseLater gives an MQTT 3 client time to drain its own queue, which may be
+// what leaves no room, before its connection is closed. It will send the same
+// message first thing on the next one, so it would never get another chance.
+func (c *Conn) refuseLater() {
+	c.broker.totals.refused++
+	c.refuseAt = c.broker.deadline()
+	c.wakeBy(c.refuseAt)
+}
+
+func (c *Conn) closeForRefusal() {
+	c.disconnect(mqtt.QuotaExceeded, "no room for its message, and MQTT 3 has no other way to say so")
+}
+
+// overQuota never counts a publish twice, so it errs on the client's side.
+func (c *Conn) overQuota() bool {
+	return max(int(c.unanswered), len(c.session.unreleased)) >= receiveMaximum
+}
+
+// publish routes a client's message and fills in its answer, or returns false
+// if the message must wait for the store.
+func (c *Conn) publish(in *incoming, answer *reply) bool {
+	b := c.broker
+	switch {
+	case topic.Levels(in.Topic) > b.settings.Limits.MaxTopicLevels:
+		b.log.warn("publish refused: its topic is over limits.max_topic_levels", c.who(), logs.Text("topic", in.Topic))
+		if answer.Reason = mqtt.TopicNameInvalid; c.local == nil && c.version != mqtt.V5 {
+			c.disconnect(answer.Reason, "")
+		}
+	case !mayPublish(c.pass.Access, in.Topic):
+		b.log.warn("publish denied", c.who(), logs.Text("topic", in.Topic))
+		c.session.queue.CountDrop(DropDenied, 1)
+		answer.Reason = mqtt.NotAuthorized
+	case in.QoS == 2 && !b.budget.Allows(int64(len(c.session.unreleased))*unreleasedBytes, unreleasedBytes):
+		answer.Reason = mqtt.QuotaExceeded
+	default:
+		if !c.routeAndDispatch(in, answer) {
+			return false
+		}
+	}
+	c.session.traffic.received[in.QoS]++
+	b.totals.received[in.QoS]++
+	b.totals.payloadIn += uint64(len(in.Payload))
+	return true
+}
+
+func (c *Conn) routeAndDispatch(in *incoming, answer *reply) bool {
+	b := c.broker
+	b.route(in)
+	if in.room == roomSoon {
+		patience := b.settings.Storage.Timeout
+		if in.QoS == 0 {
+			patience = min(patience, soundDiskWait)
+		}
+		if c.stall(patience) {
+			return false
+		}
+	} else if in.needsDisk {
+		c.stalledSince = 0
+	}
+	u := b.unhurried()
+	if in.QoS > 0 {
+		if paced := c.urgency(); in.awaited {
+			u = paced
+			b.linger.arrived()
+			if c.owesPrompt = !in.flowing && u.due > b.now; c.owesPrompt {
+				c.Wake()
+			}
+		}
+		in.waiter = c
+	}
+	in.due = u.due
+	answer.receipt, answer.Reason = b.dispatch(in, u)
+	answer.deadline = u.due.Add(b.settings.Storage.Timeout)
+	return true
+}
+
+// awaitRelease records a QoS 2 packet id, in the commit that has its message.
+func (c *Conn) awaitRelease(in *incoming, answer *reply) {
+	s := c.session
+	if s.unreleased == nil {
+		s.unreleased = make(map[uint16]struct{})
+	}
+	s.unreleased[answer.PacketID] = struct{}{}
+	c.broker.budget.Charge(unreleasedBytes)
+	if commit := s.queue.SaveReceive(answer.PacketID, in.due); in.awaited {
+		answer.receipt = answer.receipt.And(commit)
+	}
+}
+
+// onRelease handles PUBREL. The client will reuse the id after PUBCOMP, so the
+// disk must have forgotten it by then.
+func (c *Conn) onRelease(packetID uint16) {
+	b, s := c.broker, c.session
+	answer := mqtt.Ack{Type: mqtt.TypePubcomp, PacketID: packetID}
+	if _, known := s.unreleased[packetID]; known {
+		delete(s.unreleased, packetID)
+		b.budget.Charge(-unreleasedBytes)
+		s.releasedAt = s.queue.SaveRelease(packetID, b.now)
+	} else {
+		answer.Reason = mqtt.PacketIdentifierNotFound
+	}
+	c.reply(reply{receipt: after(s.releasedAt), Ack: answer})
+}

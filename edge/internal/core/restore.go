@@ -1,0 +1,95 @@
+package core
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/store"
+)
+
+const (
+	// crashGrace is the least that a session gets after an unclean start, if its
+	// expiry allows: its client may have come back just before the power failed.
+	crashGrace = time.Hour
+	// spoolGrace lets a bridge open its spool, however long the gateway was off.
+	spoolGrace = time.Minute
+)
+
+// restore rebuilds the broker's state from the store's.
+func (b *Broker) restore(state *store.State) {
+	for name, value := range state.Retained {
+		b.setRetained(name, value)
+	}
+	// If damage left two sessions with one id, the newer keeps it.
+	for _, stored := range slices.Backward(state.Sessions) {
+		b.restoreSession(stored, state.Clean)
+	}
+	for _, stored := range state.Sessions {
+		s := b.sessions[stored.ClientID]
+		for _, filter := range slices.Sorted(maps.Keys(stored.Subscriptions)) {
+			s.addSubscription(stored.Subscriptions[filter])
+		}
+	}
+	for _, stored := range state.Sessions {
+		if s := b.sessions[stored.ClientID]; s.group != nil && len(s.group.members) == 0 {
+			s.end(DropPurged)
+		} else {
+			s.applyPolicy() // Not before now, because a group's depends on its members.
+		}
+	}
+}
+
+func (b *Broker) restoreSession(stored *store.Session, clean bool) {
+	orphan := stored.ClientID == "" || b.sessions[stored.ClientID] != nil ||
+		stored.Kind == 0 || Kind(stored.Kind) > SharedGroup || Proof(stored.Proof) > ByCertificate
+	if orphan {
+		stored.Identity = store.Identity{ClientID: b.orphanID(), Kind: byte(Device), Expiry: Never}
+		stored.Presence, stored.Subscriptions = store.Presence{Online: true}, nil
+		b.log.warn("damage cost a queue its session; connect with this client id to collect its messages",
+			slog.String("client_id", stored.ClientID), slog.Int64("messages", stored.Queue.Load().Count))
+	}
+	s := b.newSession(stored.ClientID, stored.Queue)
+	s.setIdentity(stored.Identity)
+	s.Presence, s.unreleased = stored.Presence, stored.Unreleased
+	s.WillArmed = s.WillArmed && s.Will != nil
+	b.budget.Charge(int64(len(s.unreleased)) * unreleasedBytes)
+	if s.Online {
+		s.Online, s.DisconnectedAt = false, b.now
+		s.queue.SavePresence(b.now)
+	}
+	if orphan {
+		s.queue.SaveIdentity(b.now)
+	}
+	if Kind(s.Kind) == SharedGroup {
+		b.newGroup(s)
+	}
+	s.policy = b.policyFor(&s.Identity)
+	if Kind(s.Kind) == Bridge {
+		s.graceUntil = b.now.Add(spoolGrace)
+	}
+	if !clean {
+		s.giveGrace()
+	}
+}
+
+// giveGrace puts off the end of a session found after a crash. That goes on
+// disk, or an orderly restart soon after would take it back.
+func (s *session) giveGrace() {
+	b, expiry := s.broker, min(s.Expiry, s.policy.maxExpiry)
+	until := b.now.Add(min(expiry, crashGrace))
+	if s.graceUntil = max(s.graceUntil, until); s.DisconnectedAt.Add(expiry) < until {
+		s.DisconnectedAt = until.Add(-expiry)
+		s.queue.SavePresence(b.store.FlushDue())
+	}
+}
+
+func (b *Broker) orphanID() string {
+	for n := len(b.sessions) + 1; ; n++ {
+		if id := fmt.Sprintf("recovered-%d", n); b.sessions[id] == nil {
+			return id
+		}
+	}
+}

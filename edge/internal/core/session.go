@@ -1,0 +1,224 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/limpet-mqtt/limpet/edge/store"
+)
+
+const (
+	sessionBytes    = 768 // charged for a session and its queue
+	unreleasedBytes = 16
+)
+
+// session is all that belongs to a client id.
+type session struct {
+	broker *Broker
+	store.Identity
+	store.Presence
+	queue         *store.Queue
+	conn          *Conn
+	policy        *policy
+	group         *group              // if it is a shared subscription's queue
+	subscriptions []*subscription     // by filter
+	unreleased    map[uint16]struct{} // QoS 2 packet ids that await PUBREL
+	backfill      *backfill
+	options       *ClientOptions // of its last in-process client
+	willPass      *willPass
+	timer         timer
+	traffic       traffic
+
+	// savedAt is the commit that has the last change which a client waited for.
+	// Asking for the same again must wait for it too.
+	savedAt store.Commit
+	// releasedAt is the same for PUBREL, which CONNACK need not wait for.
+	releasedAt store.Commit
+	// disarmedAt is the commit that says that the will has gone.
+	disarmedAt store.Commit
+	// graceUntil holds off the will and the end of a session found after a crash.
+	graceUntil store.Time
+
+	routedAs  int32 // its place among the targets of the last routing that picked it
+	shared    int32 // how many of its subscriptions are
+	contested uint8
+	awake     bool
+	ended     bool
+	abandoned bool // a spool whose bridge has left the config
+
+	eagerBackfills uint8 // in this turn
+}
+
+// newSession adds a session, with a recovered queue or else a new one.
+func (b *Broker) newSession(clientID string, queue *store.Queue) *session {
+	s := &session{broker: b, Identity: store.Identity{ClientID: clientID}, queue: queue}
+	s.timer.owner = s
+	if queue == nil {
+		s.queue = b.store.NewQueue(s)
+	} else {
+		queue.Adopt(s)
+	}
+	b.sessions[clientID] = s
+	b.budget.Charge(identityBytes(&s.Identity))
+	return s
+}
+
+func identityBytes(who *store.Identity) int64 {
+	bytes := sessionBytes + len(who.ClientID) + len(who.User)
+	if who.Will != nil {
+		bytes += who.Will.Size()
+	}
+	return int64(bytes)
+}
+
+func (s *session) setIdentity(who store.Identity) {
+	s.broker.budget.Charge(identityBytes(&who) - identityBytes(&s.Identity))
+	who.ClientID = s.ClientID // The string that the map of sessions holds.
+	s.Identity = who
+}
+
+func (s *session) kind() Kind { return cmp.Or(s.policy.kind, Kind(s.Kind)) }
+
+// origin names the publisher whose messages No Local keeps from this session.
+func (s *session) origin() string { return cmp.Or(s.Family, s.ClientID) }
+
+// join gives the session to a connection. Only what a power cut must not undo
+// is committed at once; that a client came back can wait.
+func (s *session) join(c *Conn, who store.Identity, presence store.Presence) {
+	b := s.broker
+	if who.Will == nil {
+		who.Will = s.Will // Unarmed, it means nothing and need not be written out.
+	}
+	changed := who.User != s.User || who.Proof != s.Proof || who.Expiry != s.Expiry ||
+		who.Family != s.Family || who.Kind != s.Kind || !sameWill(who.Will, s.Will)
+	// The disk goes on saying "armed" until the commit that disarms is cut.
+	armedOnDisk := s.WillArmed || s.disarmedAt == b.store.Open()
+	changed = changed || presence.WillArmed != armedOnDisk
+
+	s.conn, c.session = c, s
+	who.Note = s.Note
+	s.setIdentity(who)
+	s.Presence, s.willPass, s.graceUntil, s.disarmedAt = presence, nil, 0, 0
+	b.timers.stop(&s.timer)
+	if changed {
+		s.savedAt = s.queue.SaveIdentity(b.now)
+	} else {
+		s.queue.SavePresence(b.store.FlushDue())
+	}
+	s.applyPolicy()
+}
+
+// attach starts deliveries to the session's connection.
+func (s *session) attach() {
+	s.conn.receiving = true
+	s.queue.Attach()
+	s.Wake()
+	s.eachGroup((*group).memberCame)
+	s.resumeFigures()
+}
+
+// detach stops them.
+func (s *session) detach() {
+	if s.conn.receiving {
+		s.conn.receiving = false
+		s.queue.Detach(s.giveBack)
+		s.eachGroup((*group).memberWent)
+	}
+}
+
+// online returns the connection that takes deliveries, or nil.
+func (s *session) online() *Conn {
+	if s.conn != nil && s.conn.receiving {
+		return s.conn
+	}
+	return nil
+}
+
+// leave is called when the session's connection has closed.
+func (s *session) leave() {
+	b, c := s.broker, s.conn
+	s.detach()
+	s.conn, s.Online, s.DisconnectedAt = nil, false, b.now
+	if s.Expiry == 0 {
+		s.end(DropPurged)
+		return
+	}
+	s.queue.SavePresence(b.store.FlushDue())
+	if s.WillArmed {
+		s.willPass = &willPass{c.peer.Listener, c.pass}
+	}
+	if s.willAt() <= b.now {
+		s.publishWill()
+	}
+	s.schedule()
+}
+
+// end removes a session that has no connection, and returns the commit that does.
+func (s *session) end(why DropReason) store.Commit {
+	b := s.broker
+	s.ended = true
+	delete(b.sessions, s.ClientID)
+	delete(b.figures.readers, s)
+	b.timers.stop(&s.timer)
+	commit := s.queue.Remove(why)
+	for len(s.subscriptions) > 0 {
+		s.unsubscribe(s.subscriptions[len(s.subscriptions)-1].Filter)
+	}
+	b.discards.add(s.ClientID, commit, b.store.Durable())
+	b.budget.Charge(-identityBytes(&s.Identity) - int64(len(s.unreleased))*unreleasedBytes)
+	s.publishWill()
+	return commit
+}
+
+// Wake implements store.Owner.
+func (s *session) Wake() {
+	if !s.awake {
+		s.awake = true
+		s.broker.awake.Push(s)
+	}
+}
+
+// Lost implements store.Owner.
+func (s *session) Lost(DropReason) {}
+
+// Describe implements store.Owner.
+func (s *session) Describe() (*store.Identity, *store.Presence) { return &s.Identity, &s.Presence }
+
+// Details implements store.Owner.
+func (s *session) Details(subscription func(store.Subscription), unreleased func(uint16)) {
+	for _, sub := range s.subscriptions {
+		subscription(sub.Subscription)
+	}
+	if len(s.unreleased) > 0 {
+		for _, id := range slices.Sorted(maps.Keys(s.unreleased)) {
+			unreleased(id)
+		}
+	}
+}
+
+// discards remembers the sessions whose removal is not on disk yet. A client
+// must not be told that it has no session while a power cut could bring one back.
+type discards struct {
+	commits map[string]store.Commit
+	latest  store.Commit
+}
+
+func (d *discards) add(clientID string, commit, durable store.Commit) {
+	if commit == 0 {
+		return
+	}
+	if d.commits == nil || d.latest <= durable {
+		d.commits = make(map[string]store.Commit)
+	} else if commit != d.latest {
+		maps.DeleteFunc(d.commits, func(_ string, c store.Commit) bool { return c <= durable })
+	}
+	d.commits[clientID], d.latest = commit, commit
+}
+
+func (d *discards) of(clientID string, durable store.Commit) store.Commit {
+	if d.latest <= durable {
+		d.commits = nil
+	}
+	return d.commits[clientID]
+}

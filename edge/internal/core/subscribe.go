@@ -1,0 +1,223 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/store"
+	"github.com/limpet-mqtt/limpet/edge/topic"
+)
+
+const subscriptionBytes = 320 // charged beside its filter
+
+// Subscription is a topic filter with its options.
+type Subscription = store.Subscription
+
+// The values of Subscription.RetainHandling.
+const (
+	retainedAlways = 0
+	retainedIfNew  = 1
+	retainedNever  = 2
+)
+
+type subscription struct {
+	Subscription
+	session *session
+	ids     []uint32                    // the ID, as messages share it
+	entry   *topic.Entry[*subscription] // nil for a member of a group
+	group   *group
+	// owedRetained says that it is in its session's backfill.
+	owedRetained bool
+}
+
+func (sub *subscription) set(options Subscription) {
+	sub.Subscription, sub.ids = options, nil
+	if options.ID != 0 {
+		sub.ids = []uint32{options.ID}
+	}
+}
+
+// checkFilter returns a filter without its $share/NAME/, or why it is no filter.
+func checkFilter(filter string) (inner string, shared bool, err error) {
+	group, inner, err := topic.SplitShared(filter)
+	if err == nil {
+		err = topic.CheckFilter(inner)
+	}
+	return inner, group != "", err
+}
+
+func (c *Conn) onSubscribe(h mqtt.Header, body []byte) {
+	var p mqtt.Subscribe
+	if err := p.Decode(c.version, h, body); err != nil {
+		c.fail(err)
+		return
+	}
+	for _, wanted := range p.Subscriptions {
+		if _, shared, err := checkFilter(wanted.Filter); err != nil {
+			c.disconnect(mqtt.MalformedPacket, "a bad topic filter: "+err.Error())
+			return
+		} else if shared && wanted.NoLocal {
+			c.disconnect(mqtt.ProtocolError, "No Local on a shared subscription") // [MQTT-3.8.3-4]
+			return
+		}
+	}
+	s := c.session
+	ack := mqtt.Suback{Type: mqtt.TypeSuback, PacketID: p.PacketID}
+	for _, wanted := range p.Subscriptions {
+		ack.Reasons = append(ack.Reasons, c.subscribe(Subscription{
+			Filter: wanted.Filter, ID: p.ID, QoS: wanted.QoS, RetainHandling: wanted.RetainHandling,
+			NoLocal: wanted.NoLocal || c.isBridge, RetainAsPublished: wanted.RetainAsPublished || c.isBridge,
+		}))
+	}
+	c.subacksOwed++
+	c.reply(reply{receipt: after(s.savedAt), packet: ack.Append(nil, c.version), Ack: mqtt.Ack{Type: ack.Type}})
+	if s.backfill != nil && c.subacksOwed == 0 && s.eagerBackfills < eagerBackfillsMax {
+		s.eagerBackfills++
+		s.sendRetained() // Ahead of whatever is published next.
+	}
+}
+
+func (c *Conn) subscribe(options Subscription) mqtt.Reason {
+	if inner, _, _ := checkFilter(options.Filter); c.pass.Access != nil && !c.pass.Access.MaySubscribe(inner) {
+		c.broker.log.warn("subscription denied", c.who(), logs.Text("filter", options.Filter))
+		return mqtt.NotAuthorized
+	}
+	reason, err := c.session.subscribe(options)
+	if err != nil {
+		c.broker.log.warn("subscription refused", c.who(), logs.Text("filter", options.Filter), logs.Text("cause", err.Error()))
+	}
+	return reason
+}
+
+// subscribe adds or replaces a subscription, which is on disk with s.savedAt.
+// The error explains a reason that is a failure.
+func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
+	b := s.broker
+	inner, shared, err := checkFilter(options.Filter)
+	if err != nil {
+		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if shared && options.Upgrade {
+		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: a shared subscription cannot upgrade QoS 0; leave out Upgrade", ErrInvalid)
+	}
+	if s.options == nil && topic.Levels(inner) > b.settings.Limits.MaxTopicLevels {
+		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: the filter is over limits.max_topic_levels", ErrInvalid)
+	}
+	if coversFigures(options.Filter) {
+		b.refreshFigures() // First, so that they arrive once, as retained values.
+		s.offerFigures()
+	}
+	i, existed := s.findSubscription(options.Filter)
+	if !existed || s.subscriptions[i].Subscription != options {
+		if limit := s.subscriptionLimit(options.Filter, existed, shared); limit != "" {
+			return mqtt.QuotaExceeded, fmt.Errorf("%w: %s", ErrNoRoom, limit)
+		}
+		s.addSubscription(options)
+		s.savedAt = s.queue.SaveSubscription(options, b.now)
+		if g := s.subscriptions[i].group; g != nil && s.queue.Stored() {
+			g.persistFor(s)
+		}
+	}
+	if !shared && (options.RetainHandling == retainedAlways || options.RetainHandling == retainedIfNew && !existed) {
+		s.startBackfill(s.subscriptions[i])
+	}
+	return mqtt.Reason(options.QoS), nil
+}
+
+// subscriptionLimit names the limit that a change would break, if any.
+func (s *session) subscriptionLimit(filter string, existed, shared bool) string {
+	b := s.broker
+	switch {
+	case s.options != nil:
+		return "" // The config asked for it.
+	case s.queue.Stored() && b.store.Room(0) == store.Full:
+		return "the store is full"
+	case existed:
+		return ""
+	case len(s.subscriptions) >= b.settings.Limits.MaxSubscriptions:
+		return "at limits.max_subscriptions"
+	case shared && b.sessions[filter] == nil && len(b.sessions) >= b.settings.Limits.MaxSessions:
+		return "at limits.max_sessions, which counts shared subscriptions"
+	case !b.budget.Allows(int64(len(s.subscriptions))*subscriptionBytes, int64(subscriptionBytes+len(filter))):
+		return "at limits.max_memory"
+	default:
+		return ""
+	}
+}
+
+func (s *session) findSubscription(filter string) (int, bool) {
+	return slices.BinarySearchFunc(s.subscriptions, filter, func(sub *subscription, filter string) int {
+		return strings.Compare(sub.Filter, filter)
+	})
+}
+
+// addSubscription changes memory only.
+func (s *session) addSubscription(options Subscription) {
+	b := s.broker
+	i, existed := s.findSubscription(options.Filter)
+	if existed {
+		sub := s.subscriptions[i]
+		if sub.set(options); sub.group != nil {
+			sub.group.raiseQoS(sub.QoS)
+		}
+		return
+	}
+	sub := &subscription{session: s}
+	sub.set(options)
+	s.subscriptions = slices.Insert(s.subscriptions, i, sub)
+	b.budget.Charge(int64(subscriptionBytes + len(sub.Filter)))
+	b.totals.subscriptions++
+	if _, shared, _ := checkFilter(sub.Filter); shared {
+		b.groupFor(sub.Filter).add(sub)
+	} else {
+		sub.entry = b.subscriptions.Add(sub.Filter, sub)
+	}
+}
+
+// unsubscribe removes a subscription, which is off the disk with s.savedAt. What
+// it has queued already is still delivered.
+func (s *session) unsubscribe(filter string) (existed bool) {
+	b := s.broker
+	i, existed := s.findSubscription(filter)
+	if !existed {
+		return false
+	}
+	sub := s.subscriptions[i]
+	s.subscriptions = slices.Delete(s.subscriptions, i, i+1)
+	s.savedAt = s.queue.SaveUnsubscribe(filter, b.now)
+	s.stopBackfill(sub)
+	b.budget.Charge(-int64(subscriptionBytes + len(filter)))
+	b.totals.subscriptions--
+	if sub.group != nil {
+		sub.group.remove(sub)
+	} else {
+		b.subscriptions.Remove(sub.entry)
+	}
+	return true
+}
+
+func (c *Conn) onUnsubscribe(h mqtt.Header, body []byte) {
+	var p mqtt.Unsubscribe
+	if err := p.Decode(c.version, h, body); err != nil {
+		c.fail(err)
+		return
+	}
+	for _, filter := range p.Filters {
+		if _, _, err := checkFilter(filter); err != nil {
+			c.disconnect(mqtt.MalformedPacket, "a bad topic filter: "+err.Error())
+			return
+		}
+	}
+	ack := mqtt.Suback{Type: mqtt.TypeUnsuback, PacketID: p.PacketID}
+	for _, filter := range p.Filters {
+		reason := mqtt.NoSubscriptionExisted
+		if c.session.unsubscribe(filter) {
+			reason = mqtt.Success
+		}
+		ack.Reasons = append(ack.Reasons, reason)
+	}
+	c.reply(reply{receipt: after(c.session.savedAt), packet: ack.Append(nil, c.version), Ack: mqtt.Ack{Type: ack.Type}})
+}
