@@ -99,7 +99,7 @@ func newOrdeal(t *testing.T, durability string) *ordeal {
 		rare    = &stream{topic: "rare", qos: 1, window: 1, pause: 2 * time.Millisecond}
 	)
 	o := &ordeal{
-		t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), disk: rig.NewDisk(t, 128<<20), durability: durability,
+		t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), disk: newDisk(t), durability: durability,
 		streams:     []*stream{passing, stored, exact, rare},
 		registers:   []*register{retainedValues(), subscriptions(), sessions()},
 		online:      newConsumer("online", passing, stored, exact, rare),

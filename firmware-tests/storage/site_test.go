@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -37,9 +38,18 @@ func newSite(t *testing.T, config string) *site {
 	return s
 }
 
+// newDisk returns ext4, unless LIMPET_FILE_SYSTEM names another kind.
+func newDisk(t *testing.T) *rig.Disk {
+	t.Helper()
+	if kind := os.Getenv("LIMPET_FILE_SYSTEM"); kind != "" {
+		return rig.NewDiskOfKind(t, kind, 320<<20) // XFS takes no less.
+	}
+	return rig.NewDisk(t, 128<<20)
+}
+
 func newSiteOnDisk(t *testing.T, config string) *site {
 	t.Helper()
-	disk := rig.NewDisk(t, 128<<20)
+	disk := newDisk(t)
 	s := &site{Gateway: disk.NewGateway(), t: t, disk: disk}
 	s.open(config)
 	return s

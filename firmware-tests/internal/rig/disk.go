@@ -1,7 +1,9 @@
 package rig
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,34 +12,43 @@ import (
 	"syscall"
 )
 
-// Disk is ext4 on a loop device of its own. The device's contents are in
-// memory, so syncs are quick and only what is written takes room.
+// Disk is a file system on a loop device of its own. The device's contents are
+// in memory, so syncs are quick and only what is written takes room.
 type Disk struct {
 	Dir string // the mount point
 
 	t      T
+	kind   string
 	device *os.File // The kernel detaches it once this is closed and Dir unmounted.
 }
 
-// NewDisk makes and mounts a file system of that many bytes. It needs root.
+// NewDisk makes and mounts ext4 of that many bytes. It needs root.
 func NewDisk(t T, size int64) *Disk {
 	t.Helper()
-	Need(t, Root, "mkfs.ext4")
+	return NewDiskOfKind(t, "ext4", size)
+}
+
+// NewDiskOfKind is NewDisk for any file system that the kernel can shut down.
+func NewDiskOfKind(t T, kind string, size int64) *Disk {
+	t.Helper()
+	Need(t, Root, "mkfs."+kind)
 	device, err := attachLoop(size)
 	if err != nil {
 		Unavailable(t, "needs a loop device: "+err.Error())
 	}
 	closeLater(t, device)
-	d := &Disk{Dir: TempDir(t), t: t, device: device}
+	d := &Disk{Dir: TempDir(t), t: t, kind: kind, device: device}
 
-	// Lazy initialisation would go on writing in the background.
-	mkfs := Run(t, exec.Command(Program(t, "mkfs.ext4"), "-q", "-b", "4096", "-m", "0",
-		"-E", "lazy_itable_init=0,lazy_journal_init=0", device.Name()))
-	if mkfs.Code != 0 {
-		t.Fatalf("mkfs.ext4: %s", mkfs.Stderr)
+	args := []string{"-q"}
+	if kind == "ext4" {
+		// Lazy initialisation would go on writing in the background.
+		args = append(args, "-b", "4096", "-m", "0", "-E", "lazy_itable_init=0,lazy_journal_init=0")
+	}
+	if mkfs := Run(t, exec.Command(Program(t, "mkfs."+kind), append(args, device.Name())...)); mkfs.Code != 0 {
+		t.Fatalf("mkfs.%s: %s", kind, mkfs.Stderr)
 	}
 	d.unmountLater()
-	Check(t, mountExt4(device.Name(), d.Dir))
+	Check(t, mount(device.Name(), d.Dir, kind))
 	return d
 }
 
@@ -68,14 +79,15 @@ func (d *Disk) NewGateway() *Gateway {
 // is gone, and mounts the disk again as the next boot would.
 func (d *Disk) CutPower(users ...*Process) {
 	d.t.Helper()
-	// The signal goes first so that nothing sees the disk fail and reacts: a
-	// system call under way is cut short by the shutdown, and never returns.
+	// A sync that overlaps the shutdown can report success for data that is lost,
+	// so no thread may be running, or in a system call, by then.
 	for _, p := range users {
-		p.Signal(syscall.SIGKILL)
+		p.Signal(syscall.SIGSTOP)
+		Eventually(d.t, "every thread to stop", func() bool { return !p.Running() || stopped(p.Pid()) })
 	}
-	Check(d.t, shutDownExt4(d.Dir))
+	Check(d.t, shutDown(d.Dir))
 	for _, p := range users {
-		p.Wait()
+		p.Kill()
 	}
 	// A child that another test is starting holds our descriptors until its exec.
 	Eventually(d.t, "the disk to unmount", func() bool { return syscall.Unmount(d.Dir, 0) == nil })
@@ -85,7 +97,23 @@ func (d *Disk) CutPower(users ...*Process) {
 		device, err := os.OpenFile(d.device.Name(), os.O_RDONLY|os.O_EXCL, 0)
 		return err == nil && device.Close() == nil
 	})
-	Check(d.t, mountExt4(d.device.Name(), d.Dir))
+	Check(d.t, mount(d.device.Name(), d.Dir, d.kind))
+}
+
+// stopped reports whether every thread of a process is stopped or has ended.
+func stopped(pid int) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+	for _, thread := range threads {
+		stat, err := os.ReadFile(thread)
+		if err != nil {
+			return false
+		}
+		state := stat[bytes.LastIndexByte(stat, ')')+2]
+		if !strings.ContainsRune("TtZX", rune(state)) {
+			return false
+		}
+	}
+	return true
 }
 
 // Fill takes all free space but about leave bytes, until release is called.

@@ -46,12 +46,12 @@ func attachLoop(size int64) (*os.File, error) {
 	return nil, errors.New("all are busy")
 }
 
-func mountExt4(device, dir string) error {
-	return os.NewSyscallError("mount", unix.Mount(device, dir, "ext4", unix.MS_NOATIME, ""))
+func mount(device, dir, kind string) error {
+	return os.NewSyscallError("mount", unix.Mount(device, dir, kind, unix.MS_NOATIME, ""))
 }
 
-// shutDownExt4 makes the file system drop all further writes, its journal's included.
-func shutDownExt4(dir string) error {
+// shutDown makes the file system drop all further writes, its journal's included.
+func shutDown(dir string) error {
 	const ioctlShutdown, noLogFlush = 0x8004587d, 2
 	return withFile(dir, func(fd int) error { return unix.IoctlSetPointerInt(fd, ioctlShutdown, noLogFlush) })
 }

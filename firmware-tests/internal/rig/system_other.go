@@ -11,6 +11,6 @@ import (
 func dieWithParent(*syscall.SysProcAttr) {}
 
 func attachLoop(int64) (*os.File, error) { return nil, errors.ErrUnsupported }
-func mountExt4(_, _ string) error        { return errors.ErrUnsupported }
-func shutDownExt4(string) error          { return errors.ErrUnsupported }
+func mount(_, _, _ string) error         { return errors.ErrUnsupported }
+func shutDown(string) error              { return errors.ErrUnsupported }
 func syncFileSystem(string) error        { return errors.ErrUnsupported }
