@@ -64,11 +64,15 @@ func (p *plan) checkProtocol(report reporter) {
 	case p.Peer != "" && p.Peer == p.NodeID:
 		report("peer", "this is the gateway's own node_id; name the other Limpet, and give each its own node_id")
 	}
-	if p.StatusTopic == "" {
-		return
+	oneTopic := func(key, name string) {
+		if err := topic.CheckName(name); err != nil && name != "" {
+			report(key, fmt.Sprintf("%v; give one topic without wildcards", err))
+		}
 	}
-	if err := topic.CheckName(p.StatusTopic); err != nil {
-		report("status_topic", fmt.Sprintf("%v; give one topic without wildcards", err))
+	oneTopic("status_topic", p.StatusTopic)
+	oneTopic("state_topic", p.StateTopic)
+	if strings.HasPrefix(p.StateTopic, "$SYS/") && !topic.Match("$SYS/broker/connection/+/state", p.StateTopic) {
+		report("state_topic", "topics under $SYS are the broker's own; use another, or $SYS/broker/connection/NAME/state")
 	}
 	if max(len(p.OnlinePayload), len(p.OfflinePayload)) > mqtt.MaxStringBytes {
 		report("status_topic", fmt.Sprintf("its payloads may have at most %d bytes; shorten them", mqtt.MaxStringBytes))

@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/configs/textfile"
+	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
 // loadCredentials reads the files that the settings name.

@@ -6,6 +6,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
 )
 
 const (
@@ -23,10 +25,14 @@ const (
 // report keeps $SYS/limpet/bridge/NAME true until ctx ends. With the link up
 // and the spool empty it sleeps until something happens.
 func (b *bridge) report(ctx context.Context) {
-	for {
+	for connected := false; ; {
 		status := b.status(ctx)
 		if ctx.Err() != nil {
 			return
+		}
+		if status.Connected != connected {
+			connected = status.Connected
+			b.publishState(map[bool]string{true: "1", false: "0"}[connected])
 		}
 		payload, _ := json.Marshal(status) // its numbers are finite
 		b.board.broker.SetStatus(b.board.name, payload)
@@ -130,4 +136,13 @@ func (s *speedometer) measure(now sample) (sendRate, shrinkRate float64) {
 		return 0, 0
 	}
 	return float64(now.sent-s.older.sent) / elapsed, float64(s.older.depth-now.depth) / elapsed
+}
+
+// publishState sets the state topic. Coming from the spool's own family, the
+// message is not forwarded.
+func (b *bridge) publishState(payload string) {
+	if b.plan.StateTopic != "" {
+		m := edge.Message{Topic: b.plan.StateTopic, Payload: []byte(payload), QoS: 1, Retain: true, Transient: true}
+		_ = b.spool.dead.Publish(context.Background(), m, nil) // fails only once the broker has stopped
+	}
 }

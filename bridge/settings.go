@@ -51,6 +51,8 @@ type Settings struct {
 	StatusTopic    string `config:"status_topic,node"`
 	OnlinePayload  string `config:"online_payload,verbatim"`
 	OfflinePayload string `config:"offline_payload,verbatim"`
+	// StateTopic is a local topic that retains 1 or 0 for the same.
+	StateTopic string `config:"state_topic,node"`
 
 	// The upstream's limits. Zero leaves each to the upstream and the preset.
 	MaxInflight      int     `config:"max_inflight"`
@@ -105,3 +107,10 @@ func (s *Settings) SetDefaults() {
 
 // SetDefaults sets what holds for keys that are left out.
 func (r *Rule) SetDefaults() { r.QoS = 1 }
+
+// Spool returns the options of the session that queues the rules of priority 0.
+// What is put there under its local topic is sent by the out rule that matches.
+func (s *Settings) Spool() edge.ClientOptions {
+	id := sessionPrefix + s.Name
+	return edge.ClientOptions{ID: id, Family: id, Kind: edge.Bridge, Persistent: true, MaxQueuedBytes: s.MaxQueuedBytes, WhenFull: s.WhenFull}
+}

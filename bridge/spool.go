@@ -73,9 +73,7 @@ func (s *spool) openSessions(ctx context.Context, broker *edge.Broker, p *plan) 
 		}
 	}
 	slices.Sort(priorities)
-	options := edge.ClientOptions{
-		Kind: edge.Bridge, Family: family, Persistent: true, MaxQueuedBytes: p.MaxQueuedBytes, WhenFull: p.WhenFull,
-	}
+	options := p.Spool()
 	for _, priority := range slices.Backward(slices.Compact(priorities)) {
 		if options.ID = family; priority > 0 {
 			options.ID += priorityInfix + strconv.Itoa(priority)
