@@ -45,6 +45,7 @@ func newRootCommand() *cobra.Command {
 		newCheckCommand(),
 		newReloadCommand(),
 		newStatusCommand(),
+		newAlarmsCommand(),
 		newTopCommand(),
 		newLoginCommand(),
 		newSessionsCommand(),

@@ -40,6 +40,8 @@ var routes = []route{
 	{http.MethodGet, apiPrefix + "/backup", socketOnly, (*Server).backup},
 	{http.MethodGet, apiPrefix + "/status", anyToken, (*Server).showStatus},
 	{http.MethodGet, apiPrefix + "/history", anyToken, (*Server).showHistory},
+	{http.MethodGet, apiPrefix + "/alarms", anyToken, (*Server).listAlarms},
+	{http.MethodPost, apiPrefix + "/alarms/clear", adminToken, (*Server).clearAlarm},
 	{http.MethodPost, apiPrefix + "/reload", adminToken, (*Server).reload},
 	{http.MethodGet, apiPrefix + "/sessions", anyToken, (*Server).listSessions},
 	{http.MethodPost, apiPrefix + "/sessions/prune", adminToken, (*Server).prune},

@@ -45,15 +45,20 @@ func (p Policy) Renew(pass edge.Pass) (edge.Pass, error) {
 	if err := p.check(pass); err != nil {
 		return edge.Pass{}, err
 	}
-	pass.Access = nil
-	if p.ACL != nil {
-		who := identity{clientID: pass.ClientID}
-		if pass.Proof != edge.NoProof {
-			who.user = pass.User
-		}
-		pass.Access = p.ACL.access(who)
-	}
+	pass.Access = p.Access(pass)
 	return pass, nil
+}
+
+// Access implements [edge.Gate].
+func (p Policy) Access(pass edge.Pass) edge.Access {
+	if p.ACL == nil {
+		return nil
+	}
+	who := identity{clientID: pass.ClientID}
+	if pass.Proof != edge.NoProof {
+		who.user = pass.User
+	}
+	return p.ACL.access(who)
 }
 
 func (p Policy) check(pass edge.Pass) error {

@@ -114,19 +114,21 @@ func ParseHeader(data []byte) (h Header, complete bool, err error) {
 }
 
 func (h Header) firstByteProblem() string {
-	switch want := h.Type.fixedFlags(); {
-	case h.Type == TypePublish:
-		if h.Flags&flagsQoS == flagsQoS {
-			return "PUBLISH has QoS 3" // MQTT-3.3.1-4
-		}
+	switch {
+	case h.Type == TypePublish && h.Flags&flagsQoS == flagsQoS:
+		return "PUBLISH has QoS 3" // MQTT-3.3.1-4
 	case h.Type < TypeConnect:
 		return "packet type 0 is reserved"
-	case want == flagQoS1 && h.Flags == want|flagDup:
-		// MQTT 3.1 marks a resend so. Decode refuses it for later versions.
-	case h.Flags != want:
-		return h.Type.String() + " has wrong reserved flags" // MQTT-2.1.3-1
+	default:
+		return ""
 	}
-	return ""
+}
+
+// DecodePing checks the header that is all of a PINGREQ or PINGRESP.
+func DecodePing(v Version, h Header) error {
+	var r reader
+	r.checkHeader(v, h)
+	return r.finish()
 }
 
 // AppendPing appends a PINGREQ or PINGRESP.

@@ -22,7 +22,7 @@ func (r *reader) checkHeader(v Version, h Header) {
 		// MQTT-1.5.5-1. Older versions have no such rule, and small devices pad.
 		r.malformed("the remaining length is not in its shortest form")
 	case v != V31 && h.Type != TypePublish && h.Flags != h.Type.fixedFlags():
-		r.malformed(h.Type.String() + " has wrong reserved flags") // MQTT-2.1.3-1
+		r.malformed(h.Type.String() + " has wrong reserved flags") // MQTT-2.1.3-1. MQTT 3.1 leaves them free.
 	}
 }
 

@@ -109,6 +109,21 @@ func (r Reason) String() string {
 // Failed reports whether r is a refusal or an error.
 func (r Reason) Failed() bool { return r >= UnspecifiedError }
 
+// Fits reports whether an acknowledgement of type t may carry r (3.4.2.1 to 3.7.2.1).
+func (r Reason) Fits(t Type) bool {
+	switch r {
+	case Success:
+		return true
+	case PacketIdentifierNotFound:
+		return t == TypePubrel || t == TypePubcomp
+	case NoMatchingSubscribers, UnspecifiedError, ImplementationSpecificError, NotAuthorized,
+		TopicNameInvalid, PacketIdentifierInUse, QuotaExceeded, PayloadFormatInvalid:
+		return t == TypePuback || t == TypePubrec
+	default:
+		return false
+	}
+}
+
 func (r Reason) known() bool { return int(r) < len(reasonNames) && reasonNames[r] != "" }
 
 // Error says why a packet was refused.

@@ -176,3 +176,5 @@ func TestQoS2ThatCannotBeSentCostsNoCommits(t *testing.T) {
 		})
 	}
 }
+
+func (embargo) Access(edge.Pass) edge.Access { return nil }

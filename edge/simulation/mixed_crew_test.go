@@ -118,3 +118,5 @@ func (c *mixedCrew) act(panel *client) {
 	}
 	c.run(oneOf(r, ms, 100*ms, 2*time.Second))
 }
+
+func (clearance) Access(edge.Pass) edge.Access { return nil }

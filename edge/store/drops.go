@@ -70,10 +70,10 @@ func (q *Queue) CountDrop(why DropReason, n int64) {
 		return
 	}
 	q.store.CountDrop(why, n)
+	q.owner.Dropped(why)
 	switch {
 	case why.isLoss():
 		q.note(changedDrops, q.store.FlushDue())
-		q.owner.Lost(why)
 	case q.Stored():
 		enlist(&q.store.ledger.counted, &q.drops.unsaved, q)
 	}

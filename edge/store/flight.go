@@ -165,6 +165,14 @@ func (q *Queue) Acknowledge(packetID uint16) bool {
 	return true
 }
 
+// SentAs returns the entry that went out on this connection with a packet id, or nil.
+func (q *Queue) SentAs(packetID uint16) *Entry {
+	if i := q.findPacket(packetID, int(q.sent)); i >= 0 {
+		return q.flight.At(i)
+	}
+	return nil
+}
+
 // AwaitedAcks returns how many QoS 1 messages Acknowledge has yet to end.
 func (q *Queue) AwaitedAcks() (n uint16) {
 	for i := range int(q.sent) {

@@ -11,12 +11,12 @@ type fullness struct {
 }
 
 func (s *Store) beginFullness(garbage int64) {
-	s.space.fullness = fullness{full: true, waste: min(garbage, s.space.soft/4), queued: s.queuedBytes()}
+	s.space.fullness = fullness{full: true, waste: min(garbage, s.space.soft/4), queued: s.QueuedBytes()}
 }
 
 // reviewFullness follows a survey that found this much garbage.
 func (s *Store) reviewFullness(garbage int64) {
-	if f := &s.space.fullness; f.waste > 0 && s.queuedBytes() <= f.queued/2 {
+	if f := &s.space.fullness; f.waste > 0 && s.QueuedBytes() <= f.queued/2 {
 		f.waste = 0 // Queues that were small to begin with cannot free a tenth.
 	}
 	s.endFullness(garbage)
@@ -28,11 +28,4 @@ func (s *Store) endFullness(garbage int64) {
 	if sp := &s.space; !s.pressed() && sp.used-garbage+sp.waste <= sp.soft/10*9 {
 		sp.fullness = fullness{}
 	}
-}
-
-func (s *Store) queuedBytes() (bytes int64) {
-	for _, q := range s.queues {
-		bytes += q.logged.Bytes
-	}
-	return bytes
 }

@@ -32,7 +32,7 @@ func (*client) Wake() {}
 func (*client) Receptive(int) bool { return true }
 
 func (*client) Refuses(*Entry) (DropReason, bool) { return 0, false }
-func (*client) Lost(DropReason)                   {}
+func (*client) Dropped(DropReason)                {}
 
 func (c *client) Describe() (*Identity, *Presence) { return &c.Identity, &c.Presence }
 
@@ -71,6 +71,7 @@ func openBench(t testing.TB, dir string) *bench {
 	})
 	check(t, err)
 	b.Store, b.retained = s, state.Retained
+	b.losses = state.Losses
 	for _, session := range state.Sessions {
 		c := &client{session}
 		session.Queue.Adopt(c)

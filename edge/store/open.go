@@ -63,6 +63,7 @@ func (s *Store) load() (*State, error) {
 		}
 	}
 	s.cleanUp(r)
+	state.Losses = r.losses
 	return state, nil
 }
 
@@ -133,9 +134,7 @@ func (s *Store) cleanUp(r *recovery) {
 			r.losses = append(r.losses, missingLoss(seg))
 		}
 	}
-	for _, l := range r.losses {
-		s.reportLoss(l)
-	}
+	s.stats.Losses += int64(len(r.losses))
 	if len(r.losses) > 0 {
 		s.upkeep.checkpointsOwed = 2
 	}

@@ -205,7 +205,7 @@ func (s *Store) evict() {
 	}
 	sp.stuck = false
 	// Queues count bytes before compression, and each counts a shared message.
-	queued, onDisk := s.queuedBytes(), int64(0)
+	queued, onDisk := s.QueuedBytes(), int64(0)
 	for _, seg := range s.segments {
 		onDisk += seg.fileBytes
 	}
@@ -218,8 +218,8 @@ func (s *Store) evict() {
 }
 
 // largestQueues returns the largest queue, and after it those of about its size
-// that drop their oldest. Abandoned sessions come first, if they hold enough to
-// make a difference.
+// that drop their oldest. Abandoned sessions that do come first, if they hold
+// enough to make a difference.
 func (s *Store) largestQueues() []*Queue {
 	var all, abandoned []*Queue
 	var abandonedBytes int64
@@ -228,7 +228,7 @@ func (s *Store) largestQueues() []*Queue {
 			continue
 		}
 		all = append(all, q)
-		if !q.online && !q.policy.Spool {
+		if !q.online && !q.policy.Spool && q.policy.Overflow == DropOldest {
 			abandoned = append(abandoned, q)
 			abandonedBytes += q.logged.Bytes
 		}

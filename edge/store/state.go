@@ -138,6 +138,8 @@ type State struct {
 	// Wills has those from KeepWill, by client id, which are due now.
 	Wills  []*Identity
 	Alarms []Alarm
+	// Losses is the damage that Open found. Options.Lost tells of any later.
+	Losses []Loss
 	// Clean says that the last run shut down in order.
 	Clean bool
 	// RecordsLost says that damage may have taken part of any session's state.
@@ -153,8 +155,8 @@ type Owner interface {
 	Receptive(size int) bool
 	// Refuses reports whether the client would have to Skip a message, and why.
 	Refuses(*Entry) (DropReason, bool)
-	// Lost says that a message which was meant to be kept has been discarded.
-	Lost(DropReason)
+	// Dropped says that messages of the queue have been discarded.
+	Dropped(DropReason)
 	// Describe and Details are asked when the session is written, so that any
 	// number of changes between two commits cost one record.
 	Describe() (*Identity, *Presence)

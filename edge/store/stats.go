@@ -80,3 +80,32 @@ func (s *Store) Health(timeout time.Duration) (Health, Time) {
 	}
 	return h, stall
 }
+
+// Usage returns the bytes on disk, and how many there can be before a limit applies.
+func (s *Store) Usage() (used, room int64) {
+	sp := &s.space
+	return sp.used, sp.used + min(sp.soft-sp.used, s.spareDisk())
+}
+
+// QueuedBytes adds up what the queues have on disk, before compression.
+func (s *Store) QueuedBytes() (bytes int64) {
+	for _, q := range s.queues {
+		bytes += q.logged.Bytes
+	}
+	return bytes
+}
+
+// NextSeq returns the number that the next message will get.
+func (s *Store) NextSeq() Seq { return s.nextSeq }
+
+// LargestQueue returns the owner of the largest queue on disk among those that
+// have had a message numbered since or later, or nil.
+func (s *Store) LargestQueue(since Seq) (owner Owner) {
+	var most int64
+	for _, q := range s.queues {
+		if q.end > since && q.logged.Bytes > most {
+			owner, most = q.owner, q.logged.Bytes
+		}
+	}
+	return owner
+}

@@ -17,6 +17,9 @@ type Gate interface {
 	// Renew checks, quickly, whether a pass from an earlier gate still holds,
 	// and returns it with today's access.
 	Renew(Pass) (Pass, error)
+	// Access returns, quickly, the rights that a client would have today if it
+	// were admitted.
+	Access(Pass) Access
 }
 
 // Login is what a connecting client presents.
@@ -77,3 +80,6 @@ func (Anyone) Renew(pass Pass) (Pass, error) {
 	pass.Access = nil
 	return pass, nil
 }
+
+// Access implements Gate.
+func (Anyone) Access(Pass) Access { return nil }

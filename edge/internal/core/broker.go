@@ -84,6 +84,10 @@ type Broker struct {
 	status   status
 	tidier   tidier
 
+	events     events
+	expiring   expiring
+	storeWatch storeWatch
+
 	figures      figures
 	trafficWatch trafficWatch
 	operators    atomic.Uint64 // numbers their sessions
@@ -119,12 +123,15 @@ func Open(o Options) (*Broker, error) {
 	b.retained.expiry.owner, b.tidier.timer.owner = timerFunc(b.expireRetained), timerFunc(b.tidy)
 	b.figures.timer.owner = timerFunc(b.onFiguresTimer)
 	b.tidier.onQuiet = o.OnQuiet
+	b.events = events{raised: make(map[event]*eventAlarm), thrownOff: make(map[string]repeats)}
+	b.events.timer.owner = timerFunc(func() { b.endEvents(b.now) })
+	b.expiring = expiring{sessions: make(map[*session]struct{}), timer: timer{owner: timerFunc(b.showExpiring)}}
 	b.adopt(o.Settings)
 
 	st, state, err := store.Open(store.Options{
 		Dir: o.Settings.Storage.Dir, Config: b.storeConfig(), Machine: b.machine, Budget: &b.budget,
 		Retained: b.retained.tree.All(),
-		Lost:     b.noteLoss,
+		Lost:     b.reportDamage,
 		Warn: func(message string, cause error) {
 			b.log.warn("storage: "+message, slog.String("cause", cause.Error()))
 		},
@@ -156,6 +163,7 @@ func (b *Broker) Configure(ctx context.Context, s Settings) error {
 	return b.do(ctx, func() error {
 		s.Storage.Dir = b.settings.Storage.Dir
 		b.adopt(s)
+		b.endEvents(b.now.Add(eventLinger)) // The limits may have been raised.
 		b.store.Configure(b.storeConfig())
 		for _, c := range slices.Clone(b.conns) {
 			c.renewPass()

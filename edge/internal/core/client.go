@@ -114,8 +114,7 @@ func (b *Broker) OpenClient(ctx context.Context, o ClientOptions) (*Client, erro
 }
 
 // Abandon says that no bridge is about to open a spool. Until one does, it goes
-// on collecting but never refuses a publisher, and in a full store it drops its
-// oldest messages before other spools do.
+// on collecting as any offline session does.
 func (b *Broker) Abandon(ctx context.Context, id string) error {
 	return b.do(ctx, func() error {
 		if s := b.sessions[id]; s != nil && s.conn == nil && !s.abandoned {
@@ -256,7 +255,10 @@ func (cl *Client) publish(request *publishRequest) bool {
 	switch {
 	case request.Follows && c.refusedOne:
 		answer.Reason = mqtt.QuotaExceeded
-	case topic.CheckName(in.Topic) != nil, badProperties != nil, int64(in.Size()) > b.settings.Limits.MaxPacketSize:
+	case topic.CheckName(in.Topic) != nil, badProperties != nil:
+		answer.Reason = mqtt.TopicNameInvalid
+	case int64(in.Size()) > b.settings.Limits.MaxPacketSize:
+		b.report(overPacketSize, c.name(), "")
 		answer.Reason = mqtt.TopicNameInvalid
 	case b.stopping:
 		answer.Reason = mqtt.UnspecifiedError

@@ -1,8 +1,10 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/logs"
@@ -115,7 +117,11 @@ func (b *Broker) Accept(link Link, peer Peer) *Conn {
 	// reason and a device can take over its own dead connection.
 	greeters := len(b.conns) - b.connected
 	if b.stopping || greeters > max(b.settings.Limits.MaxConnections, 64) || !b.budget.Fits(0) {
-		b.log.warn("connection refused: too many at once", slog.String("address", link.RemoteAddr()))
+		if !b.budget.Fits(0) {
+			b.report(overMemory, c.name(), "")
+		} else if !b.stopping {
+			b.report(overConnections, c.name(), "too many have yet to log in")
+		}
 		c.close()
 		return c
 	}
@@ -138,7 +144,7 @@ func (c *Conn) LinkHolds(bytes int32) {
 	switch {
 	case more == 0 || c.state == closed:
 	case !c.linkMayGrow(bytes, more):
-		c.disconnect(mqtt.QuotaExceeded, "no memory for its link's buffers; see limits.max_memory")
+		c.overLimit(overMemory, mqtt.QuotaExceeded, "no memory for its link's buffers")
 	default:
 		c.linkBytes = bytes
 		budget.ChargeLink(more)
@@ -179,12 +185,14 @@ func (c *Conn) fail(err error) {
 }
 
 // disconnect ends the connection, and tells the client why if its version has a
-// way to. A detail is also logged.
+// way to. A detail is logged, until the client has been thrown off often enough for
+// an alarm. Silence is no such fault: many devices sleep without a DISCONNECT.
 func (c *Conn) disconnect(reason mqtt.Reason, detail string) {
 	if c.state == closed {
 		return
 	}
-	if detail != "" {
+	alarmed := detail != "" && c.session != nil && reason != mqtt.KeepAliveTimeout && c.broker.noteThrownOff(c.name(), detail)
+	if detail != "" && !alarmed {
 		c.broker.log.info("client disconnected", c.who(), slog.String("reason", reason.String()), slog.String("detail", detail))
 	}
 	switch {
@@ -195,6 +203,14 @@ func (c *Conn) disconnect(reason mqtt.Reason, detail string) {
 		c.refuseConnect(reason)
 	}
 	c.close()
+}
+
+// overLimit is disconnect for a client that a limit refuses.
+func (c *Conn) overLimit(limit event, reason mqtt.Reason, detail string) {
+	if c.state != closed {
+		c.broker.report(limit, c.name(), detail)
+		c.disconnect(reason, "")
+	}
 }
 
 func (c *Conn) close() {
@@ -227,6 +243,18 @@ func (c *Conn) close() {
 		c.local.closed()
 	}
 	c.session.leave()
+}
+
+// name names the client in an alarm: by its host, until its id is known.
+func (c *Conn) name() string {
+	switch {
+	case c.session != nil:
+		return c.session.ClientID
+	case c.login != nil && c.login.ClientID != "":
+		return c.login.ClientID
+	}
+	host, _, _ := net.SplitHostPort(c.link.RemoteAddr())
+	return cmp.Or(host, c.link.RemoteAddr())
 }
 
 // who names the client in a log line.

@@ -19,7 +19,7 @@ const reservedIDPrefix = "$"
 
 // contestWindow is how young a connection must be for its takeover to look like
 // two devices with one id, and not like one device that lost its link.
-const contestWindow = 2 * time.Minute
+const contestWindow = 15 * time.Second
 
 func (c *Conn) onConnect(h mqtt.Header, body []byte) bool {
 	if c.state != greeting {
@@ -28,7 +28,8 @@ func (c *Conn) onConnect(h mqtt.Header, body []byte) bool {
 	}
 	var p mqtt.Connect
 	err := p.Decode(h, body)
-	if c.version = p.Version; err != nil {
+	c.version, c.maxPacketSize = p.Version, p.MaxPacketSize
+	if err != nil {
 		var problem *mqtt.Error
 		if errors.As(err, &problem) && problem.Reason == mqtt.UnsupportedProtocolVersion {
 			c.version = mqtt.V311 // The refusal that every version can read.
@@ -67,7 +68,8 @@ func (b *Broker) checkConnect(p *mqtt.Connect) (mqtt.Reason, string) {
 	case strings.HasPrefix(p.ClientID, reservedIDPrefix):
 		return mqtt.ClientIdentifierNotValid, "client ids that start with $ are reserved"
 	case p.Will != nil && topic.Levels(p.Will.Topic) > b.settings.Limits.MaxTopicLevels:
-		return mqtt.TopicNameInvalid, "its will's topic is over limits.max_topic_levels"
+		b.report(overTopicLevels, p.ClientID, "in its will")
+		return mqtt.TopicNameInvalid, ""
 	default:
 		return mqtt.Success, ""
 	}
@@ -114,8 +116,8 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 	if stored := policy.stores(&who); stored && b.store.Congested() {
 		c.stallOrFail()
 		return false
-	} else if detail := c.checkRoom(old, &who, stored && (old == nil || !old.queue.Stored())); detail != "" {
-		c.disconnect(mqtt.QuotaExceeded, detail)
+	} else if limit := c.checkRoom(old, &who, stored && (old == nil || !old.queue.Stored())); limit != "" {
+		c.overLimit(limit, mqtt.QuotaExceeded, "")
 		return true
 	}
 	if who.Expiry > policy.maxExpiry {
@@ -126,9 +128,13 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 		keepAlive = uint16(min(max(limit/time.Second, 1), math.MaxUint16))
 		ack.ServerKeepAlive = &keepAlive
 	}
+	if !c.fitConnack(&ack) {
+		c.disconnect(mqtt.PacketTooLarge, "its Maximum Packet Size leaves no room for CONNACK")
+		return true
+	}
 
 	c.state, c.login, c.isBridge, c.stalledSince = admitted, nil, p.Bridge, 0
-	c.receiveMax, c.maxPacketSize = p.ReceiveMaximum, p.MaxPacketSize
+	c.receiveMax = p.ReceiveMaximum
 	c.aliases = newAliases(p.TopicAliasMaximum)
 	b.connected++
 	b.totals.connects++
@@ -140,15 +146,27 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 		Online: true, CleanStart: p.CleanStart, WillArmed: who.Will != nil,
 	})
 	b.log.debug("client connected", c.who(), slog.Bool("resumed", resumed))
-	ack.SessionPresent = resumed && p.Version != mqtt.V31
+	if s.Resubscribe {
+		s.forgetUnreleased() // A client that is told of no session reuses its packet ids.
+	}
+	ack.SessionPresent = resumed && !s.Resubscribe && p.Version != mqtt.V31
 	c.reply(reply{
 		receipt: after(max(s.savedAt, discardedAt)), packet: ack.Append(nil, c.version), Ack: mqtt.Ack{Type: mqtt.TypeConnack},
 	})
 	return true
 }
 
+// fitConnack leaves out, if the client's Maximum Packet Size demands it, the limits
+// that a client need not know [MQTT-3.1.2-24].
+func (c *Conn) fitConnack(ack *mqtt.Connack) bool {
+	if c.tooLarge(len(ack.Append(nil, c.version))) {
+		ack.ReceiveMaximum, ack.MaxPacketSize, ack.TopicAliasMaximum = 0, 0, 0
+	}
+	return !c.tooLarge(len(ack.Append(nil, c.version)))
+}
+
 func (c *Conn) identity(p *mqtt.Connect) store.Identity {
-	who := store.Identity{ClientID: p.ClientID, User: c.pass.User, Proof: byte(c.pass.Proof), Kind: byte(Device)}
+	who := store.Identity{ClientID: p.ClientID, Listener: c.peer.Listener, User: c.pass.User, Proof: byte(c.pass.Proof), Kind: byte(Device)}
 	switch {
 	case p.Version == mqtt.V5:
 		who.Expiry = expiryInterval(p.SessionExpiry)
@@ -171,7 +189,7 @@ func expiryInterval(n uint32) time.Duration {
 }
 
 // checkRoom names the limit that a connection would break, if any.
-func (c *Conn) checkRoom(old *session, who *store.Identity, needsDisk bool) string {
+func (c *Conn) checkRoom(old *session, who *store.Identity, needsDisk bool) event {
 	b, takesOver := c.broker, old != nil && old.conn != nil
 	limits, growth := &b.settings.Limits, identityBytes(who)
 	if old != nil {
@@ -179,15 +197,15 @@ func (c *Conn) checkRoom(old *session, who *store.Identity, needsDisk bool) stri
 	}
 	switch {
 	case b.connected >= limits.MaxConnections && !takesOver:
-		return "at limits.max_connections"
+		return overConnections
 	case old == nil && len(b.sessions) >= limits.MaxSessions:
-		return "at limits.max_sessions"
+		return overSessions
 	case growth > 0 && !b.budget.Allows(0, growth):
-		return "at limits.max_memory"
+		return overMemory
 	case c.linkBytes > 0 && !b.budget.AdmitsLink() && (!takesOver || old.conn.linkBytes == 0):
-		return "at the share of limits.max_memory that TLS and WebSocket links may take"
+		return overMemory
 	case needsDisk && b.store.Room(0) == store.Full:
-		return "no room on disk for another persistent session"
+		return b.storeLimit()
 	default:
 		return ""
 	}
@@ -197,33 +215,24 @@ func (c *Conn) checkRoom(old *session, who *store.Identity, needsDisk bool) stri
 // that had it [MQTT-3.1.4-3]. A stored one that it replaces is gone with the
 // returned commit.
 func (b *Broker) claimSession(who *store.Identity, cleanStart bool, address string) (s *session, resumed bool, discardedAt store.Commit) {
-	var contested uint8
 	if s = b.sessions[who.ClientID]; s != nil && s.conn != nil {
-		contested = s.noteTakeover(address)
-		s.conn.disconnect(mqtt.SessionTakenOver, "")
+		var detail string
+		if b.now.Sub(s.ConnectedAt) < contestWindow {
+			detail = "its client id was taken over, from " + s.Address + " by " + address + "; give each client its own"
+		}
+		s.conn.disconnect(mqtt.SessionTakenOver, detail)
 	}
-	if s != nil && !s.ended && (cleanStart || s.expiresAt() <= b.now) {
+	switch {
+	case s == nil || s.ended:
+	case s.expiresAt() <= b.now:
+		s.expire()
+	case cleanStart:
 		s.end(DropPurged)
 	}
 	if resumed = s != nil && !s.ended; !resumed {
 		s = b.newSession(who.ClientID, nil)
 	}
-	s.contested = contested
 	return s, resumed, b.discards.of(who.ClientID, b.store.Durable())
-}
-
-// noteTakeover warns, once, of a client id that keeps changing hands, and returns
-// how often in a row it has.
-func (s *session) noteTakeover(address string) uint8 {
-	const warnAt = 2
-	if s.broker.now.Sub(s.ConnectedAt) > contestWindow {
-		return 0
-	}
-	if s.contested+1 == warnAt {
-		s.broker.log.warn("two clients keep taking over one client id; give each its own",
-			logs.Text("client_id", s.ClientID), slog.String("address", s.Address), slog.String("other_address", address))
-	}
-	return min(s.contested+1, warnAt)
 }
 
 func (c *Conn) onDisconnect(h mqtt.Header, body []byte) {

@@ -230,6 +230,12 @@ func (c *Conn) onAck(h mqtt.Header, body []byte) {
 	}
 	s := c.session
 	switch {
+	case !ack.Reason.Fits(ack.Type):
+		c.disconnect(mqtt.ProtocolError, ack.Type.String()+" has a reason code of another packet type")
+		return
+	case ack.Type != mqtt.TypePubrel && !s.expects(ack):
+		c.disconnect(mqtt.ProtocolError, ack.Type.String()+" is not what the message with its packet id awaits")
+		return
 	case ack.Type == mqtt.TypePubrel:
 		c.onRelease(ack.PacketID)
 		return
@@ -248,6 +254,19 @@ func (c *Conn) onAck(h mqtt.Header, body []byte) {
 		c.reply(reply{receipt: after(commit), Ack: release})
 	}
 	s.acknowledged()
+}
+
+// expects reports whether an acknowledgement is of a type that the message in
+// flight with its packet id, if any, may get now (4.3.2, 4.3.3).
+func (s *session) expects(ack mqtt.Ack) bool {
+	switch e := s.queue.SentAs(ack.PacketID); {
+	case e == nil:
+		return true
+	case e.QoS == 1:
+		return ack.Type == mqtt.TypePuback
+	default:
+		return ack.Type == mqtt.TypePubrec || ack.Type == mqtt.TypePubcomp && e.Released
+	}
 }
 
 // acknowledged lets the session use the place that an acknowledgement has freed.

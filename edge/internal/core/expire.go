@@ -10,12 +10,12 @@ func (s *session) expiresAt() store.Time {
 	if s.conn != nil || s.group != nil {
 		return store.Forever
 	}
-	return max(s.DisconnectedAt.Add(min(s.Expiry, s.policy.maxExpiry)), s.graceUntil)
+	return max(s.DisconnectedAt.Add(min(s.Expiry, s.policy.maxExpiry)), s.GraceUntil)
 }
 
 // schedule sets the timer of a session that has no connection.
 func (s *session) schedule() {
-	s.broker.timers.wakeBy(&s.timer, min(s.willAt(), s.expiresAt()))
+	s.broker.timers.wakeBy(&s.timer, min(s.willAt(), s.watchExpiry(), s.expiresAt()))
 }
 
 func (s *session) onTimer() {
@@ -25,13 +25,21 @@ func (s *session) onTimer() {
 		return
 	}
 	if s.expiresAt() <= b.now {
-		b.log.debug("session expired", logs.Text("client_id", s.ClientID))
-		b.totals.expiredSessions++
-		s.end(DropExpired)
+		s.expire()
 		return
 	}
 	if s.willAt() <= b.now {
 		s.publishWill()
 	}
 	s.schedule()
+}
+
+func (s *session) expire() {
+	b := s.broker
+	b.log.debug("session expired", logs.Text("client_id", s.ClientID))
+	b.totals.expiredSessions++
+	if s.queue.Load().Count > 0 {
+		b.report(lostWithSession, s.ClientID, "")
+	}
+	s.end(DropExpired)
 }

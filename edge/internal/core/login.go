@@ -6,6 +6,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 // logins is the line for password checks, which run beside the core. Each
@@ -105,4 +106,35 @@ func (b *Broker) renew(listener string, pass Pass) (Pass, error) {
 
 func (c *Conn) mayReceive(topic []byte) bool {
 	return c.pass.Access == nil || c.pass.Access.MayReceive(topic)
+}
+
+// authorOf is nil for a client that came by no listener, or by one that the disk
+// did not record.
+func authorOf(who *store.Identity) *store.Author {
+	switch {
+	case who.Listener == "":
+		return nil
+	case Proof(who.Proof) == NoProof:
+		return &store.Author{Listener: who.Listener}
+	default:
+		return &store.Author{Listener: who.Listener, User: who.User, Proof: who.Proof}
+	}
+}
+
+// mayStillPublish holds what a client left behind, a will or a retained value, to
+// today's rights on its listener. If that is gone, any other will do.
+func (b *Broker) mayStillPublish(clientID string, author *store.Author, topic []byte) bool {
+	if author == nil {
+		return true
+	}
+	pass := Pass{ClientID: clientID, User: author.User, Proof: Proof(author.Proof)}
+	if gate := b.settings.Gates[author.Listener]; gate != nil {
+		return mayPublish(gate.Access(pass), topic)
+	}
+	for _, gate := range b.settings.Gates {
+		if mayPublish(gate.Access(pass), topic) {
+			return true
+		}
+	}
+	return false
 }

@@ -30,8 +30,12 @@ func (c *Conn) reserve(size int) {
 	b.totals.packetsOut++
 }
 
-// sendBytes sends an answer.
+// sendBytes sends an answer, unless it is over the client's Maximum Packet Size
+// [MQTT-3.1.2-25].
 func (c *Conn) sendBytes(packet []byte) {
+	if c.tooLarge(len(packet)) {
+		return
+	}
 	c.reserveAnswer(len(packet))
 	c.out.Data = append(c.out.Data, packet...)
 }

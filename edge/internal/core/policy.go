@@ -93,6 +93,7 @@ func (s *session) applyPolicy() {
 	case !stores && s.Expiry > 0 && s.queue.Load().Count == 0:
 		s.savedAt = max(s.savedAt, s.queue.Forget())
 	}
+	s.keepWill()
 	if s.queue.Stored() {
 		s.persistGroups()
 	}
@@ -119,7 +120,7 @@ func (s *session) choosePolicy() *policy {
 func (s *session) inProcessPolicy() *policy {
 	options := ClientOptions{WhenFull: Reject}
 	if s.abandoned {
-		options.WhenFull = DropOldest
+		options = ClientOptions{}
 	} else if s.options != nil {
 		options = *s.options
 	}

@@ -2,6 +2,8 @@ package core
 
 import (
 	"bytes"
+	"maps"
+	"slices"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
@@ -55,7 +57,7 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 		c.disconnect(mqtt.ReceiveMaximumExceeded, "more publishes open than the Receive Maximum")
 		return true
 	}
-	in := incoming{Content: contentOf(p), origin: s.origin(), pin: p.QoS == 2 && s.queue.Stored()}
+	in := incoming{Content: contentOf(p), origin: s.origin(), author: s.author, pin: p.QoS == 2 && s.queue.Stored()}
 	in.Received, in.Expires = b.now, store.Forever
 	if p.HasExpiry {
 		in.Expires = b.now.Add(max(seconds(p.Expiry), 1))
@@ -87,7 +89,7 @@ func (c *Conn) refuseLater() {
 }
 
 func (c *Conn) closeForRefusal() {
-	c.disconnect(mqtt.QuotaExceeded, "no room for its message, and MQTT 3 has no other way to say so")
+	c.disconnect(mqtt.QuotaExceeded, "") // MQTT 3 has no other way to say so. The limit has its alarm.
 }
 
 // overQuota never counts a publish twice, so it errs on the client's side.
@@ -101,7 +103,7 @@ func (c *Conn) publish(in *incoming, answer *reply) bool {
 	b := c.broker
 	switch {
 	case topic.Levels(in.Topic) > b.settings.Limits.MaxTopicLevels:
-		b.log.warn("publish refused: its topic is over limits.max_topic_levels", c.who(), logs.Text("topic", in.Topic))
+		b.report(overTopicLevels, c.name(), "")
 		if answer.Reason = mqtt.TopicNameInvalid; c.local == nil && c.version != mqtt.V5 {
 			c.disconnect(answer.Reason, "")
 		}
@@ -110,6 +112,7 @@ func (c *Conn) publish(in *incoming, answer *reply) bool {
 		c.session.queue.CountDrop(DropDenied, 1)
 		answer.Reason = mqtt.NotAuthorized
 	case in.QoS == 2 && !b.budget.Allows(int64(len(c.session.unreleased))*unreleasedBytes, unreleasedBytes):
+		b.report(overMemory, c.name(), "too many QoS 2 messages await PUBREL")
 		answer.Reason = mqtt.QuotaExceeded
 	default:
 		if !c.routeAndDispatch(in, answer) {
@@ -179,4 +182,13 @@ func (c *Conn) onRelease(packetID uint16) {
 		answer.Reason = mqtt.PacketIdentifierNotFound
 	}
 	c.reply(reply{receipt: after(s.releasedAt), Ack: answer})
+}
+
+// forgetUnreleased frees all QoS 2 packet ids, with the commit in s.savedAt.
+func (s *session) forgetUnreleased() {
+	for _, id := range slices.Sorted(maps.Keys(s.unreleased)) {
+		s.savedAt = s.queue.SaveRelease(id, s.broker.now)
+	}
+	s.broker.budget.Charge(-int64(len(s.unreleased)) * unreleasedBytes)
+	s.unreleased = nil
 }

@@ -55,7 +55,7 @@ func (c *Conn) missing() int {
 func (c *Conn) keep(data []byte) bool {
 	b := c.broker
 	if !b.budget.Allows(int64(c.in.Len()), int64(len(data))) && (!c.paused || !b.budget.Fits(int64(len(data)))) {
-		c.disconnect(mqtt.QuotaExceeded, "no memory for its packet; see limits.max_memory")
+		c.overLimit(overMemory, mqtt.QuotaExceeded, "no memory for its packet")
 		return false
 	}
 	if c.in == nil && c.state != greeting {
@@ -117,7 +117,7 @@ func (c *Conn) refuseTooLarge(h mqtt.Header, start []byte) {
 		_ = p.Decode(h, start[:min(len(start), throughVersion)]) // It fails, but after the version.
 		c.version = p.Version
 	}
-	c.disconnect(mqtt.PacketTooLarge, fmt.Sprintf("a packet of %d bytes is over limits.max_packet_size", h.Size+h.Length))
+	c.overLimit(overPacketSize, mqtt.PacketTooLarge, fmt.Sprintf("a %v of %d bytes", h.Type, h.Size+h.Length))
 }
 
 // mustWait reports whether no packet at all can be handled now.
@@ -146,14 +146,22 @@ func (c *Conn) handle(h mqtt.Header, body []byte) bool {
 		}
 		c.onUnsubscribe(h, body)
 	case mqtt.TypePingreq:
-		c.reserveAnswer(ackBytesMax)
-		c.out.Data = mqtt.AppendPing(c.out.Data, mqtt.TypePingresp)
+		c.onPing(h)
 	case mqtt.TypeDisconnect:
 		c.onDisconnect(h, body)
 	default:
 		c.disconnect(mqtt.ProtocolError, "unexpected "+h.Type.String())
 	}
 	return true
+}
+
+func (c *Conn) onPing(h mqtt.Header) {
+	if err := mqtt.DecodePing(c.version, h); err != nil {
+		c.fail(err)
+		return
+	}
+	c.reserveAnswer(ackBytesMax)
+	c.out.Data = mqtt.AppendPing(c.out.Data, mqtt.TypePingresp)
 }
 
 // mayChangeSession holds back changes to a stored session while too many wait
@@ -183,7 +191,9 @@ func (c *Conn) stall(patience time.Duration) bool {
 	return true
 }
 
-func (b *Broker) diskFailing() bool { return b.status.health.Failure != nil || b.status.health.Stalled }
+func (b *Broker) diskFailing() bool {
+	return b.storeWatch.health.Failure != nil || b.storeWatch.health.Stalled
+}
 
 func (c *Conn) stallOrFail() {
 	if !c.stall(c.broker.settings.Storage.Timeout) {

@@ -74,6 +74,7 @@ func (c *Conn) answer(r *reply, outcome store.Outcome) {
 	b.store.Return(r.receipt)
 	switch outcome {
 	case store.Refused:
+		b.report(b.storeLimit(), c.name(), "")
 		r.Reason = mqtt.QuotaExceeded
 	case store.Waiting:
 		r.Reason = mqtt.UnspecifiedError
@@ -95,6 +96,8 @@ func (c *Conn) answer(r *reply, outcome store.Outcome) {
 		c.disconnect(mqtt.ServerBusy, ErrStorage.Error())
 	case r.Reason == mqtt.QuotaExceeded && c.version != mqtt.V5:
 		c.closeForRefusal()
+	case c.tooLarge(len(r.packet)):
+		c.disconnect(mqtt.PacketTooLarge, "its Maximum Packet Size leaves no room for "+r.Type.String())
 	case r.packet == nil:
 		c.sendAck(r.Ack)
 	default:

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -20,12 +21,21 @@ const (
 
 // restore rebuilds the broker's state from the store's.
 func (b *Broker) restore(state *store.State) {
+	b.restoreLosses(state.Alarms)
+	for _, loss := range state.Losses {
+		b.reportDamage(loss)
+	}
+	authors := make(map[store.Author]*store.Author) // Many values have the same.
 	for name, value := range state.Retained {
+		if a := value.Author; a != nil {
+			authors[*a] = cmp.Or(authors[*a], a)
+			value.Author = authors[*a]
+		}
 		b.setRetained(name, value)
 	}
 	// If damage left two sessions with one id, the newer keeps it.
 	for _, stored := range slices.Backward(state.Sessions) {
-		b.restoreSession(stored, state.Clean)
+		b.restoreSession(stored, state)
 	}
 	for _, stored := range state.Sessions {
 		s := b.sessions[stored.ClientID]
@@ -40,9 +50,13 @@ func (b *Broker) restore(state *store.State) {
 			s.applyPolicy() // Not before now, because a group's depends on its members.
 		}
 	}
+	for _, who := range state.Wills { // Their sessions ended with the crash.
+		b.store.ForgetWill(who.ClientID)
+		b.publishWill(who, false)
+	}
 }
 
-func (b *Broker) restoreSession(stored *store.Session, clean bool) {
+func (b *Broker) restoreSession(stored *store.Session, state *store.State) {
 	orphan := stored.ClientID == "" || b.sessions[stored.ClientID] != nil ||
 		stored.Kind == 0 || Kind(stored.Kind) > SharedGroup || Proof(stored.Proof) > ByCertificate
 	if orphan {
@@ -68,9 +82,13 @@ func (b *Broker) restoreSession(stored *store.Session, clean bool) {
 	}
 	s.policy = b.policyFor(&s.Identity)
 	if Kind(s.Kind) == Bridge {
-		s.graceUntil = b.now.Add(spoolGrace)
+		s.GraceUntil = max(s.GraceUntil, b.now.Add(spoolGrace))
 	}
-	if !clean {
+	if state.RecordsLost && !s.isInternal() {
+		s.Resubscribe = true
+		s.queue.SavePresence(b.now)
+	}
+	if !state.Clean {
 		s.giveGrace()
 	}
 }
@@ -78,12 +96,12 @@ func (b *Broker) restoreSession(stored *store.Session, clean bool) {
 // giveGrace puts off the end of a session found after a crash. That goes on
 // disk, or an orderly restart soon after would take it back.
 func (s *session) giveGrace() {
-	b, expiry := s.broker, min(s.Expiry, s.policy.maxExpiry)
-	until := b.now.Add(min(expiry, crashGrace))
-	if s.graceUntil = max(s.graceUntil, until); s.DisconnectedAt.Add(expiry) < until {
-		s.DisconnectedAt = until.Add(-expiry)
+	b := s.broker
+	until := b.now.Add(min(s.Expiry, s.policy.maxExpiry, crashGrace))
+	if s.expiresAt() < until {
 		s.queue.SavePresence(b.store.FlushDue())
 	}
+	s.GraceUntil = max(s.GraceUntil, until)
 }
 
 func (b *Broker) orphanID() string {

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
 )
@@ -57,10 +56,10 @@ func (b *Broker) retain(in *incoming, due store.Time) store.Commit {
 	switch {
 	case len(in.Payload) == 0:
 	case in.origin == statusOrigin || b.mayRetain(in):
-		value = &store.Retained{Content: in.Clone(), Publisher: in.origin, Transient: in.retainAs == Memory || in.room >= roomSoon}
+		value = &store.Retained{Content: in.Clone(), Publisher: in.origin, Author: in.author, Transient: in.retainAs == Memory || in.room >= roomSoon}
 	default:
 		// The old value is out of date all the same.
-		b.log.warn("value not retained: at limits.max_retained_bytes", logs.Text("topic", in.Topic))
+		b.report(overRetainedBytes, in.origin, "")
 		b.store.CountDrop(DropQueueFull, 1)
 	}
 	b.replaceRetained(string(in.Topic), value, due)
@@ -196,6 +195,9 @@ func (c *Conn) spoolsRetained() bool {
 func (c *Conn) sendRetained(sub *subscription, value *store.Retained) {
 	b, s := c.broker, c.session
 	if b.store.Expiry(&value.Content) <= b.now || !c.mayReceive(value.Topic) || sub.NoLocal && value.Publisher == s.origin() {
+		return
+	}
+	if !b.mayStillPublish(value.Publisher, value.Author, value.Topic) {
 		return
 	}
 	terms := sub.termsFor(&value.Content)

@@ -16,6 +16,7 @@ import (
 type incoming struct {
 	store.Content
 	origin    string
+	author    *store.Author
 	waiter    store.Waiter
 	due       store.Time
 	pin       bool // it shares a commit with a change to its publisher's session
@@ -204,21 +205,32 @@ func (t *target) choose(in *incoming, byTopic Durability) {
 	}
 }
 
-// refuses reports whether the publisher must be told no. Then nobody gets the
-// message, so that it can be sent again without harm.
+// refuses reports whether the publisher must be told no, and raises the alarm for
+// the limit. Then nobody gets the message, so that it can be sent again without harm.
 func (b *Broker) refuses(in *incoming) bool {
 	if in.waiter == nil {
 		return false // Nobody to tell: those who can get it, do.
 	}
-	return in.room >= roomSoon || in.Retain && !b.mayRetain(in) ||
-		slices.ContainsFunc(b.router.targets, func(t target) bool { return t.way == rejected })
+	i := slices.IndexFunc(b.router.targets, func(t target) bool { return t.way == rejected })
+	switch {
+	case in.room == roomSoon && !b.storeWatch.health.Full:
+		b.log.warn("publish refused: the disk is too slow", logs.Text("client_id", in.origin))
+	case in.room >= roomSoon, i >= 0 && b.router.targets[i].why == DropStoreFull:
+		b.report(b.storeLimit(), in.origin, "")
+	case i >= 0:
+		b.report(overQueuedBytes, b.router.targets[i].session.ClientID, "")
+	case in.Retain && !b.mayRetain(in):
+		b.report(overRetainedBytes, in.origin, "")
+	default:
+		return false
+	}
+	return true
 }
 
 // dispatch delivers, queues and retains a message that has just been routed.
 // The receipt must be returned to the store.
 func (b *Broker) dispatch(in *incoming, u urgency) (store.Receipt, mqtt.Reason) {
 	if b.refuses(in) {
-		b.log.warn("publish refused: no room in the store, a queue or the retained values", logs.Text("topic", in.Topic))
 		return store.Receipt{}, mqtt.QuotaExceeded
 	}
 	receipt := b.enqueue(in, u)

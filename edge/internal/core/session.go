@@ -27,6 +27,7 @@ type session struct {
 	backfill      *backfill
 	options       *ClientOptions // of its last in-process client
 	willPass      *willPass
+	author        *store.Author // shared by the values that it retains
 	timer         timer
 	traffic       traffic
 
@@ -37,12 +38,9 @@ type session struct {
 	releasedAt store.Commit
 	// disarmedAt is the commit that says that the will has gone.
 	disarmedAt store.Commit
-	// graceUntil holds off the will and the end of a session found after a crash.
-	graceUntil store.Time
 
 	routedAs  int32 // its place among the targets of the last routing that picked it
 	shared    int32 // how many of its subscriptions are
-	contested uint8
 	awake     bool
 	ended     bool
 	abandoned bool // a spool whose bridge has left the config
@@ -91,7 +89,7 @@ func (s *session) join(c *Conn, who store.Identity, presence store.Presence) {
 		who.Will = s.Will // Unarmed, it means nothing and need not be written out.
 	}
 	changed := who.User != s.User || who.Proof != s.Proof || who.Expiry != s.Expiry ||
-		who.Family != s.Family || who.Kind != s.Kind || !sameWill(who.Will, s.Will)
+		who.Listener != s.Listener || who.Family != s.Family || who.Kind != s.Kind || !sameWill(who.Will, s.Will)
 	// The disk goes on saying "armed" until the commit that disarms is cut.
 	armedOnDisk := s.WillArmed || s.disarmedAt == b.store.Open()
 	changed = changed || presence.WillArmed != armedOnDisk
@@ -99,7 +97,9 @@ func (s *session) join(c *Conn, who store.Identity, presence store.Presence) {
 	s.conn, c.session = c, s
 	who.Note = s.Note
 	s.setIdentity(who)
-	s.Presence, s.willPass, s.graceUntil, s.disarmedAt = presence, nil, 0, 0
+	s.author = authorOf(&who)
+	presence.Resubscribe = s.Resubscribe
+	s.Presence, s.willPass, s.disarmedAt = presence, nil, 0
 	b.timers.stop(&s.timer)
 	if changed {
 		s.savedAt = s.queue.SaveIdentity(b.now)
@@ -140,6 +140,7 @@ func (s *session) leave() {
 	b, c := s.broker, s.conn
 	s.detach()
 	s.conn, s.Online, s.DisconnectedAt = nil, false, b.now
+	s.Resubscribe = s.Resubscribe && c.heardAt == s.ConnectedAt // Or it has had its CONNACK.
 	if s.Expiry == 0 {
 		s.end(DropPurged)
 		return
@@ -178,9 +179,6 @@ func (s *session) Wake() {
 		s.broker.awake.Push(s)
 	}
 }
-
-// Lost implements store.Owner.
-func (s *session) Lost(DropReason) {}
 
 // Describe implements store.Owner.
 func (s *session) Describe() (*store.Identity, *store.Presence) { return &s.Identity, &s.Presence }

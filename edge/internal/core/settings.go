@@ -98,14 +98,14 @@ func DefaultSettings() Settings {
 			CommitDelay:   250 * time.Millisecond,
 			FlushInterval: time.Second,
 			Timeout:       5 * time.Second,
-			MaxSize:       1 << 30,
+			MaxSize:       Auto,
 			MinFree:       64 << 20,
 		},
 		Sessions: SessionSettings{
 			MaxExpiry:      30 * 24 * time.Hour,
 			MaxInflight:    64,
-			MaxQueuedBytes: 256 << 20,
-			WhenFull:       DropOldest,
+			MaxQueuedBytes: Unlimited,
+			WhenFull:       Reject,
 		},
 		Limits: Limits{
 			MaxConnections:   4096,

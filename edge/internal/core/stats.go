@@ -193,7 +193,7 @@ func storageStats(settings *StorageSettings, st *store.Stats) StorageStats {
 // It fails if the core does not answer.
 func (b *Broker) Health(ctx context.Context) ([]string, error) {
 	return get(ctx, b, func() ([]string, error) {
-		h, problems := b.status.health, []string{}
+		h, problems := b.storeWatch.health, []string{}
 		if h.Failure != nil {
 			problems = append(problems, "storage/failing")
 		}

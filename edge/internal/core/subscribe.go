@@ -72,6 +72,10 @@ func (c *Conn) onSubscribe(h mqtt.Header, body []byte) {
 			NoLocal: wanted.NoLocal || c.isBridge, RetainAsPublished: wanted.RetainAsPublished || c.isBridge,
 		}))
 	}
+	if s.Resubscribe {
+		s.Resubscribe = false
+		s.queue.SavePresence(c.broker.store.FlushDue())
+	}
 	c.subacksOwed++
 	c.reply(reply{receipt: after(s.savedAt), packet: ack.Append(nil, c.version), Ack: mqtt.Ack{Type: ack.Type}})
 	if s.backfill != nil && c.subacksOwed == 0 && s.eagerBackfills < eagerBackfillsMax {
@@ -104,6 +108,7 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: a shared subscription cannot upgrade QoS 0; leave out Upgrade", ErrInvalid)
 	}
 	if s.options == nil && topic.Levels(inner) > b.settings.Limits.MaxTopicLevels {
+		b.report(overTopicLevels, s.ClientID, "")
 		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: the filter is over limits.max_topic_levels", ErrInvalid)
 	}
 	if coversFigures(options.Filter) {
@@ -113,7 +118,8 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 	i, existed := s.findSubscription(options.Filter)
 	if !existed || s.subscriptions[i].Subscription != options {
 		if limit := s.subscriptionLimit(options.Filter, existed, shared); limit != "" {
-			return mqtt.QuotaExceeded, fmt.Errorf("%w: %s", ErrNoRoom, limit)
+			b.report(limit, s.ClientID, "")
+			return mqtt.QuotaExceeded, fmt.Errorf("%w: at %s", ErrNoRoom, limit.key())
 		}
 		s.addSubscription(options)
 		s.savedAt = s.queue.SaveSubscription(options, b.now)
@@ -128,21 +134,21 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 }
 
 // subscriptionLimit names the limit that a change would break, if any.
-func (s *session) subscriptionLimit(filter string, existed, shared bool) string {
+func (s *session) subscriptionLimit(filter string, existed, shared bool) event {
 	b := s.broker
 	switch {
 	case s.options != nil:
 		return "" // The config asked for it.
 	case s.queue.Stored() && b.store.Room(0) == store.Full:
-		return "the store is full"
+		return b.storeLimit()
 	case existed:
 		return ""
 	case len(s.subscriptions) >= b.settings.Limits.MaxSubscriptions:
-		return "at limits.max_subscriptions"
+		return overSubscriptions
 	case shared && b.sessions[filter] == nil && len(b.sessions) >= b.settings.Limits.MaxSessions:
-		return "at limits.max_sessions, which counts shared subscriptions"
+		return overSessions // which counts shared subscriptions
 	case !b.budget.Allows(int64(len(s.subscriptions))*subscriptionBytes, int64(subscriptionBytes+len(filter))):
-		return "at limits.max_memory"
+		return overMemory
 	default:
 		return ""
 	}

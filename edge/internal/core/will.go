@@ -2,6 +2,7 @@ package core
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
@@ -37,7 +38,7 @@ func (s *session) willAt() store.Time {
 	switch {
 	case !s.WillArmed:
 		return store.Forever
-	case s.willPass == nil && s.graceUntil != 0:
+	case s.willPass == nil && s.GraceUntil != 0:
 		return max(s.DisconnectedAt.Add(s.Will.Delay), s.broker.startedAt.Add(s.willGrace()))
 	default:
 		return s.DisconnectedAt.Add(s.Will.Delay)
@@ -50,24 +51,41 @@ func (s *session) willGrace() time.Duration {
 	return min(max(seconds(s.KeepAlive)*3/2, 5*time.Second), 2*time.Minute)
 }
 
+// keepWill has a retained will outlive a crash that its session would not: it
+// usually stands for a retained "online", which does.
+func (s *session) keepWill() {
+	b := s.broker
+	if s.WillArmed && s.Will.Retain && !s.policy.stores(&s.Identity) && cmp.Or(b.ruleFor(s.Will.Topic).Durability, b.settings.Storage.Durability) != Memory {
+		b.store.KeepWill(s.Identity)
+	} else {
+		b.store.ForgetWill(s.ClientID)
+	}
+}
+
 func (s *session) cancelWill() {
 	if s.WillArmed {
 		s.WillArmed, s.willPass = false, nil
+		s.broker.store.ForgetWill(s.ClientID)
 		s.disarmedAt = s.queue.SavePresence(s.broker.store.FlushDue())
 	}
 }
 
 // publishWill publishes the will, if it is armed, in the commit that disarms it.
 func (s *session) publishWill() {
-	if !s.WillArmed {
+	if s.WillArmed {
+		s.cancelWill()
+		s.broker.publishWill(&s.Identity, s.queue.Stored() || s.ended && s.Expiry > 0)
+	}
+}
+
+func (b *Broker) publishWill(who *store.Identity, pin bool) {
+	in := incoming{Content: who.Will.Content, origin: who.ClientID, author: authorOf(who), pin: pin, room: roomAnyway}
+	if !b.mayStillPublish(in.origin, in.author, in.Topic) {
 		return
 	}
-	b := s.broker
-	s.cancelWill()
-	in := incoming{Content: s.Will.Content, origin: s.origin(), pin: s.queue.Stored() || s.ended && s.Expiry > 0, room: roomAnyway}
 	in.Received, in.Expires = b.now, store.Forever
-	if s.Will.Lifetime > 0 {
-		in.Expires = b.now.Add(s.Will.Lifetime)
+	if who.Will.Lifetime > 0 {
+		in.Expires = b.now.Add(who.Will.Lifetime)
 	}
 	b.route(&in)
 	receipt, _ := b.dispatch(&in, b.unhurried())

@@ -26,9 +26,7 @@ type Status struct {
 // Overview prints what is wrong first, and then the path that data takes.
 func Overview(out io.Writer, s *Status) {
 	fmt.Fprintf(out, "%s, limpet %s, up %s: %s\n\n", Text(s.NodeID), Text(s.Version), span(s.UptimeSeconds), verdict(s))
-	for _, alarm := range s.Alarms {
-		fmt.Fprintf(out, "ALARM %s, for %s: %s\n", Text(alarm.Name), elapsed(alarm.Since), Text(alarm.Message))
-	}
+	Alarms(out, s.Alarms)
 	if len(s.Alarms) > 0 {
 		fmt.Fprintln(out)
 	}
@@ -40,6 +38,13 @@ func Overview(out io.Writer, s *Status) {
 	if len(s.Bridges) > 0 {
 		fmt.Fprintln(out)
 		Bridges(out, s.Bridges)
+	}
+}
+
+// Alarms prints a line for each.
+func Alarms(out io.Writer, alarms []edge.Alarm) {
+	for _, alarm := range alarms {
+		fmt.Fprintf(out, "ALARM %s, for %s: %s\n", Text(alarm.Name), elapsed(alarm.Since), Text(alarm.Message))
 	}
 }
 

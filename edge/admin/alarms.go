@@ -1,0 +1,19 @@
+package admin
+
+import "github.com/limpet-mqtt/limpet/edge/logs"
+
+// AlarmRequest names the alarm that a request is about.
+type AlarmRequest struct {
+	Name string `json:"name"`
+}
+
+func (s *Server) listAlarms(c *call) error { return c.reply(s.broker.Alarms(), nil) }
+
+func (s *Server) clearAlarm(c *call) error {
+	var r AlarmRequest
+	if err := c.decode(&r, bodyMax); err != nil {
+		return err
+	}
+	c.changes("clear alarm", logs.Text("alarm", r.Name))
+	return c.counted(1, s.broker.DismissAlarm(c.ctx, r.Name))
+}
