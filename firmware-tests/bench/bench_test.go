@@ -20,10 +20,16 @@ func TestEveryRowIsMeasured(t *testing.T) {
 	if len(measured.notes) > 0 {
 		t.Fatalf("%s", &progress)
 	}
-	for _, l := range tabulate(o.workloads, measured) {
-		if !known(l.own) || slices.Contains(l.cells(), "not measured") {
-			t.Errorf("a figure is missing: %q", l.cells())
+	lines := tabulate(o.workloads, measured)
+	for _, l := range lines {
+		if !known(l.own()) {
+			t.Errorf("%s has no figure %s", l.work, l.figure)
 		}
+	}
+	var goals strings.Builder
+	writeGoals(&goals, lines, o.brokers)
+	if strings.Contains(goals.String(), "not measured") {
+		t.Errorf("a goal lacks a figure:\n%s", &goals)
 	}
 }
 
@@ -33,19 +39,28 @@ func TestTableAndChartShowMediansAgainstGoals(t *testing.T) {
 	lines := tabulate(chosen, &results{samples: map[sampleKey][]float64{
 		{"qos1", "rate", limpet}:           {1e9, 300_400, 1},
 		{"qos1", "rate", mosquitto}:        {20_000, 40_000},
+		{"qos1", "rate", baseline}:         {340_000},
+		{"qos1", "cpu", baseline}:          {3.7e-6},
 		{"qos1", "cpu", limpet}:            {4e-6},
 		{"qos1", "cpu", mosquitto}:         {28e-6},
 		{"qos1", "memory", mosquitto}:      {36 * mebibyte},
 		{"wear-online", "message", limpet}: {0},
 	}})
 	var table strings.Builder
-	writeTable(&table, lines, []string{"a note"})
+	brokers := []string{limpet, baseline, mosquitto}
+	writeFigures(&table, lines, brokers)
+	writeGoals(&table, lines, brokers)
+	if strings.Contains(table.String(), "FlashMQ") {
+		t.Errorf("a broker that did not run is in\n%s", &table)
+	}
 	for _, want := range []string{
-		"| messages | 30,000/s | 300,000/s | 10× | ≥ 10× | met |",
-		"| CPU per message | 28 µs | 4 µs | 1/7 | ≤ 1/8 | **missed** |",
-		"| peak memory | 36 MiB |  |  | < 24 MiB | not measured |",
-		"| written per message |  | 0 B |  | none | met |",
-		"\n- a note\n",
+		"| messages | 300,000/s | 30,000/s |\n",
+		"| messages | 300,000/s | 30,000/s (Mosquitto) | 10× | ≥ 10× | met |",
+		"| messages | 300,000/s | 340,000/s (the baseline) | 0.884× | ≥ 0.9× | **missed** |",
+		"| CPU per message | 4 µs | 28 µs (Mosquitto) | 1/7 | ≤ 1/8 | **missed** |",
+		"| CPU per message | 4 µs | 3.7 µs (the baseline) | 1.08× | ≤ 1.1× | met |",
+		"| peak memory |  |  |  | < 24 MiB | not measured |",
+		"| written per message | 0 B |  |  | none | met |",
 	} {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("%q is not in\n%s", want, &table)
@@ -62,7 +77,7 @@ func TestTableAndChartShowMediansAgainstGoals(t *testing.T) {
 }
 
 func TestWrongUsageIsRefused(t *testing.T) {
-	for _, args := range []string{"-rows nothing", "-only nats", "-scale 0", "-scale NaN", "-repeats -1", "qos1"} {
+	for _, args := range []string{"-rows nothing", "-only nats", "-only flashmq", "-baseline nowhere", "-scale 0", "-scale NaN", "-repeats -1", "qos1"} {
 		if _, err := parseFlags(strings.Fields(args), io.Discard); err == nil {
 			t.Errorf("%q was accepted", args)
 		}

@@ -4,12 +4,24 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/firmware-tests/bench/internal/load"
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
 )
+
+func init() {
+	rows := []row{
+		{figure: "cpu", title: "CPU for each, at the larger size", unit: seconds},
+		{figure: "growth", title: "that against the smaller size", unit: factor, goals: []goal{under(3)}, aside: true},
+	}
+	register(growthSection,
+		workload{name: "grow-sessions", title: "2,000 and 20,000 sessions", run: growth(2000, manySessions), long: true, rows: rows},
+		workload{name: "grow-subscriptions", title: "10,000 and 100,000 subscriptions", run: growth(10_000, manyFilters(exactFilter)), long: true, rows: rows},
+		workload{name: "grow-wildcards", title: "10,000 and 100,000 wildcard filters", run: growth(10_000, manyFilters(wildcardFilter)), long: true, rows: rows},
+		workload{name: "grow-retained", title: "10,000 and 100,000 retained values", run: growth(10_000, manyRetained), long: true, rows: rows},
+	)
+}
 
 // growth does a job with count items and with ten times as many, and records
 // the broker's CPU time for each item. A quadratic cost would rise tenfold.
@@ -67,24 +79,21 @@ func manySessions(b *broker, count int) time.Duration {
 }
 
 func (b *broker) visitSessions(count int, visit func(conn *load.Conn, n int) error) {
-	failures := make([]error, 200)
-	var visitors sync.WaitGroup
-	for i := range failures {
-		visitors.Go(func() {
-			for n := i; n < count && failures[i] == nil; n += len(failures) {
-				conn, err := load.Connect(b.addr, load.Session{ID: fmt.Sprint("device-", n), Persistent: true})
-				if err == nil {
-					err = visit(conn, n)
-					conn.Close()
-				}
-				failures[i] = err
+	const visitors = 200
+	b.t.together(visitors, func(first int) error {
+		for n := first; n < count; n += visitors {
+			conn, err := load.Connect(b.addr, load.Session{ID: fmt.Sprint("device-", n), Persistent: true})
+			if err != nil {
+				return err
 			}
-		})
-	}
-	visitors.Wait()
-	for _, err := range failures {
-		rig.Check(b.t, err)
-	}
+			err = visit(conn, n)
+			conn.Close()
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // manyFilters subscribes one session to them all, restarts, and sends a message through each.

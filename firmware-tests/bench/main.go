@@ -1,9 +1,6 @@
-// Bench runs the same work against Limpet and Mosquitto, in turns, and prints
-// the medians and their ratios as a Markdown table.
-//
-// Limpet runs with its default durability. Mosquitto has persistence on, which
-// saves every half hour and at exit. Both have their queue limits lifted and
-// are told to keep 512 messages in flight per subscriber.
+// Bench runs the same work against Limpet and other brokers, in turns. It prints
+// the medians as a Markdown table, and then how they stand against the goals.
+// docs/performance.md has the method.
 //
 // To measure a board, copy both programs to it and run one with the other:
 //
@@ -22,6 +19,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/firmware-tests/bench/internal/load"
@@ -37,7 +35,7 @@ type options struct {
 	settle    time.Duration
 	procs     int
 	bits32    bool
-	binary    string
+	programs  map[string]string // by broker, where a flag names one
 	dir       string
 	chart     string
 }
@@ -60,17 +58,30 @@ func parseFlags(args []string, usage io.Writer) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	rows := flags.String("rows", "", "comma-separated `names` of the work to run, where * is a wildcard (default: all)")
-	only := flags.String("only", "", "run just one `broker`: limpet or mosquitto")
+	only := flags.String("only", "", "run just these `brokers`, of limpet, baseline, mosquitto, sqlite and flashmq")
 	flags.IntVar(&o.repeats, "repeats", 0, "turns per broker (default: 3, and 1 for long work)")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies every duration and size; the goals are meant for 1")
 	flags.DurationVar(&o.settle, "settle", 2*time.Second, "how long a broker rests before its memory or writes are read")
 	flags.IntVar(&o.procs, "procs", 0, "GOMAXPROCS for Limpet")
 	flags.BoolVar(&o.bits32, "32bit", false, "build Limpet for GOARCH=386 and measure that; on ARM, give -limpet an armv7 binary")
-	flags.StringVar(&o.binary, "limpet", "", "the `binary` to measure (default: build it)")
+	o.programs = map[string]string{}
+	program := func(broker, name, usage string) {
+		flags.Func(name, usage, func(path string) (err error) {
+			if _, err := os.Stat(path); err != nil {
+				return err
+			}
+			o.programs[broker], err = filepath.Abs(path)
+			return err
+		})
+	}
+	program(limpet, "limpet", "the `binary` to measure (default: build it)")
+	program(baseline, "baseline", "another Limpet `binary`, than which no figure may be a tenth worse")
+	program(sqlite, "mosquitto-sqlite", "a Mosquitto 2.1 `binary`, with mosquitto_persist_sqlite.so beside it")
+	program(flashMQ, "flashmq", "a FlashMQ `binary`")
 	flags.StringVar(&o.dir, "dir", "/var/tmp", "`directory` for the brokers' data, on the disk to measure")
 	flags.StringVar(&o.chart, "svg", "", "also draw the ratios in this `file`")
 	flags.Usage = func() {
-		fmt.Fprintln(usage, "Measures Limpet against Mosquitto. Options:")
+		fmt.Fprintln(usage, "Measures Limpet against Mosquitto, and the brokers that are named. Options:")
 		flags.PrintDefaults()
 		fmt.Fprintln(usage, "\nNames for -rows:")
 		for _, w := range workloads {
@@ -86,34 +97,27 @@ func parseFlags(args []string, usage io.Writer) (o options, err error) {
 	if !(o.scale > 0 && o.scale <= 10) || o.repeats < 0 {
 		return o, errors.New("-scale must be above 0 and at most 10, and -repeats positive")
 	}
-	o.brokers = []string{mosquitto, limpet}
-	if *only != "" {
-		if !slices.Contains(o.brokers, *only) {
-			return o, fmt.Errorf("-only takes limpet or mosquitto, not %q", *only)
-		}
-		o.brokers = []string{*only}
+	if o.brokers, err = selectBrokers(*only, o.programs); err != nil {
+		return o, err
 	}
 	o.workloads, err = selectWorkloads(*rows)
 	return o, err
 }
 
-func selectWorkloads(names string) ([]workload, error) {
+func selectBrokers(names string, programs map[string]string) ([]string, error) {
+	available := slices.DeleteFunc([]string{limpet, baseline, mosquitto, sqlite, flashMQ}, func(name string) bool {
+		return name != limpet && name != mosquitto && programs[name] == ""
+	})
 	if names == "" {
-		return workloads, nil
+		return available, nil
 	}
-	chosen := map[string]bool{}
-	for pattern := range strings.SplitSeq(names, ",") {
-		found := false
-		for _, w := range workloads {
-			if match, _ := filepath.Match(pattern, w.name); match {
-				chosen[w.name], found = true, true
-			}
-		}
-		if !found {
-			return nil, fmt.Errorf("no work is called %q: -help lists the names", pattern)
+	chosen := strings.Split(names, ",")
+	for _, name := range chosen {
+		if !slices.Contains(available, name) {
+			return nil, fmt.Errorf("-only takes %s, not %q", strings.Join(available, ", "), name)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !chosen[w.name] }), nil
+	return chosen, nil
 }
 
 func run(o options) error {
@@ -127,7 +131,12 @@ func run(o options) error {
 
 	lines := tabulate(o.workloads, measured)
 	fmt.Printf("%s\n\n", describeSetup(o))
-	writeTable(os.Stdout, lines, measured.notes)
+	writeFigures(os.Stdout, lines, o.brokers)
+	fmt.Println()
+	writeGoals(os.Stdout, lines, o.brokers)
+	if len(measured.notes) > 0 {
+		fmt.Printf("\n- %s\n", strings.Join(measured.notes, "\n- "))
+	}
 	if o.chart != "" {
 		if err := os.WriteFile(o.chart, drawChart(lines), 0o644); err != nil {
 			return err
@@ -149,30 +158,34 @@ func prepareEnvironment(o options) error {
 	if _, err := os.Stat(dir); err != nil {
 		return fmt.Errorf("-dir: %w", err)
 	}
-	if o.binary != "" {
-		binary, err := filepath.Abs(o.binary)
-		if err := errors.Join(err, os.Setenv("LIMPET_BINARY", binary)); err != nil {
-			return err
-		}
-	}
 	return errors.Join(os.Setenv("TMPDIR", dir), raiseFileLimit())
 }
 
 func measure(ctx context.Context, o options, progress io.Writer) *results {
 	load.Prepare()
 	measured := &results{samples: map[sampleKey][]float64{}}
-	for _, w := range o.workloads {
-		brokers := slices.DeleteFunc(slices.Clone(o.brokers), func(name string) bool { return w.limpetOnly && name != limpet })
+	takeTurns := func(w workload, brokers ...string) {
 		for turn := range w.turns(o) {
 			// A broker whose turn was skipped or failed gets no more.
 			brokers = slices.DeleteFunc(brokers, func(name string) bool {
-				if ctx.Err() != nil {
-					return true
-				}
-				t := &trial{options: o, work: w.name, broker: name, results: measured, progress: progress}
-				return !t.run(turn, w.run)
+				t := &trial{options: o, work: w.name, broker: name, turn: turn, results: measured, progress: progress}
+				return ctx.Err() != nil || !t.run(w.run)
 			})
 		}
 	}
+	for _, w := range o.workloads {
+		if !w.untimed {
+			takeTurns(w, w.contestants(o)...)
+		}
+	}
+	var untimed sync.WaitGroup
+	for _, w := range o.workloads {
+		for _, name := range w.contestants(o) {
+			if w.untimed {
+				untimed.Go(func() { takeTurns(w, name) })
+			}
+		}
+	}
+	untimed.Wait()
 	return measured
 }

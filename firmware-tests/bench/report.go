@@ -2,18 +2,20 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"html"
 	"io"
 	"math"
+	"slices"
 	"strings"
 )
 
-// line is a row with its medians.
+// line is a row with the means to find its medians.
 type line struct {
 	row
-	work       string // the workload's title, on its first line
-	own, other float64
+	work, workTitle string // The title is on a workload's first line only.
+	results         *results
 }
 
 func tabulate(workloads []workload, measured *results) []line {
@@ -21,56 +23,84 @@ func tabulate(workloads []workload, measured *results) []line {
 	for _, w := range workloads {
 		title := w.title
 		for _, r := range w.rows {
-			if r.against == (sampleKey{}) {
-				r.against = sampleKey{w.name, r.figure, mosquitto}
-			}
-			own := measured.median(sampleKey{w.name, r.figure, limpet})
-			lines = append(lines, line{row: r, work: title, own: own, other: measured.median(r.against)})
+			lines = append(lines, line{row: r, work: w.name, workTitle: title, results: measured})
 			title = ""
 		}
 	}
 	return lines
 }
 
-// ratio is Limpet's figure over the other.
-func (l line) ratio() float64 {
-	if l.own <= 0 || l.other <= 0 {
-		return unknown
-	}
-	return l.own / l.other
+// value returns Limpet's figure for this line, but for what key says.
+func (l line) value(key sampleKey) float64 {
+	return l.results.median(sampleKey{cmp.Or(key.work, l.work), cmp.Or(key.figure, l.figure), cmp.Or(key.broker, limpet)})
 }
 
-func (l line) cells() []string {
-	var other, ratio, wanted, verdict string
-	if l.against.broker == mosquitto {
-		other = l.unit.format(l.other)
+func (l line) own() float64 { return l.value(sampleKey{}) }
+
+// ratio writes Limpet's figure over another.
+func (l line) ratio(other float64) string {
+	switch own := l.own(); {
+	case !(own > 0 && other > 0):
+		return ""
+	case own <= other/2:
+		return "1/" + number(other/own)
+	default:
+		return factor.format(own / other)
 	}
-	if ratio = factor.format(l.ratio()); l.ratio() <= 0.5 {
-		ratio = "1/" + number(1/l.ratio())
+}
+
+func writeRow(w io.Writer, cells ...string) { fmt.Fprintf(w, "| %s |\n", strings.Join(cells, " | ")) }
+
+// writeFigures writes the table for the manual, which has no use for a baseline.
+func writeFigures(w io.Writer, lines []line, brokers []string) {
+	brokers = slices.DeleteFunc(slices.Clone(brokers), func(name string) bool { return name == baseline })
+	headings := []string{"Work", "Figure"}
+	for _, name := range brokers {
+		headings = append(headings, brokerTitles[name])
 	}
-	if l.goal.margin != nil {
-		wanted = l.goal.describe(l.unit)
-		switch margin := l.goal.margin(l.own, l.other); {
-		case margin >= 0:
-			verdict = "met"
-		case margin < 0:
-			verdict = "**missed**"
-		default:
-			verdict = "not measured"
+	writeRow(w, headings...)
+	fmt.Fprintln(w, "|---|---|"+strings.Repeat("--:|", len(brokers)))
+	for _, l := range lines {
+		cells := []string{l.workTitle, l.title}
+		for _, name := range brokers {
+			cells = append(cells, l.unit.format(l.value(sampleKey{broker: name})))
+		}
+		writeRow(w, cells...)
+	}
+}
+
+// writeGoals leaves out those that are set against a broker that is not in the run.
+func writeGoals(w io.Writer, lines []line, brokers []string) {
+	writeRow(w, "Work", "Figure", "Limpet", "Against", "Ratio", "Goal", "Result")
+	fmt.Fprintln(w, "|---|---|--:|---|--:|---|---|")
+	for _, l := range lines {
+		goals := l.goals
+		if !l.aside && known(l.value(ofBaseline)) {
+			goals = append(slices.Clip(goals), noWorse(l.unit))
+		}
+		for _, g := range goals {
+			if slices.Contains(brokers, cmp.Or(g.against.broker, limpet)) {
+				writeRow(w, l.judge(g)...)
+			}
 		}
 	}
-	return []string{l.work, l.title, other, l.unit.format(l.own), ratio, wanted, verdict}
 }
 
-func writeTable(w io.Writer, lines []line, notes []string) {
-	fmt.Fprintln(w, "| Work | Figure | Mosquitto | Limpet | Ratio | Goal | Result |")
-	fmt.Fprintln(w, "|---|---|--:|--:|--:|---|---|")
-	for _, l := range lines {
-		fmt.Fprintf(w, "| %s |\n", strings.Join(l.cells(), " | "))
+func (l line) judge(g goal) []string {
+	other := l.value(g.against)
+	var against, ratio string
+	if g.against != (sampleKey{}) {
+		source := cmp.Or(brokerTitles[g.against.broker], g.against.work, g.against.figure)
+		against = strings.TrimSpace(fmt.Sprintf("%s (%s)", l.unit.format(other), source))
+		ratio = l.ratio(other)
 	}
-	if len(notes) > 0 {
-		fmt.Fprintf(w, "\n- %s\n", strings.Join(notes, "\n- "))
+	verdict := "not measured"
+	if margin := g.margin(l.own(), other); margin >= 0 {
+		verdict = "met"
+	} else if margin < 0 {
+		verdict = "**missed**"
 	}
+	return []string{l.work, l.title, l.unit.format(l.own()), against, ratio, g.describe(l.unit), verdict}
 }
 
 // drawChart draws a pair of bars for each headline figure, scaled to the longer one.
@@ -89,7 +119,8 @@ func drawChart(lines []line) []byte {
 	bar(barsAt+150, 10, barHigh, otherColour, "Mosquitto")
 	y := top
 	for _, l := range lines {
-		if l.chart == "" || !known(l.ratio()) {
+		own, other := l.own(), l.value(ofMosquitto)
+		if l.chart == "" || l.ratio(other) == "" {
 			continue
 		}
 		better := "less is better"
@@ -98,9 +129,9 @@ func drawChart(lines []line) []byte {
 		}
 		fmt.Fprintf(&body, "<text x='12' y='%d' font-weight='bold'>%s</text><text x='12' y='%d' fill='#6c757d'>%s</text>\n",
 			y+12, html.EscapeString(l.chart), y+29, better)
-		perUnit := barMax / math.Max(l.own, l.other)
-		bar(barsAt, y, math.Max(1, l.own*perUnit), ownColour, l.unit.format(l.own))
-		bar(barsAt, y+barHigh+2, math.Max(1, l.other*perUnit), otherColour, l.unit.format(l.other))
+		perUnit := barMax / math.Max(own, other)
+		bar(barsAt, y, math.Max(1, own*perUnit), ownColour, l.unit.format(own))
+		bar(barsAt, y+barHigh+2, math.Max(1, other*perUnit), otherColour, l.unit.format(other))
 		y += rowHeight
 	}
 	return fmt.Appendf(nil, "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' width='%[1]d' font-family='sans-serif' font-size='13' fill='#212529'>\n"+

@@ -98,6 +98,15 @@ func describeSetup(o options) string {
 		cmp.Or(field("/proc/cpuinfo", "Model"), field("/proc/cpuinfo", "model name"), runtime.GOARCH), runtime.NumCPU(),
 		firstLine("uname", "-srm"), cmp.Or(fileSystem, o.dir),
 		cmp.Or(firstLine("mosquitto", "-h"), firstLine("/usr/sbin/mosquitto", "-h"), "no Mosquitto"))
+	if path := o.programs[sqlite]; path != "" {
+		text += fmt.Sprintf(" With SQLite: %s.", firstLine(path, "-h"))
+	}
+	if path := o.programs[flashMQ]; path != "" {
+		text += fmt.Sprintf(" %s.", firstLine(path, "--version"))
+	}
+	if path := o.programs[baseline]; path != "" {
+		text += fmt.Sprintf(" The baseline is %s.", firstLine(path, "version"))
+	}
 	if o.procs > 0 {
 		text += fmt.Sprintf(" Limpet has GOMAXPROCS=%d.", o.procs)
 	}

@@ -20,14 +20,18 @@ type Arch struct {
 	Name     string
 	goEnv    []string
 	emulator []string
+	built    string // a binary to take as it is
 }
+
+// Built stands for a binary of another version that runs on this machine.
+func Built(path string) Arch { return Arch{Name: path, built: path} }
 
 // The processors that the binary can be run as.
 var (
 	Native = Arch{}
-	ARMv6  = Arch{"armv6", []string{"GOARCH=arm", "GOARM=6"}, []string{"qemu-arm-static", "-cpu", "arm1176"}}
-	ARMv7  = Arch{"armv7", []string{"GOARCH=arm", "GOARM=7"}, []string{"qemu-arm-static", "-cpu", "cortex-a7"}}
-	ARM64  = Arch{"arm64", []string{"GOARCH=arm64"}, []string{"qemu-aarch64-static", "-cpu", "cortex-a53"}}
+	ARMv6  = Arch{Name: "armv6", goEnv: []string{"GOARCH=arm", "GOARM=6"}, emulator: []string{"qemu-arm-static", "-cpu", "arm1176"}}
+	ARMv7  = Arch{Name: "armv7", goEnv: []string{"GOARCH=arm", "GOARM=7"}, emulator: []string{"qemu-arm-static", "-cpu", "cortex-a7"}}
+	ARM64  = Arch{Name: "arm64", goEnv: []string{"GOARCH=arm64"}, emulator: []string{"qemu-aarch64-static", "-cpu", "cortex-a53"}}
 	I386   = Arch{Name: "386", goEnv: []string{"GOARCH=386"}}
 )
 
@@ -54,10 +58,13 @@ var binaries sync.Map // Arch.Name to func() (path string, err error)
 // names a native one to use instead.
 func Binary(t T, arch Arch) string {
 	t.Helper()
-	if path := os.Getenv("LIMPET_BINARY"); path != "" && arch.Name == "" {
-		_, err := os.Stat(path)
+	if arch.Name == "" {
+		arch.built = os.Getenv("LIMPET_BINARY")
+	}
+	if arch.built != "" {
+		_, err := os.Stat(arch.built)
 		Check(t, err)
-		return path
+		return arch.built
 	}
 	once, _ := binaries.LoadOrStore(arch.Name, sync.OnceValues(func() (string, error) { return build(arch) }))
 	path, err := once.(func() (string, error))()

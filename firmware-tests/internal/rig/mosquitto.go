@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os/exec"
@@ -14,6 +15,8 @@ type Mosquitto struct {
 
 	Dir  string // holds the config and, with "persistence true", the database
 	Addr string
+	// Program is another build than the one on the path.
+	Program string
 	// Config follows the listener on Addr, so its first lines can give that
 	// listener certificates or a protocol. Anonymous clients are admitted and
 	// queues unlimited unless it says otherwise.
@@ -62,5 +65,5 @@ func (m *Mosquitto) Launch() {
 		}
 	}
 	path := WriteFile(m.t, filepath.Join(m.Dir, "mosquitto.conf"), config)
-	m.Process = start(m.t, exec.Command(Program(m.t, "mosquitto"), "-c", path), m.log)
+	m.Process = start(m.t, exec.Command(cmp.Or(m.Program, Program(m.t, "mosquitto")), "-c", path), m.log)
 }

@@ -20,6 +20,12 @@ type publisher struct {
 	pinged, ponged bool
 }
 
+// These are the first and the last answer to a PUBLISH, by QoS.
+var (
+	firstAck = [...]byte{1: typePuback, 2: typePubrec}
+	lastAck  = [...]byte{1: typePuback, 2: typePubcomp}
+)
+
 func packetID(seq int) uint16 { return uint16(seq%0xffff + 1) }
 
 func (p *publisher) publish(count int) {
@@ -31,7 +37,7 @@ func (p *publisher) publish(count int) {
 	for range count {
 		id := readingID{p.sensor, p.sent}
 		topic := p.run.script.topic(id)
-		out := appendHeader(p.unsent, first, 2+len(topic)+2*int(traffic.QoS)+readingBytes)
+		out := appendHeader(p.unsent, first, 2+len(topic)+packetIDBytes(traffic.QoS)+readingBytes)
 		out = appendString(out, topic)
 		if traffic.QoS > 0 {
 			out = binary.BigEndian.AppendUint16(out, packetID(p.sent))
@@ -48,7 +54,9 @@ func (p *publisher) handle(first byte, body []byte) error {
 	switch {
 	case first == typePingresp:
 		p.ponged = true
-	case first != typePuback || len(body) != 2:
+	case first == typePubrec && len(body) == 2 && p.run.traffic.QoS == 2:
+		p.unsent = appendAck(p.unsent, typePubrel, body)
+	case first != lastAck[p.run.traffic.QoS] || len(body) != 2:
 		return unexpected(first)
 	case binary.BigEndian.Uint16(body) != packetID(p.acknowledged):
 		return fmt.Errorf("sensor %d: acknowledgements came out of order", p.sensor)
@@ -82,18 +90,23 @@ func (s *subscriber) serve(buffer []byte, readable bool) (err error) {
 }
 
 func (s *subscriber) handle(first byte, body []byte) error {
+	qos := s.run.traffic.QoS
+	if first == typePubrel && len(body) == 2 && qos == 2 {
+		s.unsent = appendAck(s.unsent, typePubcomp, body)
+		return nil
+	}
 	id, packetID, err := s.run.script.check(first, body)
 	if err != nil {
 		return err
 	}
 	if packetID != nil {
-		s.unsent = appendPuback(s.unsent, packetID)
+		s.unsent = appendAck(s.unsent, firstAck[qos], packetID)
 	}
 	next := s.next[id.sensor]
 	switch {
-	case id.seq < next && s.run.traffic.QoS > 0:
+	case id.seq < next && qos == 1:
 		return nil // QoS 1 may repeat.
-	case id.seq < next || id.seq > next && s.run.traffic.QoS > 0:
+	case id.seq < next || id.seq > next && qos > 0:
 		return fmt.Errorf("sensor %d: reading %d came when %d was due", id.sensor, id.seq, next)
 	}
 	s.next[id.sensor] = id.seq + 1

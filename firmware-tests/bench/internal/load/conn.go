@@ -20,12 +20,18 @@ import (
 // patience is how long a broker may make no progress.
 const patience = time.Minute
 
+// packetBytesMax keeps a damaged length from taking all memory.
+const packetBytesMax = 16 << 20
+
 // The first bytes of packets.
 const (
 	typeConnect   = 0x10
 	typeConnack   = 0x20
 	typePublish   = 0x30
 	typePuback    = 0x40
+	typePubrec    = 0x50
+	typePubrel    = 0x62
+	typePubcomp   = 0x70
 	typeSubscribe = 0x82
 	typeSuback    = 0x90
 	typePingreq   = 0xc0
@@ -44,7 +50,7 @@ type Conn struct {
 	SessionPresent bool
 
 	tcp    *net.TCPConn
-	stream net.Conn
+	stream net.Conn // tcp, or TLS over it
 	in     *bufio.Reader
 }
 
@@ -56,7 +62,7 @@ func Connect(addr string, session Session) (*Conn, error) {
 	}
 	c := &Conn{tcp: stream.(*net.TCPConn), stream: stream}
 	if session.TLS != nil {
-		c.stream = tls.Client(stream, session.TLS)
+		c.stream = tls.Client(&carrier{Conn: stream}, session.TLS)
 	}
 	c.in = bufio.NewReaderSize(c.stream, 512)
 
@@ -113,12 +119,43 @@ func (c *Conn) Receive(traffic Traffic, count int) ([]int, error) {
 		}
 		seen[traffic.number(id)] = true
 		if packetID != nil {
-			if _, err := c.stream.Write(appendPuback(nil, packetID)); err != nil {
+			if _, err := c.stream.Write(appendAck(nil, typePuback, packetID)); err != nil {
 				return nil, err
 			}
 		}
 	}
 	return slices.Sorted(maps.Keys(seen)), nil
+}
+
+// Send publishes one message at QoS 1, and waits for its acknowledgement.
+func (c *Conn) Send(topic string, payload []byte, retain bool) error {
+	first := byte(typePublish | 1<<1)
+	if retain {
+		first |= 1
+	}
+	_, err := c.request(first, slices.Concat(appendString(nil, topic), []byte{0, 1}, payload), typePuback)
+	return err
+}
+
+// Echo publishes at QoS 0 on a topic to which c has subscribed, and waits for
+// the message to come back.
+func (c *Conn) Echo(topic string) error {
+	_, err := c.request(typePublish, appendString(nil, topic), typePublish)
+	return err
+}
+
+// Next receives and acknowledges a message of any content, at QoS 0 or 1.
+func (c *Conn) Next() (topic string, payload []byte, err error) {
+	first, body, err := c.read()
+	if err != nil {
+		return "", nil, err
+	}
+	qos := first >> 1 & 3
+	name, packetID, payload, err := parsePublish(first, body, qos)
+	if err == nil && qos > 0 {
+		_, err = c.stream.Write(appendAck(nil, typePuback, packetID))
+	}
+	return string(name), payload, err
 }
 
 // Close resets the connection, so that thousands of them leave no ports in TIME_WAIT.
@@ -148,7 +185,7 @@ func (c *Conn) read() (first byte, body []byte, err error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	if length > readBytes {
+	if length > packetBytesMax {
 		return 0, nil, unexpected(first)
 	}
 	body = make([]byte, length)
@@ -167,6 +204,6 @@ func appendString[T string | []byte](dst []byte, s T) []byte {
 	return append(binary.BigEndian.AppendUint16(dst, uint16(len(s))), s...)
 }
 
-func appendPuback(dst, packetID []byte) []byte {
-	return append(dst, typePuback, 2, packetID[0], packetID[1])
+func appendAck(dst []byte, first byte, packetID []byte) []byte {
+	return append(dst, first, 2, packetID[0], packetID[1])
 }

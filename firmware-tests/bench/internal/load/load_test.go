@@ -63,6 +63,12 @@ func TestSubscriberNoticesLossAndDamage(t *testing.T) {
 		t.Error("a gap at QoS 1 passed")
 	}
 
+	p, s = pair(2)
+	first, body = wire(p)
+	if err := s.handle(first, body); err != nil || s.handle(first, body) == nil {
+		t.Errorf("a repeat at QoS 2 passed, or the message did not (%v)", err)
+	}
+
 	p, s = pair(0)
 	wire(p)
 	if err := s.handle(wire(p)); err != nil || s.received != 1 || s.passed != 2 {

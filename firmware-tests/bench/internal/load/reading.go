@@ -43,6 +43,9 @@ var tails = sync.OnceValue(func() []byte {
 	return all
 })
 
+// Reading returns the first sensor's nth payload.
+func Reading(n int) []byte { return appendReading(nil, readingID{seq: n}) }
+
 func (id readingID) tail() []byte {
 	return tails()[(id.sensor*sensorsApart+id.seq)%tailCount*tailBytes:][:tailBytes]
 }

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
@@ -21,9 +22,10 @@ const (
 // Traffic describes what the sensors publish. It ends at Count or Duration.
 type Traffic struct {
 	Publishers int
-	QoS        byte // 0 or 1
+	TLS        *tls.Config
+	QoS        byte
 	Retain     bool
-	Window     int // unacknowledged messages per publisher, at QoS 1
+	Window     int // unacknowledged messages per publisher, above QoS 0
 	Lead       int // if set, how many messages the slowest subscriber may be behind
 	Rate       int // if set, messages a second; the publishers take turns
 	Count      int
@@ -63,12 +65,12 @@ func newRun(traffic Traffic) *run {
 }
 
 // Publish sends the traffic, and takes over the subscribers' connections to
-// receive it. At QoS 1 it is an error unless each of them gets every message.
+// receive it. Above QoS 0 it is an error unless each of them gets every message.
 func Publish(addr string, traffic Traffic, subscribers ...*Conn) (Outcome, error) {
 	r := newRun(traffic)
 	defer r.close()
 	for sensor := range traffic.Publishers {
-		conn, err := Connect(addr, Session{ID: fmt.Sprint("sensor-", sensor)})
+		conn, err := Connect(addr, Session{ID: fmt.Sprint("sensor-", sensor), TLS: traffic.TLS})
 		if err != nil {
 			return Outcome{}, err
 		}
@@ -154,13 +156,14 @@ func (r *run) servePublishers() error {
 	behind := r.slowest()
 	polls := r.polls[len(r.subscribers):]
 	for i, p := range r.publishers {
+		flushed := len(p.unsent) == 0
 		if readable(polls[i]) {
 			if _, err := p.read(r.buffer, p.handle); err != nil {
 				return err
 			}
 			r.outcome.Elapsed = time.Since(r.start)
 		}
-		if len(p.unsent) == 0 && !p.pinged {
+		if flushed && !p.pinged {
 			count := min(r.allowance(p, now, behind), batchMessages)
 			p.publish(count)
 			r.outcome.Published += count

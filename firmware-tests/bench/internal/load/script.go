@@ -33,21 +33,34 @@ func (s *script) topic(id readingID) []byte {
 // check sees that a PUBLISH has the QoS, topic and payload of one that was
 // sent. The packet id is nil at QoS 0.
 func (s *script) check(first byte, body []byte) (id readingID, packetID []byte, err error) {
-	const dupAndRetain = 0x09
-	qos := s.traffic.QoS
-	if first&^dupAndRetain != typePublish|qos<<1 || len(body) < 2 {
-		return id, nil, unexpected(first)
-	}
-	topicEnd := 2 + int(binary.BigEndian.Uint16(body))
-	payloadAt := topicEnd + 2*int(qos)
-	if id, err = checkReading(body[min(payloadAt, len(body)):]); err != nil {
+	topic, packetID, payload, err := parsePublish(first, body, s.traffic.QoS)
+	if err != nil {
 		return id, nil, err
 	}
-	if topic := body[2:topicEnd]; id.sensor >= len(s.usual) || !bytes.Equal(topic, s.topic(id)) {
+	if id, err = checkReading(payload); err != nil {
+		return id, nil, err
+	}
+	if id.sensor >= len(s.usual) || !bytes.Equal(topic, s.topic(id)) {
 		return id, nil, fmt.Errorf("sensor %d did not publish reading %d on %q", id.sensor, id.seq, topic)
+	}
+	return id, packetID, nil
+}
+
+// parsePublish refuses any packet but a PUBLISH at qos.
+func parsePublish(first byte, body []byte, qos byte) (topic, packetID, payload []byte, err error) {
+	const dupAndRetain = 0x09
+	if first&^dupAndRetain != typePublish|qos<<1 || len(body) < 2 {
+		return nil, nil, nil, unexpected(first)
+	}
+	topicEnd := 2 + int(binary.BigEndian.Uint16(body))
+	payloadAt := topicEnd + packetIDBytes(qos)
+	if payloadAt > len(body) {
+		return nil, nil, nil, unexpected(first)
 	}
 	if qos > 0 {
 		packetID = body[topicEnd:payloadAt]
 	}
-	return id, packetID, nil
+	return body[2:topicEnd], packetID, body[payloadAt:], nil
 }
+
+func packetIDBytes(qos byte) int { return 2 * int(min(qos, 1)) }

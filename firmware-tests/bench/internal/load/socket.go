@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -13,8 +14,9 @@ const readBytes = 64 << 10
 
 // socket is a non-blocking connection that the run polls itself.
 type socket struct {
-	fd     int
-	unread []byte // the start of a packet
+	fd     descriptor
+	secure *secure // nil without TLS
+	unread []byte  // the start of a packet
 	unsent []byte
 }
 
@@ -23,13 +25,17 @@ type socket struct {
 func (c *Conn) detach() (socket, error) {
 	buffered, _ := c.in.Peek(c.in.Buffered())
 	fd, err := c.duplicate()
-	return socket{fd: fd, unread: bytes.Clone(buffered)}, errors.Join(err, c.tcp.Close())
+	s := socket{fd: descriptor(fd), unread: bytes.Clone(buffered)}
+	if conn, ok := c.stream.(*tls.Conn); ok {
+		s.secure = detachTLS(conn, s.fd)
+	}
+	return s, errors.Join(err, c.tcp.Close())
 }
 
 // Hold keeps the connection open, past the end of a run, until release is called.
 func (c *Conn) Hold() (release func(), err error) {
 	fd, err := c.duplicate()
-	return (&socket{fd: fd}).close, err
+	return (&socket{fd: descriptor(fd)}).close, err
 }
 
 func (c *Conn) duplicate() (duplicate int, err error) {
@@ -44,7 +50,7 @@ func (c *Conn) duplicate() (duplicate int, err error) {
 
 func (s *socket) pollFor(writing bool) unix.PollFd {
 	p := unix.PollFd{Fd: int32(s.fd), Events: unix.POLLIN}
-	if writing || len(s.unsent) > 0 {
+	if writing || len(s.unsent) > 0 || s.secure != nil && len(s.secure.carrier.unsent) > 0 {
 		p.Events |= unix.POLLOUT
 	}
 	return p
@@ -53,14 +59,14 @@ func (s *socket) pollFor(writing bool) unix.PollFd {
 // read reads once, hands over each whole packet, and reports whether more may be waiting.
 func (s *socket) read(buffer []byte, handle func(first byte, body []byte) error) (more bool, err error) {
 	kept := copy(buffer, s.unread)
-	n, err := unix.Read(s.fd, buffer[kept:])
-	switch {
-	case errors.Is(err, unix.EAGAIN):
-		n = 0
-	case err != nil:
+	var n int
+	if s.secure != nil {
+		n, err = s.secure.read(buffer[kept:])
+	} else {
+		n, err = s.fd.read(buffer[kept:])
+	}
+	if err != nil {
 		return false, err
-	case n == 0:
-		return false, io.ErrUnexpectedEOF
 	}
 	data := buffer[:kept+n]
 	for len(data) >= 2 {
@@ -79,17 +85,43 @@ func (s *socket) read(buffer []byte, handle func(first byte, body []byte) error)
 }
 
 func (s *socket) flush() error {
-	if len(s.unsent) == 0 {
+	if s.secure != nil {
+		return s.secure.write(&s.unsent)
+	}
+	return s.fd.write(&s.unsent)
+}
+
+func (s *socket) close() { _ = unix.Close(int(s.fd)) }
+
+// A descriptor never blocks.
+type descriptor int
+
+// read returns 0 if nothing is waiting.
+func (d descriptor) read(buffer []byte) (int, error) {
+	n, err := unix.Read(int(d), buffer)
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return 0, nil
+	case err != nil:
+		return 0, err
+	case n == 0:
+		return 0, io.ErrUnexpectedEOF
+	}
+	return n, nil
+}
+
+// write takes from unsent as much as the socket has room for.
+func (d descriptor) write(unsent *[]byte) error {
+	data := *unsent
+	if len(data) == 0 {
 		return nil
 	}
-	n, err := unix.Write(s.fd, s.unsent)
+	n, err := unix.Write(int(d), data)
 	if errors.Is(err, unix.EAGAIN) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	s.unsent = s.unsent[:copy(s.unsent, s.unsent[n:])]
+	*unsent = data[:copy(data, data[n:])]
 	return nil
 }
-
-func (s *socket) close() { _ = unix.Close(s.fd) }
