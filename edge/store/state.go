@@ -17,8 +17,11 @@ type Content struct {
 	Received, Expires          Time
 	// Waited is how long at most it waited elsewhere before it was received.
 	Waited time.Duration
-	QoS    byte
-	Retain bool
+	// Stamped says that the payload has a captured_at by this machine's clock,
+	// taken Waited before the message was received.
+	Stamped bool
+	QoS     byte
+	Retain  bool
 }
 
 // Size is what the message counts against a queue's limit.

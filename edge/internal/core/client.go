@@ -31,6 +31,9 @@ type Message struct {
 	// Waited is how long at most it waited elsewhere before it reached the broker,
 	// or Never if nobody can tell.
 	Waited time.Duration
+	// Stamped says that the payload has a captured_at by this machine's clock, taken
+	// Waited before the broker received it. Publish adds its own delay to Waited.
+	Stamped bool
 	// Transient keeps a published message off the disk, also as a retained value.
 	Transient bool
 	// Follows keeps pipelined publishes in order: if the client's previous one was
@@ -41,7 +44,7 @@ type Message struct {
 func (m *Message) content(now store.Time) store.Content {
 	c := store.Content{
 		Topic: []byte(m.Topic), Payload: m.Payload, Properties: m.Properties,
-		QoS: min(m.QoS, 1), Retain: m.Retain, Received: now, Expires: store.Forever, Waited: m.Waited,
+		QoS: min(m.QoS, 1), Retain: m.Retain, Received: now, Expires: store.Forever, Waited: m.Waited, Stamped: m.Stamped,
 	}
 	if m.Expiry > 0 {
 		c.Expires = now.Add(m.Expiry)
@@ -87,7 +90,8 @@ type Client struct {
 
 type publishRequest struct {
 	Message
-	done func(error)
+	since time.Time // when Publish was called, if the message is Stamped
+	done  func(error)
 }
 
 // OpenClient opens or resumes a session, without waiting for the disk. The
@@ -195,6 +199,10 @@ func (cl *Client) SetSubscriptions(ctx context.Context, wanted []Subscription) e
 // must not block. It gets nil when a network client would get its PUBACK. It may
 // be nil itself.
 func (cl *Client) Publish(ctx context.Context, m Message, done func(error)) error {
+	var since time.Time
+	if m.Stamped {
+		since = time.Now()
+	}
 	if err := cl.takeSlot(ctx); err != nil {
 		return err
 	}
@@ -206,7 +214,7 @@ func (cl *Client) Publish(ctx context.Context, m Message, done func(error)) erro
 			done(ErrClosed)
 			return
 		}
-		if cl.inbox.Push(publishRequest{m, done}); !cl.conn.paused {
+		if cl.inbox.Push(publishRequest{m, since, done}); !cl.conn.paused {
 			cl.publishWaiting()
 		}
 	})
@@ -250,6 +258,9 @@ func (cl *Client) publishWaiting() {
 func (cl *Client) publish(request *publishRequest) bool {
 	b, c := cl.broker, cl.conn
 	in := incoming{Content: request.content(b.now), origin: c.session.origin(), transient: request.Transient}
+	if in.Stamped && in.Waited != Never {
+		in.Waited += time.Since(request.since)
+	}
 	answer := reply{done: request.done, Ack: mqtt.Ack{Type: mqtt.TypePuback}}
 	_, badProperties := mqtt.ParseProperties(in.Properties)
 	switch {

@@ -60,7 +60,7 @@ func (b *Broker) newDelivery(content *store.Content, terms store.Terms) Delivery
 	c := content.Clone()
 	downtime, known := b.store.Downtime(c.Received)
 	d := Delivery{
-		Message: Message{Topic: string(c.Topic), Payload: c.Payload, Properties: c.Properties, QoS: terms.QoS, Retain: terms.Retain, Waited: c.Waited},
+		Message: Message{Topic: string(c.Topic), Payload: c.Payload, Properties: c.Properties, QoS: terms.QoS, Retain: terms.Retain, Waited: c.Waited, Stamped: c.Stamped},
 		Age:     max(0, b.now.Sub(c.Received)) + downtime, AgeExact: known, SubIDs: terms.SubIDs, received: c.Received, size: c.Size(),
 	}
 	if c.Expires != store.Forever {
