@@ -255,8 +255,9 @@ func (e *encoder) message(seq Seq, runs []run, c *Content) {
 		}
 	}
 	e.content(c)
-	if c.Waited != 0 {
+	if c.Waited != 0 || c.Stamped {
 		e.duration(c.Waited)
+		e.flags(c.Stamped)
 	}
 	e.end()
 }
@@ -281,9 +282,10 @@ func (d *decoder) message(m *storedMessage) {
 		m.runs = append(m.runs, r)
 	}
 	d.content(&m.Content)
-	m.Waited = 0
+	m.Waited, m.Stamped = 0, false
 	if d.more() {
 		m.Waited = d.duration()
+		d.flags(&m.Stamped)
 	}
 }
 

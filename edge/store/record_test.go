@@ -48,6 +48,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 			seq += Seq(rapid.Uint64Range(1, 1<<50).Draw(t, "gap"))
 			m, id := storedMessage{seq: seq, Content: drawContent(t)}, queueID(0)
 			m.Waited = time.Duration(drawTime(t, "waited"))
+			m.Stamped = rapid.Bool().Draw(t, "stamped")
 			recipients := map[queueID]Terms{}
 			for range rapid.IntRange(1, 30).Draw(t, "recipients") {
 				id += rapid.SampledFrom([]queueID{1, 1, 1, 2, 1 << 40}).Draw(t, "step")
