@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/edge/internal/pace"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -75,7 +76,7 @@ type Broker struct {
 	durable       store.Commit
 	waiting       memory.Ring[*Conn]
 	commitWaiters []commitWaiter
-	linger        linger
+	linger        pace.Linger
 
 	router   router
 	inbound  mqtt.Publish

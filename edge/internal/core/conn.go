@@ -9,6 +9,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/edge/internal/pace"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
@@ -80,7 +81,7 @@ type Conn struct {
 
 	in, out *memory.Buffer
 	replies memory.Ring[reply]
-	pace    pace
+	pace    pace.Publisher
 	timer   timer
 
 	heardAt      store.Time // the last byte

@@ -143,7 +143,6 @@ func (c *Conn) routeAndDispatch(in *incoming, answer *reply) bool {
 	if in.QoS > 0 {
 		if paced := c.urgency(); in.awaited {
 			u = paced
-			b.linger.arrived()
 			if c.owesPrompt = !in.flowing && u.due > b.now; c.owesPrompt {
 				c.Wake()
 			}

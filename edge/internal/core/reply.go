@@ -2,7 +2,9 @@ package core
 
 import (
 	"slices"
+	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/pace"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
@@ -81,7 +83,7 @@ func (c *Conn) answer(r *reply, outcome store.Outcome) {
 	case store.Safe:
 	}
 	if r.answersPublish() {
-		c.pace.answered(b.now, c.unanswered)
+		c.pace.Answered(time.Duration(b.now))
 		c.unanswered--
 		if r.Reason.Failed() {
 			b.totals.refused++
@@ -111,7 +113,7 @@ func (c *Conn) answered(t mqtt.Type) {
 	switch t {
 	case mqtt.TypeConnack:
 		c.state = connected
-		c.pace.start(c.broker.now)
+		c.pace = pace.New(time.Duration(c.broker.now))
 		c.session.attach()
 		deadline, _, _ := c.silenceDeadline()
 		c.wakeBy(deadline)
@@ -156,7 +158,7 @@ func (b *Broker) releaseCommitted() {
 			before := c.unanswered
 			c.waiting = false
 			c.sendReplies()
-			if c.pace.expected() {
+			if c.pace.Hurried() {
 				expected += before - c.unanswered
 			}
 			if c.replies.Len() > 0 {
@@ -164,7 +166,7 @@ func (b *Broker) releaseCommitted() {
 			}
 			c.resume()
 		}
-		b.linger.start(b.now, expected, b.store.LastSync())
+		b.linger.Start(time.Duration(b.now), int(expected), b.store.LastSync())
 	}
 	for len(b.commitWaiters) > 0 && (b.commitWaiters[0].commit <= b.durable || b.commitWaiters[0].deadline <= b.now) {
 		w := b.commitWaiters[0]

@@ -74,7 +74,7 @@ func (b *Broker) EndTurn() time.Duration {
 	for b.dirty.Len() > 0 {
 		b.dirty.Pop().finishTurn()
 	}
-	next := b.store.Turn(b.linger.until)
+	next := b.store.Turn(store.Time(b.linger.Until()))
 	next = min(next, b.watchStore(), b.commitWaitersDue())
 	b.planTidy()
 	b.noteTraffic()

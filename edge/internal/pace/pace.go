@@ -1,0 +1,64 @@
+// Package pace decides how long an acknowledgement may be held back, so that its
+// message can share a commit with others, or be consumed and need none.
+//
+// The rule: holding may cost a publisher at most a quarter of the time for which
+// it was silent by itself. Clients do not say whether they wait for their
+// acknowledgements, so a hold counts as a cost unless the publisher has lately
+// been seen to go on sending through one as long.
+//
+// Instants are durations since any fixed point.
+package pace
+
+import "time"
+
+// Publisher is the account of one connection.
+type Publisher struct {
+	publishedAt time.Duration
+	answeredAt  time.Duration // publishedAt, until an answer follows
+	credit      time.Duration // how long it may yet be kept waiting
+	rhythm      time.Duration // a recent gap after which it sent again unanswered
+	held        bool
+}
+
+// New starts with no credit, so a script that connects for each message never waits.
+func New(now time.Duration) Publisher { return Publisher{publishedAt: now, answeredAt: now} }
+
+// Answered notes an acknowledgement.
+func (p *Publisher) Answered(now time.Duration) { p.answeredAt = now }
+
+// Disk is what a hold is measured against.
+type Disk struct {
+	CommitDelay time.Duration // the longest hold
+	LastSync    time.Duration
+}
+
+// Published notes a message, stored or not, and returns how long its answer may
+// be held. unanswered counts the messages before it.
+func (p *Publisher) Published(now time.Duration, unanswered int, disk Disk) time.Duration {
+	limit := disk.CommitDelay
+	interval, silence := now-p.publishedAt, now-p.answeredAt
+	p.rhythm -= p.rhythm / 32
+	if unanswered > 0 {
+		p.rhythm = max(p.rhythm, min(silence, limit))
+	}
+	unavoidable := 2 * disk.LastSync // the running commit, and its own
+	if waited := interval - silence; p.held && waited > unavoidable {
+		p.credit -= max(0, min(waited, interval-p.rhythm))
+	}
+	p.credit = max(-limit, min(p.credit+silence/4, limit))
+	p.publishedAt, p.answeredAt = now, now
+
+	// Only a hold that outlasts the next gap shows whether the publisher waits, so
+	// credit is saved up for one. Messages that arrive together go together.
+	if trial := max(interval, unavoidable) * 5 / 4; interval > 0 {
+		p.held = p.credit > trial || trial >= limit
+	}
+	if !p.held {
+		return 0
+	}
+	return max(0, p.credit)
+}
+
+// Hurried reports whether the last message could not be held. Such a publisher may
+// well send again as soon as it is answered.
+func (p *Publisher) Hurried() bool { return !p.held }
