@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -30,9 +32,12 @@ The output holds the bridges' passwords, so keep it private.`,
 				return err
 			}
 			if !term.IsTerminal(int(os.Stdout.Fd())) { // or the user has just seen them
-				for _, note := range result.Notes {
+				for _, note := range slices.Concat(result.Notes, result.Obstacles) {
 					fmt.Fprintln(cmd.ErrOrStderr(), note)
 				}
+			}
+			if len(result.Obstacles) > 0 {
+				return errors.New("the config does not yet do what Mosquitto did; change the lines named last, and import again")
 			}
 			return nil
 		},

@@ -6,89 +6,97 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
 )
 
+const longestBridgeName = 64
+
 func (t *translation) bridge(b *scope) {
 	connection := b.take("connection")
-	t.off = holdsBack(b, connection)
+	name := firstWord(connection.value)
+	b.blockUnsupported()
+	usesTLS := t.bridgeTrust(b)
+	rules := t.rules(connection, b.takeAll("topic"))
+	t.off = len(b.blockedBy()) > 0
 	defer func() { t.off = false }()
 
-	t.begin("[[bridge]]")
-	t.setText("name", bridgeName(connection))
-	usesTLS := t.bridgeUsesTLS(b)
-	t.setList("urls", t.urls(connection, b.take("address", "addresses"), usesTLS))
-	clientID := remoteClientID(b, connection.value)
+	t.begin("[[bridge]]", connection)
+	t.setText("name", t.bridgeName(connection, name))
+	addresses := b.take("address", "addresses")
+	t.setList("urls", t.urls(connection, addresses, usesTLS))
+	t.credit(addresses)
+	clientID := remoteClientID(b, name)
 	t.setText("client_id", clientID)
-	t.copyText("username", b.take("remote_username", "username"))
-	t.copyText("password", b.take("remote_password", "password"))
+	if user := b.take("remote_username", "username"); user != nil {
+		t.copyText("username", user)
+		t.copyText("password", b.take("remote_password", "password"))
+	}
 	if usesTLS {
-		t.copyPath("ca_file", b.take("bridge_cafile"))
-		t.copyPath("cert_file", b.take("bridge_certfile"))
-		t.copyPath("key_file", b.take("bridge_keyfile"))
-		if o := b.take("bridge_alpn"); o != nil {
-			t.setList("alpn", []string{o.value})
-		}
+		t.bridgeTLS(b)
 	}
 	t.bridgeSession(b)
+	if slices.ContainsFunc(rules, func(r rule) bool { return r.direction == "in" }) {
+		t.setText("max_inbound_size", bind.FormatSize(max(t.packetBytes, 1<<10)))
+	}
 	t.bridgeTiming(b)
 	t.notifications(b, clientID)
-	keepsRetain := t.flag(b.take("bridge_outgoing_retain"), true)
-	for _, o := range b.takeAll("topic") {
-		t.rule(o, keepsRetain)
+	t.writeRules(rules, t.flag(b.take("bridge_outgoing_retain"), true))
+}
+
+// bridgeTrust says whether a bridge uses TLS. Limpet's trusts one file or else
+// the system's authorities, where Mosquitto's can add several sources together.
+func (t *translation) bridgeTrust(b *scope) (usesTLS bool) {
+	file, dir, system := b.peek("bridge_cafile"), b.take("bridge_capath"), b.take("bridge_tls_use_os_certs")
+	if !t.flag(system, false) {
+		system = nil
+	}
+	switch other := cmp.Or(dir, system); {
+	case file != nil && other != nil:
+		other.block("Limpet trusts either one file or the system's authorities; remove this line or bridge_cafile, whichever the upstream does not need")
+	case dir != nil && filepath.Clean(dir.value) != "/etc/ssl/certs":
+		dir.block("Limpet reads authorities from one file; join them, and name that as bridge_cafile")
+	}
+	if insecure := b.peek("bridge_insecure"); file == nil && cmp.Or(dir, system) != nil && t.flag(insecure, false) {
+		insecure.block("with the system's authorities it would trust anyone's certificate; remove the line, and set server_name if need be")
+	}
+	return cmp.Or(file, dir, system) != nil
+}
+
+func (t *translation) bridgeTLS(b *scope) {
+	t.copyPath("ca_file", b.take("bridge_cafile"))
+	t.copyPath("cert_file", b.take("bridge_certfile"))
+	t.copyPath("key_file", b.take("bridge_keyfile"))
+	if o := b.take("bridge_insecure"); t.flag(o, false) {
+		t.setBool("verify_name", false)
+		t.credit(o)
+	}
+	if o := b.take("bridge_alpn"); o != nil {
+		t.setList("alpn", []string{o.value})
 	}
 }
 
-// holdsBack says whether a bridge has to be commented out: it cannot work, or
-// would send more, or to someone less trusted, than it did.
-func holdsBack(b *scope, connection *option) (held bool) {
-	hold := func(o *option, why string) {
-		o.note, held = "the bridge was commented out: "+why, true
+// bridgeName makes a name that is safe in a topic and a URL, and no other bridge's.
+func (t *translation) bridgeName(connection *option, original string) string {
+	if original == "" {
+		t.refuse(connection, "a name")
 	}
-	if b.peek("topic") == nil {
-		hold(connection, "it has no topic lines")
-	}
-	for _, o := range b.takeAll("bridge_psk", "bridge_identity") {
-		hold(o, "Limpet has no pre-shared keys; use certificates")
-	}
-	if o := b.take("bridge_capath"); o != nil && b.peek("bridge_cafile") != nil {
-		o.note = "left out: append its certificates to ca_file"
-	} else if o != nil && filepath.Clean(o.value) != "/etc/ssl/certs" {
-		hold(o, "join its certificates into one file, and name that as ca_file")
-	}
-	if o := b.take("start_type"); o != nil && strings.EqualFold(firstWord(o.value), "manual") {
-		hold(o, "it did not start by itself")
-	} else if o != nil && !strings.EqualFold(firstWord(o.value), "automatic") {
-		o.note = "left out: a bridge always stays connected; see max_bytes_per_day for a metered link"
-	}
-	return held
-}
-
-func (t *translation) bridgeUsesTLS(b *scope) bool {
-	system := b.take("bridge_tls_use_os_certs")
-	if t.flag(system, false) && b.peek("bridge_cafile") != nil {
-		system.note = "left out: with ca_file, only that file is trusted"
-	}
-	if o := b.peek("bridge_insecure"); !t.flag(o, false) {
-		b.take("bridge_insecure")
-	}
-	return t.flag(system, false) || b.peek("bridge_cafile", "bridge_capath", "bridge_psk") != nil
-}
-
-// bridgeName keeps the characters that are safe in a topic and a URL.
-func bridgeName(connection *option) string {
-	name := strings.Map(func(r rune) rune {
+	base := strings.Map(func(r rune) rune {
 		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '_' || r == '.' {
 			return r
 		}
 		return '-'
-	}, connection.value)
-	name = name[:min(len(name), 64)]
-	if name != connection.value && connection.note == "" {
+	}, original)
+	name := base[:min(len(base), longestBridgeName)]
+	for n := 2; t.bridgeNames[name] || strings.Trim(name, ".") == ""; n++ {
+		suffix := "-" + strconv.Itoa(n)
+		name = base[:min(len(base), longestBridgeName-len(suffix))] + suffix
+	}
+	t.bridgeNames[name] = true
+	if name != original {
 		connection.note = "renamed to " + name
 	}
 	return name
@@ -134,7 +142,11 @@ func (t *translation) bridgeSession(b *scope) {
 		}
 	}
 	t.setText("protocol_version", version)
-	t.setBool("clean_start", t.flag(b.take("cleansession"), false))
+	clean := b.take("cleansession")
+	t.setBool("clean_start", t.flag(clean, false))
+	if t.flag(clean, false) && t.flag(b.peek("local_cleansession"), true) {
+		clean.note = "only the upstream forgets the session; out rules at QoS 1 still spool during an outage, and ttl limits that"
+	}
 	if private := t.flag(b.take("try_private"), true); version != "5" {
 		t.setBool("try_private", private)
 	} else if seconds := t.number(b.take("bridge_session_expiry_interval")); seconds >= math.MaxUint32 {
@@ -152,7 +164,8 @@ func (t *translation) bridgeTiming(b *scope) {
 		t.setSeconds("keep_alive", o.within(t.number(o), 5, math.MaxUint16))
 	}
 	if o := b.take("restart_timeout"); o != nil {
-		base, rest := cutWord(o.value)
+		numbers, _, _ := strings.Cut(o.value, "#")
+		base, rest := cutWord(numbers)
 		seconds, err := strconv.ParseInt(cmp.Or(firstWord(rest), base), 10, 32)
 		if err != nil {
 			t.refuse(o, "one to three numbers of seconds")
@@ -161,71 +174,22 @@ func (t *translation) bridgeTiming(b *scope) {
 	}
 }
 
-func (t *translation) setSeconds(key string, seconds int64) {
-	t.setText(key, bind.FormatDuration(time.Duration(seconds)*time.Second))
-}
-
 func (t *translation) notifications(b *scope, clientID string) {
-	enabled, localOnly := t.flag(b.take("notifications"), true), t.flag(b.take("notifications_local_only"), false)
-	topic := "$SYS/broker/connection/" + clientID + "/state"
+	enabled := t.flag(b.take("notifications"), true)
+	localOnly := t.flag(b.take("notifications_local_only"), false)
+	topic, source := "$SYS/broker/connection/"+clientID+"/state", b.peek("remote_clientid", "clientid")
 	if o := b.take("notification_topic"); o != nil {
-		topic = o.value
+		topic, source = o.value, o
 	}
-	if o := b.peek("notifications", "notifications_local_only", "notification_topic"); o != nil && enabled {
-		o.note = "locally, the bridge's state is on $SYS/limpet/bridge/NAME instead"
+	if !enabled {
+		return
 	}
-	if enabled && !localOnly {
+	t.setText("state_topic", topic)
+	t.credit(source)
+	if !localOnly {
 		t.setText("status_topic", topic)
+		t.credit(source)
 		t.setText("online_payload", "1")
 		t.setText("offline_payload", "0")
 	}
-}
-
-// rule translates "topic PATTERN [DIRECTION [QOS [LOCAL-PREFIX REMOTE-PREFIX]]]".
-func (t *translation) rule(o *option, keepsRetain bool) {
-	words := []string{"", "out", "0", "", ""}
-	copy(words, topicWords(o.value))
-	direction, qos := strings.ToLower(words[1]), words[2]
-	if o.value == "" || !isOneOf(direction, "out in both") || !isOneOf(qos, "0 1 2") {
-		t.refuse(o, "a pattern, then optionally out, in or both, a QoS, and two prefixes")
-		return
-	}
-	if qos == "2" {
-		qos, o.note = "1", "QoS 2 became 1: nothing is lost, but a message may cross twice"
-	}
-	for _, side := range []string{"out", "in"} {
-		if direction != side && direction != "both" {
-			continue
-		}
-		t.begin("[[bridge." + side + "]]")
-		t.setText("filter", words[0])
-		t.line("qos = " + qos)
-		for i, key := range []string{"local_prefix", "remote_prefix"} {
-			if prefix := words[3+i]; prefix != "" {
-				t.setText(key, prefix)
-			}
-		}
-		if side == "out" && qos == "1" {
-			t.setBool("queue_qos0", t.queuesQoS0())
-		}
-		if side == "out" && !keepsRetain {
-			t.setBool("retain", false)
-		}
-	}
-}
-
-// topicWords splits at spaces outside double quotes, and stops at a comment
-// after the first word, which may itself be #.
-func topicWords(value string) (words []string) {
-	for value != "" && (len(words) == 0 || value[0] != '#') {
-		var word string
-		if rest, quoted := strings.CutPrefix(value, `"`); quoted {
-			word, value, _ = strings.Cut(rest, `"`)
-			value = strings.TrimSpace(value)
-		} else {
-			word, value = cutWord(value)
-		}
-		words = append(words, word)
-	}
-	return words
 }

@@ -7,51 +7,73 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
 const (
 	largestPacket = 256 << 20
-	largestCount  = 10_000_000
+	// roomyPacket stands in for Mosquitto's lack of a limit. Zigbee2MQTT's list
+	// of devices takes a megabyte or two.
+	roomyPacket  = 8 << 20
+	largestCount = 10_000_000
 	// packetOverhead is room for a topic and properties beside a payload.
 	packetOverhead = 1 << 10
 )
 
 func (t *translation) storage() {
-	t.begin("[storage]")
-	if !t.flag(t.global.take("persistence"), false) {
+	t.begin("[storage]", nil)
+	persists := t.flag(t.global.take("persistence", "retained_persistence"), false)
+	if !persists && !t.usesSQLite {
 		t.comment("Mosquitto had no persistence. Remove this line to survive restarts and power cuts.")
 		t.setText("durability", "memory")
 		return
 	}
 	t.setText("durability", "sync")
-	location := t.global.take("persistence_location")
-	if location == nil {
-		return
+	dir, name := "", "mosquitto.db"
+	if location := t.global.take("persistence_location"); location != nil {
+		dir = filepath.Clean(location.locate(location.value))
 	}
-	location.note = "Mosquitto's saved sessions and retained messages are not read"
-	if dir := filepath.Clean(location.locate(location.value)); dir == "/var/lib/mosquitto" {
-		location.note += "; Limpet uses its default directory"
-	} else {
+	if file := t.global.take("persistence_file"); file != nil {
+		name = file.value
+	}
+	if persists {
+		t.database = filepath.Join(dir, name)
+	}
+	// Mosquitto's own directory is closed to other users, and goes with its package.
+	if dir != "" && dir != "/var/lib/mosquitto" {
+		t.comment("The packaged service keeps to /var/lib/limpet; remove this line if you use it.")
 		t.setText("dir", filepath.Join(dir, "limpet"))
 	}
 }
 
 func (t *translation) sessions() {
-	t.begin("[sessions]")
+	t.begin("[sessions]", nil)
 	t.setText("max_expiry", t.expiry(t.global.take("persistent_client_expiration")))
 	if o := t.global.take("max_inflight_messages"); o != nil {
-		t.setNumber("max_inflight", o.within(cmp.Or(t.number(o), math.MaxUint16), 1, math.MaxUint16))
+		t.setNumber("max_inflight", o.within(cmp.Or(max(t.number(o), 0), math.MaxUint16), 1, math.MaxUint16))
 	}
-	if o := t.global.take("max_queued_bytes"); t.number(o) > 0 {
-		t.setText("max_queued_bytes", bind.FormatSize(o.within(t.number(o), 1<<10, math.MaxInt64)))
-	} else if o != nil {
-		o.note = "every queue has a bound; see sessions.max_queued_bytes"
-	}
-	t.setText("when_full", "drop-newest")
+	t.queueLimit()
 	if t.queuesQoS0() {
 		t.setBool("queue_qos0", true)
+	}
+}
+
+// queueLimit keeps Mosquitto's rule that a forgotten session never stops a
+// publisher, unless the setup asked that nothing be dropped.
+func (t *translation) queueLimit() {
+	messages, bytes := t.global.take("max_queued_messages"), t.global.take("max_queued_bytes")
+	if t.number(bytes) > 0 {
+		t.setText("max_queued_bytes", bind.FormatSize(bytes.within(t.number(bytes), 1<<10, math.MaxInt64)))
+	}
+	if t.number(messages) > 0 {
+		messages.note = "left out: queues are on disk and bounded in bytes; see sessions.max_queued_bytes"
+	}
+	if messages == nil || t.number(messages) > 0 || t.number(bytes) > 0 {
+		t.comment("As in Mosquitto, a queue with no room drops. Remove this line to refuse the publisher instead.")
+		t.setText("when_full", "drop-newest")
 	}
 }
 
@@ -66,22 +88,21 @@ func (t *translation) expiry(o *option) string {
 	digits := strings.TrimRight(value, "shdwmy")
 	n, err := strconv.ParseUint(digits, 10, 32)
 	unit := value[len(digits):]
-	days := map[string]uint64{"d": 1, "w": 7, "m": 30, "y": 365}[unit]
+	const day = 24 * time.Hour
+	each := map[string]time.Duration{"s": time.Second, "h": time.Hour, "d": day, "w": 7 * day, "m": 30 * day, "y": 365 * day}[unit]
 	switch {
-	case err != nil || len(unit) != 1:
+	case err != nil || each == 0:
 		t.refuse(o, "a number and one of h, d, w, m or y")
 		return ""
-	case n == 0 || n*days > 100*365:
+	case n == 0 || n > uint64(100*365*day/each):
 		return "never"
-	case days == 0:
-		return value
 	default:
-		return strconv.FormatUint(n*days, 10) + "d"
+		return bind.FormatDuration(time.Duration(n) * each)
 	}
 }
 
 func (t *translation) limits() {
-	t.begin("[limits]")
+	t.begin("[limits]", nil)
 	t.packetLimit()
 	t.connectionLimit()
 	if o := t.global.take("max_keepalive"); t.number(o) > 0 {
@@ -95,25 +116,33 @@ func (t *translation) limits() {
 	}
 	if o := t.global.take("memory_limit"); t.number(o) > 0 {
 		t.setText("max_memory", bind.FormatSize(o.within(t.number(o), 1<<20, math.MaxInt64)))
+		t.credit(o)
 	} else if o != nil {
 		o.note = "there is always a limit; see limits.max_memory"
 	}
 }
 
+// packetLimit takes a limit at MQTT's own maximum for none.
 func (t *translation) packetLimit() {
-	var limits []int64
-	if o := t.global.take("max_packet_size"); o != nil {
-		limits = append(limits, o.within(cmp.Or(t.number(o), largestPacket), 64, largestPacket))
+	t.packetBytes = largestPacket
+	var source *option
+	lower := func(o *option, limit int64) {
+		if t.number(o) > 0 && limit < min(t.packetBytes, mqtt.MaxBodyBytes) {
+			t.packetBytes, source = o.within(limit, 64, largestPacket), o
+		}
 	}
-	if o := t.global.take("message_size_limit"); t.number(o) > 0 {
-		limits = append(limits, min(t.number(o), largestPacket-packetOverhead)+packetOverhead)
-		o.note = "Limpet limits the whole packet, so 1KiB was added for the topic"
-	} else if o != nil {
-		o.note = "there is always a limit; see limits.max_packet_size"
+	whole, payload := t.global.take("max_packet_size"), t.global.take("message_size_limit")
+	lower(whole, t.number(whole))
+	lower(payload, min(t.number(payload), largestPacket)+packetOverhead)
+	switch source {
+	case nil:
+		t.packetBytes = roomyPacket
+		t.comment("Mosquitto had no limit. A larger packet is refused, and raises an alarm.")
+	case payload:
+		payload.note = "Limpet limits the whole packet, so 1KiB was added for the topic"
 	}
-	if len(limits) > 0 {
-		t.setText("max_packet_size", bind.FormatSize(slices.Min(limits)))
-	}
+	t.setText("max_packet_size", bind.FormatSize(t.packetBytes))
+	t.credit(source)
 }
 
 // connectionLimit adds up the listeners' limits, if each of them has one.
@@ -147,7 +176,7 @@ func (t *translation) log() {
 	has := func(types string) bool {
 		return slices.ContainsFunc(asked, func(name string) bool { return isOneOf(name, types) })
 	}
-	t.begin("[log]")
+	t.begin("[log]", nil)
 	switch {
 	case len(asked) == 0:
 	case has("all debug subscribe unsubscribe websockets"):

@@ -1,11 +1,12 @@
 package mosquitto
 
 import (
+	"bytes"
 	"cmp"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/configs/textfile"
 )
 
 // listenersInUse includes the implicit listener if port or bind_address ask for
@@ -17,150 +18,181 @@ func (s *setup) listenersInUse() []*scope {
 	return s.listeners
 }
 
+// A listener is what one of Mosquitto's comes to. An option is nil if it does not apply.
+type listener struct {
+	opener    *option
+	addresses []string
+
+	webSocket bool
+	origins   []string
+
+	cert, key, clientCA *option
+	onlyTLS13           bool
+	userFromCert        bool
+
+	anonymous bool
+	accessFiles
+	// blockedBy names the options for which it has to stay closed.
+	blockedBy []string
+}
+
+type accessFiles struct {
+	passwords, acl *option
+	// checksNames says that Mosquitto had a password file, even if an empty one.
+	checksNames bool
+}
+
 func (t *translation) access() {
 	t.flag(t.global.take("per_listener_settings"), false)
-	t.begin("[auth]")
-	t.copyPath("password_file", t.global.take("password_file"))
-	t.copyPath("acl_file", t.global.take("acl_file"))
-	for _, l := range t.listenersInUse() {
-		t.listener(l)
+	t.global.blockUnsupported()
+	shared := t.global.takeAccessFiles()
+	t.begin("[auth]", nil)
+	t.copyPath("password_file", shared.passwords)
+	t.copyPath("acl_file", shared.acl)
+	for _, s := range t.listenersInUse() {
+		l := t.listener(s, shared)
+		for _, address := range l.addresses {
+			t.writeListener(&l, address)
+		}
 	}
-	t.begin("[admin]")
+	t.begin("[admin]", nil)
 	t.comment(`Mosquitto had no console. For Limpet's, set this to "127.0.0.1:8183".`)
 	t.setText("address", "")
 }
 
-func (t *translation) listener(l *scope) {
-	address, isLocalOnly := t.address(l)
-	t.begin("[[listener]]")
-	t.setText("address", address)
-	obstacles := slices.Concat(t.obstacles(l), t.protocol(l), t.listenerTLS(l))
-	t.copyPath("acl_file", l.take("acl_file"))
+// takeAccessFiles leaves out an empty file, which Limpet takes for an unfinished save.
+func (s *scope) takeAccessFiles() accessFiles {
+	f := accessFiles{passwords: s.take(accessFileOptions("password_file")...), acl: s.take(accessFileOptions("acl_file")...)}
+	f.checksNames = f.passwords != nil
+	if f.passwords.namesEmptyFile() {
+		f.passwords.note = "left out: the file is empty; name it as password_file once it has a user"
+		f.passwords = nil
+	}
+	if f.acl.namesEmptyFile() {
+		f.acl.block("the file is empty, which forbids everything; if that is meant, put a comment line in it")
+		f.acl = nil
+	}
+	return f
+}
 
-	if len(obstacles) > 0 {
-		t.comment("Admits nobody, because of " + strings.Join(obstacles, " and ") + "; see the notes at the end.")
+func (o *option) namesEmptyFile() bool {
+	if o == nil {
+		return false
+	}
+	text, err := textfile.Read(o.locate(o.value))
+	return err == nil && len(bytes.TrimSpace(text)) == 0
+}
+
+func (t *translation) listener(s *scope, shared accessFiles) listener {
+	l := listener{opener: s.peek("listener", "port", "bind_address"), addresses: t.addresses(s), accessFiles: s.takeAccessFiles()}
+	s.blockUnsupported()
+	t.protocol(s, &l)
+	t.listenerTLS(s, &l)
+
+	l.anonymous = t.flag(t.global.take("allow_anonymous"), l.opener == nil)
+	l.anonymous = t.flag(s.take("allow_anonymous"), l.anonymous)
+	l.anonymous = t.flag(s.take("listener_allow_anonymous"), l.anonymous)
+	for _, pair := range [][2]*option{{l.passwords, shared.passwords}, {l.acl, shared.acl}} {
+		if own, other := pair[0], pair[1]; own != nil && other != nil {
+			own.block("Mosquitto also consults the file for all listeners, and Limpet takes only one; join the two")
+		}
+	}
+	namesUnproven := l.anonymous && !l.userFromCert && !l.checksNames && !shared.checksNames
+	if acl := cmp.Or(l.acl, shared.acl); namesUnproven && acl.namesACLWithUsers() {
+		acl.block("it has rules for user names, which Limpet trusts only with a password or certificate; add a password_file")
+	}
+	l.blockedBy = slices.Concat(t.global.blockedBy(), s.blockedBy())
+	return l
+}
+
+func (o *option) namesACLWithUsers() bool {
+	if o == nil {
+		return false
+	}
+	text, _ := textfile.Read(o.locate(o.value)) // The check of the result reports a bad file.
+	for line := range strings.Lines(string(text)) {
+		if word, rest := cutWord(line); word == "user" || word == "pattern" && strings.Contains(rest, "%u") {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *translation) protocol(s *scope, l *listener) {
+	o := s.take("protocol")
+	if o == nil {
+		return
+	}
+	switch strings.ToLower(firstWord(o.value)) {
+	case "mqtt":
+	case "websockets":
+		l.webSocket = true
+		for _, origin := range s.takeAll("websockets_origin") {
+			_, host, _ := strings.Cut(firstWord(origin.value), "://")
+			l.origins = append(l.origins, strings.TrimSuffix(cmp.Or(host, firstWord(origin.value)), "/"))
+		}
+		if len(l.origins) == 0 {
+			l.origins = []string{"*"}
+		}
+	default:
+		o.block("Limpet's listeners speak only MQTT and WebSocket; see [admin] for its own API")
+	}
+}
+
+// listenerTLS leaves the options for client certificates alone without a
+// certificate of the listener's own, as Mosquitto does.
+func (t *translation) listenerTLS(s *scope, l *listener) {
+	l.cert, l.key = s.take("certfile"), s.take("keyfile")
+	if l.cert == nil {
+		return
+	}
+	if o := s.take("tls_version"); o != nil {
+		version := strings.ToLower(firstWord(o.value))
+		l.onlyTLS13 = version == "tlsv1.3"
+		if !isOneOf(version, "tlsv1.2 tlsv1.3") {
+			o.note = "Limpet takes TLS 1.2 or later"
+		}
+	}
+	required, identity := s.take("require_certificate"), s.take("use_identity_as_username")
+	switch {
+	case !t.flag(required, false):
+		if t.flag(identity, false) {
+			identity.block("without require_certificate true, Mosquitto admits nobody here; add that, or remove the line")
+		}
+	case s.peek("capath") != nil:
+		s.take("capath").block("Limpet reads the clients' authorities from one file; join them, and name that as cafile")
+	case s.peek("cafile") == nil:
+		required.block("it needs the clients' authorities; add cafile")
+	default:
+		l.clientCA = s.take("cafile")
+		l.userFromCert = t.flag(identity, false)
+	}
+}
+
+func (t *translation) writeListener(l *listener, address string) {
+	t.begin("[[listener]]", l.opener)
+	t.setText("address", address)
+	if l.webSocket {
+		t.setText("protocol", "websocket")
+		t.setList("allowed_origins", l.origins)
+	}
+	t.copyPath("cert_file", l.cert)
+	t.copyPath("key_file", l.key)
+	if l.onlyTLS13 {
+		t.setText("min_tls_version", "1.3")
+	}
+	t.copyPath("client_ca_file", l.clientCA)
+	t.copyPath("acl_file", l.acl)
+	if len(l.blockedBy) > 0 {
+		t.comment("Admits nobody, because of " + strings.Join(l.blockedBy, " and ") + "; see the end of this file.")
 		t.comment("To open it, replace the next line with those that are commented out.")
 		t.setText("password_file", "")
 		t.off = true
 		defer func() { t.off = false }()
 	}
-	t.copyPath("password_file", l.take("password_file"))
-	if t.flag(l.take("use_identity_as_username"), false) {
+	t.copyPath("password_file", l.passwords)
+	if l.userFromCert {
 		t.setBool("username_from_cert", true)
 	}
-	anonymous := t.flag(t.global.take("allow_anonymous"), isLocalOnly)
-	anonymous = t.flag(l.take("allow_anonymous"), anonymous)
-	t.setBool("allow_anonymous", t.flag(l.take("listener_allow_anonymous"), anonymous))
-}
-
-// address also says whether this is what Mosquitto serves with no listener at all.
-func (t *translation) address(l *scope) (address string, isLocalOnly bool) {
-	source := cmp.Or(l.take("listener"), l.take("port"))
-	bound := l.take("bind_address")
-	if source == nil && bound == nil {
-		return "127.0.0.1:1883", true
-	}
-	port, host := "1883", ""
-	if source != nil {
-		port, host = cutWord(source.value)
-		if _, err := strconv.ParseUint(port, 10, 16); err != nil || port == "0" && host == "" {
-			t.refuse(source, "a port, and optionally an address")
-		}
-	}
-	if port == "0" {
-		return "unix:" + source.locate(host), false
-	}
-	if bound != nil {
-		host = bound.value
-	}
-	if host = firstWord(host); strings.HasPrefix(host, "#") {
-		host = ""
-	}
-	if domain := l.take("socket_domain"); domain != nil && host == "" {
-		host = map[string]string{"ipv4": "0.0.0.0", "ipv6": "::"}[strings.ToLower(firstWord(domain.value))]
-	}
-	return net.JoinHostPort(host, port), false
-}
-
-// obstacles names the restrictions on a listener that cannot be carried over.
-func (t *translation) obstacles(l *scope) []string {
-	var names []string
-	for _, r := range restrictions {
-		wanted := strings.Fields(r.names)
-		for _, o := range slices.Concat(t.global.takeAll(wanted...), l.takeAll(wanted...)) {
-			isSwitch := strings.HasPrefix(o.name, "use_") || strings.HasSuffix(o.name, "_require_tls")
-			if isSwitch && !t.flag(o, false) {
-				continue
-			}
-			o.note = "the listener was left closed: " + r.advice
-			if !slices.Contains(names, o.name) {
-				names = append(names, o.name)
-			}
-		}
-	}
-	return names
-}
-
-// listenerTLS returns the names of options that keep it from being as strict as it was.
-func (t *translation) listenerTLS(l *scope) (obstacles []string) {
-	var needsCert *option
-	for _, o := range []*option{l.peek("use_identity_as_username"), l.take("require_certificate")} {
-		if t.flag(o, false) {
-			needsCert = o
-		}
-	}
-	cert, key := l.take("certfile"), l.take("keyfile")
-	t.copyPath("cert_file", cert)
-	t.copyPath("key_file", key)
-	if cert != nil {
-		if o := l.take("tls_version"); o != nil && strings.EqualFold(firstWord(o.value), "tlsv1.3") {
-			t.setText("min_tls_version", "1.3")
-		} else if o != nil && !strings.EqualFold(firstWord(o.value), "tlsv1.2") {
-			o.note = "Limpet takes TLS 1.2 or later"
-		}
-	}
-	switch {
-	case needsCert == nil:
-	case cert == nil || l.peek("cafile") == nil:
-		needsCert.note = "the listener was left closed: Limpet needs cert_file, and the clients' authorities in one client_ca_file"
-		if o := l.take("capath"); o != nil {
-			o.note = "left out: join its certificates into one file, and name that as client_ca_file"
-		}
-		return []string{needsCert.name}
-	default:
-		t.copyPath("client_ca_file", l.take("cafile"))
-		if o := l.take("capath"); o != nil {
-			o.note = "left out: append its certificates to client_ca_file"
-		}
-	}
-	return nil
-}
-
-// protocol returns the option's name if Limpet lacks what it asks for.
-func (t *translation) protocol(l *scope) (obstacles []string) {
-	o := l.take("protocol")
-	if o == nil {
-		return nil
-	}
-	switch strings.ToLower(firstWord(o.value)) {
-	case "mqtt":
-	case "websockets":
-		t.setText("protocol", "websocket")
-		t.origins(l)
-	default:
-		o.note = "the listener was left closed: Limpet's listeners speak only MQTT and WebSocket"
-		return []string{o.name}
-	}
-	return nil
-}
-
-func (t *translation) origins(l *scope) {
-	var hosts []string
-	for _, o := range l.takeAll("websockets_origin") {
-		_, host, _ := strings.Cut(firstWord(o.value), "://")
-		hosts = append(hosts, strings.TrimSuffix(cmp.Or(host, firstWord(o.value)), "/"))
-	}
-	if len(hosts) > 0 {
-		t.setList("allowed_origins", hosts)
-	}
+	t.setBool("allow_anonymous", l.anonymous)
 }

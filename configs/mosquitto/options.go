@@ -1,11 +1,14 @@
 package mosquitto
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // The options that belong to the latest listener or bridge line. Access options
 // belong to a listener only with per_listener_settings.
 const (
-	listenerOptions = `listener protocol socket_domain bind_interface http_dir mount_point max_connections max_qos
+	listenerOptions = `listener protocol socket_domain bind_interface http_dir mount_point max_connections max_qos maximum_qos
 		max_topic_alias max_topic_alias_broker use_username_as_clientid listener_allow_anonymous listener_auto_id_prefix
 		cafile capath certfile keyfile crlfile ciphers ciphers_tls1.3 dhparamfile tls_version tls_engine tls_engine_kpass_sha1
 		tls_keyform require_certificate use_identity_as_username use_subject_as_username disable_client_cert_date_checks
@@ -18,76 +21,104 @@ const (
 		start_type threshold try_private`
 )
 
-// restrictions keep clients out, or hem them in, in ways that Limpet cannot.
-// Each maps to what the user can do instead.
-var restrictions = []struct{ names, advice string }{
-	{"plugin auth_plugin global_plugin plugin_use", "Limpet has no plugins; move the users and their rights into a password file and an ACL file"},
-	{"psk_file psk_hint", "Limpet has no pre-shared keys; use certificates"},
-	{"crlfile", "Limpet reads no revocation list; give rights only to valid certificates' names in an ACL file, or use a new CA"},
-	{"mount_point", "Limpet adds no prefix to a listener's topics; confine its clients with an ACL file"},
-	{"bind_interface", "Limpet binds to addresses; put the interface's IP address in the listener's address"},
-	{"clientid_prefixes", "Limpet does not admit by client id; use passwords"},
-	{"use_subject_as_username", "Limpet takes the certificate's common name, not its whole subject; rewrite the ACL file for username_from_cert"},
-	{"use_username_as_clientid", "clients keep their own ids in Limpet; write %u for %c in the ACL file"},
-	{"enable_proxy_protocol proxy_protocol_v2_require_tls", "Limpet does not read the PROXY protocol; turn it off in the proxy"},
-	{"tls_engine tls_engine_kpass_sha1", "Limpet reads keys only from PEM files"},
+func isBridgeOption(name string) bool {
+	return isOneOf(name, bridgeOptions) || strings.HasPrefix(name, "bridge_")
 }
 
-// reasons says why each of the other options has no equivalent.
+// The values with which a switch does nothing.
+const (
+	on  = "true 1"
+	off = "false 0"
+)
+
+// unsupported lists the options whose effect on clients Limpet cannot have,
+// with the values that have none, and what the user can do instead.
+var unsupported = []struct{ names, harmless, advice string }{
+	{"psk_file psk_hint bridge_psk bridge_identity", "", "Limpet has no pre-shared keys; use certificates"},
+	{"crlfile", "", "Limpet reads no revocation list; give rights only to valid certificates' names in an ACL file, or use a new CA"},
+	{"mount_point", "", "Limpet adds no prefix to a listener's topics; confine its clients with an ACL file"},
+	{"clientid_prefixes", "", "Limpet does not admit by client id; use passwords"},
+	{"use_subject_as_username", off, "Limpet takes the certificate's common name, not its whole subject; rewrite the ACL file for use_identity_as_username"},
+	{"use_username_as_clientid", off, "clients keep their own ids in Limpet; write %u for %c in the ACL file"},
+	{"enable_proxy_protocol", "", "Limpet does not read the PROXY protocol; turn it off in the proxy"},
+	{"proxy_protocol_v2_require_tls", off, "Limpet does not read the PROXY protocol; turn it off in the proxy"},
+	{"tls_engine tls_engine_kpass_sha1", "", "Limpet reads keys only from PEM files"},
+	{"tls_keyform", "pem", "Limpet reads keys only from PEM files"},
+	{"disable_client_cert_date_checks", off, "Limpet always checks a certificate's dates; issue new ones"},
+	{"http_dir", "", "Limpet's listeners serve no files; use a web server"},
+	{"max_qos maximum_qos", "2", "every listener offers QoS 2; remove the line if that will do"},
+	{"retain_available", on, "retained messages are always available; remove the line if that will do"},
+	{"allow_zero_length_clientid", on, "a client without an id is always given one; remove the line if that will do"},
+	{"upgrade_outgoing_qos", off, "a message is never sent at a higher QoS than it was published with; publish at QoS 1, or see queue_qos0_messages"},
+	{"start_type", "automatic", "a bridge always stays connected; remove the line, and see max_bytes_per_day for a metered link"},
+	{"bridge_require_ocsp", off, "Limpet does not check OCSP; remove the line if that will do"},
+	{"bridge_bind_address", "", "the system's routes choose a bridge's source address; add a route, and remove the line"},
+}
+
+// blockUnsupported gives an obstacle to each option in s whose effect cannot be had.
+func (s *scope) blockUnsupported() {
+	for _, u := range unsupported {
+		if o := s.take(strings.Fields(u.names)...); o != nil && !isOneOf(strings.ToLower(firstWord(o.value)), u.harmless) {
+			o.block(u.advice)
+		}
+	}
+	if o := s.take("accept_protocol_versions"); o != nil {
+		accepted := strings.Fields(strings.ReplaceAll(o.value, ",", " "))
+		if !slices.Contains(accepted, "3") || !slices.Contains(accepted, "4") || !slices.Contains(accepted, "5") {
+			o.block("every listener speaks MQTT 3.1, 3.1.1 and 5; remove the line if that will do")
+		}
+	}
+}
+
+// reasons says why each of the other options needs no equivalent.
 var reasons = []struct{ names, reason string }{
 	{"autosave_interval autosave_on_changes", "Limpet stores each message before it acknowledges it"},
-	{"persistence_file", "Limpet has its own store, and does not read Mosquitto's sessions or retained messages"},
-	{"persistence_location", "it has no effect without persistence true"},
-	{"max_queued_messages", "queues are on disk and bounded in bytes; see sessions.max_queued_bytes"},
+	{"persistence_location persistence_file", "it has no effect without persistence true"},
 	{"max_inflight_bytes", "the window is bounded in messages; see sessions.max_inflight"},
 	{"pid_file user daemon", "this is the service manager's job"},
 	{"log_dest log_facility log_timestamp log_timestamp_format websockets_log_level", "Limpet logs to standard error, for the journal; see log.format"},
 	{"connection_messages", "see log.level"},
+	{"retry_interval store_clean_interval", "Mosquitto ignores it too"},
 	{"sys_interval", "the interval of $SYS topics is fixed"},
 	{"set_tcp_nodelay", "Limpet always sends without delay"},
-	{"retain_available", "retained messages are always available; see limits.max_retained_bytes"},
 	{"check_retain_source", "a retained message stays until it is deleted, even if its publisher loses the right to publish"},
 	{"retain_expiry_interval", "expired retained messages are removed anyway"},
-	{"max_qos", "every listener offers QoS 2"},
 	{"max_topic_alias max_topic_alias_broker", "the number of topic aliases is fixed"},
-	{"upgrade_outgoing_qos", "a message is never sent at a higher QoS than it was published with"},
 	{"allow_duplicate_messages", "a client gets one copy of a message, however many of its filters match"},
-	{"allow_zero_length_clientid auto_id_prefix listener_auto_id_prefix", "a client without an id is always given one"},
-	{"accept_protocol_versions", "every listener speaks MQTT 3.1, 3.1.1 and 5"},
+	{"auto_id_prefix listener_auto_id_prefix", "Limpet makes up its own ids for clients that have none"},
 	{"max_connections", "Limpet has one limit for all listeners; see limits.max_connections"},
-	{"http_dir", "listeners serve no files"},
 	{"websockets_headers_size packet_buffer_size", "buffers are sized as needed"},
 	{"ciphers ciphers_tls1.3 dhparamfile bridge_ciphers bridge_ciphers_tls1.3", "Limpet offers only Go's default cipher suites"},
-	{"tls_keyform", "keys are always PEM files"},
 	{"cafile capath", "it only matters with require_certificate true"},
-	{"disable_client_cert_date_checks", "a certificate's dates are always checked"},
-	{"plugin_load auth_plugin_deny_special_chars", "Limpet has no plugins"},
+	{"auth_plugin_deny_special_chars", "Limpet has no plugins"},
 	{"enable_control_api", "Limpet has its own API; see [admin]"},
 	{"local_clientid local_username local_password local_cleansession", "a bridge's local end is always a persistent session with every right"},
 	{"round_robin", "later addresses are always fallbacks, from which the bridge returns to the first"},
-	{"idle_timeout threshold", "a bridge always stays connected"},
-	{"bridge_insecure", "the upstream's name is always verified; set server_name if its certificate has another"},
-	{"bridge_require_ocsp", "Limpet does not check OCSP"},
+	{"idle_timeout threshold", "it only matters with start_type lazy"},
 	{"bridge_tls_version", "a bridge takes TLS 1.2 or later"},
-	{"bridge_bind_address", "the system's routes choose the source address"},
 	{"bridge_attempt_unsubscribe bridge_reload_type", "a changed bridge always reconnects at once with its new rules"},
 	{"bridge_receive_maximum bridge_max_topic_alias bridge_tcp_keepalive bridge_tcp_user_timeout", "a bridge tunes its own link; see keep_alive and ack_timeout"},
 }
 
-func reasonFor(name string) string {
+// idleBridgeOptions are translated, but only for some bridges.
+const idleBridgeOptions = "bridge_certfile bridge_keyfile bridge_alpn bridge_insecure bridge_session_expiry_interval"
+
+// leaveOut explains an option that the translation has not taken.
+func (o *option) leaveOut() {
 	for _, r := range reasons {
-		if isOneOf(name, r.names) {
-			return r.reason
+		if isOneOf(o.name, r.names) {
+			o.note = "left out: " + r.reason
+			return
 		}
 	}
 	switch {
-	case strings.HasPrefix(name, "plugin_opt_"), strings.HasPrefix(name, "auth_opt_"):
-		return "Limpet has no plugins"
-	case isOneOf(name, listenerOptions+" "+accessOptions):
-		return "it has no effect on a listener where it stands"
-	case isOneOf(name, bridgeOptions), strings.HasPrefix(name, "bridge_"):
-		return "it has no effect on a bridge where it stands"
+	case isOneOf(o.name, listenerOptions+" "+accessOptions):
+		o.note = "left out: it has no effect on a listener where it stands"
+	case isOneOf(o.name, idleBridgeOptions), isOneOf(o.name, "password remote_password"):
+		o.note = "left out: it has no effect on this bridge"
+	case isOneOf(o.name, bridgeOptions):
+		o.block("it belongs below a connection line, in the same file")
 	default:
-		return "not a Mosquitto option that Limpet knows; check whether it limited access"
+		o.block("not a Mosquitto option that Limpet knows here; check whether it limited access, and remove the line")
 	}
 }

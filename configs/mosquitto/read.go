@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/limpet-mqtt/limpet/configs/textfile"
+	"github.com/limpet-mqtt/limpet/edge/printable"
 )
 
 // maxOptions is far beyond any real setup.
@@ -22,9 +23,20 @@ type option struct {
 	name, value string
 	home        string // the main file's directory
 
-	taken bool   // the translation has dealt with it
-	note  string // how it will behave otherwise
+	settings scope // of a plugin: its plugin_opt_ lines
+
+	taken    bool   // the translation has dealt with it
+	note     string // how it will behave otherwise
+	obstacle string // why its effect cannot be had
 }
+
+// describe never shows the value, which may be a secret.
+func (o *option) describe(text string) string {
+	return printable.String(fmt.Sprintf("%s:%d: %.60s: %s", o.file, o.line, o.name, text))
+}
+
+// block gives the option an obstacle, unless it has one.
+func (o *option) block(why string) { o.obstacle = cmp.Or(o.obstacle, why) }
 
 func (o *option) invalid(expected string) error {
 	return fmt.Errorf("%s:%d: %s takes %s; correct the line", o.file, o.line, o.name, expected)
@@ -65,9 +77,19 @@ func (s *scope) takeAll(names ...string) []*option {
 	return found
 }
 
+// blockedBy names the options that have an obstacle.
+func (s *scope) blockedBy() (names []string) {
+	for _, o := range s.options {
+		if o.obstacle != "" && !slices.Contains(names, o.name) {
+			names = append(names, o.name)
+		}
+	}
+	return names
+}
+
 // A setup is a config with its options sorted into scopes.
 type setup struct {
-	home   string
+	path   string
 	all    []*option
 	global scope
 	// implicit has the listener options that follow no listener line.
@@ -78,7 +100,7 @@ type setup struct {
 }
 
 func read(path string) (*setup, error) {
-	s := &setup{home: filepath.Dir(path)}
+	s := &setup{path: path}
 	if err := s.readFile(path, true); err != nil {
 		return nil, err
 	}
@@ -94,14 +116,15 @@ func (s *setup) readFile(path string, isMain bool) error {
 	if err != nil {
 		return err
 	}
-	listener, bridge, number := &s.implicit, new(scope), 0
+	listener, bridge, plugin := &s.implicit, new(scope), new(scope)
+	number := 0
 	for line := range strings.Lines(string(text)) {
 		number++
 		name, value := cutWord(line)
 		if name == "" || name[0] == '#' {
 			continue
 		}
-		o := &option{file: path, line: number, name: strings.ToLower(name), value: value, home: s.home}
+		o := &option{file: path, line: number, name: strings.ToLower(name), value: value, home: filepath.Dir(s.path)}
 		if s.all = append(s.all, o); len(s.all) > maxOptions {
 			return fmt.Errorf("%s has more than %d options; check that it is the right file", path, maxOptions)
 		}
@@ -112,6 +135,8 @@ func (s *setup) readFile(path string, isMain bool) error {
 		case "connection":
 			bridge = new(scope)
 			s.bridges = append(s.bridges, bridge)
+		case "plugin", "auth_plugin", "global_plugin", "plugin_load":
+			plugin = &o.settings
 		case "per_listener_settings":
 			s.perListener = slices.Contains([]string{"true", "1"}, strings.ToLower(firstWord(value)))
 		case "include_dir":
@@ -119,19 +144,21 @@ func (s *setup) readFile(path string, isMain bool) error {
 				return err
 			}
 		}
-		owner := s.scopeOf(o.name, listener, bridge)
+		owner := s.scopeOf(o.name, listener, bridge, plugin)
 		owner.options = append(owner.options, o)
 	}
 	return nil
 }
 
-func (s *setup) scopeOf(name string, listener, bridge *scope) *scope {
+func (s *setup) scopeOf(name string, listener, bridge, plugin *scope) *scope {
 	switch {
+	case isPluginSetting(name):
+		return plugin
 	case name == "port" || name == "bind_address":
 		return &s.implicit
 	case isOneOf(name, listenerOptions), s.perListener && isOneOf(name, accessOptions):
 		return listener
-	case isOneOf(name, bridgeOptions), strings.HasPrefix(name, "bridge_"):
+	case isBridgeOption(name):
 		return bridge
 	default:
 		return &s.global

@@ -6,12 +6,16 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"unicode"
+	"time"
 
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
+	"github.com/limpet-mqtt/limpet/edge/printable"
 )
 
-func (t *translation) begin(header string) { t.header = header }
+func (t *translation) begin(header string, opener *option) {
+	t.header = header
+	t.opener = opener
+}
 
 func (t *translation) line(text string) {
 	prefix := ""
@@ -20,12 +24,21 @@ func (t *translation) line(text string) {
 	}
 	if t.header != "" {
 		t.out.WriteString("\n" + prefix + t.header + "\n")
+		t.sources = append(t.sources, nil, t.opener)
 		t.header = ""
 	}
 	t.out.WriteString(prefix + text + "\n")
+	t.sources = append(t.sources, t.opener)
 }
 
-func (t *translation) comment(text string) { t.line("# " + oneLine(text)) }
+// credit names the option behind the last line, if it is not the table's.
+func (t *translation) credit(o *option) {
+	if o != nil {
+		t.sources[len(t.sources)-1] = o
+	}
+}
+
+func (t *translation) comment(text string) { t.line("# " + printable.String(text)) }
 
 func (t *translation) setText(key, value string) { t.line(key + " = " + bind.Quote(value)) }
 
@@ -45,10 +58,15 @@ func (t *translation) setList(key string, values []string) {
 	t.line(key + " = [" + strings.Join(quoted, ", ") + "]")
 }
 
+func (t *translation) setSeconds(key string, seconds int64) {
+	t.setText(key, bind.FormatDuration(time.Duration(seconds)*time.Second))
+}
+
 // copyText and copyPath set a key if there is an option for it.
 func (t *translation) copyText(key string, o *option) {
 	if o != nil {
 		t.setText(key, o.value)
+		t.credit(o)
 	}
 }
 
@@ -60,6 +78,7 @@ func (t *translation) copyPath(key string, o *option) {
 		t.refuse(o, "a value")
 	}
 	t.setText(key, o.locate(o.value))
+	t.credit(o)
 }
 
 // locate makes a path absolute. Mosquitto reads a relative one from wherever it
@@ -123,13 +142,4 @@ func (t *translation) refuse(o *option, expected string) {
 func firstWord(value string) string {
 	word, _ := cutWord(value)
 	return word
-}
-
-func oneLine(text string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return '?'
-		}
-		return r
-	}, text)
 }
