@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
 )
 
 // reporter takes a problem with the setting at the path key.
@@ -63,7 +63,7 @@ func (r reporter) fixedTopic(key, topic string) {
 		r(key, "this topic cannot use the fields of a reading; remove the braces")
 		return
 	}
-	r.ifError(key, reading.CheckTopic(topic))
+	r.ifError(key, compose.CheckTopic(topic))
 }
 
 // arithmetic checks the keys that fields and Modbus points share.

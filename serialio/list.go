@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/printable"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
 )
 
@@ -27,9 +27,9 @@ func ListPorts() []PortInfo { return describePorts(tty.Host.List()) }
 func describePorts(ports []tty.Port) []PortInfo {
 	infos := make([]PortInfo, len(ports))
 	for i, p := range ports {
-		info := PortInfo{Device: p.Path, StableName: p.Path, Links: p.Links, Description: printable(p.Description), Driver: p.Driver}
+		info := PortInfo{Device: p.Path, StableName: p.Path, Links: p.Links, Description: shown(p.Description), Driver: p.Driver}
 		if a := p.Adapter; a.Vendor != "" {
-			info.USB = printable(strings.TrimSuffix(a.Vendor+":"+a.Product+":"+a.Serial, ":"))
+			info.USB = shown(strings.TrimSuffix(a.Vendor+":"+a.Product+":"+a.Serial, ":"))
 		}
 		// Twins share one by-id link, which goes to the one plugged in last.
 		hasTwin := slices.ContainsFunc(ports, func(other tty.Port) bool { return other.Path != p.Path && other.Adapter.Alike(p.Adapter) })
@@ -56,4 +56,4 @@ func stableName(path string) string {
 	return path
 }
 
-func printable(text string) string { return reading.Printable([]byte(text), sampleBytes) }
+func shown(text string) string { return printable.Prefix(text, sampleBytes) }

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/printable"
+	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
 )
 
@@ -47,9 +48,9 @@ func newMonitor(broker *edge.Broker, log *slog.Logger, name string) *monitor {
 }
 
 func sample(topic string, data []byte, reason error) *Sample {
-	s := &Sample{Time: time.Now(), Topic: topic, Text: reading.Printable(data, sampleBytes)}
+	s := &Sample{Time: time.Now(), Topic: topic, Text: printable.Prefix(data, sampleBytes)}
 	if reason != nil {
-		s.Reason = reading.Printable([]byte(reason.Error()), sampleBytes)
+		s.Reason = printable.Prefix(reason.Error(), sampleBytes)
 	}
 	return s
 }
@@ -129,7 +130,7 @@ func (m *monitor) opened(path string) {
 	m.update(func(s *Status) { s.Opens, s.Device = s.Opens+1, path })
 }
 
-func (m *monitor) read(messages []reading.Message, unchanged int) {
+func (m *monitor) read(messages []compose.Message, unchanged int) {
 	var last *Sample
 	if len(messages) > 0 {
 		message := messages[len(messages)-1]

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
 	"github.com/limpet-mqtt/limpet/serialio/internal/format"
 	"github.com/limpet-mqtt/limpet/serialio/internal/modbus"
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
 )
 
@@ -24,10 +24,10 @@ type plan struct {
 	// A plan has either these, for a device that talks unasked,
 	format   *format.Format
 	decoder  *format.Decoder
-	composer *reading.Composer
+	composer *compose.Composer
 	// or these, for Modbus.
 	poller        *modbus.Poller
-	unitComposers []*reading.Composer
+	unitComposers []*compose.Composer
 
 	// These are set when a port takes the plan on. ctx ends when it is replaced.
 	seeker *tty.Seeker
@@ -166,7 +166,7 @@ func (p *plan) compileStream(report reporter) {
 		problem, _ := errors.AsType[*format.OptionError](err)
 		report(problem.Key, problem.Problem)
 	}
-	topic, err := reading.ParseTemplate(p.Topic)
+	topic, err := compose.ParseTemplate(p.Topic)
 	report.ifError("topic", err)
 	for _, name := range topic.Fields() {
 		renamed := slices.ContainsFunc(p.Fields, func(f Field) bool { return f.Rename == name })
@@ -180,10 +180,10 @@ func (p *plan) compileStream(report reporter) {
 	p.composer = p.newComposer(topic, p.rules())
 }
 
-func (p *plan) rules() []reading.Rule {
-	rules := make([]reading.Rule, len(p.Fields))
+func (p *plan) rules() []compose.Rule {
+	rules := make([]compose.Rule, len(p.Fields))
 	for i, f := range p.Fields {
-		rules[i] = reading.Rule{
+		rules[i] = compose.Rule{
 			Path: f.Name, Required: f.Required, Drop: f.Drop, Text: f.Text, Number: f.Number, Invalid: f.Invalid,
 			Scale: *cmp.Or(f.Scale, new(1.0)), Offset: f.Offset, Rename: f.Rename, Deadband: f.Deadband,
 		}
@@ -191,8 +191,8 @@ func (p *plan) rules() []reading.Rule {
 	return rules
 }
 
-func (p *plan) newComposer(topic reading.Template, rules []reading.Rule) *reading.Composer {
-	return reading.NewComposer(reading.Layout{
+func (p *plan) newComposer(topic compose.Template, rules []compose.Rule) *compose.Composer {
+	return compose.NewComposer(compose.Layout{
 		Topic: topic, Rules: rules, SplitFields: p.SplitFields, Timestamp: p.Timestamp, OnChange: p.OnChange, Heartbeat: p.Heartbeat,
 	})
 }

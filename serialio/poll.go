@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 	"github.com/limpet-mqtt/limpet/serialio/internal/modbus"
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
 )
 
@@ -50,7 +50,7 @@ func (w countedWire) Write(data []byte, deadline time.Time) error {
 }
 
 // Polled implements modbus.Observer.
-func (p *port) Polled(unit int, r reading.Reading, refusals []error) {
+func (p *port) Polled(unit int, r telemetry.Reading, refusals []error) {
 	device := p.plan.Devices[unit]
 	cause := ""
 	for _, refusal := range refusals {
@@ -65,7 +65,7 @@ func (p *port) Polled(unit int, r reading.Reading, refusals []error) {
 		return
 	}
 	if err := p.publishReading(p.plan.unitComposers[unit], r); err != nil {
-		p.monitor.rejected(sample(device.Topic, reading.AppendObject(nil, r.Fields), err))
+		p.monitor.rejected(sample(device.Topic, telemetry.AppendObject(nil, r.Fields), err))
 	}
 }
 
@@ -158,14 +158,14 @@ func parseWrite(payload []byte) (value string, id json.RawMessage, err error) {
 
 // unitsJSON maps the device's points to their units. It is empty if none has one.
 func (d Device) unitsJSON() string {
-	var fields []reading.Field
+	var fields []telemetry.Field
 	for _, point := range d.Points {
 		if point.Unit != "" {
-			fields = append(fields, reading.Field{Name: point.Name, Value: reading.String(point.Unit)})
+			fields = append(fields, telemetry.Field{Name: point.Name, Value: telemetry.String(point.Unit)})
 		}
 	}
 	if fields == nil {
 		return ""
 	}
-	return string(reading.AppendObject(nil, fields))
+	return string(telemetry.AppendObject(nil, fields))
 }

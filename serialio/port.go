@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
 )
 
@@ -45,7 +45,7 @@ type port struct {
 
 	// The rest belongs to run.
 	plan      *plan
-	sequence  reading.Sequence
+	sequence  compose.Sequence
 	announced map[string]string
 	// owesNews says that the broker had no room for an announcement.
 	owesNews bool
@@ -71,7 +71,7 @@ func (m *Manager) newPort(ctx context.Context, first *plan) (*port, error) {
 	log := m.log.With("serial", first.Name)
 	p := &port{
 		name: first.Name, log: log, client: client, monitor: newMonitor(m.broker, log, first.Name),
-		announced: map[string]string{}, done: make(chan struct{}), sequence: reading.Sequence{Run: strings.ToLower(rand.Text()[:8])},
+		announced: map[string]string{}, done: make(chan struct{}), sequence: compose.Sequence{Run: strings.ToLower(rand.Text()[:8])},
 	}
 	first.seeker = m.finder.Seek(first.Name, first.selector)
 	p.monitor.describe(first)

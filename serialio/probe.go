@@ -9,9 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/printable"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 	"github.com/limpet-mqtt/limpet/serialio/internal/format"
 	"github.com/limpet-mqtt/limpet/serialio/internal/modbus"
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
 )
 
@@ -139,7 +140,7 @@ func (p Probe) judge(capture format.Capture, line tty.Line) Trial {
 	}
 	trial.Sample = lastLines(capture.Data)
 	if g := capture.Guess(); g != nil {
-		trial.Format, trial.Example, trial.Doubtful = g.Format.Name, reading.Printable(g.Example, sampleBytes), g.Weak
+		trial.Format, trial.Example, trial.Doubtful = g.Format.Name, printable.Prefix(g.Example, sampleBytes), g.Weak
 		trial.Config = p.config(trial) + optionsTOML(g.Options)
 	}
 	return trial
@@ -172,7 +173,7 @@ func lastLines(data []byte) (sample []string) {
 		lines = lines[:len(lines)-1]
 	}
 	for _, line := range lines[max(0, len(lines)-count):] {
-		sample = append(sample, reading.Printable(line, width))
+		sample = append(sample, printable.Prefix(line, width))
 	}
 	return sample
 }
@@ -226,5 +227,5 @@ func optionsTOML(o format.Options) (text string) {
 
 // quoteTOML also keeps a device's text from naming an environment variable.
 func quoteTOML(text string) string {
-	return strings.ReplaceAll(string(reading.String(printable(text)).AppendJSON(nil)), "${", "$${")
+	return strings.ReplaceAll(string(telemetry.String(shown(text)).AppendJSON(nil)), "${", "$${")
 }

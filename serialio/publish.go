@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
+	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
 )
 
@@ -18,7 +19,7 @@ var errBrokerBehind = errors.New("the broker's storage is not keeping up with th
 
 // publishReading hands r's messages to the broker without waiting for the disk.
 // An error says why r makes no messages.
-func (p *port) publishReading(composer *reading.Composer, r reading.Reading) error {
+func (p *port) publishReading(composer *compose.Composer, r telemetry.Reading) error {
 	if p.refused.Swap(false) {
 		p.plan.forgetSent()
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
 	"github.com/limpet-mqtt/limpet/serialio/internal/modbus"
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
 )
 
 // compileModbus turns the register maps into a poller.
@@ -33,7 +33,7 @@ func (p *plan) compileModbus(report reporter) {
 	for i, d := range p.Devices {
 		p.checkDevice(report.under("device", i), d, p.Devices[:i])
 		units[i] = d.compile(report.under("device", i))
-		topic, _ := reading.ParseTemplate(d.Topic) // checkDevice has reported it.
+		topic, _ := compose.ParseTemplate(d.Topic) // checkDevice has reported it.
 		p.unitComposers = append(p.unitComposers, p.newComposer(topic, d.withDeadbands(p.rules())))
 	}
 	if p.line.Baud > 0 && !slices.ContainsFunc(p.Devices, Device.readsNothing) {
@@ -68,14 +68,14 @@ func (d Device) readsNothing() bool {
 	return !slices.ContainsFunc(d.Points, func(point Point) bool { return !point.WriteOnly })
 }
 
-func (d Device) withDeadbands(rules []reading.Rule) []reading.Rule {
+func (d Device) withDeadbands(rules []compose.Rule) []compose.Rule {
 	for _, point := range d.Points {
 		if point.Deadband == nil {
 			continue
 		}
-		i := slices.IndexFunc(rules, func(r reading.Rule) bool { return r.Path == point.Name })
+		i := slices.IndexFunc(rules, func(r compose.Rule) bool { return r.Path == point.Name })
 		if i < 0 {
-			i, rules = len(rules), append(rules, reading.Rule{Path: point.Name, Scale: 1})
+			i, rules = len(rules), append(rules, compose.Rule{Path: point.Name, Scale: 1})
 		}
 		rules[i].Deadband = point.Deadband
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
 )
 
@@ -49,7 +49,7 @@ func (p *port) stream(ctx context.Context, device *tty.Device) error {
 }
 
 // Reading implements format.Sink.
-func (p *port) Reading(r reading.Reading, frame []byte) {
+func (p *port) Reading(r telemetry.Reading, frame []byte) {
 	if err := p.publishReading(p.plan.composer, r); err != nil {
 		p.Reject(frame, err)
 	}

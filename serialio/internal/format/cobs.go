@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // In COBS a zero ends the frame. Within it, a code n is followed by n-1 bytes,
@@ -27,12 +27,12 @@ func delimitedBy(delimiter byte) func(Options) framer {
 	}
 }
 
-func parseCOBS(frame []byte) (reading.Reading, error) {
+func parseCOBS(frame []byte) (telemetry.Reading, error) {
 	data := make([]byte, 0, len(frame))
 	for len(frame) > 0 {
 		code := int(frame[0])
 		if code > len(frame) {
-			return reading.Reading{}, errors.New("a COBS code points past the end of the frame")
+			return telemetry.Reading{}, errors.New("a COBS code points past the end of the frame")
 		}
 		data, frame = append(data, frame[1:code]...), frame[code:]
 		if code <= cobsRunMax && len(frame) > 0 {
@@ -40,9 +40,9 @@ func parseCOBS(frame []byte) (reading.Reading, error) {
 		}
 	}
 	if len(data) == 0 {
-		return reading.Reading{}, errNoReading
+		return telemetry.Reading{}, errNoReading
 	}
-	return reading.Reading{Raw: data, Binary: true}, nil
+	return telemetry.Reading{Raw: data, Binary: true}, nil
 }
 
 func encodeCOBS(data []byte) []byte {

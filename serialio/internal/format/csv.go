@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 var csvFormat = Format{
@@ -53,28 +53,28 @@ func (c *csv) inherit(old parser) {
 
 func (c *csv) reopened() { c.header.settled, c.lastSeparator = false, "" }
 
-func (c *csv) parse(line []byte) (reading.Reading, error) {
+func (c *csv) parse(line []byte) (telemetry.Reading, error) {
 	text, err := textOf(line)
 	if err != nil {
-		return reading.Reading{}, err
+		return telemetry.Reading{}, err
 	}
 	text, comment := strings.CutPrefix(text, "#")
 	row, separator, err := c.split(text)
 	switch {
 	case err != nil:
-		return reading.Reading{}, err
+		return telemetry.Reading{}, err
 	case !slices.ContainsFunc(row, func(cell string) bool { return cell != "" }):
-		return reading.Reading{}, errNoReading
+		return telemetry.Reading{}, errNoReading
 	case sameNames(row, c.columns), sameNames(row, c.header.names):
-		return reading.Reading{}, errNoReading
+		return telemetry.Reading{}, errNoReading
 	case !c.isData(row):
 		if c.header.offer(row) && len(c.columns) == 0 {
 			c.lastSeparator = separator
-			return reading.Reading{}, errNoReading
+			return telemetry.Reading{}, errNoReading
 		}
-		return reading.Reading{}, errNoNumber
+		return telemetry.Reading{}, errNoNumber
 	case comment:
-		return reading.Reading{}, errors.New("a comment")
+		return telemetry.Reading{}, errors.New("a comment")
 	}
 	r, err := c.read(row)
 	if err == nil {
@@ -118,7 +118,7 @@ func (c *csv) learnMark(row []string) {
 	}
 }
 
-func (c *csv) read(row []string) (r reading.Reading, err error) {
+func (c *csv) read(row []string) (r telemetry.Reading, err error) {
 	names := c.columns
 	if len(names) == 0 {
 		if names = c.header.namesFor(row); names == nil {
@@ -153,7 +153,7 @@ func (c *csv) isData(row []string) bool {
 	}
 	return slices.ContainsFunc(row, func(cell string) bool {
 		v, err := c.value(cell)
-		return err != nil || strings.Trim(cell, "-") != "" && v.Kind != reading.Text
+		return err != nil || strings.Trim(cell, "-") != "" && v.Kind != telemetry.Text
 	})
 }
 

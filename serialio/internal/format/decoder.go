@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // Sink takes what a Decoder makes of its input. The slices are valid only
 // during the call.
 type Sink interface {
-	Reading(r reading.Reading, frame []byte)
+	Reading(r telemetry.Reading, frame []byte)
 	Reject(input []byte, reason error)
 }
 
@@ -213,11 +213,11 @@ func (d *Decoder) deliver(frame []byte, at time.Time, sink Sink) {
 	}
 }
 
-func checkFields(fields []reading.Field) error {
+func checkFields(fields []telemetry.Field) error {
 	if len(fields) > fieldsMax {
 		return errTooManyFields
 	}
-	if name, twice := reading.Duplicate(fields); twice {
+	if name, twice := telemetry.Duplicate(fields); twice {
 		return fmt.Errorf("%.40q occurs twice; two readings may have run together", name)
 	}
 	return nil

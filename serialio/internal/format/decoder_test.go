@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // In a script, these stand for what happens between bytes.
@@ -19,9 +19,9 @@ const (
 // transcript records a reading as its payload, and a reject as "! reason".
 type transcript []string
 
-func (tr *transcript) Reading(r reading.Reading, _ []byte) {
+func (tr *transcript) Reading(r telemetry.Reading, _ []byte) {
 	if r.Raw == nil {
-		r.Raw = reading.AppendObject(nil, r.Fields)
+		r.Raw = telemetry.AppendObject(nil, r.Fields)
 	}
 	*tr = append(*tr, string(r.Raw))
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 	"github.com/limpet-mqtt/limpet/serialio/internal/crc"
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
 )
 
 // A DSMR telegram from a smart meter's P1 port is "/" and the meter's model,
@@ -39,7 +39,7 @@ type dsmr struct {
 func (p *dsmr) inherit(old parser) { *p = *old.(*dsmr) }
 func (p *dsmr) reopened()          { p.signs = false }
 
-func (p *dsmr) parse(telegram []byte) (r reading.Reading, err error) {
+func (p *dsmr) parse(telegram []byte) (r telemetry.Reading, err error) {
 	end := bytes.LastIndexByte(telegram, '!')
 	if telegram[0] != '/' || end < 0 {
 		return r, errors.New("the start of the telegram is missing")
@@ -50,7 +50,7 @@ func (p *dsmr) parse(telegram []byte) (r reading.Reading, err error) {
 	// Before version 4 the gas reading has a line of its own.
 	text := strings.ReplaceAll(strings.ReplaceAll(string(telegram[1:end]), "\r", ""), "\n(", "(")
 	model, text, _ := strings.Cut(text, "\n")
-	r.Fields = append(r.Fields, field("model", reading.String(model)))
+	r.Fields = append(r.Fields, field("model", telemetry.String(model)))
 	for line := range strings.SplitSeq(text, "\n") {
 		if line == "" {
 			continue
@@ -82,7 +82,7 @@ func (p *dsmr) verify(signed []byte, checksum string) error {
 }
 
 // appendOBIS reads a data line: a code and one or more values in brackets.
-func appendOBIS(fields []reading.Field, line string) ([]reading.Field, error) {
+func appendOBIS(fields []telemetry.Field, line string) ([]telemetry.Field, error) {
 	code, rest, _ := strings.Cut(line, "(")
 	rest, closed := strings.CutSuffix(rest, ")")
 	if !closed || code == "" || strings.Trim(code, "0123456789-:.*") != "" {
@@ -97,16 +97,16 @@ func appendOBIS(fields []reading.Field, line string) ([]reading.Field, error) {
 	case counted: // A meter reading, after the time at which it was taken.
 		return append(fields, field(name, obisValue(last, true)), field(name+"_time", obisTime(values[0]))), nil
 	}
-	list := reading.Value{Kind: reading.Array}
+	list := telemetry.Value{Kind: telemetry.Array}
 	for _, text := range values {
-		list.Members = append(list.Members, reading.Field{Value: obisValue(text, false)})
+		list.Members = append(list.Members, telemetry.Field{Value: obisValue(text, false)})
 	}
 	return append(fields, field(name, list)), nil
 }
 
 // obisValue reads a number if it has a unit or is known to be one; ids are
 // digits too.
-func obisValue(text string, counted bool) reading.Value {
+func obisValue(text string, counted bool) telemetry.Value {
 	digits, _, hasUnit := strings.Cut(text, "*")
 	if v, isNumber := decimal(digits); text == "" || isNumber && (hasUnit || counted) {
 		return v
@@ -114,14 +114,14 @@ func obisValue(text string, counted bool) reading.Value {
 	if len(text) == 13 && (text[12] == 'S' || text[12] == 'W') {
 		return obisTime(text)
 	}
-	return reading.String(text)
+	return telemetry.String(text)
 }
 
 // obisTime reads YYMMDDhhmmss. The telegram does not say in which time zone.
-func obisTime(text string) reading.Value {
+func obisTime(text string) telemetry.Value {
 	t, err := time.Parse("060102150405", strings.TrimRight(text, "SW"))
 	if err != nil {
-		return reading.Value{}
+		return telemetry.Value{}
 	}
-	return reading.String(t.Format("2006-01-02T15:04:05"))
+	return telemetry.String(t.Format("2006-01-02T15:04:05"))
 }

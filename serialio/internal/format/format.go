@@ -10,7 +10,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // Format describes one way in which devices talk.
@@ -91,16 +91,16 @@ const (
 
 // A parser reads one frame, which is not empty.
 type parser interface {
-	parse(frame []byte) (reading.Reading, error)
+	parse(frame []byte) (telemetry.Reading, error)
 }
 
 // errNoReading is a parser's answer to a good frame that carries no reading.
 var errNoReading = errors.New("no reading")
 
 // parserFunc is a parser without state.
-type parserFunc func(frame []byte) (reading.Reading, error)
+type parserFunc func(frame []byte) (telemetry.Reading, error)
 
-func (f parserFunc) parse(frame []byte) (reading.Reading, error) { return f(frame) }
+func (f parserFunc) parse(frame []byte) (telemetry.Reading, error) { return f(frame) }
 
 // plain is the constructor of a parser that has neither state nor options.
 func plain(f parserFunc) func(Options) (parser, error) {
@@ -112,4 +112,6 @@ const fieldsMax = 512
 
 var errTooManyFields = errors.New("more than 512 values in one reading")
 
-func field(name string, v reading.Value) reading.Field { return reading.Field{Name: name, Value: v} }
+func field(name string, v telemetry.Value) telemetry.Field {
+	return telemetry.Field{Name: name, Value: v}
+}

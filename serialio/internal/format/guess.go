@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // Capture is what a device sent for a while.
@@ -27,16 +27,16 @@ type Guess struct {
 	Weak bool
 
 	rejects int
-	last    reading.Reading
+	last    telemetry.Reading
 	lengths []int
 }
 
 // Reading implements Sink.
-func (g *Guess) Reading(r reading.Reading, _ []byte) {
+func (g *Guess) Reading(r telemetry.Reading, _ []byte) {
 	g.Readings++
 	g.last, g.lengths = r, append(g.lengths, len(r.Raw))
 	if g.Example = bytes.Clone(r.Raw); r.Raw == nil {
-		g.Example = reading.AppendObject(nil, r.Fields)
+		g.Example = telemetry.AppendObject(nil, r.Fields)
 	}
 }
 
@@ -104,7 +104,7 @@ func (c Capture) guessText(lines *Guess) *Guess {
 		c.guessCSV(string(lines.Example), " "),
 	}
 	for _, g := range candidates {
-		hasNumber := slices.ContainsFunc(g.last.Fields, func(f reading.Field) bool { return f.Kind == reading.Number })
+		hasNumber := slices.ContainsFunc(g.last.Fields, func(f telemetry.Field) bool { return f.Kind == telemetry.Number })
 		if g.fits() && (hasNumber || g.Format == &jsonFormat) {
 			return g
 		}
@@ -126,7 +126,7 @@ func (c Capture) guessCSV(line, separator string) *Guess {
 		o.Columns = append(o.Columns, fmt.Sprintf("value%d", len(o.Columns)+1))
 	}
 	g := c.try(&csvFormat, o)
-	if separator == " " && slices.ContainsFunc(g.last.Fields, func(f reading.Field) bool { return f.Kind == reading.Text }) {
+	if separator == " " && slices.ContainsFunc(g.last.Fields, func(f telemetry.Field) bool { return f.Kind == telemetry.Text }) {
 		return &Guess{} // It is a sentence with a number in it.
 	}
 	return g

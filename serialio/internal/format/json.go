@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 var jsonFormat = Format{
@@ -24,24 +24,24 @@ type jsonText struct {
 	values int
 }
 
-func parseJSON(line []byte) (reading.Reading, error) {
+func parseJSON(line []byte) (telemetry.Reading, error) {
 	text, err := textOf(line)
 	if err != nil {
-		return reading.Reading{}, err
+		return telemetry.Reading{}, err
 	}
 	j := jsonText{rest: text}
 	if !j.take('{') {
-		return reading.Reading{}, errors.New("not a JSON object; the json format needs one on each line")
+		return telemetry.Reading{}, errors.New("not a JSON object; the json format needs one on each line")
 	}
-	object, err := j.members(reading.Object, '}', 1)
+	object, err := j.members(telemetry.Object, '}', 1)
 	if err == nil && strings.TrimSpace(j.rest) != "" {
 		err = j.expected("the end of the line")
 	}
-	return reading.Reading{Fields: object.Members}, err
+	return telemetry.Reading{Fields: object.Members}, err
 }
 
-func (j *jsonText) members(kind reading.Kind, closer byte, depth int) (reading.Value, error) {
-	v := reading.Value{Kind: kind}
+func (j *jsonText) members(kind telemetry.Kind, closer byte, depth int) (telemetry.Value, error) {
+	v := telemetry.Value{Kind: kind}
 	if depth > jsonDepthMax {
 		return v, fmt.Errorf("JSON nested more than %d deep", jsonDepthMax)
 	}
@@ -49,19 +49,19 @@ func (j *jsonText) members(kind reading.Kind, closer byte, depth int) (reading.V
 		if !more {
 			return v, j.expected("a comma or " + string(closer))
 		}
-		member, err := j.member(kind == reading.Object, depth)
+		member, err := j.member(kind == telemetry.Object, depth)
 		if err != nil {
 			return v, err
 		}
 		v.Members = append(v.Members, member)
 	}
-	if kind == reading.Object {
+	if kind == telemetry.Object {
 		return v, checkFields(v.Members)
 	}
 	return v, nil
 }
 
-func (j *jsonText) member(named bool, depth int) (f reading.Field, err error) {
+func (j *jsonText) member(named bool, depth int) (f telemetry.Field, err error) {
 	if named {
 		if j.values++; j.values > fieldsMax {
 			return f, errTooManyFields
@@ -77,22 +77,22 @@ func (j *jsonText) member(named bool, depth int) (f reading.Field, err error) {
 	return f, err
 }
 
-func (j *jsonText) value(depth int) (reading.Value, error) {
+func (j *jsonText) value(depth int) (telemetry.Value, error) {
 	switch {
 	case j.take('{'):
-		return j.members(reading.Object, '}', depth+1)
+		return j.members(telemetry.Object, '}', depth+1)
 	case j.take('['):
-		return j.members(reading.Array, ']', depth+1)
+		return j.members(telemetry.Array, ']', depth+1)
 	case strings.HasPrefix(j.rest, `"`):
 		text, err := j.string()
-		return reading.String(text), err
+		return telemetry.String(text), err
 	}
 	end := max(0, strings.IndexAny(j.rest, ",]}"))
 	word := strings.TrimSpace(j.rest[:end])
 	v, isNumber := decimal(word)
 	if !isNumber {
 		var err error
-		if v, err = (cells{}).value(word); err != nil || word == "" || v.Kind == reading.Text {
+		if v, err = (cells{}).value(word); err != nil || word == "" || v.Kind == telemetry.Text {
 			return v, j.expected("a value")
 		}
 	}

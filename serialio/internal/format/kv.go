@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 var kvFormat = Format{
@@ -27,7 +27,7 @@ const (
 // Between two signs lie a value and the next key; the work is to part them.
 type kv struct{ cells }
 
-func (p kv) parse(line []byte) (r reading.Reading, err error) {
+func (p kv) parse(line []byte) (r telemetry.Reading, err error) {
 	text, err := textOf(line)
 	if err != nil {
 		return r, err
@@ -42,7 +42,7 @@ func (p kv) parse(line []byte) (r reading.Reading, err error) {
 		return r, fmt.Errorf("%.40q is not a name", key)
 	}
 	for key != "" && len(r.Fields) <= fieldsMax {
-		var f reading.Field
+		var f telemetry.Field
 		if f, key, rest, err = p.pair(key, rest); err != nil {
 			return r, err
 		}
@@ -55,14 +55,14 @@ func (p kv) parse(line []byte) (r reading.Reading, err error) {
 }
 
 // isMessage spots the likes of "Error: no sensor found".
-func (p kv) isMessage(f reading.Field) bool {
-	return f.Kind == reading.Text && strings.Contains(f.Text, " ") && !isNumberByte(f.Text[0]) &&
+func (p kv) isMessage(f telemetry.Field) bool {
+	return f.Kind == telemetry.Text && strings.Contains(f.Text, " ") && !isNumberByte(f.Text[0]) &&
 		!slices.Contains(p.textFields, f.Name)
 }
 
 // pair reads the value of key from text, which starts at its sign. It returns
 // the next key, if there is one, and the text from that key's sign on.
-func (p kv) pair(key, text string) (f reading.Field, nextKey, rest string, err error) {
+func (p kv) pair(key, text string) (f telemetry.Field, nextKey, rest string, err error) {
 	text = text[1:]
 	start := strings.TrimLeft(text, " \t")
 	if !strings.HasPrefix(start, `"`) {
@@ -75,7 +75,7 @@ func (p kv) pair(key, text string) (f reading.Field, nextKey, rest string, err e
 	if extra != "" {
 		err = errors.New("text follows a closing quote")
 	}
-	return field(key, reading.String(quoted)), nextKey, rest, err
+	return field(key, telemetry.String(quoted)), nextKey, rest, err
 }
 
 // cutValue finds the next sign that has a key before it. The colons of 12:30
@@ -112,7 +112,7 @@ func (p kv) keyStart(text string, prose bool) int {
 		return lastWord
 	}
 	for end := lastWord - 1; end > lead; end = strings.LastIndexByte(text[:end], ' ') {
-		if v, err := p.value(strings.TrimSpace(text[:end])); err != nil || v.Kind != reading.Text {
+		if v, err := p.value(strings.TrimSpace(text[:end])); err != nil || v.Kind != telemetry.Text {
 			return end + 1
 		}
 	}

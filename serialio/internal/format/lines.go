@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 const lineFraming = "lines"
@@ -32,11 +32,11 @@ func lineFramer(o Options) framer {
 	}
 }
 
-func parseLine(line []byte) (reading.Reading, error) {
+func parseLine(line []byte) (telemetry.Reading, error) {
 	if !isText(line) {
-		return reading.Reading{}, errNoise
+		return telemetry.Reading{}, errNoise
 	}
-	return reading.Reading{Raw: line}, nil
+	return telemetry.Reading{Raw: line}, nil
 }
 
 var errBootMessage = errors.New("a message from the board's boot loader")

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 var nmeaFormat = Format{
@@ -35,7 +35,7 @@ func newNMEA(o Options) (parser, error) {
 	return p, nil
 }
 
-func (p nmea) parse(line []byte) (r reading.Reading, err error) {
+func (p nmea) parse(line []byte) (r telemetry.Reading, err error) {
 	// Receivers mix binary messages in, which end up before the sentence.
 	start := bytes.LastIndexAny(line, "$!")
 	if start < 0 {
@@ -57,8 +57,8 @@ func (p nmea) parse(line []byte) (r reading.Reading, err error) {
 		return r, errNoReading
 	}
 	s := sentence{parts: parts}
-	s.add("type", reading.String(kind))
-	s.add("talker", reading.String(talker))
+	s.add("type", telemetry.String(kind))
+	s.add("talker", telemetry.String(talker))
 	switch kind {
 	case "GGA":
 		s.gga()
@@ -69,7 +69,7 @@ func (p nmea) parse(line []byte) (r reading.Reading, err error) {
 	default:
 		s.other(line[start] == '!')
 	}
-	return reading.Reading{Fields: s.fields}, s.err
+	return telemetry.Reading{Fields: s.fields}, s.err
 }
 
 func verifySentence(text []byte) (body string, err error) {

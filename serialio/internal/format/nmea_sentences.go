@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 type sentence struct {
 	// parts holds the address and then the fields, which thus count from 1.
 	parts  []string
-	fields []reading.Field
+	fields []telemetry.Field
 	// fix says that the receiver stands by its position. Without one, some send zeros.
 	fix bool
 	err error
@@ -58,10 +58,10 @@ func (s *sentence) vtg() {
 		return
 	}
 	speed := rounded(s.number(7), kilometrePerHour, 3)
-	if speed.Kind == reading.Null {
+	if speed.Kind == telemetry.Null {
 		speed = rounded(s.number(5), knot, 3)
 	}
-	s.setFix(speed.Kind == reading.Number && !s.says(9, "N"))
+	s.setFix(speed.Kind == telemetry.Number && !s.says(9, "N"))
 	s.addIfFixed("speed", speed)
 	s.addIfFixed("course", s.number(1))
 	s.addIfFixed("magnetic_course", s.number(3))
@@ -70,28 +70,28 @@ func (s *sentence) vtg() {
 // other lists the fields of a sentence whose meaning is not known. Times, ids
 // and encapsulated data only look like numbers.
 func (s *sentence) other(encapsulated bool) {
-	list := reading.Value{Kind: reading.Array}
+	list := telemetry.Value{Kind: telemetry.Array}
 	for _, text := range s.parts[1:] {
 		v, isNumber := decimal(text)
 		padded := strings.HasPrefix(text, "0") && skipDigits(text, 0) > 3
 		if text != "" && (!isNumber || encapsulated || padded || strings.ContainsAny(text, "eE")) {
-			v = reading.String(text)
+			v = telemetry.String(text)
 		}
-		list.Members = append(list.Members, reading.Field{Value: v})
+		list.Members = append(list.Members, telemetry.Field{Value: v})
 	}
 	s.add("fields", list)
 }
 
-func (s *sentence) add(name string, v reading.Value) { s.fields = append(s.fields, field(name, v)) }
+func (s *sentence) add(name string, v telemetry.Value) { s.fields = append(s.fields, field(name, v)) }
 
 func (s *sentence) setFix(fix bool) {
 	s.fix = fix
-	s.add("fix", reading.Boolean(fix))
+	s.add("fix", telemetry.Boolean(fix))
 }
 
-func (s *sentence) addIfFixed(name string, v reading.Value) {
+func (s *sentence) addIfFixed(name string, v telemetry.Value) {
 	if !s.fix {
-		v = reading.Value{}
+		v = telemetry.Value{}
 	}
 	s.add(name, v)
 }
@@ -106,14 +106,14 @@ func (s *sentence) has(count int) bool {
 func (s *sentence) says(i int, text string) bool { return i < len(s.parts) && s.parts[i] == text }
 
 // bad records that field i is not what it should be. An empty field is only unknown.
-func (s *sentence) bad(i int, want string) reading.Value {
+func (s *sentence) bad(i int, want string) telemetry.Value {
 	if s.err == nil && s.parts[i] != "" {
 		s.err = fmt.Errorf("field %d of %s, %.20q, is not %s", i, s.parts[0], s.parts[i], want)
 	}
-	return reading.Value{}
+	return telemetry.Value{}
 }
 
-func (s *sentence) number(i int) reading.Value {
+func (s *sentence) number(i int) telemetry.Value {
 	v, ok := decimal(s.parts[i])
 	if !ok {
 		return s.bad(i, "a number")
@@ -121,7 +121,7 @@ func (s *sentence) number(i int) reading.Value {
 	return v
 }
 
-func (s *sentence) metres(i int) reading.Value {
+func (s *sentence) metres(i int) telemetry.Value {
 	if !s.says(i+1, "M") && !s.says(i+1, "") {
 		return s.bad(i, "in metres")
 	}
@@ -129,10 +129,10 @@ func (s *sentence) metres(i int) reading.Value {
 }
 
 // degrees reads dddmm.mmm at i and the hemisphere after it.
-func (s *sentence) degrees(i int, positive, negative string, limit float64) reading.Value {
+func (s *sentence) degrees(i int, positive, negative string, limit float64) telemetry.Value {
 	v := s.number(i)
-	if v.Kind != reading.Number || !s.fix {
-		return reading.Value{}
+	if v.Kind != telemetry.Number || !s.fix {
+		return telemetry.Value{}
 	}
 	minutes := math.Mod(v.Float, 100)
 	v.Float = (v.Float-minutes)/100 + minutes/60
@@ -146,31 +146,31 @@ func (s *sentence) degrees(i int, positive, negative string, limit float64) read
 	return s.bad(i, "a position")
 }
 
-func (s *sentence) clock(i int) reading.Value {
+func (s *sentence) clock(i int) telemetry.Value {
 	t := s.parts[i]
 	_, isNumber := decimal(t)
 	if !isNumber || skipDigits(t, 0) != 6 || t[:2] > "23" || t[2:4] > "59" || t[4:6] > "60" {
 		return s.bad(i, "a time")
 	}
-	return reading.String(t[:2] + ":" + t[2:4] + ":" + t[4:])
+	return telemetry.String(t[:2] + ":" + t[2:4] + ":" + t[4:])
 }
 
-func (s *sentence) date(i int) reading.Value {
+func (s *sentence) date(i int) telemetry.Value {
 	day, err := time.Parse("020106", s.parts[i])
 	switch {
 	case err == nil:
-		return reading.String(day.Format(time.DateOnly))
+		return telemetry.String(day.Format(time.DateOnly))
 	case s.says(i, "000000"):
-		return reading.Value{}
+		return telemetry.Value{}
 	}
 	return s.bad(i, "a date")
 }
 
 // rounded returns v times factor to so many decimals.
-func rounded(v reading.Value, factor float64, decimals int) reading.Value {
-	if v.Kind != reading.Number {
+func rounded(v telemetry.Value, factor float64, decimals int) telemetry.Value {
+	if v.Kind != telemetry.Number {
 		return v
 	}
 	shift := math.Pow10(decimals)
-	return reading.Float(math.Round(v.Float*factor*shift)/shift, 64)
+	return telemetry.Float(math.Round(v.Float*factor*shift)/shift, 64)
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // decimalMark is what a device is known to put before the decimals.
@@ -35,33 +35,33 @@ func newCells(o Options, usual decimalMark) cells {
 // field reads text as a number, with or without a unit, or as a boolean or
 // null. Anything else stays text. A number that can be read in two ways is an
 // error.
-func (c cells) field(name, text string) (reading.Field, error) {
+func (c cells) field(name, text string) (telemetry.Field, error) {
 	text = strings.TrimSpace(text)
 	if slices.Contains(c.textFields, name) {
-		return field(name, reading.String(text)), nil
+		return field(name, telemetry.String(text)), nil
 	}
 	v, err := c.value(text)
 	return field(name, v), err
 }
 
-func (c cells) value(text string) (reading.Value, error) {
+func (c cells) value(text string) (telemetry.Value, error) {
 	if isNoValue(text) {
-		return reading.Value{}, nil
+		return telemetry.Value{}, nil
 	}
 	if isTrue := strings.EqualFold(text, "true"); isTrue || strings.EqualFold(text, "false") {
-		return reading.Boolean(isTrue), nil
+		return telemetry.Boolean(isTrue), nil
 	}
 	digits, rest := cutNumber(withPlainSign(text))
 	if unit := strings.TrimSpace(rest); digits == "" || unit != "" && !isUnit(unit) {
-		return reading.String(text), nil
+		return telemetry.String(text), nil
 	}
 	digits, err := c.withPoint(digits)
 	if err != nil {
-		return reading.Value{}, err
+		return telemetry.Value{}, err
 	}
 	v, isNumber := decimal(digits)
 	if !isNumber {
-		return reading.String(text), nil
+		return telemetry.String(text), nil
 	}
 	v.Text = text
 	return v, nil
@@ -175,7 +175,7 @@ func isGrouped(number, mark string) bool {
 
 // decimal reads a number with an optional sign, point and exponent, and nothing
 // else. It keeps every digit that matters, also past what a float64 holds.
-func decimal(text string) (v reading.Value, ok bool) {
+func decimal(text string) (v telemetry.Value, ok bool) {
 	if strings.TrimLeft(text, "0123456789+-.eE") != "" {
 		return v, false
 	}
@@ -183,8 +183,8 @@ func decimal(text string) (v reading.Value, ok bool) {
 	if err != nil && !math.IsInf(f, 0) {
 		return v, false
 	}
-	v = reading.Float(f, 64)
-	if f != 0 && v.Kind == reading.Number && !strings.ContainsAny(text, "eE") {
+	v = telemetry.Float(f, 64)
+	if f != 0 && v.Kind == telemetry.Number && !strings.ContainsAny(text, "eE") {
 		v.Literal = tidy(text)
 	}
 	v.Text = text

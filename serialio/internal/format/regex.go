@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 var regexFormat = Format{
@@ -32,7 +32,7 @@ func newRegex(o Options) (parser, error) {
 	return regex{newCells(o, markPoint), pattern}, nil
 }
 
-func (p regex) parse(line []byte) (r reading.Reading, err error) {
+func (p regex) parse(line []byte) (r telemetry.Reading, err error) {
 	text, err := textOf(line)
 	if err != nil {
 		return r, err
@@ -50,7 +50,7 @@ func (p regex) parse(line []byte) (r reading.Reading, err error) {
 		if err != nil {
 			return r, err
 		}
-		if f.Kind == reading.Number && (matched{p, text, match}).cutsNumber(start, end) {
+		if f.Kind == telemetry.Number && (matched{p, text, match}).cutsNumber(start, end) {
 			return r, fmt.Errorf("the group %s takes only %.20q of a longer number; let it match signs and decimals, or spell out in the pattern what stands beside it", name, f.Text)
 		}
 		r.Fields = append(r.Fields, f)

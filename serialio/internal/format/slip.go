@@ -3,7 +3,7 @@ package format
 import (
 	"errors"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // SLIP is RFC 1055.
@@ -19,7 +19,7 @@ const (
 	slipEscapedEscape = 0xDD
 )
 
-func parseSLIP(frame []byte) (reading.Reading, error) {
+func parseSLIP(frame []byte) (telemetry.Reading, error) {
 	data := make([]byte, 0, len(frame))
 	for i := 0; i < len(frame); i++ {
 		b := frame[i]
@@ -28,12 +28,12 @@ func parseSLIP(frame []byte) (reading.Reading, error) {
 			case i < len(frame) && frame[i] == slipEscapedEnd:
 				b = slipEnd
 			case i == len(frame) || frame[i] != slipEscapedEscape:
-				return reading.Reading{}, errors.New("a SLIP escape is followed by neither DC nor DD")
+				return telemetry.Reading{}, errors.New("a SLIP escape is followed by neither DC nor DD")
 			}
 		}
 		data = append(data, b)
 	}
-	return reading.Reading{Raw: data, Binary: true}, nil
+	return telemetry.Reading{Raw: data, Binary: true}, nil
 }
 
 func encodeSLIP(data []byte) []byte {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // Victron's VE.Direct text protocol sends blocks of CR LF, label, TAB, value.
@@ -36,7 +36,7 @@ func veDirectFramer(Options) framer {
 	}
 }
 
-func parseVEDirect(block []byte) (r reading.Reading, err error) {
+func parseVEDirect(block []byte) (r telemetry.Reading, err error) {
 	end := len(block) - len(veChecksumLabel) - 1
 	start := bytes.Index(block, []byte("\r\n"))
 	if start < 0 || start >= end {
@@ -59,7 +59,7 @@ func parseVEDirect(block []byte) (r reading.Reading, err error) {
 		}
 		v, isNumber := decimal(text)
 		if text != "---" && (!isNumber || listed(veTextLabels, label)) {
-			v = reading.String(text)
+			v = telemetry.String(text)
 		}
 		r.Fields = append(r.Fields, field(label, v))
 	}

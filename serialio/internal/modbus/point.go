@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // Encoding is how a point's bytes stand for a value.
@@ -49,15 +49,15 @@ type Point struct {
 func (p *Point) span() span { return span{p.Table, p.Address, p.Count} }
 
 // decode picks the point's value from the reply to a read of from.
-func (p *Point) decode(from span, data []byte) reading.Value {
+func (p *Point) decode(from span, data []byte) telemetry.Value {
 	at := p.Address - from.start
 	if p.Table.HoldsBits() {
-		return reading.Boolean(data[at/8]>>(at%8)&1 == 1)
+		return telemetry.Boolean(data[at/8]>>(at%8)&1 == 1)
 	}
 	raw := p.reordered(data[2*at:][:2*p.Count])
 	if p.Encoding == String {
 		text, _, _ := bytes.Cut(raw, []byte{0})
-		return reading.String(strings.TrimSpace(string(text)))
+		return telemetry.String(strings.TrimSpace(string(text)))
 	}
 	var bits uint64
 	for _, b := range raw {
@@ -66,18 +66,18 @@ func (p *Point) decode(from span, data []byte) reading.Value {
 	return p.number(bits).Scaled(p.Scale, p.Offset)
 }
 
-func (p *Point) number(bits uint64) reading.Value {
+func (p *Point) number(bits uint64) telemetry.Value {
 	switch unused := 64 - 16*p.Count; {
 	case p.Encoding == Bit:
-		return reading.Boolean(bits>>p.Bit&1 == 1)
+		return telemetry.Boolean(bits>>p.Bit&1 == 1)
 	case p.Encoding == Signed:
-		return reading.Int(int64(bits<<unused) >> unused)
+		return telemetry.Int(int64(bits<<unused) >> unused)
 	case p.Encoding == Unsigned:
-		return reading.Uint(bits)
+		return telemetry.Uint(bits)
 	case p.Count == 2:
-		return reading.Float(float64(math.Float32frombits(uint32(bits))), 32)
+		return telemetry.Float(float64(math.Float32frombits(uint32(bits))), 32)
 	default:
-		return reading.Float(math.Float64frombits(bits), 64)
+		return telemetry.Float(math.Float64frombits(bits), 64)
 	}
 }
 
@@ -151,7 +151,7 @@ func (p *Point) encodeNumber(text string) (uint64, error) {
 // encodeInteger does without floats, which would round a 64-bit integer.
 func (p *Point) encodeInteger(text string) (uint64, error) {
 	raw, _ := new(big.Rat).SetString(text) // encodeNumber has checked it.
-	raw.Quo(raw.Sub(raw, reading.AsWritten(p.Offset)), reading.AsWritten(p.Scale))
+	raw.Quo(raw.Sub(raw, telemetry.AsWritten(p.Offset)), telemetry.AsWritten(p.Scale))
 	n, _ := new(big.Int).SetString(raw.FloatString(0), 10)
 	// The margin is for senders whose arithmetic gives 0.30000000000000004.
 	if off, _ := raw.Sub(raw, new(big.Rat).SetInt(n)).Float64(); math.Abs(off) > 1e-6 {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // missesUntilOffline lets one lost frame pass.
@@ -19,7 +19,7 @@ var errOutOfStep = errors.New("its replies come too late; raise response_timeout
 type Observer interface {
 	// Polled reports a unit that answered. Points whose read it refused are
 	// null; if it refused all, there are no fields.
-	Polled(unit int, r reading.Reading, refusals []error)
+	Polled(unit int, r telemetry.Reading, refusals []error)
 	// Missed reports a poll that got no answer.
 	Missed(unit int, cause error, offline bool)
 }
@@ -134,12 +134,12 @@ func (p *Poller) backoff(u *unitState) time.Duration {
 	return max(min(t.Timeout<<min(u.misses, 20), t.MaxBackoff), t.Timeout)
 }
 
-func (p *Poller) read(ctx context.Context, u *unitState) (r reading.Reading, refusals []error, err error) {
+func (p *Poller) read(ctx context.Context, u *unitState) (r telemetry.Reading, refusals []error, err error) {
 	if err := p.makeSure(ctx, u); err != nil {
 		return r, nil, err
 	}
 	r.At = time.Now()
-	values := make([]reading.Value, len(u.Points))
+	values := make([]telemetry.Value, len(u.Points))
 	for _, b := range u.blocks {
 		data, err := p.ask(ctx, u, readRequest(u.ID, b.span))
 		switch {
@@ -155,7 +155,7 @@ func (p *Poller) read(ctx context.Context, u *unitState) (r reading.Reading, ref
 	}
 	for i, point := range u.Points {
 		if !point.WriteOnly && len(refusals) < len(u.blocks) {
-			r.Fields = append(r.Fields, reading.Field{Name: point.Name, Value: values[i]})
+			r.Fields = append(r.Fields, telemetry.Field{Name: point.Name, Value: values[i]})
 		}
 	}
 	return r, refusals, nil

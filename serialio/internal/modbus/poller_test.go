@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/serialio/internal/reading"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 const timeout = 500 * time.Millisecond
@@ -139,11 +139,11 @@ func (l *line) Read(ctx context.Context, buf []byte, wait time.Duration) (int, e
 	return copy(buf, next.data), nil
 }
 
-func (l *line) Polled(unit int, r reading.Reading, _ []error) {
+func (l *line) Polled(unit int, r telemetry.Reading, _ []error) {
 	l.readings[unit+1]++
 	l.offline[unit+1] = false
 	for _, f := range r.Fields {
-		if f.Kind != reading.Null && f.Text != f.Name {
+		if f.Kind != telemetry.Null && f.Text != f.Name {
 			l.Errorf("register %s of unit %d was read as %s", f.Name, unit+1, f.Text)
 		}
 	}

@@ -1,30 +1,11 @@
-// Package reading holds what a device measured, whatever format it came in, and
-// turns it into MQTT messages: field rules, topics, timestamps and deadbands.
-package reading
+package telemetry
 
 import (
 	"math"
 	"math/big"
 	"strconv"
 	"strings"
-	"time"
 )
-
-// Reading is one line, frame or poll. It has either Fields or Raw.
-type Reading struct {
-	At     time.Time
-	Fields []Field
-	// Raw is published as it is. It is valid only during the call that passes it.
-	Raw []byte
-	// Binary says that Raw is not text.
-	Binary bool
-}
-
-// Field is a named value. The elements of an array have no name.
-type Field struct {
-	Name string
-	Value
-}
 
 // Kind is the JSON type of a Value.
 type Kind uint8
@@ -47,6 +28,8 @@ type Value struct {
 	// Literal is the JSON of a Number or Bool. It is exact where Float is not.
 	Literal string
 	Float   float64
+	// Unit is what a Number is measured in, or a Null would be. Empty means unknown.
+	Unit    string
 	Members []Field
 }
 
@@ -80,11 +63,17 @@ func Float(f float64, bits int) Value {
 	return literal(Number, text, f)
 }
 
+// Of returns v with that unit, and the same number.
+func (v Value) Of(unit string) Value {
+	v.Unit = unit
+	return v
+}
+
 // Scaled returns v*scale+offset, without the error that binary arithmetic
-// adds: 658 times 0.1 is 65.8.
+// adds: 658 times 0.1 is 65.8. The result has no unit.
 func (v Value) Scaled(scale, offset float64) Value {
 	if v.Kind != Number || scale == 1 && offset == 0 {
-		return v
+		return v.Of("")
 	}
 	// A float64 holds 15 digits, and a 64-bit counter has up to 20.
 	if size := math.Abs(v.Float); size >= 1e15 && size < 1e20 && !strings.Contains(v.Literal, ".") {
@@ -118,46 +107,4 @@ func AsWritten(f float64) *big.Rat {
 
 func literal(kind Kind, text string, f float64) Value {
 	return Value{Kind: kind, Text: text, Literal: text, Float: f}
-}
-
-// Find returns the value at path, in which a.b is b inside the object a.
-func Find(fields []Field, path string) (Value, bool) {
-	for _, f := range fields {
-		if f.Name == path {
-			return f.Value, true
-		}
-		if f.Kind != Object {
-			continue
-		}
-		if rest, inside := strings.CutPrefix(path, f.Name+"."); inside {
-			if v, found := Find(f.Members, rest); found {
-				return v, true
-			}
-		}
-	}
-	return Value{}, false
-}
-
-// Duplicate returns a name that two of the fields share.
-func Duplicate(fields []Field) (name string, found bool) {
-	seen := make(map[string]bool, len(fields))
-	for _, f := range fields {
-		if seen[f.Name] {
-			return f.Name, true
-		}
-		seen[f.Name] = true
-	}
-	return "", false
-}
-
-// leaves appends the values that are not objects, each named by its path.
-func leaves(into, fields []Field, prefix string) []Field {
-	for _, f := range fields {
-		if f.Kind == Object {
-			into = leaves(into, f.Members, prefix+f.Name+".")
-		} else {
-			into = append(into, Field{prefix + f.Name, f.Value})
-		}
-	}
-	return into
 }

@@ -1,10 +1,12 @@
-package reading
+package compose
 
 import (
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // Rule adjusts one field. Its steps apply in the order of its members.
@@ -28,8 +30,8 @@ type Rule struct {
 type rules map[string]Rule
 
 // apply returns fields as the rules want them.
-func (rs rules) apply(fields []Field, prefix string) ([]Field, error) {
-	out := make([]Field, 0, len(fields))
+func (rs rules) apply(fields []telemetry.Field, prefix string) ([]telemetry.Field, error) {
+	out := make([]telemetry.Field, 0, len(fields))
 	for _, f := range fields {
 		path := prefix + f.Name
 		rule, ruled := rs[path]
@@ -37,7 +39,7 @@ func (rs rules) apply(fields []Field, prefix string) ([]Field, error) {
 			continue
 		}
 		var err error
-		if f.Kind == Object {
+		if f.Kind == telemetry.Object {
 			f.Members, err = rs.apply(f.Members, path+".")
 		}
 		if err == nil && ruled {
@@ -48,13 +50,13 @@ func (rs rules) apply(fields []Field, prefix string) ([]Field, error) {
 		}
 		out = append(out, f)
 	}
-	if name, twice := Duplicate(out); twice {
+	if name, twice := telemetry.Duplicate(out); twice {
 		return nil, fmt.Errorf("after renaming, two fields are called %.40q", name)
 	}
 	return out, nil
 }
 
-func (r Rule) apply(f Field) (Field, error) {
+func (r Rule) apply(f telemetry.Field) (telemetry.Field, error) {
 	if r.Number || r.Scale != 1 || r.Offset != 0 || r.Invalid != nil {
 		var isNumber bool
 		if f.Value, isNumber = asNumber(f.Value); !isNumber {
@@ -62,11 +64,11 @@ func (r Rule) apply(f Field) (Field, error) {
 		}
 	}
 	switch {
-	case r.Text && (f.Kind == Number || f.Kind == Bool):
-		f.Value = String(f.Text)
-	case f.Kind == Number && slices.Contains(r.Invalid, f.Float):
-		f.Value = Value{}
-	case f.Kind == Number:
+	case r.Text && (f.Kind == telemetry.Number || f.Kind == telemetry.Bool):
+		f.Value = telemetry.String(f.Text)
+	case f.Kind == telemetry.Number && slices.Contains(r.Invalid, f.Float):
+		f.Value = telemetry.Value{}
+	case f.Kind == telemetry.Number:
 		f.Value = f.Scaled(r.Scale, r.Offset)
 	}
 	if r.Rename != "" {
@@ -75,16 +77,16 @@ func (r Rule) apply(f Field) (Field, error) {
 	return f, nil
 }
 
-func asNumber(v Value) (number Value, ok bool) {
-	if v.Kind != Text {
-		return v, v.Kind == Number || v.Kind == Null
+func asNumber(v telemetry.Value) (number telemetry.Value, ok bool) {
+	if v.Kind != telemetry.Text {
+		return v, v.Kind == telemetry.Number || v.Kind == telemetry.Null
 	}
 	text := strings.TrimSpace(v.Text)
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return Int(n), true
+		return telemetry.Int(n), true
 	}
 	f, err := strconv.ParseFloat(text, 64)
-	return Float(f, 64), err == nil && !strings.ContainsAny(text, "xX_")
+	return telemetry.Float(f, 64), err == nil && !strings.ContainsAny(text, "xX_")
 }
 
 // publishedPath returns what the field at path is called once renamed.

@@ -1,4 +1,4 @@
-package reading
+package compose
 
 import (
 	"fmt"
@@ -6,12 +6,18 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 var noon = time.Date(2026, 3, 15, 12, 0, 0, 0, time.UTC)
 
-func number(name string, f float64) Field { return Field{name, Float(f, 64)} }
-func text(name, s string) Field           { return Field{name, String(s)} }
+func number(name string, f float64) telemetry.Field {
+	return telemetry.Field{Name: name, Value: telemetry.Float(f, 64)}
+}
+func text(name, s string) telemetry.Field {
+	return telemetry.Field{Name: name, Value: telemetry.String(s)}
+}
 
 // bench is a Composer with its sequence and a clock that moves a second per reading.
 type bench struct {
@@ -34,7 +40,7 @@ func newBench(t *testing.T, topic string, layout Layout) *bench {
 	return &bench{T: t, composer: NewComposer(layout), sequence: Sequence{Run: "r"}, now: noon}
 }
 
-func (b *bench) compose(r Reading) string {
+func (b *bench) compose(r telemetry.Reading) string {
 	r.At, b.now = b.now, b.now.Add(time.Second)
 	messages, _, err := b.composer.Compose(r, &b.sequence)
 	if err != nil {
@@ -49,10 +55,10 @@ func (b *bench) compose(r Reading) string {
 
 func (b *bench) expect(want string, fields ...Field) {
 	b.Helper()
-	b.expectOf(want, Reading{Fields: fields})
+	b.expectOf(want, telemetry.Reading{Fields: fields})
 }
 
-func (b *bench) expectOf(want string, r Reading) {
+func (b *bench) expectOf(want string, r telemetry.Reading) {
 	b.Helper()
 	got := b.compose(r)
 	if reason, isError := strings.CutPrefix(want, "! "); got != want && (!isError || !strings.Contains(got, reason)) {
@@ -65,9 +71,9 @@ func TestDeviceTextCannotShapeTheTopic(t *testing.T) {
 	b.expect("a_b___/t/v 1", text("id", "a/b+#\x00"), number("v", 1))
 	b.expect("_SYS/t/_ 1; _SYS/t/a_b x", text("id", "$SYS"), number("#", 1), text("a/b", "x"))
 	b.expect("__/t/v 1", text("id", "\xff\uffff"), number("v", 1))
-	b.expect("007/t/v 1", Field{"id", Value{Kind: Number, Text: "007", Literal: "7"}}, number("v", 1))
+	b.expect("007/t/v 1", telemetry.Field{Name: "id", Value: telemetry.Value{Kind: telemetry.Number, Text: "007", Literal: "7"}}, number("v", 1))
 	b.expect(`! needs a value for "id"`, number("v", 1))
-	b.expect(`! needs a value for "id"`, Field{"id", Value{Text: "nan"}})
+	b.expect(`! needs a value for "id"`, telemetry.Field{Name: "id", Value: telemetry.Value{Text: "nan"}})
 	b.expect("! 1 to 128 bytes", text("id", strings.Repeat("x", 129)))
 	b.expect("! 1 to 128 bytes", text("id", "a"), number("", 1))
 }
@@ -90,7 +96,7 @@ func TestRules(t *testing.T) {
 	id := text("id", "a")
 	b.expect(`s/a {"temp":65.8,"code":"12"}`, id, number("t", 658), number("code", 12))
 	b.expect(`s/a {"temp":null}`, id, number("t", -1270))
-	b.expect(`s/a {"dht":{"humidity":41.5}}`, id, Field{"dht", Value{Kind: Object, Members: []Field{text("h", "41.5")}}})
+	b.expect(`s/a {"dht":{"humidity":41.5}}`, id, telemetry.Field{Name: "dht", Value: telemetry.Value{Kind: telemetry.Object, Members: []telemetry.Field{text("h", "41.5")}}})
 	b.expect(`! "t" is not a number`, id, text("t", "6x8"))
 	b.expect("! two fields", id, number("t", 1), number("temp", 2))
 	b.expect("! required", number("t", 1))
@@ -104,7 +110,7 @@ func TestScalingAddsNoDigits(t *testing.T) {
 		{658, 0.1, 0, "65.8"}, {12800, 0.001, 0, "12.8"}, {27316, 0.01, -273.15, "0.01"}, {400, 0.1, -40, "0"},
 		{4294967295, 0.001, 0, "4294967.295"}, {3, 1e-12, 0, "3e-12"}, {0, -1, 0, "0"}, {math.MaxFloat64, 10, 0, "null"},
 	} {
-		if got := string(Float(c.value, 64).Scaled(c.scale, c.offset).AppendJSON(nil)); got != c.want {
+		if got := string(telemetry.Float(c.value, 64).Scaled(c.scale, c.offset).AppendJSON(nil)); got != c.want {
 			t.Errorf("%v * %v + %v = %s, want %s", c.value, c.scale, c.offset, got, c.want)
 		}
 	}
@@ -117,8 +123,8 @@ func TestTimestamp(t *testing.T) {
 	b := newBench(t, "s", Layout{Timestamp: true, OnChange: true})
 	b.expect(`s {"t":1,`+stamp(0, 1), number("t", 1), number("capture_seq", 99))
 	b.expect("", number("t", 1))
-	b.expectOf(`s {"line":"a\"b",`+stamp(2, 2), Reading{Raw: []byte(`a"b`)})
-	b.expectOf(`s {"hex":"00ff",`+stamp(3, 3), Reading{Raw: []byte{0, 255}, Binary: true})
+	b.expectOf(`s {"line":"a\"b",`+stamp(2, 2), telemetry.Reading{Raw: []byte(`a"b`)})
+	b.expectOf(`s {"hex":"00ff",`+stamp(3, 3), telemetry.Reading{Raw: []byte{0, 255}, Binary: true})
 
 	b = newBench(t, "s", Layout{Timestamp: true, SplitFields: true})
 	b.expect(`s/a {"value":1,`+stamp(0, 1)+`; s/b {"value":"x",`+stamp(0, 1), number("a", 1), text("b", "x"))
@@ -136,13 +142,13 @@ func TestDeadband(t *testing.T) {
 	b.expect("", number("t", 20.4), number("n", 2))
 	b.expect("", number("t", 20.6), number("n", 3))
 	b.expect(`s {"temp":20.7,"n":4}`, number("t", 20.7), number("n", 4))
-	b.expect(`s {"temp":null}`, Field{Name: "t"})
+	b.expect(`s {"temp":null}`, telemetry.Field{Name: "t"})
 	b.expect(`s {"n":5}`, number("n", 5))
-	b.expect("", Field{Name: "t"})
-	b.expect("", Field{Name: "t"})
-	b.expect(`s {"temp":null}`, Field{Name: "t"})
+	b.expect("", telemetry.Field{Name: "t"})
+	b.expect("", telemetry.Field{Name: "t"})
+	b.expect(`s {"temp":null}`, telemetry.Field{Name: "t"})
 	b.composer.Forget()
-	b.expect(`s {"temp":null}`, Field{Name: "t"})
+	b.expect(`s {"temp":null}`, telemetry.Field{Name: "t"})
 }
 
 func TestOnChangeIsPerTopicAndBounded(t *testing.T) {
@@ -151,15 +157,9 @@ func TestOnChangeIsPerTopicAndBounded(t *testing.T) {
 	b.expect("b/x 1", text("id", "b"), number("x", 1))
 	b.expect("a/y 2", text("id", "a"), number("x", 1), number("y", 2))
 	for i := range 2 * rememberedMax {
-		b.compose(Reading{Fields: []Field{number("id", float64(i)), number("x", 1)}})
+		b.compose(telemetry.Reading{Fields: []telemetry.Field{number("id", float64(i)), number("x", 1)}})
 	}
 	if n := len(b.composer.changes.sent); n > rememberedMax {
 		t.Errorf("remembers %d values", n)
-	}
-}
-
-func TestPrintable(t *testing.T) {
-	if got, want := Printable([]byte("é\x1b[2J\xff\r\n\u202e and more"), 30), `é\x1b[2J\xff\r\n\xe2\x80\xae ...`; got != want {
-		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -1,9 +1,11 @@
-package reading
+package compose
 
 import (
 	"hash/maphash"
 	"math"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // rememberedMax bounds the table of values last sent. A device that invents
@@ -32,7 +34,7 @@ func (c *changes) enabled() bool { return c.all || len(c.deadbands) > 0 }
 // admit reports whether a message of these fields should go to topic, and if
 // so remembers them. Comparing with what was last sent, not last read, lets a
 // slow drift add up.
-func (c *changes) admit(topic string, fields []Field, now time.Time) bool {
+func (c *changes) admit(topic string, fields []telemetry.Field, now time.Time) bool {
 	watched, news := false, false
 	for _, f := range fields {
 		if c.watches(f) {
@@ -51,18 +53,18 @@ func (c *changes) admit(topic string, fields []Field, now time.Time) bool {
 	return true
 }
 
-func (c *changes) watches(f Field) bool {
+func (c *changes) watches(f telemetry.Field) bool {
 	_, banded := c.deadbands[f.Name]
 	return banded || c.all
 }
 
-func (c *changes) isNews(topic string, f Field, now time.Time) bool {
+func (c *changes) isNews(topic string, f telemetry.Field, now time.Time) bool {
 	last, known := c.sent[c.key(topic, f)]
 	band := c.deadbands[f.Name]
 	switch {
 	case !known, c.heartbeat > 0 && now.Sub(last.at) >= c.heartbeat:
 		return true
-	case f.Kind == Number && last.isNumber && band > 0:
+	case f.Kind == telemetry.Number && last.isNumber && band > 0:
 		// The margin keeps a step of exactly the deadband from passing by a rounding error.
 		return math.Abs(f.Float-last.number) > band*(1+1e-9)
 	default:
@@ -70,20 +72,20 @@ func (c *changes) isNews(topic string, f Field, now time.Time) bool {
 	}
 }
 
-func (c *changes) remember(topic string, f Field, now time.Time) {
+func (c *changes) remember(topic string, f telemetry.Field, now time.Time) {
 	key := c.key(topic, f)
 	if _, known := c.sent[key]; !known && len(c.sent) >= rememberedMax {
 		clear(c.sent)
 	}
-	c.sent[key] = sentValue{at: now, hash: c.hash(f), number: f.Float, isNumber: f.Kind == Number}
+	c.sent[key] = sentValue{at: now, hash: c.hash(f), number: f.Float, isNumber: f.Kind == telemetry.Number}
 }
 
-func (c *changes) key(topic string, f Field) uint64 {
+func (c *changes) key(topic string, f telemetry.Field) uint64 {
 	return maphash.Comparable(c.seed, [2]string{topic, f.Name})
 }
 
-func (c *changes) hash(f Field) uint64 {
-	if f.Kind == Text {
+func (c *changes) hash(f telemetry.Field) uint64 {
+	if f.Kind == telemetry.Text {
 		return ^maphash.String(c.seed, f.Text) // Its JSON would make all invalid bytes alike.
 	}
 	return maphash.Bytes(c.seed, f.AppendJSON(nil))

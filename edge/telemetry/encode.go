@@ -1,9 +1,7 @@
-package reading
+package telemetry
 
 import (
 	"fmt"
-	"strings"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -54,28 +52,4 @@ func appendString(dst []byte, text string) []byte {
 		}
 	}
 	return append(dst, '"')
-}
-
-// Printable returns about the first limit bytes of data as text that is safe
-// in a log, a page or a terminal.
-func Printable(data []byte, limit int) string {
-	var out strings.Builder
-	for len(data) > 0 && out.Len() < limit {
-		r, size := utf8.DecodeRune(data)
-		switch {
-		case r == '\t' || r == '\n' || r == '\r':
-			out.WriteString(strings.Trim(fmt.Sprintf("%q", r), "'"))
-		case !unicode.IsPrint(r) || r == utf8.RuneError:
-			for _, b := range data[:size] {
-				fmt.Fprintf(&out, `\x%02x`, b)
-			}
-		default:
-			out.WriteRune(r)
-		}
-		data = data[size:]
-	}
-	if len(data) > 0 {
-		out.WriteString("...")
-	}
-	return out.String()
 }

@@ -1,4 +1,4 @@
-package reading
+package compose
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // levelBytesMax bounds what one of a device's values may add to a topic.
@@ -55,11 +57,11 @@ func CheckTopic(topic string) error {
 // Fields lists the fields that the topic uses.
 func (t Template) Fields() []string { return t.fields }
 
-func (t Template) expand(fields []Field) (string, error) {
+func (t Template) expand(fields []telemetry.Field) (string, error) {
 	topic := t.texts[0]
 	for i, name := range t.fields {
-		v, _ := Find(fields, name)
-		if v.Kind == Null || v.Text == "" {
+		v, _ := telemetry.Find(fields, name)
+		if v.Kind == telemetry.Null || v.Text == "" {
 			return "", fmt.Errorf("the topic needs a value for %q, and the reading has none", name)
 		}
 		level, err := asLevel(v.Text)

@@ -1,4 +1,6 @@
-package reading
+// Package compose turns readings into MQTT messages: field rules, units, topics,
+// timestamps and deadbands.
+package compose
 
 import (
 	"bytes"
@@ -7,11 +9,9 @@ import (
 	"hash/maphash"
 	"slices"
 	"time"
-)
 
-// clockSetAfter is when a clock becomes believable. A board without a clock
-// battery starts in 1970.
-const clockSetAfter = 1735689600 // 2025-01-01
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
+)
 
 // Layout says what messages to make of a reading.
 type Layout struct {
@@ -70,12 +70,12 @@ func (c *Composer) Forget() { clear(c.changes.sent) }
 // draft is a message before the change filter and the timestamp.
 type draft struct {
 	topic  string
-	fields []Field
+	fields []telemetry.Field
 }
 
 // Compose returns the messages for r, and how many more it held back as
 // unchanged. An error says why r cannot be published.
-func (c *Composer) Compose(r Reading, seq *Sequence) (messages []Message, unchanged int, err error) {
+func (c *Composer) Compose(r telemetry.Reading, seq *Sequence) (messages []Message, unchanged int, err error) {
 	drafts, err := c.draft(r)
 	if err != nil {
 		return nil, 0, err
@@ -83,10 +83,10 @@ func (c *Composer) Compose(r Reading, seq *Sequence) (messages []Message, unchan
 	total := len(drafts)
 	if c.changes.enabled() {
 		drafts = slices.DeleteFunc(drafts, func(d draft) bool {
-			return !c.changes.admit(d.topic, leaves(nil, d.fields, ""), r.At)
+			return !c.changes.admit(d.topic, telemetry.Leaves(nil, d.fields, ""), r.At)
 		})
 	}
-	var stamp []Field
+	var stamp []telemetry.Field
 	if c.layout.Timestamp && len(drafts) > 0 {
 		stamp = seq.stamp(r.At)
 	}
@@ -96,7 +96,7 @@ func (c *Composer) Compose(r Reading, seq *Sequence) (messages []Message, unchan
 	return messages, total - len(drafts), nil
 }
 
-func (c *Composer) draft(r Reading) ([]draft, error) {
+func (c *Composer) draft(r telemetry.Reading) ([]draft, error) {
 	fields, err := c.fields(r)
 	if err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (c *Composer) draft(r Reading) ([]draft, error) {
 		return []draft{{topic, fields}}, nil
 	}
 	var drafts []draft
-	for _, f := range leaves(nil, fields, "") {
+	for _, f := range telemetry.Leaves(nil, fields, "") {
 		if slices.Contains(c.layout.Topic.fields, f.Name) {
 			continue
 		}
@@ -120,17 +120,17 @@ func (c *Composer) draft(r Reading) ([]draft, error) {
 		if err != nil {
 			return nil, err
 		}
-		drafts = append(drafts, draft{topic + "/" + level, []Field{f}})
+		drafts = append(drafts, draft{topic + "/" + level, []telemetry.Field{f}})
 	}
 	return drafts, nil
 }
 
-func (c *Composer) fields(r Reading) ([]Field, error) {
+func (c *Composer) fields(r telemetry.Reading) ([]telemetry.Field, error) {
 	switch {
 	case r.Binary:
-		return []Field{{"hex", String(hex.EncodeToString(r.Raw))}}, nil
+		return []telemetry.Field{telemetry.String(hex.EncodeToString(r.Raw)).Named("hex")}, nil
 	case r.Raw != nil:
-		return []Field{{"line", String(string(r.Raw))}}, nil
+		return []telemetry.Field{telemetry.String(string(r.Raw)).Named("line")}, nil
 	case len(c.rules) == 0:
 		return r.Fields, nil
 	}
@@ -138,43 +138,33 @@ func (c *Composer) fields(r Reading) ([]Field, error) {
 		if !rule.Required {
 			continue
 		}
-		if _, found := Find(r.Fields, rule.Path); !found {
+		if _, found := telemetry.Find(r.Fields, rule.Path); !found {
 			return nil, fmt.Errorf("the required field %q is missing", rule.Path)
 		}
 	}
 	return c.rules.apply(r.Fields, "")
 }
 
-func (c *Composer) payload(r Reading, fields, stamp []Field) []byte {
+func (c *Composer) payload(r telemetry.Reading, fields, stamp []telemetry.Field) []byte {
 	switch {
 	case stamp != nil && c.layout.SplitFields:
-		return AppendObject(nil, append([]Field{{"value", fields[0].Value}}, stamp...))
+		return telemetry.AppendObject(nil, append([]telemetry.Field{fields[0].Value.Named("value")}, stamp...))
 	case stamp != nil:
 		// A device cannot forge the stamp.
-		own := slices.DeleteFunc(slices.Clone(fields), func(f Field) bool { return slices.Contains(stampNames[:], f.Name) })
-		return AppendObject(nil, append(own, stamp...))
+		own := slices.DeleteFunc(slices.Clone(fields), func(f telemetry.Field) bool { return telemetry.IsStamp(f.Name) })
+		return telemetry.AppendObject(nil, append(own, stamp...))
 	case r.Raw != nil:
 		return bytes.Clone(r.Raw)
 	case !c.layout.SplitFields:
-		return AppendObject(nil, fields)
-	case fields[0].Kind == Text:
+		return telemetry.AppendObject(nil, fields)
+	case fields[0].Kind == telemetry.Text:
 		return []byte(fields[0].Text)
 	default:
 		return fields[0].AppendJSON(nil)
 	}
 }
 
-var stampNames = [...]string{"captured_at", "capture_seq", "capture_run", "clock_unset"}
-
-func (s *Sequence) stamp(at time.Time) []Field {
+func (s *Sequence) stamp(at time.Time) []telemetry.Field {
 	s.last++
-	stamp := []Field{
-		{stampNames[0], String(at.UTC().Format("2006-01-02T15:04:05.000Z"))},
-		{stampNames[1], Uint(s.last)},
-		{stampNames[2], String(s.Run)},
-	}
-	if at.Unix() < clockSetAfter {
-		stamp = append(stamp, Field{stampNames[3], Boolean(true)})
-	}
-	return stamp
+	return telemetry.Stamp(at, telemetry.Uint(s.last).Named(telemetry.CaptureSeq), telemetry.String(s.Run).Named(telemetry.CaptureRun))
 }
