@@ -53,7 +53,7 @@ func (b *bench) compose(r telemetry.Reading) string {
 	return strings.Join(lines, "; ")
 }
 
-func (b *bench) expect(want string, fields ...Field) {
+func (b *bench) expect(want string, fields ...telemetry.Field) {
 	b.Helper()
 	b.expectOf(want, telemetry.Reading{Fields: fields})
 }
