@@ -58,7 +58,9 @@ func (q *Queue) ResetDrops() Commit {
 // CountDrop records n messages that the queue's session will not get. The count
 // of a loss takes the message's place in a commit. Any other waits for a commit
 // that is made anyway.
-func (q *Queue) CountDrop(why DropReason, n int64) {
+func (q *Queue) CountDrop(why DropReason, n int64) { q.countDrop(why, n, q.store.FlushDue()) }
+
+func (q *Queue) countDrop(why DropReason, n int64, due Time) {
 	if n <= 0 {
 		return
 	}
@@ -73,7 +75,7 @@ func (q *Queue) CountDrop(why DropReason, n int64) {
 	q.owner.Dropped(why)
 	switch {
 	case why.isLoss():
-		q.note(changedDrops, q.store.FlushDue())
+		q.note(changedDrops, due)
 	case q.Stored():
 		enlist(&q.store.ledger.counted, &q.drops.unsaved, q)
 	}

@@ -67,13 +67,13 @@ func (q *Queue) expires(e *Entry) Time {
 func (q *Queue) dropFront(ring *memory.Ring[Entry], why DropReason) {
 	var e Entry
 	q.takeUnsent(ring, &e)
-	due := q.store.FlushDue()
-	if why == DropExpired {
-		due = Forever // Not worth a commit: after a crash it would expire again.
+	due := Forever // Not worth a commit: a crash only brings it back, uncounted.
+	if why == DropStoreFull {
+		due = q.store.FlushDue() // Only a commit frees its space.
 	}
 	q.evicted(&e)
 	q.consume(&e, false, due)
-	q.CountDrop(why, 1)
+	q.countDrop(why, 1, due)
 }
 
 func (q *Queue) evicted(e *Entry) {
