@@ -53,5 +53,6 @@
 //	restart, crash             stop cleanly, or not at all, and start again
 //	shutdown                   stop the broker, and leave the clients to see it
 //	wait DURATION
+//	alarm NAME CLIENT          expects that alarm, naming that client
 //	logged TEXT                expects this in the log
 package conformance

@@ -6,10 +6,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
 )
 
 var (
@@ -147,6 +150,12 @@ func (g *gateway) do(words []string) {
 		g.crash()
 	case "wait":
 		time.Sleep(must(time.ParseDuration(args[0])))
+	case "alarm":
+		g.eventually("the alarm", func() bool {
+			return slices.ContainsFunc(g.broker.Alarms(), func(a edge.Alarm) bool {
+				return a.Name == args[0] && strings.Contains(a.Message, strconv.Quote(literal(args[1])))
+			})
+		})
 	case "logged":
 		g.eventually("the log line", func() bool { return strings.Contains(g.log.String(), literal(args[0])) })
 	default:

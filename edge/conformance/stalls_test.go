@@ -56,7 +56,7 @@ func linesWith(log string, parts ...string) (count int) {
 	return count
 }
 
-func TestAFightOverAClientIDRaisesOneWarning(t *testing.T) {
+func TestAFightOverAClientIDRaisesOneAlarm(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t, overTCP, v5)
 	addresses := make(map[string]bool)
@@ -68,10 +68,13 @@ func TestAFightOverAClientIDRaisesOneWarning(t *testing.T) {
 	}
 	log, named := g.log.String(), 0
 	for address := range addresses {
-		named += linesWith(log, "level=WARN", "twin", address)
+		named += linesWith(log, "clients/thrown-off", "twin", address)
 	}
-	if warnings := linesWith(log, "level=WARN", "twin"); warnings != 1 || named != 2 {
-		t.Errorf("got %d warnings that name %d addresses, want one that names both", warnings, named)
+	if alarms := linesWith(log, "clients/thrown-off", "twin"); alarms != 1 || named != 2 {
+		t.Errorf("got %d alarms that name %d addresses, want one that names both", alarms, named)
+	}
+	if lines := linesWith(log, "twin"); lines > 3 {
+		t.Errorf("the fight took %d lines of the log", lines)
 	}
 }
 

@@ -104,9 +104,12 @@ func TestViolations(t *testing.T) {
 
 func TestReservedFlags(t *testing.T) {
 	for _, c := range canonical() {
-		first := wire(c.wire)[0]
+		first, want := wire(c.wire)[0], MalformedPacket
+		if c.version == V31 {
+			want = Success // It reserves none.
+		}
 		for flip := byte(1); flip < 16 && Type(first>>4) != TypePublish; flip++ {
-			violation{"MQTT-2.1.3-1", c.version, fmt.Sprintf("%02x", first^flip) + c.wire[2:], MalformedPacket}.check(t)
+			violation{"MQTT-2.1.3-1", c.version, fmt.Sprintf("%02x", first^flip) + c.wire[2:], want}.check(t)
 		}
 	}
 }

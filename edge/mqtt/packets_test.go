@@ -31,8 +31,12 @@ func (p *connect) Append(dst []byte, _ Version) []byte           { return p.Conn
 
 type ping struct{ Type Type }
 
-func (p *ping) Decode(_ Version, h Header, _ []byte) error { p.Type = h.Type; return nil }
-func (p *ping) Append(dst []byte, _ Version) []byte        { return AppendPing(dst, p.Type) }
+func (p *ping) Decode(v Version, h Header, _ []byte) error {
+	p.Type = h.Type
+	return DecodePing(v, h)
+}
+
+func (p *ping) Append(dst []byte, _ Version) []byte { return AppendPing(dst, p.Type) }
 
 func newPacket(t Type) packet {
 	switch t {
