@@ -13,8 +13,7 @@ import (
 const rollsPerOpen = 256
 
 // appender writes frames through tidwall/wal, and keeps it from the states in
-// which that misbehaves. When a frame fills a segment, tidwall/wal syncs and
-// closes the segment and creates the next; it makes no other sync but in Close.
+// which that misbehaves. Nothing relies on the syncs that it makes by itself.
 type appender struct {
 	log     *tidwall.Log
 	batch   tidwall.Batch
@@ -48,29 +47,23 @@ func (a *appender) open(dir string, segmentBytes int, next uint64) error {
 	return nil
 }
 
-// write adds a frame. If the frame fills its segment, success means that it is
-// synced, and the next segment exists provided that the appender is still ready.
-func (a *appender) write(index uint64, frame []byte, fills bool) error {
+// write adds a frame, and reports whether it did. If the frame fills its segment,
+// the next may exist from now on, whatever the result.
+func (a *appender) write(index uint64, frame []byte, fills bool) bool {
+	if !a.ready() {
+		return false
+	}
 	_, n := binary.Uvarint(frame)
 	a.batch.Write(index, frame[n:]) // It puts the same length in front.
 	err := a.log.WriteBatch(&a.batch)
 	if len(frame) > keepBytesMax {
 		a.batch = tidwall.Batch{}
 	}
-	if err != nil {
-		a.retire()
-		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Op == "open" {
-			return nil // Only the last step failed: creating the next segment.
-		}
-		return err
-	}
 	if fills {
 		a.rolls++
-		if a.log.ClearCache() != nil || a.rolls == rollsPerOpen {
-			a.retire()
-		}
 	}
-	return nil
+	a.retired = err != nil || fills && a.log.ClearCache() != nil || a.rolls == rollsPerOpen
+	return err == nil
 }
 
 // close releases the log. If its parting sync fails, tidwall/wal leaves the file

@@ -86,13 +86,18 @@ type decoder struct {
 
 // decode returns the data of the frame at offset, valid until the next call.
 func (d *decoder) decode(offset int64, h *header, stored []byte) ([]byte, error) {
-	switch {
-	case checksum(offset, stored) != h.dataCRC:
+	if checksum(offset, stored) != h.dataCRC {
 		return nil, ErrDamaged
-	case h.codec == codecNone && h.storedBytes == h.plainBytes:
+	}
+	return d.unpack(h.codec, stored, h.plainBytes)
+}
+
+func (d *decoder) unpack(c codec, stored []byte, plainBytes int) ([]byte, error) {
+	switch {
+	case c == codecNone && len(stored) == plainBytes:
 		return stored, nil
-	case h.codec == codecZstd:
-		return d.decompress(stored, h.plainBytes)
+	case c == codecZstd:
+		return d.decompress(stored, plainBytes)
 	default:
 		return nil, ErrDamaged
 	}

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -14,8 +15,9 @@ import (
 
 const smallSegmentBytes = 300
 
-// workload has plain rolls, a roll on a segment's first frame, and two in a row.
-var workload = []int{50, 50, 200, 50, 400, 400, 400, 50, 50, 200, 50}
+// workload fills and wraps a ring of four blocks, packs it for each reason, and
+// has plain rolls, a roll on a segment's first frame, and two in a row.
+var workload = []int{50, 50, 20, 20, 20, 200, 200, 50, 400, 400, 400, 50, 50, 200, 50}
 
 // ledger is a log on a simulated disk, with what has been promised about it.
 type ledger struct {
@@ -23,13 +25,13 @@ type ledger struct {
 	root     string
 	disk     *waltest.Disk
 	log      *Log
-	durable  []record
-	doubtful []record // Attempts at the next index that failed or are under way.
+	durable  []byte   // The commits, end to end.
+	doubtful [][]byte // Attempts at the next that failed or are under way.
 	attempts uint64
 }
 
 // newLedger takes over the tree at root, whose log holds durable.
-func newLedger(t failer, root string, durable []record) *ledger {
+func newLedger(t failer, root string, durable []byte) *ledger {
 	check(t, os.MkdirAll(root, dirMode))
 	disk, err := waltest.New(root)
 	check(t, err)
@@ -39,7 +41,7 @@ func newLedger(t failer, root string, durable []record) *ledger {
 func logDir(root string) string { return filepath.Join(root, "data", "log") }
 
 func (g *ledger) open() (err error) {
-	g.log, err = Open(logDir(g.root), Options{SegmentBytes: smallSegmentBytes, Disk: g.disk})
+	g.log, err = recoverLog(logDir(g.root), Options{SegmentBytes: smallSegmentBytes, JournalBytes: 4 * BlockBytes, Disk: g.disk})
 	return err
 }
 
@@ -50,29 +52,32 @@ func (g *ledger) close() {
 	g.disk.Close()
 }
 
-func (g *ledger) append(size int) error {
+func (g *ledger) commit(size int) error {
 	g.attempts++
-	r := record{uint64(len(g.durable)) + 1, g.attempts, noise(g.attempts, size)}
-	g.doubtful = append(g.doubtful, r)
-	at, err := g.log.Append(r.mark, r.data)
-	if err != nil {
+	data := noise(g.attempts, size)
+	g.doubtful = append(g.doubtful, data)
+	if _, err := g.log.Commit(g.attempts, data); err != nil {
 		return err
 	}
-	if at.Index != r.index {
-		g.t.Fatalf("frame %d went to %+v", r.index, at)
-	}
-	g.durable, g.doubtful = append(g.durable, r), nil
+	g.durable, g.doubtful = append(g.durable, data...), nil
 	return nil
 }
 
-// audit checks that an opened log holds what was promised, and returns all it holds.
-func (g *ledger) audit(l *Log) ([]record, error) {
-	found := readLog(g.t, l.dir)
-	ok := sameRecords(found, g.durable) || slices.ContainsFunc(g.doubtful, func(r record) bool {
-		return sameRecords(found, append(slices.Clone(g.durable), r))
-	})
-	if _, next := l.Tail(); !ok || next != uint64(len(found))+1 {
-		return nil, fmt.Errorf("found %v with %d next; want %v and at most one of %v", found, next, g.durable, g.doubtful)
+// audit checks that the opened log holds what was promised, and returns all it holds.
+func (g *ledger) audit() (found []byte, err error) {
+	frames := readLog(g.t, g.log.dir)
+	for _, frame := range frames {
+		found = append(found, frame.data...)
+	}
+	_, next := g.log.Tail()
+	journal, err := ReadJournal(g.log.dir, next)
+	check(g.t, err)
+	found = append(found, journal.Unpacked...)
+	extra, ok := bytes.CutPrefix(found, g.durable)
+	ok = ok && (len(extra) == 0 || slices.ContainsFunc(g.doubtful, func(data []byte) bool { return bytes.Equal(data, extra) }))
+	if !ok || next != uint64(len(frames))+1 || journal.Lost || journal.Damage != nil {
+		return nil, fmt.Errorf("found %d bytes, want %d; frames %v, then %d; journal lost: %t, %v",
+			len(found), len(g.durable), frames, next, journal.Lost, journal.Damage)
 	}
 	return found, nil
 }
@@ -94,15 +99,15 @@ func (g *ledger) cut(seed uint64, depth int) error {
 	if err := after.open(); err != nil {
 		return err
 	}
-	found, err := after.audit(after.log)
+	found, err := after.audit()
 	if err != nil {
 		return fmt.Errorf("seed %d: %w", seed, err)
 	}
 	after.durable, after.doubtful = found, nil
-	if err := after.append(20); err != nil {
+	if err := after.commit(20); err != nil {
 		return err
 	}
-	_, err = after.audit(after.log)
+	_, err = after.audit()
 	return err
 }
 
@@ -130,7 +135,7 @@ func runWithCuts(t *testing.T, cuts, depth int, fault func(waltest.Sync) error) 
 	retry(g.open)
 	for _, size := range workload {
 		// The second try is small, so that a roll is undone and not made again.
-		retry(func() error { defer func() { size = 10 }(); return g.append(size) })
+		retry(func() error { defer func() { size = 10 }(); return g.commit(size) })
 	}
 	cut()
 	return g.disk.Syncs(), broken
@@ -139,16 +144,19 @@ func runWithCuts(t *testing.T, cuts, depth int, fault func(waltest.Sync) error) 
 func noFault(waltest.Sync) error { return nil }
 
 func TestPowerCutAtEverySync(t *testing.T) {
+	t.Parallel()
 	_, broken := runWithCuts(t, 16, 1, noFault)
 	check(t, broken)
 }
 
 func TestPowerCutDuringRecovery(t *testing.T) {
+	t.Parallel()
 	_, broken := runWithCuts(t, 3, 2, noFault)
 	check(t, broken)
 }
 
 func TestPowerCutsAroundEveryFailedSync(t *testing.T) {
+	t.Parallel()
 	syncs, _ := runWithCuts(t, 0, 1, noFault)
 	for failing := 1; failing <= syncs; failing++ {
 		_, broken := runWithCuts(t, 1, 1, func(s waltest.Sync) error {
@@ -166,7 +174,7 @@ func TestPowerCutsAroundEveryFailedSync(t *testing.T) {
 func TestPowerCutsExposeMissingSyncs(t *testing.T) {
 	for _, dirs := range []bool{false, true} {
 		_, broken := runWithCuts(t, 4, 1, func(s waltest.Sync) error {
-			if s.Dir == dirs && s.Number > 4 {
+			if s.Dir == dirs && s.Number > 6 {
 				return waltest.ErrSkip
 			}
 			return nil

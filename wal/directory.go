@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
 )
 
 const segmentNameBytes = 20
@@ -76,7 +78,7 @@ func unfinished(name string) bool {
 	if _, ok := ParseSegmentName(stem); ok && slices.Contains([]string{"START", "END", "START.TEMP", "END.TEMP"}, suffix) {
 		return true
 	}
-	return strings.HasSuffix(name, tempSuffix)
+	return strings.HasSuffix(name, atomicfile.DraftSuffix)
 }
 
 // remove is os.Remove for a file that may be gone already.
@@ -85,4 +87,9 @@ func remove(path string) error {
 		return err
 	}
 	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -3,6 +3,8 @@ package wal
 import (
 	"errors"
 	"os"
+
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
 )
 
 const (
@@ -10,35 +12,23 @@ const (
 	fileMode = 0o600
 )
 
-// Disk makes the syncs that durability relies on, so that a test can see what a
+// Disk makes every sync that durability relies on, so that a test can see what a
 // power cut would keep, and inject errors.
-//
-// Leave it nil outside tests. Any other Disk, even a wrapper around [RealDisk],
-// is shown every sync in turn, which adds two to the wait at each new segment
-// and needs a free descriptor for the directory.
 type Disk interface {
-	SyncFile(f *os.File) error
-	SyncDir(dir string) error
+	atomicfile.Syncer
+	// SyncBoth makes a file's contents and a directory's names durable, in either order.
+	SyncBoth(file, dir *os.File) error
 }
 
-// RealDisk returns the Disk that really syncs, which is what nil stands for.
+// RealDisk returns the Disk that really syncs.
 func RealDisk() Disk { return realDisk{} }
 
-type realDisk struct{}
+type realDisk struct{ atomicfile.OS }
 
 func (realDisk) SyncFile(f *os.File) error { return syncData(f) }
 
-func (realDisk) SyncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
-
-func orReal(disk Disk) Disk {
-	if disk == nil {
-		return realDisk{}
-	}
-	return disk
+func (realDisk) SyncBoth(file, dir *os.File) error {
+	dirErr := make(chan error, 1)
+	go func() { dirErr <- dir.Sync() }()
+	return errors.Join(syncData(file), <-dirErr)
 }

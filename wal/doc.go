@@ -1,8 +1,8 @@
-// Package wal is a durable log of checksummed, compressed frames. A [Log]
-// appends them, a [Reader] streams them back and steps over damage, and a
-// [File] writes a standalone set of them atomically.
+// Package wal is a durable log of checksummed, compressed frames, with a journal
+// in front of it for small commits. A [Log] writes both, a [Reader] streams frames
+// back and steps over damage, and a [File] writes a standalone set of them atomically.
 //
-// # Format, version 1
+// # Frames
 //
 // A log is a directory of segments, each named for the index of its first frame
 // in 20 decimal digits. A segment or a File is a run of frames with nothing
@@ -23,12 +23,31 @@
 // frame left in a reused disk block may be at the right offset, but its index
 // gives it away: in a segment, none is below the file's name or the one before.
 //
+// # The journal
+//
+// An append changes a file's size, so its sync writes the file system's own
+// journal too, and a small frame does not compress. A commit that fits therefore
+// overwrites the next 4 KiB block of a ring, in a file of fixed size:
+//
+//	+-----+------------+---------+--------+------+-------+--------+-------+------+-------+
+//	| CRC | generation | ordinal | blocks | mark | codec | stored | plain | data | zeros |
+//	|     |            |         | in all |      |       | bytes  | bytes |      |       |
+//	+-----+------------+---------+--------+------+-------+--------+-------+------+-------+
+//	 4     8            2         2        8      1       2        2       stored
+//
+// Numbers are little-endian. The CRC covers all up to the zeros, and starts from
+// the block's offset. A commit that does not fit, in a block or in the ring, is
+// packed with those in the journal into one frame. Their generation is the index
+// of that frame, so its one sync both keeps them and frees their blocks, and each
+// commit is either in the log or in the journal. The ordinal counts within a
+// generation. A block with no data marks the end of the commits.
+//
 // # What survives a power cut
 //
-//   - Every frame for which [Log.Append] returned nil, and every frame that was
-//     there when [Open] returned.
-//   - A frame whose Append failed or had not returned: all of it or none, and
-//     never a later frame without it.
+//   - Every commit for which [Log.Commit] or [Log.Append] returned nil, and every
+//     commit that was there when [Open] returned.
+//   - A commit that failed or had not returned: all of it or none, and never a
+//     later one without it.
 //   - A File: all of it once [File.Commit] has returned nil. Until then, either
 //     all of it or whatever had the name before.
 //

@@ -42,7 +42,7 @@ func contents(t *testing.T, path string) (joined string) {
 func TestFileRoundTrip(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "checkpoint")
 	want := []record{{0, 7, readings(6000)}, {0, 8, nil}, {0, 1 << 63, noise(0, 5000)}}
-	f, err := Create(path, nil)
+	f, err := Create(path, RealDisk())
 	check(t, err)
 	for _, r := range want {
 		check(t, f.Append(r.mark, r.data))
@@ -57,8 +57,8 @@ func TestFileRoundTrip(t *testing.T) {
 	if found, damage := readFile(t, path); !sameRecords(found, want) || damage != nil {
 		t.Errorf("found %v and %+v", found, damage)
 	}
-	if err := f.Append(0, nil); !errors.Is(err, fs.ErrClosed) {
-		t.Errorf("Append after Commit: %v", err)
+	if _, err := f.Commit(); !errors.Is(err, fs.ErrClosed) {
+		t.Errorf("a second Commit: %v", err)
 	}
 }
 
@@ -86,8 +86,7 @@ func TestUnfinishedFileLeavesTheOldOne(t *testing.T) {
 		"aborted":     func(f *File, _ *waltest.Disk) { f.Abort() },
 		"failed sync": func(_ *File, disk *waltest.Disk) { disk.Fail(syscall.EIO) },
 		"failed write": func(f *File, _ *waltest.Disk) {
-			check(t, f.temp.Close())
-			_ = f.Append(0, nil)
+			f.err = syscall.ENOSPC
 		},
 	} {
 		dir := t.TempDir()

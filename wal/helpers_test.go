@@ -2,6 +2,7 @@ package wal
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -26,18 +27,32 @@ func check(t failer, err error) {
 	}
 }
 
-// noSync is the Disk for tests that cut no power.
-type noSync struct{}
-
-func (noSync) SyncFile(*os.File) error { return nil }
-func (noSync) SyncDir(string) error    { return nil }
+// recoverLog opens a log as an owner does. It packs commits by joining them.
+func recoverLog(dir string, o Options) (_ *Log, err error) {
+	if o.Disk == nil {
+		o.Disk = waltest.NoSync{}
+	}
+	o.SegmentBytes = cmp.Or(o.SegmentBytes, 512<<10)
+	o.Pack = func(unpacked, data []byte) []byte { return slices.Concat(unpacked, data) }
+	segments, _ := filepath.Glob(filepath.Join(dir, "0*[0-9]"))
+	var next uint64
+	for i := len(segments) - 1; i >= 0 && next == 0; i-- {
+		_, _ = new(Reader).Scan(segments[i], 0, -1, func(f *Frame) bool {
+			if _, err := f.Data(); err == nil {
+				next = f.Index + 1
+			}
+			return true
+		})
+	}
+	if o.Journal, err = ReadJournal(dir, next); err != nil {
+		return nil, err
+	}
+	return Open(dir, o)
+}
 
 func openLog(t *testing.T, dir string, o Options) *Log {
 	t.Helper()
-	if o.Disk == nil {
-		o.Disk = noSync{}
-	}
-	l, err := Open(dir, o)
+	l, err := recoverLog(dir, o)
 	check(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	return l

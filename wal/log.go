@@ -7,25 +7,31 @@ import (
 	"path/filepath"
 )
 
-// Position is where a frame went.
+// Position is the end of the log after a commit.
 type Position struct {
 	Segment uint64 // The segment's first index, which is its name.
-	Index   uint64
-	End     int64 // The segment's size with this frame.
+	Index   uint64 // The frame that holds the commit, or that will.
+	End     int64  // The segment's size.
+	// Unpacked is the commits in the journal, end to end, or nil if this one went
+	// to the segment. These bytes never change.
+	Unpacked []byte
 }
 
-// Log appends frames to a directory of segments, for one goroutine at a time.
+// Log makes commits durable in a directory of segments and a journal, for one
+// goroutine at a time.
 //
-// It holds the directory and the last segment open. While it cannot have any
-// more descriptors, or cannot create a file, it carries on in that segment,
-// past the usual size.
+// It holds the directory, the journal and the last segment open. While it cannot
+// have any more descriptors, or cannot create a file, it carries on in that
+// segment, past the usual size.
 type Log struct {
 	dir          string
 	dirFile      *os.File // Nil once closed.
 	disk         Disk
 	segmentBytes int
+	pack         func(unpacked, data []byte) []byte
 	encoder      encoder
 	appender     appender
+	journal      journal
 
 	segment uint64
 	file    *os.File // The segment; nil if Open found no room to create it.
@@ -37,25 +43,38 @@ type Log struct {
 	surplus     uint64 // A segment that may exist though it is not in use, or 0.
 }
 
-// Append writes data as one frame and returns when it is durable. After an error
-// the log is as it was before the call, and the next frame gets the same index.
+// Commit returns when data is durable: in the journal if it fits, and otherwise
+// as by Append. After an error the log is as it was before the call.
+func (l *Log) Commit(mark uint64, data []byte) (Position, error) {
+	if !l.journal.load(l.next, mark, data) {
+		return l.Append(mark, data)
+	}
+	if err := l.journal.commit(l.next, data); err != nil {
+		return Position{}, err
+	}
+	return Position{Segment: l.segment, Index: l.next, End: l.end, Unpacked: l.journal.unpacked}, nil
+}
+
+// Append packs the journal's commits and data into one frame, and returns when
+// that is durable. After an error the log is as it was before the call, and the
+// next frame gets the same index.
 func (l *Log) Append(mark uint64, data []byte) (Position, error) {
-	if l.dirFile == nil {
-		return Position{}, fs.ErrClosed
+	packs := len(l.journal.unpacked) > 0
+	if packs {
+		data = l.pack(l.journal.unpacked, data)
 	}
 	frame, err := l.encoder.encode(l.end, l.next, mark, data)
 	if err != nil {
 		return Position{}, err
 	}
-	if err := l.prepare(); err != nil {
+	if err := l.Prepare(); err != nil {
 		return Position{}, err
 	}
 	at := Position{Segment: l.segment, Index: l.next, End: l.end + int64(len(frame))}
 	fills := l.full(at.End)
-	if fills {
-		l.surplus = l.next + 1
-	}
-	if err := l.commit(frame, fills); err != nil {
+	// Even if it fails, the frame may reach the disk and void this generation.
+	l.journal.sealed = true
+	if err := l.write(frame, fills); err != nil {
 		// After a failed sync the frame still reads back as good, though it may
 		// never reach the disk. Cut it now, in case there is no next Append.
 		l.abandon()
@@ -65,6 +84,10 @@ func (l *Log) Append(mark uint64, data []byte) (Position, error) {
 	if fills && l.startSegment() != nil {
 		l.abandon()
 	}
+	l.journal.begin(l.next)
+	if l.journal.unfit && (packs || fills) {
+		_ = l.journal.renew(l.next, l.journal.blocksWanted) // The segments serve meanwhile.
+	}
 	return at, nil
 }
 
@@ -72,12 +95,12 @@ func (l *Log) Append(mark uint64, data []byte) (Position, error) {
 // The segments below it are sealed: the Log never touches them again.
 func (l *Log) Tail() (segment, nextIndex uint64) { return l.segment, l.next }
 
-// Close releases the log's files. All that was appended is durable already.
+// Close releases the log's files. All that was committed is durable already.
 func (l *Log) Close() error {
 	if l.dirFile == nil {
 		return nil
 	}
-	err := errors.Join(l.cutBack(), l.appender.close(), l.dirFile.Close())
+	err := errors.Join(l.cutBack(), l.appender.close(), l.journal.close(), l.dirFile.Close())
 	if l.file != nil {
 		err = errors.Join(err, l.file.Close())
 	}
@@ -89,69 +112,54 @@ func (l *Log) full(size int64) bool { return size >= int64(l.segmentBytes) }
 
 func (l *Log) path(segment uint64) string { return filepath.Join(l.dir, SegmentName(segment)) }
 
-// prepare catches up on whatever an earlier failure left undone.
-func (l *Log) prepare() error {
+// Prepare catches up on whatever a failure or a full disk left undone, as Append
+// does. Once it has returned nil, the directory has a journal for good.
+func (l *Log) Prepare() error {
+	if l.dirFile == nil {
+		return fs.ErrClosed
+	}
 	if err := l.cutBack(); err != nil {
 		return err
+	}
+	if l.journal.file == nil {
+		if err := l.journal.create(l.next); err != nil {
+			return err
+		}
 	}
 	if l.file == nil {
 		if err := l.startSegment(); err != nil {
 			return err
 		}
 	}
-	if !l.appender.ready() && !l.full(l.end) {
-		// This takes descriptors, so commit can do without it.
-		_ = l.appender.open(l.dir, l.segmentBytes, l.next)
+	if l.dirUnsynced {
+		return l.syncBoth()
 	}
 	return nil
 }
 
-// commit writes frame at the end of the segment and makes it durable.
-func (l *Log) commit(frame []byte, fills bool) error {
-	if !l.appender.ready() {
+// write puts frame at the end of the segment and makes it durable. If that fills
+// the segment, so is the name of the next, provided that it could be created.
+func (l *Log) write(frame []byte, fills bool) error {
+	if !l.appender.ready() && !l.full(l.end) {
+		_ = l.appender.open(l.dir, l.segmentBytes, l.next) // It takes descriptors, so do without if need be.
+	}
+	if fills {
+		l.surplus = l.next + 1
+	}
+	if !l.appender.write(l.next, frame, fills) {
 		if _, err := l.file.WriteAt(frame, l.end); err != nil {
 			return err
 		}
-		return l.sync()
 	}
-	if fills && l.dirUnsynced {
-		// Otherwise the next segment could outlive this one.
-		if err := l.syncDir(); err != nil {
-			return err
-		}
+	if fills && exists(l.path(l.surplus)) {
+		return l.syncBoth()
 	}
-	if err := l.appender.write(l.next, frame, fills); err != nil {
-		return err
-	}
-	if fills && l.disk == RealDisk() {
-		return nil // The appender has synced it, which only another Disk needs telling.
-	}
-	return l.sync()
+	l.surplus = 0
+	return l.disk.SyncFile(l.file)
 }
 
-// sync makes the segment durable, its directory entry included.
-func (l *Log) sync() error {
-	if !l.dirUnsynced {
-		return l.disk.SyncFile(l.file)
-	}
-	if l.disk != RealDisk() {
-		if err := l.disk.SyncFile(l.file); err != nil {
-			return err
-		}
-		return l.syncDir()
-	}
-	// Their order does not matter, so wait for both at once.
-	dirErr := make(chan error, 1)
-	go func() { dirErr <- l.syncDir() }()
-	return errors.Join(l.disk.SyncFile(l.file), <-dirErr)
-}
-
-func (l *Log) syncDir() (err error) {
-	if l.disk == RealDisk() {
-		err = l.dirFile.Sync()
-	} else {
-		err = l.disk.SyncDir(l.dir)
-	}
+func (l *Log) syncBoth() error {
+	err := l.disk.SyncBoth(l.file, l.dirFile)
 	l.dirUnsynced = err != nil
 	return err
 }
@@ -166,8 +174,8 @@ func (l *Log) startSegment() error {
 	if l.file != nil {
 		_ = l.file.Close() // It is synced, so there is nothing to learn.
 	}
-	l.segment, l.file, l.end = l.next, file, 0
-	l.dirUnsynced, l.surplus = true, 0
+	l.dirUnsynced = l.surplus != l.next
+	l.segment, l.file, l.end, l.surplus = l.next, file, 0, 0
 	return nil
 }
 

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	tidwall "github.com/tidwall/wal"
+
+	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
 
 func TestFramesComeBackAcrossRollsAndRestarts(t *testing.T) {
@@ -105,7 +107,7 @@ func TestOwnerMayRemoveSealedSegments(t *testing.T) {
 
 func TestRewrittenSegmentIsNotAppendedTo(t *testing.T) {
 	dir := t.TempDir()
-	check(t, writeFile(filepath.Join(dir, SegmentName(4)), noSync{}, "a", "b"))
+	check(t, writeFile(filepath.Join(dir, SegmentName(4)), waltest.NoSync{}, "a", "b"))
 	l := openLog(t, dir, Options{})
 	wantTail(t, l, 5, 5)
 	wantLog(t, dir, append([]record{{4, 0, []byte("a")}, {4, 1, []byte("b")}}, fill(t, l, 10)...))

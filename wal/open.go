@@ -8,16 +8,19 @@ import (
 	"syscall"
 )
 
-const defaultSegmentBytes = 512 << 10
-
-// Options are the settings of a Log. The zero value is a good one.
+// Options are the settings of a Log.
 type Options struct {
-	// SegmentBytes is the size at which a segment is sealed, 512 KiB by default.
-	// The last frame takes it past that. The open segment is also held in memory.
+	// SegmentBytes is the size at which a segment is sealed. The last frame takes
+	// it past that. The open segment is also held in memory.
 	SegmentBytes int
+	JournalBytes int
 	// MinIndex is the least index that the next frame may have.
 	MinIndex uint64
-	// Disk is nil outside tests.
+	// Journal is what ReadJournal has just found, and the owner has taken in.
+	Journal Journal
+	// Pack returns the data of one frame that stands for the journal's commits and
+	// one more. It must not change its arguments.
+	Pack func(unpacked, data []byte) []byte
 	Disk Disk
 	// SetAside, if not nil, is called before a damaged tail is cut off.
 	SetAside func(Damage)
@@ -29,10 +32,7 @@ type Options struct {
 // left as it is and a new one is begun. A full disk does not stop an existing
 // log from opening.
 func Open(dir string, o Options) (*Log, error) {
-	if o.SegmentBytes <= 0 {
-		o.SegmentBytes = defaultSegmentBytes
-	}
-	l := &Log{dir: filepath.Clean(dir), disk: orReal(o.Disk), segmentBytes: o.SegmentBytes}
+	l := &Log{dir: filepath.Clean(dir), disk: o.Disk, segmentBytes: o.SegmentBytes, pack: o.Pack}
 	if err := l.open(o); err != nil {
 		_ = l.Close()
 		return nil, fmt.Errorf("open the log in %s: %w", dir, err)
@@ -54,7 +54,7 @@ func (l *Log) open(o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	l.next = max(o.MinIndex, 1)
+	l.next = max(o.MinIndex, o.Journal.Next, 1)
 	if len(segments) == 0 {
 		err = syncParents(l.dir, l.disk)
 	} else {
@@ -69,7 +69,51 @@ func (l *Log) open(o Options) (err error) {
 			return err
 		}
 	}
-	return l.syncDir()
+	if err := l.disk.SyncDir(l.dir); err != nil {
+		return err
+	}
+	l.dirUnsynced = false
+	return l.openJournal(o)
+}
+
+// openJournal carries on where the ring ended. If there is no room for a ring
+// that is needed, the next Append tries again.
+func (l *Log) openJournal(o Options) (err error) {
+	found, j := &o.Journal, &l.journal
+	*j = journal{
+		path:         filepath.Join(l.dir, JournalName),
+		disk:         l.disk,
+		blocksWanted: min(max(o.JournalBytes/BlockBytes, ringBlocksMin), ringBlocksMax),
+		unpackedMax:  min(unpackedBytesMax, l.segmentBytes),
+		blocks:       found.blocks,
+		head:         found.head,
+		unpacked:     found.Unpacked,
+		buf:          make([]byte, BlockBytes),
+	}
+	j.unfit = found.Lost || len(found.Damage) > 0 || found.Bytes != offsetOf(j.blocksWanted) || j.blocks != j.blocksWanted
+	if found.Next == l.next {
+		j.ordinal = found.ordinal
+	}
+	// Commits of an earlier generation are safe only once they are in a frame.
+	j.sealed = len(j.unpacked) > 0 && found.oldest != l.next
+	if found.Exists {
+		if j.file, err = os.OpenFile(j.path, os.O_WRONLY, 0); err != nil {
+			return err
+		}
+		// After a kill, the last commit may be in the page cache alone.
+		if err := l.disk.SyncFile(j.file); err != nil {
+			return err
+		}
+	}
+	if !found.Exists {
+		err = j.create(l.next)
+	} else if j.unfit && len(j.unpacked) == 0 {
+		err = j.renew(l.next, j.blocksWanted)
+	}
+	if noRoom(err) {
+		return nil
+	}
+	return err
 }
 
 func noRoom(err error) bool {
@@ -108,24 +152,37 @@ func (l *Log) resume(segments []uint64, setAside func(Damage)) error {
 	return errors.Join(err, file.Close())
 }
 
-// findLast surveys the segment that the log ends in, first removing any empty
+// findLast examines the segment that the log ends in, first removing any empty
 // one after it that was created for a roll which then did not happen.
-func (l *Log) findLast(segments []uint64) (survey, error) {
+func (l *Log) findLast(segments []uint64) (outline, error) {
 	var reader Reader
 	n := len(segments) - 1
-	last, err := l.survey(&reader, segments[n])
+	last, err := l.examine(&reader, segments[n])
 	for ; err == nil && n > 0 && last.end == 0 && last.torn == nil; n-- {
-		var before survey
-		if before, err = l.survey(&reader, segments[n-1]); err != nil || l.sealed(before, last.segment) {
+		var before outline
+		if before, err = l.examine(&reader, segments[n-1]); err != nil {
 			break
+		}
+		if l.sealed(before, last.segment) {
+			return last, l.syncSealed(before.segment)
 		}
 		last, err = before, remove(l.path(last.segment))
 	}
 	return last, err
 }
 
+// syncSealed is for a kill in the middle of a roll, which may have left the last
+// frame of the segment in the page cache alone.
+func (l *Log) syncSealed(segment uint64) error {
+	file, err := os.Open(l.path(segment))
+	if err != nil {
+		return err
+	}
+	return errors.Join(l.disk.SyncFile(file), file.Close())
+}
+
 // sealed reports whether the log really moved on from s to the next segment.
-func (l *Log) sealed(s survey, nextSegment uint64) bool {
+func (l *Log) sealed(s outline, nextSegment uint64) bool {
 	switch {
 	case s.next > nextSegment:
 		return false // It took another frame instead.
@@ -142,8 +199,8 @@ func (l *Log) sealed(s survey, nextSegment uint64) bool {
 	}
 }
 
-// survey is what reading a whole segment found.
-type survey struct {
+// outline is what reading a whole segment found.
+type outline struct {
 	segment uint64
 	next    uint64  // One past the highest index.
 	end     int64   // Where the last good frame ends.
@@ -151,8 +208,8 @@ type survey struct {
 	torn    *Damage // What follows end, if anything.
 }
 
-func (l *Log) survey(reader *Reader, segment uint64) (survey, error) {
-	s := survey{segment: segment, next: segment, orderly: true}
+func (l *Log) examine(reader *Reader, segment uint64) (outline, error) {
+	s := outline{segment: segment, next: segment, orderly: true}
 	damage, err := reader.Scan(l.path(segment), 0, -1, func(f *Frame) bool {
 		if _, err := f.Data(); err == nil {
 			s.orderly = s.orderly && f.Index == s.next && f.Offset == s.end

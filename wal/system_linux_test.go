@@ -104,7 +104,7 @@ func TestFullDisk(t *testing.T) {
 }
 
 func TestNoRoomForAnotherSegment(t *testing.T) {
-	dir := mountTmpfs(t, "size=128k,nr_inodes=3")
+	dir := mountTmpfs(t, "size=128k,nr_inodes=4")
 	ballast := put(t, dir, "ballast", nil)
 	options := Options{SegmentBytes: smallSegmentBytes, Disk: RealDisk()}
 	l := openLog(t, dir, options)
@@ -124,7 +124,7 @@ func TestReadOnlyDirectoryIsRefused(t *testing.T) {
 	dir := mountTmpfs(t, "size=128k")
 	check(t, openLog(t, dir, Options{}).Close())
 	check(t, syscall.Mount("", dir, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
-	if _, err := Open(dir, Options{}); !errors.Is(err, syscall.EROFS) || !strings.Contains(err.Error(), dir) {
+	if _, err := recoverLog(dir, Options{}); !errors.Is(err, syscall.EROFS) || !strings.Contains(err.Error(), dir) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -170,7 +170,7 @@ func TestOpenReadsOnlyTheEnd(t *testing.T) {
 	check(t, l.Close())
 	before := bytesRead(t)
 	openLog(t, dir, Options{})
-	if n := bytesRead(t) - before; n > 100_000 {
+	if n := bytesRead(t) - before; n > 150_000 {
 		t.Errorf("read %d bytes", n)
 	}
 }
@@ -186,19 +186,17 @@ func traceSyncs(t *testing.T, options ...string) string {
 	return string(trace)
 }
 
-// The real disk takes short cuts at a roll that no simulated one sees.
-func TestRealDiskSyncsEachFrameOnceAndEachNameOnce(t *testing.T) {
+func TestRealDiskSyncsEachCommitOnce(t *testing.T) {
 	if dir := os.Getenv(childDirEnv); dir != "" {
-		l := openLog(t, filepath.Join(dir, "log"), Options{SegmentBytes: smallSegmentBytes, Disk: RealDisk()})
-		fill(t, l, 100, 100, 100, 100, 100, 100, 400, 100)
+		l := openLog(t, filepath.Join(dir, "log"), Options{JournalBytes: 4 * BlockBytes, Disk: RealDisk()})
+		for range 3*4 + 1 {
+			_, err := l.Commit(0, []byte("reading"))
+			check(t, err)
+		}
 		return
 	}
 	trace := traceSyncs(t)
-	for name, want := range map[string]int{
-		SegmentName(1): 3, SegmentName(4): 3, SegmentName(7): 1,
-		SegmentName(8): 1 + 1, // Close makes one.
-		"log":          4,
-	} {
+	for name, want := range map[string]int{JournalName: 3*3 + 1, SegmentName(1): 3 + 1} { // Close makes one.
 		if got := strings.Count(trace, "/"+name+">"); got != want {
 			t.Errorf("%s was synced %d times, want %d:\n%s", name, got, want, trace)
 		}
@@ -208,7 +206,7 @@ func TestRealDiskSyncsEachFrameOnceAndEachNameOnce(t *testing.T) {
 func TestRealSyncErrors(t *testing.T) {
 	dir := os.Getenv(childDirEnv)
 	if dir == "" {
-		traceSyncs(t, "-e", "inject=fsync,fdatasync:error=EIO:when=4+3")
+		traceSyncs(t, "-e", "inject=fsync,fdatasync:error=EIO:when=6+3")
 		return
 	}
 	put(t, dir, SegmentName(1), nil) // So that Open is done before the first error.

@@ -26,6 +26,19 @@ func newProgress(cmd *cobra.Command, verb string) *storetool.Progress {
 	return storetool.NewProgress(cmd.ErrOrStderr(), term.IsTerminal(int(os.Stderr.Fd())), verb)
 }
 
+// damageError lists the damage, if there is any, and says what became of the rest.
+func damageError(cmd *cobra.Command, damage store.Damage, what, done string) error {
+	storetool.PrintDamage(cmd.ErrOrStderr(), "limpet: ", damage)
+	switch {
+	case len(damage.Losses) > 0:
+		return fmt.Errorf("%s is damaged; all that is readable was %s", what, done)
+	case damage.Found():
+		return fmt.Errorf("%s is damaged, but no data is lost; all of it was %s", what, done)
+	default:
+		return nil
+	}
+}
+
 func newVerifyCommand(where *location) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -63,14 +76,11 @@ func newExportCommand(where *location) *cobra.Command {
 		Example: `  limpet store export | jq -r 'select(.type == "message") | .payload'`,
 		Args:    refuseArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			losses, err := storetool.Export(where.DataDirs()[0], cmd.OutOrStdout(), newProgress(cmd, "exporting"))
-			for _, loss := range losses {
-				fmt.Fprintln(cmd.ErrOrStderr(), "limpet:", loss)
+			damage, err := storetool.Export(where.DataDirs()[0], cmd.OutOrStdout(), newProgress(cmd, "exporting"))
+			if err != nil {
+				return err
 			}
-			if err == nil && len(losses) > 0 {
-				return errors.New("the store is damaged; all that is readable was exported")
-			}
-			return err
+			return damageError(cmd, damage, "the store", "exported")
 		},
 	}
 }
@@ -79,6 +89,7 @@ func newBackupCommand(where *location) *cobra.Command {
 	return &cobra.Command{
 		Use:     "backup FILE",
 		Short:   "Write a consistent, compressed copy of the store, running or stopped",
+		Long:    "Write a consistent, compressed copy of the store, running or stopped.\nOf a damaged store it copies all that is readable, and exits 1.",
 		Example: "  limpet store backup /media/usb/site.tar.zst",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -87,23 +98,25 @@ func newBackupCommand(where *location) *cobra.Command {
 			if err != nil && !errors.Is(err, admin.ErrNotRunning) {
 				return err
 			}
-			size, err := storetool.Backup(args[0], dirs[0], newProgress(cmd, "copying"), func(to io.Writer) error {
+			var damage store.Damage
+			size, err := storetool.Backup(args[0], dirs[0], newProgress(cmd, "copying"), func(to io.Writer) (err error) {
 				if client == nil {
-					return storetool.WriteStopped(dirs[0], to)
+					damage, err = storetool.WriteStopped(dirs[0], to)
+					return err
 				}
 				archive, err := client.Open(cmd.Context(), "/backup", nil)
 				if err != nil {
 					return err
 				}
 				defer archive.Close()
-				_, err = io.Copy(to, archive)
+				damage, err = store.CopyTar(to, archive)
 				return err
 			})
 			if err != nil {
 				return fmt.Errorf("no backup was made: %w", err)
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %d bytes to %s.\n", size, args[0])
-			return nil
+			return damageError(cmd, damage, "the store", "backed up")
 		},
 	}
 }
@@ -113,11 +126,13 @@ func newRestoreCommand(where *location) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "restore FILE",
 		Short:   "Make a backup the store of a stopped gateway",
+		Long:    "Make a backup the store of a stopped gateway, all or nothing.\nFrom a backup of a damaged store it restores all that is readable, and exits 1.",
 		Example: "  sudo -u limpet limpet store restore /media/usb/site.tar.zst",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := where.DataDirs()[0]
-			switch err := storetool.Restore(args[0], dir, force, newProgress(cmd, "restoring")); {
+			damage, err := storetool.Restore(args[0], dir, force, newProgress(cmd, "restoring"))
+			switch {
 			case errors.Is(err, store.ErrExists):
 				return fmt.Errorf("%w; --force replaces it, with all its sessions and messages", err)
 			case errors.Is(err, store.ErrLocked):
@@ -126,7 +141,7 @@ func newRestoreCommand(where *location) *cobra.Command {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Restored the store in %s.\n", dir)
-			return nil
+			return damageError(cmd, damage, "the store in the backup", "restored")
 		},
 	}
 	cmd.Flags().BoolVar(&force, "force", false, "replace a store that is already there")

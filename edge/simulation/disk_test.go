@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/wal"
 	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
@@ -74,21 +75,8 @@ func (d *disk) losePower() {
 	d.watch()
 }
 
-// outlive does what is left when a process has died: its lock is freed, and a
-// segment that has a successor is durable. The library under the log syncs it
-// before it makes the next, though waltest hears of that only afterwards.
-func (d *disk) outlive() {
-	d.must(os.Remove(filepath.Join(d.dataDir(), "lock")))
-	segments, err := filepath.Glob(filepath.Join(d.dataDir(), "log", "0*"))
-	if d.must(err); len(segments) < 2 {
-		return
-	}
-	sealed, err := os.Open(segments[len(segments)-2])
-	d.must(err)
-	d.files.BeforeSync(nil)
-	d.must(errors.Join(d.files.SyncFile(sealed), sealed.Close()))
-	d.files.BeforeSync(d.sync)
-}
+// outlive frees the lock of a process that has died.
+func (d *disk) outlive() { d.must(os.Remove(filepath.Join(d.dataDir(), "lock"))) }
 
 func (d *disk) unlocked() bool {
 	lock, err := os.Open(filepath.Join(d.dataDir(), "lock"))
@@ -153,7 +141,7 @@ func (d *disk) sync(s waltest.Sync) error {
 	} else if j == nil {
 		return nil
 	}
-	if limit := d.settings.Storage.MaxSize; d.watchSize && d.used() > limit {
+	if limit := d.settings.Storage.MaxSize; d.watchSize && limit != store.Auto && d.used() > limit {
 		d.traceFiles()
 		d.failf("the store takes %d bytes, and max_size is %d", d.used(), limit)
 	}
@@ -211,8 +199,8 @@ func (d *disk) abortJobs() {
 	d.jobs = nil
 }
 
-// isCommit reports whether s is of a segment of the log.
+// isCommit reports whether s is of the journal or of a segment of the log.
 func isCommit(s waltest.Sync) bool {
-	_, ok := wal.ParseSegmentName(filepath.Base(s.Path))
-	return ok
+	_, isSegment := wal.ParseSegmentName(filepath.Base(s.Path))
+	return isSegment || filepath.Base(s.Path) == wal.JournalName
 }

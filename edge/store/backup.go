@@ -2,29 +2,38 @@ package store
 
 import (
 	"archive/tar"
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
-	"strings"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/wal"
 )
 
-// restoringFolder holds a backup until it is known to be whole.
-const restoringFolder = "restoring"
+// damageEntry is where a backup says what was wrong with the files that it copied.
+const damageEntry = "damage.json"
 
-// ErrExists says that Restore would overwrite a store.
-var ErrExists = errors.New("already holds a store")
-
-// Backup is a store as of one commit. Files only ever grow or get deleted, so
-// that is a list of names and lengths.
+// Backup is a store as of one commit. Segments and checkpoints only ever grow or
+// get deleted, so that is a list of names and lengths, and the journal's commits.
 type Backup struct {
-	dir   directory
-	files []backupFile
+	dir    directory
+	format int
+	files  []backupFile
+	damage Damage
+
+	// Of a running store, whose files are yet to be checked.
+	running   bool
+	unpacked  []byte
+	nextIndex uint64
+	mark      Seq
 }
 
 type backupFile struct {
@@ -34,14 +43,10 @@ type backupFile struct {
 
 // Freeze returns the store as it is on disk now, and deletes no file until Thaw.
 func (s *Store) Freeze() *Backup {
-	u, b := &s.upkeep, &Backup{dir: s.dir}
+	u := &s.upkeep
+	b := &Backup{dir: s.dir, format: Format, running: true, unpacked: s.unpacked(), nextIndex: s.commit.nextIndex, mark: s.mark}
 	u.holds++
-	for _, c := range u.checkpoints {
-		b.files = append(b.files, backupFile{c.name(), c.bytes})
-	}
-	for _, seg := range s.segments {
-		b.files = append(b.files, backupFile{seg.id.name(), seg.fileBytes})
-	}
+	b.addFiles(u.checkpoints, s.segments)
 	for _, f := range u.doomed {
 		if f.after > s.durable {
 			b.files = append(b.files, backupFile{f.name, f.bytes})
@@ -53,125 +58,138 @@ func (s *Store) Freeze() *Backup {
 // Thaw ends one Freeze.
 func (s *Store) Thaw() { s.upkeep.holds-- }
 
-// Backup returns the inspected store's files as they are.
+// Backup checks the inspected store's files, and returns them as they are.
 func (in *Inspection) Backup() *Backup {
-	b := &Backup{dir: in.recovery.dir}
-	for _, c := range in.recovery.files.checkpoints {
-		b.files = append(b.files, backupFile{c.name(), c.bytes})
-	}
-	for _, seg := range in.recovery.files.segments {
-		b.files = append(b.files, backupFile{seg.id.name(), seg.fileBytes})
+	in.check()
+	r := in.recovery
+	b := &Backup{dir: r.dir, format: max(in.format.version, 1), damage: in.Damage}
+	b.addFiles(r.files.checkpoints, r.files.segments)
+	if r.journal.Exists {
+		b.files = append(b.files, backupFile{wal.JournalName, r.journal.Bytes})
 	}
 	return b
 }
 
-// WriteTar writes a tar archive of a data directory, from any goroutine. The
-// format file comes last, so that an archive which was cut short is no store.
-func (b *Backup) WriteTar(w io.Writer) error {
-	archive, now := tar.NewWriter(w), time.Now()
-	add := func(name string, size int64, data io.Reader) error {
-		err := archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: fileMode, ModTime: now})
-		if err == nil {
-			_, err = io.CopyN(archive, data, size)
-		}
-		return err
+func (b *Backup) addFiles(checkpoints []checkpointFile, all segments) {
+	for _, c := range checkpoints {
+		b.files = append(b.files, backupFile{c.name(), c.bytes})
 	}
-	for _, f := range b.files {
-		file, err := os.Open(b.dir.logFile(f.name))
-		if err != nil {
-			return err
+	for _, seg := range all {
+		if seg.fileBytes > 0 {
+			b.files = append(b.files, backupFile{seg.id.name(), seg.fileBytes})
 		}
-		if err := errors.Join(add(path.Join(logFolder, f.name), f.bytes, file), file.Close()); err != nil {
+	}
+}
+
+// WriteTar writes a tar archive of a data directory, from any goroutine. Of a
+// damaged store it writes all that is readable. The format file comes last, so
+// that an archive which was cut short is no store.
+func (b *Backup) WriteTar(w io.Writer) error {
+	archive := archiveWriter{tar.NewWriter(w), time.Now()}
+	var reader wal.Reader
+	for _, f := range b.files {
+		if err := b.copyFile(archive, &reader, f); err != nil {
 			return fmt.Errorf("copy %s: %w", f.name, err)
 		}
 	}
-	format := formatText()
-	if err := add(formatFile, int64(len(format)), strings.NewReader(format)); err != nil {
+	if b.running {
+		if err := b.copyJournal(archive); err != nil {
+			return err
+		}
+	}
+	if b.damage.Found() {
+		report, _ := json.Marshal(b.damage) // It has only strings and numbers.
+		if err := archive.addBytes(damageEntry, report); err != nil {
+			return err
+		}
+	}
+	if err := archive.addBytes(formatFile, []byte(formatText(b.format))); err != nil {
 		return err
 	}
 	return archive.Close()
 }
 
-// Restore makes the archive from WriteTar the store in dir. A store that is
-// there is replaced only if overwrite is set, and only by a whole archive.
-func Restore(dir string, archive io.Reader, overwrite bool) (err error) {
-	d, disk := directory(dir), wal.RealDisk()
-	if _, err := d.checkFormat(); err != nil && !overwrite {
+func (b *Backup) copyFile(archive archiveWriter, reader *wal.Reader, f backupFile) error {
+	file, err := os.Open(b.dir.logFile(f.name))
+	if errors.Is(err, fs.ErrNotExist) {
+		b.damage.addFile(f.name, nil, fs.ErrNotExist)
+		return nil
+	} else if err != nil {
 		return err
 	}
-	lock, err := d.lock(disk)
-	if err != nil {
-		return err
+	defer func() { _ = file.Close() }() // It was only read.
+	if b.running {
+		var end int64
+		damage, err := reader.Scan(file.Name(), 0, f.bytes, func(frame *wal.Frame) bool {
+			_, _ = frame.Data() // Scan reports a failure.
+			end = frame.End
+			return true
+		})
+		if err == nil && len(damage) == 0 && end < f.bytes {
+			err = io.ErrUnexpectedEOF
+		}
+		b.damage.addFile(f.name, damage, err)
 	}
-	defer func() { err = errors.Join(err, lock.Close()) }()
-	if files, err := d.list(); !overwrite && (err != nil || len(files.segments)+len(files.checkpoints) > 0) {
-		return fmt.Errorf("%s %w", d, ErrExists)
-	}
-	staged := directory(d.file(restoringFolder))
-	if err := os.RemoveAll(string(staged)); err != nil {
-		return d.unusable(err)
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(string(staged))) }()
-	if err := staged.unpack(archive, disk); err != nil {
-		return err
-	}
-	if err := os.Rename(d.file(logFolder), staged.file("replaced")); err != nil {
-		return err
-	}
-	if err := os.Rename(staged.file(logFolder), d.file(logFolder)); err != nil {
-		return errors.Join(err, os.Rename(staged.file("replaced"), d.file(logFolder)))
-	}
-	return d.writeFormat(disk)
+	return archive.add(path.Join(logFolder, f.name), f.bytes, io.NewSectionReader(salvager{file}, 0, f.bytes))
 }
 
-func (d directory) unpack(from io.Reader, disk wal.Disk) error {
-	if err := makeDirs(d.file(logFolder), disk); err != nil {
-		return d.unusable(err)
+func (b *Backup) copyJournal(archive archiveWriter) error {
+	files, err := wal.Snapshot(b.nextIndex, uint64(b.mark), b.unpacked)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if err == nil {
+			err = archive.addBytes(path.Join(logFolder, name), files[name])
+		}
 	}
-	for archive := tar.NewReader(from); ; {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			break
+	return err
+}
+
+// salvager reads zeros for what a file lacks, or a failing card cannot give back.
+type salvager struct{ file *os.File }
+
+func (s salvager) ReadAt(p []byte, offset int64) (int, error) {
+	for done := 0; done < len(p); {
+		n, err := s.file.ReadAt(p[done:], offset+int64(done))
+		done += n
+		if errors.Is(err, io.EOF) || errors.Is(err, syscall.EIO) {
+			skipped := p[done:min(done+wal.BlockBytes, len(p))]
+			clear(skipped)
+			done += len(skipped)
 		} else if err != nil {
-			return notABackup(err)
-		}
-		if header.Typeflag != tar.TypeReg || !belongsInBackup(header.Name) {
-			return notABackup(fmt.Errorf("it holds %q", header.Name))
-		}
-		if err := writeSynced(d.file(header.Name), archive, disk); errors.As(err, new(*fs.PathError)) {
-			return d.unusable(err)
-		} else if err != nil {
-			return notABackup(err)
+			return done, err
 		}
 	}
-	if _, err := io.Copy(io.Discard, from); err != nil { // A compressor's checksum comes last.
-		return notABackup(err)
-	}
-	if whole, err := d.checkFormat(); whole && err != nil {
-		return errors.New("the backup is of a later store format: upgrade limpet")
-	} else if !whole {
-		return notABackup(errors.New("it ends early"))
-	}
-	return disk.SyncDir(d.file(logFolder))
+	return len(p), nil
 }
 
-func notABackup(cause error) error {
-	return fmt.Errorf("this is not a whole limpet backup, so nothing was changed: %w", cause)
+type archiveWriter struct {
+	*tar.Writer
+	now time.Time
 }
 
-func belongsInBackup(name string) bool {
-	inLog, found := strings.CutPrefix(name, logFolder+"/")
-	_, isSegment := parseSegmentID(inLog)
-	_, isCheckpoint := parseCheckpointName(inLog)
-	return name == formatFile || found && (isSegment || isCheckpoint)
-}
-
-func writeSynced(path string, data io.Reader, disk wal.Disk) error {
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, fileMode)
-	if err != nil {
+func (w archiveWriter) add(name string, size int64, data io.Reader) error {
+	if err := w.WriteHeader(&tar.Header{Name: name, Size: size, Mode: fileMode, ModTime: w.now}); err != nil {
 		return err
 	}
-	// Hiding ReadFrom, which would dress a reader's error up as the file's.
-	_, err = io.Copy(struct{ io.Writer }{file}, data)
-	return errors.Join(err, disk.SyncFile(file), file.Close())
+	_, err := io.Copy(w, data)
+	return err
+}
+
+func (w archiveWriter) addBytes(name string, data []byte) error {
+	return w.add(name, int64(len(data)), bytes.NewReader(data))
+}
+
+// CopyTar copies an archive from WriteTar, and returns the damage that it tells of.
+func CopyTar(to io.Writer, from io.Reader) (damage Damage, err error) {
+	from = io.TeeReader(from, to)
+	for archive := tar.NewReader(from); err == nil; {
+		var header *tar.Header
+		header, err = archive.Next()
+		if err == nil && header.Name == damageEntry {
+			err = json.NewDecoder(archive).Decode(&damage)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		_, err = io.Copy(io.Discard, from)
+	}
+	return damage, err
 }

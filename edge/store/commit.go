@@ -36,6 +36,20 @@ type commitJob struct {
 	position wal.Position
 	took     time.Duration
 	err      error
+
+	// These outlast one commit.
+	packer    packer
+	formatted bool   // the directory is in today's format
+	nextIndex uint64 // of the next frame in the log
+}
+
+// shrink lets go of the buffers that are larger than limit.
+func (job *commitJob) shrink(limit int) {
+	for _, e := range [...]*encoder{&job.frame, &job.packer.frame} {
+		if cap(e.buf) > limit {
+			e.buf = nil
+		}
+	}
 }
 
 // Need asks for a commit by due, and returns it. It will hold every change so
@@ -208,7 +222,7 @@ func (s *Store) write() {
 	job.running, job.cutAt = true, s.now
 	s.run(func() {
 		start := s.machine.Elapsed()
-		job.position, job.err = s.log.Append(uint64(job.mark), job.frame.buf)
+		job.position, job.err = s.writeCommit(job.mark, job.frame.buf, job.checkpoint != nil)
 		job.took = s.machine.Elapsed() - start
 	}, s.finishWrite)
 }
@@ -224,7 +238,7 @@ func (s *Store) finishWrite() {
 		}
 		return
 	}
-	s.stats.noteCommit(s.appended(job.position, &job.summary), job.took)
+	s.stats.noteCommit(s.noteWritten(job.position, &job.summary), job.took)
 	if job.checkpoint != nil {
 		s.writeCheckpoint(job.checkpoint, job.position)
 		job.checkpoint = nil
@@ -232,27 +246,11 @@ func (s *Store) finishWrite() {
 	s.committed()
 }
 
-// appended adds a frame to its segment's summary, and returns its size.
-func (s *Store) appended(at wal.Position, added *summary) int64 {
-	seg := s.segments.get(segmentID{index: at.Segment})
-	grown, isNew := at.End-seg.fileBytes, seg.fileBytes == 0
-	seg.fileBytes = at.End
-	seg.merge(added)
-	s.upkeep.replayCost += grown
-	if s.space.used += grown; isNew {
-		s.measure()
-	}
-	s.upkeep.garbage = s.upkeep.garbage || s.tight()
-	return grown
-}
-
 // committed releases all that waited for the commit.
 func (s *Store) committed() {
 	job := &s.commit
 	job.active, s.durable = false, job.id
-	if cap(job.frame.buf) > keptBufferBytes {
-		job.frame.buf = nil
-	}
+	job.shrink(keptBufferBytes)
 	for m := s.uncommitted.oldest; m != nil && !m.pending; m = s.uncommitted.oldest {
 		s.settle(m)
 	}

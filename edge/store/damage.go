@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/limpet-mqtt/limpet/wal"
 )
@@ -20,6 +21,39 @@ type Loss struct {
 	Problem string `json:"problem"`
 }
 
+// Damage is what is wrong with a store's files.
+type Damage struct {
+	Losses []Loss `json:"losses"`
+	// Harmless is damage to what the store has twice, or no longer needs.
+	Harmless []Loss `json:"harmless"`
+}
+
+// Found reports whether there is damage of either kind.
+func (d *Damage) Found() bool { return len(d.Losses)+len(d.Harmless) > 0 }
+
+// addFile notes what a scan of a whole file found.
+func (d *Damage) addFile(name string, damage []wal.Damage, err error) {
+	if _, isCheckpoint := parseCheckpointName(name); isCheckpoint {
+		if len(damage) > 0 || err != nil {
+			d.Harmless = appendNew(d.Harmless, badCheckpoint(name))
+		}
+		return
+	}
+	for _, bad := range damage {
+		d.Losses = appendNew(d.Losses, lossOf(bad))
+	}
+	if err != nil {
+		d.Losses = appendNew(d.Losses, Loss{File: name, Problem: err.Error()})
+	}
+}
+
+func appendNew(list []Loss, l Loss) []Loss {
+	if slices.Contains(list, l) {
+		return list
+	}
+	return append(list, l)
+}
+
 func (l Loss) String() string {
 	if l.Length == 0 {
 		return fmt.Sprintf("%s: %s", l.File, l.Problem)
@@ -30,6 +64,8 @@ func (l Loss) String() string {
 func lossOf(d wal.Damage) Loss {
 	return Loss{File: filepath.Base(d.Path), Offset: d.Offset, Length: d.Length, Problem: "damaged"}
 }
+
+func badCheckpoint(name string) Loss { return Loss{File: name, Problem: "bad checkpoint"} }
 
 func missingLoss(seg *segment) Loss {
 	return Loss{File: seg.id.name(), Problem: "missing or cut short"}

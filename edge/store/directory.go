@@ -7,15 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/limpet-mqtt/limpet/wal"
 )
-
-// Format is the version of the files that this package writes.
-const Format = 2
 
 // The entries of a data directory that belong to the store.
 const (
@@ -24,12 +20,13 @@ const (
 	reserveFile   = "reserve"
 	logFolder     = "log"
 	damagedFolder = "damaged"
+	stagingFolder = "staging" // a replacement for the store, while it is being made
+	stagedFolder  = "staged"  // and once it is whole
 )
 
 const (
-	formatLine = "limpet store %d\n"
-	dirMode    = 0o700
-	fileMode   = 0o600
+	dirMode  = 0o700
+	fileMode = 0o600
 )
 
 // ErrLocked says that another process has the data directory.
@@ -40,23 +37,6 @@ type directory string
 
 func (d directory) file(name string) string    { return filepath.Join(string(d), name) }
 func (d directory) logFile(name string) string { return filepath.Join(string(d), logFolder, name) }
-
-// checkFormat reports whether the directory has a readable format file, and
-// fails for a store that a later Limpet wrote.
-func (d directory) checkFormat() (bool, error) {
-	text, err := os.ReadFile(d.file(formatFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, d.unusable(err)
-	}
-	var format int
-	if n, _ := fmt.Sscanf(string(text), formatLine, &format); n == 1 && format > Format {
-		return true, fmt.Errorf("data directory %s has store format %d, and this limpet reads up to %d: "+
-			"upgrade limpet, or choose another directory", d, format, Format)
-	}
-	return format == Format, nil
-}
 
 func (d directory) unusable(cause error) error {
 	return fmt.Errorf("cannot use data directory %s: %w: make it writable for this user, "+
@@ -80,6 +60,9 @@ func (d directory) lock(disk wal.Disk) (*os.File, error) {
 		}
 		return nil, d.unusable(err)
 	}
+	if err := d.finishReplacing(disk); err != nil {
+		return nil, errors.Join(d.unusable(err), file.Close())
+	}
 	return file, nil
 }
 
@@ -98,21 +81,18 @@ func makeDirs(path string, disk wal.Disk) error {
 	return disk.SyncDir(parent)
 }
 
-// writeFormat also makes the log's folder durable, which a killed run may not have.
-func (d directory) writeFormat(disk wal.Disk) error {
-	if err := writeSynced(d.file(formatFile), strings.NewReader(formatText()), disk); err != nil {
-		return err
+// hasReserve removes a reserve of any other size, which nothing would count.
+func (d directory) hasReserve(size int64) bool {
+	info, err := os.Stat(d.file(reserveFile))
+	if err == nil && info.Size() != size {
+		_ = os.Remove(d.file(reserveFile)) // Failing that, reserve overwrites it.
+		return false
 	}
-	return disk.SyncDir(string(d))
+	return err == nil
 }
-
-func formatText() string { return fmt.Sprintf(formatLine, Format) }
 
 func (d directory) reserve(size int64) error {
 	path := d.file(reserveFile)
-	if info, err := os.Stat(path); err == nil && info.Size() == size {
-		return nil
-	}
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, fileMode)
 	if err != nil {
 		return err
@@ -176,6 +156,3 @@ func trimFolder(folder string, limit int64) int64 {
 	}
 	return total
 }
-
-// overheadBytes is what the store takes beside its segments and checkpoints.
-func (s *Store) overheadBytes() int64 { return s.space.setAside + s.space.reserveBytes() }

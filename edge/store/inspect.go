@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,15 +13,19 @@ import (
 // Inspection reads a store that no broker is using, damaged or not, as a broker
 // that started now would see it. It changes nothing.
 type Inspection struct {
-	State
-	// Losses is complete only after Messages.
-	Losses []Loss
+	Sessions []*Session
+	Retained map[string]*Retained
+	// Clean says that the last run shut down in order.
+	Clean bool
+	// Damage is complete only after Messages.
+	Damage
 	// UnfinishedBytes is the size of a last commit that a power cut tore, and
 	// that was therefore never acknowledged.
 	UnfinishedBytes int64
 	Files           int
 	Bytes           int64
 
+	format   format
 	recovery *recovery
 	lock     *os.File
 }
@@ -43,26 +46,27 @@ type Addressee struct {
 // Inspect opens the store in dir, and keeps brokers out until Close.
 func Inspect(dir string) (*Inspection, error) {
 	d := directory(dir)
-	established, err := d.checkFormat()
+	found, err := d.effective().readFormat()
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(d.file(logFolder)); err != nil {
+	if _, err := os.Stat(d.effective().file(logFolder)); err != nil {
 		return nil, fmt.Errorf("no store in %s: %w: name the data directory with --data or --config", d, err)
 	}
-	in := new(Inspection)
+	in := &Inspection{format: found}
 	if in.lock, err = d.lockShared(); err != nil {
 		return nil, err
 	}
-	r, err := recoverFrom(d)
+	r, err := recoverFrom(d.effective(), found)
 	if err != nil {
 		in.Close()
 		return nil, fmt.Errorf("cannot read the store in %s: %w", d, err)
 	}
-	r.noticeEmptyLog(established)
-	in.recovery, in.State, in.Losses = r, *r.state(), r.losses
-	for _, torn := range r.torn {
-		in.UnfinishedBytes += torn.Length
+	state := r.state()
+	in.Sessions, in.Retained, in.Clean = state.Sessions, state.Retained, state.Clean
+	in.recovery, in.Damage, in.UnfinishedBytes = r, r.Damage, r.unfinishedBytes
+	if r.journal.Exists {
+		in.Files, in.Bytes = 1, r.journal.Bytes
 	}
 	for _, file := range r.files.segments {
 		in.Files, in.Bytes = in.Files+1, in.Bytes+file.fileBytes
@@ -71,7 +75,7 @@ func Inspect(dir string) (*Inspection, error) {
 		in.Files, in.Bytes = in.Files+1, in.Bytes+file.bytes
 	}
 	for _, seg := range r.missing {
-		in.noteLoss(missingLoss(seg))
+		in.Losses = appendNew(in.Losses, missingLoss(seg))
 	}
 	return in, nil
 }
@@ -107,12 +111,6 @@ func (in *Inspection) Date(t Time) (time.Time, bool) {
 	return time.Unix(0, int64(wall-in.Age(t))).UTC(), wall != 0
 }
 
-func (in *Inspection) noteLoss(l Loss) {
-	if !slices.Contains(in.Losses, l) {
-		in.Losses = append(in.Losses, l)
-	}
-}
-
 // Messages checks every byte of the store, and visits the queued messages in
 // order. What visit gets lasts until it returns. progress gets the bytes read.
 func (in *Inspection) Messages(visit func(Queued) error, progress func(bytes int64)) error {
@@ -123,12 +121,7 @@ func (in *Inspection) Messages(visit func(Queued) error, progress func(bytes int
 	var read int64
 	check := func(name string, bytes int64) error {
 		damage, err := walk.scan(source{path: r.dir.logFile(name), fileBytes: bytes}, 0, 0, walk.step)
-		for _, d := range damage {
-			in.noteLoss(lossOf(d))
-		}
-		if err != nil {
-			in.noteLoss(Loss{File: name, Problem: err.Error()})
-		}
+		in.addFile(name, damage, err)
 		read += bytes
 		progress(read)
 		return walk.err
@@ -143,7 +136,13 @@ func (in *Inspection) Messages(visit func(Queued) error, progress func(bytes int
 			return err
 		}
 	}
-	return nil
+	walk.scanFrame(r.journal.Unpacked, 0, 0, walk.step)
+	return walk.err
+}
+
+// check completes Damage.
+func (in *Inspection) check() {
+	_ = in.Messages(func(Queued) error { return nil }, func(int64) {}) // Only visit can fail it.
 }
 
 type messageWalk struct {

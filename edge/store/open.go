@@ -14,7 +14,7 @@ import (
 // caller must Adopt or Remove the queue of each session before the first Turn.
 func Open(o Options) (*Store, *State, error) {
 	dir := directory(o.Dir)
-	if _, err := dir.checkFormat(); err != nil { // Before anything is touched.
+	if _, err := dir.effective().readFormat(); err != nil { // Before anything is touched.
 		return nil, nil, err
 	}
 	lock, err := dir.lock(o.Machine.Disk)
@@ -39,32 +39,32 @@ func Open(o Options) (*Store, *State, error) {
 }
 
 func (s *Store) load() (*State, error) {
-	established, err := s.dir.checkFormat()
+	found, err := s.dir.readFormat()
 	if err != nil {
 		return nil, err
 	}
-	r, err := recoverFrom(s.dir)
+	r, err := recoverFrom(s.dir, found)
 	if err != nil {
 		return nil, s.dir.unusable(err)
 	}
-	r.noticeEmptyLog(established)
 	state := s.restore(r)
+	s.commit.formatted = found.current()
+	s.setAside(r.damage)
+	s.space.reserved = s.dir.hasReserve(s.space.reserveBytes())
 	if err := s.openLog(r); err != nil {
 		return nil, s.dir.unusable(err)
 	}
-	// A first frame comes before the format file, so that a format file with no
-	// log always means a loss. A store that has both starts even on a full disk.
-	if err := s.beginRun(); !established {
-		if err == nil {
-			err = s.dir.writeFormat(s.machine.Disk)
-		}
-		if err != nil {
-			return nil, s.dir.unusable(err)
-		}
+	// A store that exists starts even on a full disk.
+	if err := s.beginRun(); err != nil && found.version == 0 {
+		return nil, s.dir.unusable(err)
 	}
 	s.cleanUp(r)
-	state.Losses = r.losses
+	state.Losses = r.Losses
 	return state, nil
+}
+
+func (s *Store) setAside(damage []wal.Damage) {
+	s.space.setAside = s.dir.setAside(damage, setAsideSegments*s.space.segmentBytes)
 }
 
 // restore takes over the recovered state.
@@ -96,21 +96,30 @@ func (s *Store) restore(r *recovery) *State {
 func (s *Store) openLog(r *recovery) (err error) {
 	s.log, err = wal.Open(s.dir.file(logFolder), wal.Options{
 		SegmentBytes: int(s.space.segmentBytes),
+		JournalBytes: int(s.space.journalBytes()),
 		MinIndex:     r.nextIndex,
+		Journal:      r.journal,
+		Pack:         s.commit.packer.pack,
 		Disk:         s.machine.Disk,
 		SetAside: func(d wal.Damage) {
-			s.dir.setAside([]wal.Damage{d}, setAsideSegments*s.space.segmentBytes)
+			s.setAside([]wal.Damage{d})
 			// A checkpoint may know that these bytes had been synced.
 			id, _ := parseSegmentID(filepath.Base(d.Path))
 			if i, found := s.segments.find(id); found && d.Offset < s.segments[i].fileBytes {
 				s.segments[i].fileBytes = d.Offset
-				r.losses = append(r.losses, lossOf(d))
-				return
+				r.Losses = append(r.Losses, lossOf(d))
 			}
-			s.options.Warn("cut off an unfinished commit", fmt.Errorf("%d bytes at the end of %s", d.Length, d.Path))
 		},
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	var tail segmentID
+	tail.index, s.commit.nextIndex = s.log.Tail()
+	if len(r.journal.Unpacked) > 0 {
+		s.segments.get(tail).addUnpacked(r.journal.Unpacked, &r.unpacked)
+	}
+	return nil
 }
 
 // beginRun ends a clean shutdown before any client is served. Otherwise a crash
@@ -118,12 +127,12 @@ func (s *Store) openLog(r *recovery) (err error) {
 func (s *Store) beginRun() error {
 	var e encoder
 	e.stamp(s.stamp())
-	at, err := s.log.Append(uint64(s.mark), e.buf)
+	at, err := s.writeCommit(s.mark, e.buf, false)
 	if err != nil {
 		return err
 	}
 	s.begun = true
-	s.appended(at, new(summary))
+	s.noteWritten(at, new(summary))
 	return nil
 }
 
@@ -131,14 +140,19 @@ func (s *Store) beginRun() error {
 func (s *Store) cleanUp(r *recovery) {
 	for _, seg := range r.missing {
 		if s.estimateLive(seg) > 0 {
-			r.losses = append(r.losses, missingLoss(seg))
+			r.Losses = append(r.Losses, missingLoss(seg))
 		}
 	}
-	s.stats.Losses += int64(len(r.losses))
-	if len(r.losses) > 0 {
+	s.stats.Losses += int64(len(r.Losses))
+	for _, flaw := range r.Harmless {
+		s.options.Warn("repaired damage that cost no data", errors.New(flaw.String()))
+	}
+	if r.unfinishedBytes > 0 {
+		s.options.Warn("cut off an unfinished commit", fmt.Errorf("%d bytes at the end of the log", r.unfinishedBytes))
+	}
+	if r.Found() {
 		s.upkeep.checkpointsOwed = 2
 	}
-	s.space.setAside = s.dir.setAside(r.damage, setAsideSegments*s.space.segmentBytes)
 	if len(r.checkpoints) == 0 {
 		// What was salvaged from these is nowhere else, so they go in their turn.
 		s.upkeep.checkpoints = r.files.checkpoints
@@ -178,12 +192,12 @@ func (s *Store) continueClose() {
 	err, mark, last := s.commit.failure, s.mark, s.stamp()
 	last.clean = true
 	s.run(func() {
-		// A frame of its own, so that damage to the last data is not taken for
+		// A commit of its own, so that damage to the last data is not taken for
 		// an unfinished commit.
 		if err == nil {
 			var e encoder
 			e.stamp(last)
-			_, err = s.log.Append(uint64(mark), e.buf)
+			_, err = s.writeCommit(mark, e.buf, false)
 		}
 		err = errors.Join(err, s.log.Close(), s.lock.Close())
 	}, func() { c.done(err) })

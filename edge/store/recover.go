@@ -14,22 +14,26 @@ import (
 // it. It only reads, so it also serves to inspect a store.
 type recovery struct {
 	*image
+	Damage
 	dir    directory
 	files  listing
 	reader wal.Reader
 
-	nextIndex   uint64
-	replayBytes int64
-	checkpoints []checkpointFile // those to keep
-	missing     segments         // in the state, but not on disk in full
-	strays      []string         // files that the store does without
-	losses      []Loss
-	recordsLost bool         // of the log that had to be replayed
-	damage      []wal.Damage // the bytes behind the losses
-	torn        []wal.Damage // an unfinished last commit, which is no loss
+	journal  wal.Journal
+	unpacked summary // of the journal's commits
+
+	nextIndex       uint64
+	replayBytes     int64
+	checkpoints     []checkpointFile // those to keep
+	missing         segments         // in the state, but not on disk in full
+	strays          []string         // files that the store does without
+	recordsLost     bool             // of the log that had to be replayed
+	damage          []wal.Damage     // the bytes behind the losses
+	torn            []wal.Damage     // the bytes after the last good frame
+	unfinishedBytes int64            // of a last commit that was torn, which is no loss
 }
 
-func recoverFrom(dir directory) (*recovery, error) {
+func recoverFrom(dir directory, found format) (*recovery, error) {
 	files, err := dir.list()
 	if err != nil {
 		return nil, err
@@ -40,7 +44,6 @@ func recoverFrom(dir directory) (*recovery, error) {
 	if err != nil {
 		return nil, err
 	}
-	lossesBefore := len(r.losses)
 	if len(r.checkpoints) > 0 {
 		err = r.replayFrom(r.nextIndex)
 	} else {
@@ -49,19 +52,74 @@ func recoverFrom(dir directory) (*recovery, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The commit that was to fill the segment before may be unfinished.
-	if begun > r.nextIndex+1 {
-		r.losses = append(r.losses, missingCommits(wal.SegmentName(begun), r.nextIndex, begun))
-		r.nextIndex = begun
+	if len(r.checkpoints) == 0 && len(r.Losses) > 0 { // The log could not stand in for them.
+		r.Losses, r.Harmless = append(r.Harmless, r.Losses...), nil
 	}
-	r.recordsLost = len(r.losses) > lossesBefore
-	return r, r.reconcile(r.recordsLost)
+	if r.journal, err = wal.ReadJournal(dir.file(logFolder), r.nextIndex); err != nil {
+		return nil, err
+	}
+	r.judgeEnd(begun)
+	before := len(r.Losses)
+	r.replayJournal()
+	r.judgeFormat(found)
+	if len(r.Losses) > before {
+		r.nextIndex++ // The journal will be mended, so a gap in the log must tell of this until a checkpoint.
+	}
+	r.recordsLost = len(r.Losses) > 0
+	return r, r.reconcile()
 }
 
-// noticeEmptyLog reports the loss of every frame of a store that once had some.
-func (r *recovery) noticeEmptyLog(established bool) {
-	if established && r.nextIndex == 1 && len(r.losses) == 0 {
-		r.losses = append(r.losses, Loss{File: logFolder, Problem: "nothing is left of the log"})
+// judgeEnd tells a last commit that was never finished from frames that are lost.
+// begun is the index of the empty segment that the log ends in, if it does.
+func (r *recovery) judgeEnd(begun uint64) {
+	end := r.journal.Next
+	if begun > r.nextIndex+1 { // The frame that was to fill the segment before may be unfinished.
+		end = max(end, begun)
+	}
+	switch {
+	case end <= r.nextIndex:
+		for _, torn := range r.torn {
+			r.unfinishedBytes += torn.Length
+		}
+		return
+	case len(r.torn) > 0:
+		r.Losses = append(r.Losses, lossOf(r.torn[0]))
+	default:
+		r.Losses = append(r.Losses, missingCommits(wal.SegmentName(r.nextIndex), r.nextIndex, end))
+	}
+	r.nextIndex = end
+}
+
+func (r *recovery) replayJournal() {
+	j := &r.journal
+	lost := r.apply(j.Unpacked, Seq(j.Mark), &r.unpacked) != nil || j.Lost
+	r.damage = append(r.damage, j.Damage...)
+	for _, d := range j.Damage {
+		if lost {
+			r.Losses = append(r.Losses, lossOf(d))
+		} else {
+			r.Harmless = append(r.Harmless, lossOf(d))
+		}
+	}
+	if lost && len(j.Damage) == 0 {
+		r.Losses = append(r.Losses, Loss{File: wal.JournalName, Problem: "commits are missing"})
+	}
+	if j.Torn {
+		r.unfinishedBytes += wal.BlockBytes
+	}
+}
+
+// judgeFormat looks for what a store of this format must have.
+func (r *recovery) judgeFormat(found format) {
+	if found.damaged {
+		r.Harmless = append(r.Harmless, Loss{File: formatFile, Problem: "damaged"})
+	}
+	switch {
+	case r.journal.Exists:
+	case found.version >= journalFormat:
+		r.Losses = append(r.Losses, Loss{File: wal.JournalName, Problem: "missing, with the last commits"})
+	case found.version > 0 && r.nextIndex == 1 && len(r.Losses) == 0:
+		r.Losses = append(r.Losses, Loss{File: logFolder, Problem: "nothing is left of the log"})
 	}
 }
 
@@ -83,7 +141,7 @@ func (r *recovery) loadCheckpoint() (broken []checkpointFile, err error) {
 			}
 			return broken, nil
 		}
-		r.losses = append(r.losses, Loss{File: c.name(), Problem: "bad checkpoint; its state was rebuilt from what is left"})
+		r.Harmless = append(r.Harmless, badCheckpoint(c.name()))
 		r.damage = append(r.damage, damage...)
 		broken = slices.Insert(broken, 0, c)
 	}
@@ -133,7 +191,7 @@ func (r *recovery) replay(file *segment) error {
 	if seg.fileBytes >= file.fileBytes && file.id.index <= r.nextIndex {
 		return nil
 	}
-	name, lossesBefore := file.id.name(), len(r.losses)
+	name, lossesBefore := file.id.name(), len(r.Losses)
 	var gaps []Loss
 	skipTo := func(index uint64) {
 		if index > r.nextIndex {
@@ -156,8 +214,8 @@ func (r *recovery) replay(file *segment) error {
 		r.torn, damage = damage[n-1:], damage[:n-1]
 	}
 	r.noteDamage(seg, damage)
-	if len(r.losses) == lossesBefore {
-		r.losses = append(r.losses, gaps...) // Otherwise the damage explains them.
+	if len(r.Losses) == lossesBefore {
+		r.Losses = append(r.Losses, gaps...) // Otherwise the damage explains them.
 	}
 	return err
 }
@@ -178,7 +236,7 @@ func (r *recovery) lastOfLog() *segment {
 func (r *recovery) noteDamage(seg *segment, damage []wal.Damage) {
 	for _, d := range damage {
 		seg.damageReported = true
-		r.losses, r.damage = append(r.losses, lossOf(d)), append(r.damage, d)
+		r.Losses, r.damage = append(r.Losses, lossOf(d)), append(r.damage, d)
 	}
 }
 
@@ -237,14 +295,14 @@ func (r *recovery) adopt(file *segment) error {
 // reconcile compares the state's list of segments with the files. A file that
 // is not listed was about to be deleted, or was compaction's unfinished work,
 // unless the record that listed it was lost.
-func (r *recovery) reconcile(recordsLost bool) error {
+func (r *recovery) reconcile() error {
 	if !r.ignoreSegments {
 		r.knownBelow = math.MaxUint64
 	}
 	for _, file := range r.files.segments {
 		switch _, listed := r.segments.find(file.id); {
 		case listed:
-		case recordsLost:
+		case r.recordsLost:
 			if err := r.adopt(file); err != nil {
 				return err
 			}

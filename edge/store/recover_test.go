@@ -47,7 +47,14 @@ var injuries = map[string]func(testing.TB, string){
 
 // payloadsIn returns those of the messages in one file.
 func payloadsIn(t testing.TB, path string) (payloads []string) {
-	_, err := new(scanner).scan(source{path: path, fileBytes: -1}, 0, 0, func(m *storedMessage, _ int64) bool {
+	src := source{path: path, fileBytes: math.MaxInt64}
+	if filepath.Base(path) == wal.JournalName {
+		in, err := Inspect(filepath.Join(path, "..", ".."))
+		check(t, err)
+		in.Close()
+		src = source{unpacked: in.recovery.journal.Unpacked}
+	}
+	_, err := new(scanner).scan(src, 0, 0, func(m *storedMessage, _ int64) bool {
 		payloads = append(payloads, string(m.Payload))
 		return true
 	})
@@ -135,7 +142,7 @@ func TestBackupIsWholeWhileTheStoreMovesOn(t *testing.T) {
 	b.publishReadings(0, 3000, spool)
 	b.drain(spool, 500)
 	backup := b.Freeze()
-	b.publishReadings(3000, 6000, spool)
+	b.publishReadings(3000, 9000, spool)
 	b.drain(spool, math.MaxInt)
 	var archive bytes.Buffer
 	check(t, backup.WriteTar(&archive))
@@ -146,18 +153,20 @@ func TestBackupIsWholeWhileTheStoreMovesOn(t *testing.T) {
 	}
 
 	dir := t.TempDir()
-	check(t, Restore(dir, bytes.NewReader(archive.Bytes()), false))
-	if err := Restore(dir, bytes.NewReader(archive.Bytes()), false); !errors.Is(err, ErrExists) {
+	if damage, err := Restore(dir, bytes.NewReader(archive.Bytes()), false); err != nil || damage.Found() {
+		t.Fatal(err, damage)
+	}
+	if _, err := Restore(dir, bytes.NewReader(archive.Bytes()), false); !errors.Is(err, ErrExists) {
 		t.Errorf("restoring over a store: %v", err)
 	}
 	for _, size := range []int{0, 100, archive.Len() / 2, archive.Len() - 2048} {
-		if err := Restore(dir, bytes.NewReader(archive.Bytes()[:size]), true); err == nil || !strings.Contains(err.Error(), "nothing was changed") {
+		if _, err := Restore(dir, bytes.NewReader(archive.Bytes()[:size]), true); err == nil || !strings.Contains(err.Error(), "nothing was changed") {
 			t.Errorf("restoring the first %d bytes: %v", size, err)
 		}
 	}
 	restored := openBench(t, dir)
 	wantPayloads(t, restored.drain(restored.clients["spool"], math.MaxInt), readings(500, 3000))
-	if err := Restore(dir, &archive, true); !errors.Is(err, ErrLocked) || len(restored.losses) > 0 {
+	if _, err := Restore(dir, &archive, true); !errors.Is(err, ErrLocked) || len(restored.losses) > 0 {
 		t.Errorf("restoring under a running broker: %v; losses %v", err, restored.losses)
 	}
 }

@@ -46,7 +46,8 @@ func (id segmentID) compare(other segmentID) int {
 // segment is all that memory holds about a file of messages.
 type segment struct {
 	id        segmentID
-	fileBytes int64 // synced, and so safe to read
+	fileBytes int64        // synced, and so safe to read
+	journal   *journalTail // nil except in the newest
 	summary
 	// packedEstimate is the estimate of live bytes just after compaction made
 	// this file, when all of it was live. It shows how far estimates are off.

@@ -92,6 +92,9 @@ func (d *decoder) next() (recordType, bool) {
 	d.body = d.rest
 	t, body := recordType(d.byte()), d.bytes()
 	d.rest, d.body = d.body, body
+	if t == recordStamp { // A commit stands alone, also among others in the journal.
+		d.lastSeq, d.lastMillis = 0, 0
+	}
 	return t, d.err == nil
 }
 

@@ -9,10 +9,16 @@ import (
 	"slices"
 )
 
+const (
+	blockBytes  = 4096
+	sectorBytes = 512
+)
+
 // Crash writes to the directory dst, which it creates if need be, one state in
 // which a power cut at this moment could leave the tree. What was synced is
-// there. The seed decides the rest: unsynced bytes are kept, cut, zeroed or
-// scrambled, and each unsynced create, rename or remove is kept or forgotten.
+// there. The seed decides the rest: appended bytes are kept, cut, zeroed or
+// scrambled, each overwritten block is new, old, torn or scrambled, and each
+// unsynced create, rename or remove is kept or forgotten.
 // The tree itself is not touched, so the code under test can carry on.
 func (d *Disk) Crash(dst string, seed uint64) error {
 	return d.copy(dst, rand.New(rand.NewPCG(seed, 0)))
@@ -100,8 +106,12 @@ func (c *crash) copyFile(n *node, dst string) error {
 // tear returns what is left of a file that held synced at its last sync and
 // holds current now. It may overwrite current.
 func (c *crash) tear(synced, current []byte) []byte {
-	if bytes.Equal(synced, current) {
-		return synced
+	if len(synced) == len(current) {
+		for at := 0; at < len(current); at += blockBytes {
+			end := min(at+blockBytes, len(current))
+			c.tearBlock(synced[at:end], current[at:end])
+		}
+		return current
 	}
 	same := 0
 	for same < min(len(synced), len(current)) && synced[same] == current[same] {
@@ -130,4 +140,26 @@ func (c *crash) tear(synced, current []byte) []byte {
 	default: // All of it did.
 	}
 	return current
+}
+
+// tearBlock turns current into what is left of a block that was overwritten.
+func (c *crash) tearBlock(synced, current []byte) {
+	if bytes.Equal(synced, current) {
+		return
+	}
+	switch c.random.IntN(5) {
+	case 0: // It keeps its old contents.
+		copy(current, synced)
+	case 1: // Some of its sectors do.
+		for at := 0; at < len(current); at += sectorBytes {
+			if c.random.IntN(2) == 0 {
+				copy(current[at:min(at+sectorBytes, len(current))], synced[at:])
+			}
+		}
+	case 2: // The card was in the middle of it.
+		for i := range current {
+			current[i] = byte(c.random.Uint32())
+		}
+	default: // It was written.
+	}
 }

@@ -89,6 +89,14 @@ func (d *Disk) SyncDir(dir string) error {
 	return d.sync(Sync{Path: filepath.Clean(dir), Dir: true}, func() error { return d.tree.syncDir(dir) })
 }
 
+// SyncBoth syncs the two in turn, in an order that varies.
+func (d *Disk) SyncBoth(file, dir *os.File) error {
+	if d.Syncs()%2 == 0 {
+		return errors.Join(d.SyncFile(file), d.SyncDir(dir.Name()))
+	}
+	return errors.Join(d.SyncDir(dir.Name()), d.SyncFile(file))
+}
+
 func (d *Disk) sync(s Sync, record func() error) (err error) {
 	d.mu.Lock()
 	d.syncs++
@@ -121,3 +129,6 @@ func (NoSync) SyncFile(*os.File) error { return nil }
 
 // SyncDir does nothing.
 func (NoSync) SyncDir(string) error { return nil }
+
+// SyncBoth does nothing.
+func (NoSync) SyncBoth(_, _ *os.File) error { return nil }

@@ -1,7 +1,6 @@
 package storetool
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -11,7 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/limpet-mqtt/limpet/edge/store"
-	"github.com/limpet-mqtt/limpet/wal"
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
 )
 
 const (
@@ -21,13 +20,14 @@ const (
 )
 
 // WriteStopped writes a store that no broker is using as a tar archive.
-func WriteStopped(dir string, to io.Writer) error {
+func WriteStopped(dir string, to io.Writer) (store.Damage, error) {
 	in, err := store.Inspect(dir)
 	if err != nil {
-		return err
+		return store.Damage{}, err
 	}
 	defer in.Close()
-	return in.Backup().WriteTar(to)
+	err = in.Backup().WriteTar(to)
+	return in.Damage, err
 }
 
 // Backup compresses what writeTar writes of the store in dir to path, which
@@ -36,28 +36,22 @@ func Backup(path, dir string, progress *Progress, writeTar func(io.Writer) error
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return 0, fmt.Errorf("%s is not a plain file: name a file to write", path)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.part")
+	draft, err := atomicfile.Create(path, atomicfile.OS{})
 	if err != nil {
 		return 0, err
 	}
-	defer func() {
-		if err != nil {
-			_ = os.Remove(file.Name())
-		}
-	}()
+	defer draft.Abort()
 	defer progress.finish()
-	err = compress(file, progress.meter(treeBytes(dir)), writeTar)
-	size, _ = file.Seek(0, io.SeekCurrent)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := compress(draft, progress.meter(treeBytes(dir)), writeTar); err != nil {
 		return 0, err
 	}
-	if err := os.Rename(file.Name(), path); err != nil {
+	if err := draft.Commit(); err != nil {
 		return 0, err
 	}
-	return size, wal.RealDisk().SyncDir(filepath.Dir(path))
+	return treeBytes(path), nil
 }
 
-// treeBytes is only for showing progress, so it skips what it cannot read.
+// treeBytes is only for showing, so it skips what it cannot read.
 func treeBytes(dir string) (total int64) {
 	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {
@@ -80,22 +74,22 @@ func compress(to, meter io.Writer, writeTar func(io.Writer) error) error {
 	return packer.Close()
 }
 
-// Restore makes the backup at path the store in dir.
-func Restore(path, dir string, overwrite bool, progress *Progress) error {
+// Restore makes the backup at path the store in dir, and returns its damage.
+func Restore(path, dir string, overwrite bool, progress *Progress) (store.Damage, error) {
 	defer progress.finish()
 	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return store.Damage{}, err
 	}
 	defer func() { _ = file.Close() }()
 	info, err := file.Stat()
 	if err != nil {
-		return err
+		return store.Damage{}, err
 	}
 	unpacker, err := zstd.NewReader(io.TeeReader(file, progress.meter(info.Size())),
 		zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(windowBytesMax))
 	if err != nil {
-		return err
+		return store.Damage{}, err
 	}
 	defer unpacker.Close()
 	return store.Restore(dir, unpacker, overwrite)

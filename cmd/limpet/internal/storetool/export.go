@@ -59,10 +59,10 @@ type message struct {
 
 // Export writes a stopped store's sessions, retained values and queued messages
 // as JSON Lines, and returns what could not be read.
-func Export(dir string, to io.Writer, progress *Progress) ([]store.Loss, error) {
+func Export(dir string, to io.Writer, progress *Progress) (store.Damage, error) {
 	in, err := store.Inspect(dir)
 	if err != nil {
-		return nil, err
+		return store.Damage{}, err
 	}
 	defer in.Close()
 	defer progress.finish()
@@ -71,12 +71,12 @@ func Export(dir string, to io.Writer, progress *Progress) ([]store.Loss, error) 
 	lines.SetEscapeHTML(false)
 	for _, s := range in.Sessions {
 		if err := lines.Encode(newSessionLine(s)); err != nil {
-			return nil, err
+			return store.Damage{}, err
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(in.Retained)) {
 		if err := lines.Encode(newMessageLine("retained", in, &in.Retained[name].Content)); err != nil {
-			return nil, err
+			return store.Damage{}, err
 		}
 	}
 	err = in.Messages(func(m store.Queued) error {
@@ -88,9 +88,9 @@ func Export(dir string, to io.Writer, progress *Progress) ([]store.Loss, error) 
 		return lines.Encode(line)
 	}, func(done int64) { progress.show(done, in.Bytes) })
 	if err != nil {
-		return nil, err
+		return store.Damage{}, err
 	}
-	return in.Losses, buffered.Flush()
+	return in.Damage, buffered.Flush()
 }
 
 func newSessionLine(s *store.Session) sessionLine {

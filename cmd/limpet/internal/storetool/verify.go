@@ -14,15 +14,15 @@ import (
 
 // Report is what Verify found.
 type Report struct {
-	OK              bool         `json:"ok"`
-	Files           int          `json:"files"`
-	Bytes           int64        `json:"bytes"`
-	CleanShutdown   bool         `json:"clean_shutdown"`
-	UnfinishedBytes int64        `json:"unfinished_bytes"`
-	Retained        int          `json:"retained"`
-	Messages        int64        `json:"messages"`
-	Queues          []Queue      `json:"queues"`
-	Losses          []store.Loss `json:"losses"`
+	OK              bool    `json:"ok"`
+	Files           int     `json:"files"`
+	Bytes           int64   `json:"bytes"`
+	CleanShutdown   bool    `json:"clean_shutdown"`
+	UnfinishedBytes int64   `json:"unfinished_bytes"`
+	Retained        int     `json:"retained"`
+	Messages        int64   `json:"messages"`
+	Queues          []Queue `json:"queues"`
+	store.Damage
 }
 
 // Queue is one session's messages. ClientID is empty if damage took it.
@@ -61,7 +61,8 @@ func Verify(dir string, progress *Progress) (*Report, error) {
 		return nil
 	}, func(done int64) { progress.show(done, in.Bytes) })
 	slices.SortStableFunc(report.Queues, func(a, b Queue) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	report.OK, report.Losses = len(in.Losses) == 0, append([]store.Loss{}, in.Losses...)
+	report.OK = !in.Found()
+	report.Damage = store.Damage{Losses: append([]store.Loss{}, in.Losses...), Harmless: append([]store.Loss{}, in.Harmless...)}
 	return report, err
 }
 
@@ -84,13 +85,24 @@ func (r *Report) Print(to io.Writer) error {
 	if r.UnfinishedBytes > 0 {
 		fmt.Fprintf(table, "The last %d bytes are an unfinished commit, which the next start will cut off.\n", r.UnfinishedBytes)
 	}
-	for _, loss := range r.Losses {
-		fmt.Fprintln(table, loss)
-	}
-	if r.OK {
+	PrintDamage(table, "", r.Damage)
+	switch {
+	case r.OK:
 		fmt.Fprintln(table, "No damage found.")
-	} else {
+	case len(r.Losses) == 0:
+		fmt.Fprintln(table, "The store is damaged, but no data is lost. A broker will start on it as usual.")
+	default:
 		fmt.Fprintln(table, "The store is damaged. A broker will start on it with all the rest, which 'limpet store export' prints.")
 	}
 	return table.Flush()
+}
+
+// PrintDamage writes a line for each finding.
+func PrintDamage(to io.Writer, prefix string, damage store.Damage) {
+	for _, loss := range damage.Losses {
+		fmt.Fprintf(to, "%s%s\n", prefix, loss)
+	}
+	for _, flaw := range damage.Harmless {
+		fmt.Fprintf(to, "%s%s, which costs no data\n", prefix, flaw)
+	}
 }

@@ -1,0 +1,146 @@
+package wal
+
+import (
+	"io"
+	"os"
+
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
+)
+
+// JournalName is the journal's file, beside the segments.
+const JournalName = "journal"
+
+const (
+	// ringBlocksMin leaves one good block while another is being written.
+	ringBlocksMin = 2
+	ringBlocksMax = 1024
+
+	// unpackedBytesMax bounds the journal's copy in memory, and so a packed frame.
+	// Compression gains little more from a longer one.
+	unpackedBytesMax = 128 << 10
+)
+
+// journal is the ring that takes small commits. Overwriting a block changes
+// nothing about the file that a sync has to write, so it costs only that block.
+type journal struct {
+	path         string
+	disk         Disk
+	blocksWanted int
+	unpackedMax  int
+
+	file     *os.File // Nil if there was no room to create it.
+	blocks   int
+	head     int    // The block that the next commit takes.
+	ordinal  int    // Of the next commit.
+	unpacked []byte // Only ever appended to, for readers share it.
+	sealed   bool   // It takes no more commits before it is packed.
+	unfit    bool   // It is damaged or has the wrong size, and takes none before it is renewed.
+
+	buf, compressed []byte
+}
+
+// load builds the block for a commit, and reports whether the journal can take it.
+func (j *journal) load(generation, mark uint64, data []byte) bool {
+	hasRoom := j.ordinal < j.blocks-1 && len(j.unpacked)+len(data) <= j.unpackedMax
+	if j.sealed || j.unfit || !hasRoom || len(data) == 0 || len(data) > commitBytesMax {
+		return false
+	}
+	b := block{generation: generation, ordinal: j.ordinal, ringBlocks: j.blocks, mark: mark, plainBytes: len(data), stored: data}
+	if len(data) > blockDataBytes {
+		var err error
+		j.compressed, b.codec, err = appendStored(j.compressed[:0], data)
+		if err != nil || len(j.compressed) > blockDataBytes {
+			return false
+		}
+		b.stored = j.compressed
+	}
+	b.encode(j.buf, j.head)
+	return true
+}
+
+// commit makes the loaded block durable.
+func (j *journal) commit(generation uint64, data []byte) error {
+	// After a failure, this also wipes a commit that may never reach the disk.
+	defer j.markEnd(generation)
+	if _, err := j.file.WriteAt(j.buf, offsetOf(j.head)); err != nil {
+		return err
+	}
+	if err := j.disk.SyncFile(j.file); err != nil {
+		return err
+	}
+	j.unpacked = append(j.unpacked, data...)
+	j.ordinal++
+	j.head = (j.head + 1) % j.blocks
+	return nil
+}
+
+// begin starts a generation, now that the one before is durable in a segment.
+func (j *journal) begin(generation uint64) {
+	j.unpacked, j.ordinal, j.sealed = nil, 0, false
+	j.markEnd(generation)
+}
+
+// markEnd lets a later start tell damage to the last commit from a commit that
+// was never finished. It is not synced: the next commit usually overwrites it in
+// the page cache, and otherwise the kernel writes it within half a minute.
+func (j *journal) markEnd(generation uint64) {
+	if j.blocks > 0 {
+		b := block{generation: generation, ordinal: j.ordinal, ringBlocks: j.blocks}
+		b.encode(j.buf, j.head)
+		_, _ = j.file.WriteAt(j.buf, offsetOf(j.head)) // No commit depends on it.
+	}
+}
+
+// create makes a journal where there is none, if need be one of the least size.
+func (j *journal) create(generation uint64) error {
+	err := j.renew(generation, j.blocksWanted)
+	if noRoom(err) {
+		err = j.renew(generation, ringBlocksMin)
+	}
+	return err
+}
+
+// renew replaces the file, which must hold no unpacked commit, with a blank one.
+func (j *journal) renew(generation uint64, blocks int) error {
+	draft, err := atomicfile.Create(j.path, j.disk)
+	if err != nil {
+		return err
+	}
+	defer draft.Abort()
+	if err := writeBlankRing(draft, generation, blocks); err != nil {
+		return err
+	}
+	if err := draft.Commit(); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(j.path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_ = j.close() // All that it held is in the segments.
+	j.file, j.blocks, j.head, j.ordinal = file, blocks, 0, 0
+	j.sealed, j.unfit = false, blocks != j.blocksWanted
+	return nil
+}
+
+// writeBlankRing writes end marks and not zeros, so that a bad block is always
+// either the one that was being written, or damage.
+func writeBlankRing(to io.Writer, generation uint64, blocks int) error {
+	buf := make([]byte, BlockBytes)
+	for place := range blocks {
+		b := block{generation: generation, ringBlocks: blocks}
+		b.encode(buf, place)
+		if _, err := to.Write(buf); err != nil {
+			return err
+		}
+		generation = 0 // Only the first is the ring's head.
+	}
+	return nil
+}
+
+func (j *journal) close() error {
+	if j.file == nil {
+		return nil
+	}
+	return j.file.Close()
+}
