@@ -11,12 +11,15 @@ NFPM         = .tools/nfpm-$(NFPM_VERSION)/nfpm
 
 PREFIX ?= /usr/local
 
+# Tests keep data directories there, and /tmp may be in memory.
+export TMPDIR ?= /var/tmp
+
 # go_arch turns a name in ARCHES into Go's environment variables.
 go_arch = GOOS=linux $(if $(filter armv%,$1),GOARCH=arm GOARM=$(1:armv%=%),GOARCH=$1)
 # quote makes a path one word for the shell, with a leading ~/ expanded.
 quote = '$(subst ','\'',$(if $(filter ~/%,$(firstword $1)),$(HOME)$(patsubst ~%,%,$1),$1))'
 
-.PHONY: help build run demo install dist card test test-32bit test-system lint lint-console cross bench soak clean FORCE
+.PHONY: help build run demo install dist card test test-quick test-32bit test-system lint lint-console cross bench soak clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -49,6 +52,9 @@ test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fa
 		set -x; CGO_ENABLED=0 go test $(UNITS); \
 	fi
 	CGO_ENABLED=0 go test ./firmware-tests/...
+
+test-quick: ## Run the unit tests with few seeds and no race detector, in under a minute
+	CGO_ENABLED=0 go test -short $(UNITS)
 
 test-32bit: ## Run the unit tests as a 32-bit build, on x86; these also pin allocations
 	CGO_ENABLED=0 GOARCH=386 go test $(UNITS)

@@ -48,7 +48,7 @@ func (l *loader) warnIfClosed(key string, listener Listener) {
 
 // readAccess parses a password or an ACL file, or reports why not and returns nil.
 func readAccess[T any](l *loader, key, path string, parse func(string, []byte) (*T, error)) *T {
-	text, err := l.config.Inputs.readText(path)
+	text, err := l.config.Inputs.readText(l.files, path)
 	if err != nil {
 		l.reportf(key, "%s %v", path, err)
 		return nil
@@ -117,7 +117,7 @@ func (c *Config) gates() map[string]edge.Gate {
 func (c *Config) WithCurrentAccess() (*Config, Inputs) {
 	next := *c
 	next.Inputs = maps.Clone(c.Inputs)
-	l := newLoader(Source{})
+	l := newLoader(c.source)
 	next.passwords = rereadAccess(l, c.passwords, next.Inputs, auth.ParsePasswords)
 	next.acls = rereadAccess(l, c.acls, next.Inputs, auth.ParseACL)
 	return &next, l.config.Inputs

@@ -1,6 +1,9 @@
 package configs
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // A block is the settings of a bridge or a serial port, which know their own rules.
 type block interface {
@@ -16,7 +19,7 @@ func (l *loader) checkNamedFiles() {
 		if _, known := l.config.Inputs[input{path: file.Path}]; known {
 			continue
 		}
-		if _, err := l.config.Inputs.read(file.Path); err != nil {
+		if _, err := l.config.Inputs.read(l.files, file.Path); err != nil {
 			l.reportf(file.Key, "%s %v", file.Path, err)
 		}
 	}
@@ -42,14 +45,16 @@ func (l *loader) checkSerials() {
 	}
 }
 
+// reporter takes the problems that the settings under key find with themselves.
+func (l *loader) reporter(key string) func(inner, problem string) {
+	return func(inner, problem string) {
+		l.reportf(strings.TrimSuffix(key+"."+inner, "."), "%s", problem)
+	}
+}
+
 func (l *loader) checkBlock(key string, b block) {
 	before := len(l.problems)
-	b.Check(func(inner, problem string) {
-		if inner != "" {
-			inner = "." + inner
-		}
-		l.reportf(key+inner, "%s", problem)
-	})
+	b.Check(l.reporter(key))
 	if len(l.problems) == before {
 		for _, note := range b.Notes() {
 			l.warnf(key, "%s", note)

@@ -39,6 +39,7 @@ func (l *loader) check() {
 	l.checkNamedFiles()
 	l.checkBridges()
 	l.checkSerials()
+	l.config.HomeAssistant.Check(l.reporter("homeassistant"))
 }
 
 func (l *loader) checkNodeID() {
@@ -53,6 +54,8 @@ func (l *loader) checkStorage() {
 	s := l.config.Storage
 	if s.Dir == "" {
 		l.reportf("storage.dir", `is empty; name a directory, or set durability = "memory" to store no messages`)
+	} else {
+		l.checkVolatile()
 	}
 	l.checkTime("storage.commit_delay", s.CommitDelay, 0, time.Minute)
 	l.checkTime("storage.flush_interval", s.FlushInterval, time.Millisecond, time.Hour)
@@ -125,8 +128,11 @@ func (l *loader) checkLimits() {
 	l.checkCount("limits.max_subscriptions", s.MaxSubscriptions, largestCount)
 	l.checkCount("limits.max_sessions", s.MaxSessions, largestCount)
 	l.checkSize("limits.max_retained_bytes", s.MaxRetainedBytes, kib, noMaximum)
-	l.checkSize("limits.max_memory", s.MaxMemory, mib, noMaximum)
 	l.checkTimeOrNever("limits.max_keep_alive", s.MaxKeepAlive, math.MaxUint16*time.Second)
+	if s.MaxMemory == edge.Auto {
+		return
+	}
+	l.checkSize("limits.max_memory", s.MaxMemory, mib, noMaximum)
 	if s.MaxPacketSize > s.MaxMemory {
 		l.warnf(l.firstSet("limits.max_packet_size", "limits.max_memory"), "packets above max_memory (%s) are refused whatever max_packet_size says", bind.FormatSize(s.MaxMemory))
 	}

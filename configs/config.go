@@ -29,7 +29,7 @@ type Config struct {
 	NodeID string `config:"node_id"`
 	// Include is empty once loaded: the included keys are in their places.
 	Include   []string             `config:"include,path"`
-	Storage   edge.StorageSettings `config:"storage"`
+	Storage   Storage              `config:"storage"`
 	Sessions  edge.SessionSettings `config:"sessions"`
 	Topics    []edge.TopicRule     `config:"topic"`
 	Limits    edge.Limits          `config:"limits"`
@@ -40,6 +40,8 @@ type Config struct {
 	Bridges   []bridge.Settings    `config:"bridge"`
 	Serials   []serialio.Settings  `config:"serial"`
 
+	HomeAssistant serialio.HomeAssistant `config:"homeassistant"`
+
 	// Path is the main file, or empty if there is none.
 	Path string
 	// Inputs is what the config was made from.
@@ -47,9 +49,20 @@ type Config struct {
 	// Warnings are about what is valid but probably not meant.
 	Warnings []Problem
 
-	texts     map[string]string // the TOML files, by path
-	passwords map[string]*auth.Passwords
-	acls      map[string]*auth.ACL
+	source       Source
+	unkeptSuffix string            // of a node id that was made for this load
+	variables    []string          // the values that ${NAME} stood for
+	texts        map[string]string // the TOML files, by path
+	passwords    map[string]*auth.Passwords
+	acls         map[string]*auth.ACL
+}
+
+// Storage is the [storage] table.
+type Storage struct {
+	edge.StorageSettings
+	AllowVolatile bool `config:"allow_volatile"`
+	// Volatile says that Dir is only in memory.
+	Volatile bool
 }
 
 // Listener is one [[listener]] block.
@@ -66,7 +79,7 @@ type Listener struct {
 	ClientCAFile     string  `config:"client_ca_file,file"`
 	UsernameFromCert bool    `config:"username_from_cert"`
 	MinTLSVersion    string  `config:"min_tls_version"`
-	// AllowedOrigins lists the hosts whose web pages may open a WebSocket.
+	// AllowedOrigins lists the other hosts whose web pages may open a WebSocket.
 	AllowedOrigins []string `config:"allowed_origins,fold"`
 
 	// TLS is made from the files above. It is nil for a plain listener.
@@ -78,6 +91,15 @@ func (l *Listener) SetDefaults() { l.Protocol = "mqtt" }
 
 // IsWebSocket says whether clients speak MQTT inside WebSocket.
 func (l *Listener) IsWebSocket() bool { return l.Protocol == "websocket" }
+
+// Origins returns the other hosts whose pages may connect. Where every client
+// needs a password, a page gains nothing by the browser that it runs in.
+func (l *Listener) Origins() []string {
+	if len(l.AllowedOrigins) == 0 && !l.AllowAnonymous && !l.UsernameFromCert {
+		return []string{"*"}
+	}
+	return l.AllowedOrigins
+}
 
 // Auth names the access files of the listeners that name none of their own.
 type Auth struct {
@@ -125,7 +147,8 @@ func (l Log) Threshold() slog.Level {
 // storage.dir and the listener, which depend on where Limpet runs.
 func (c *Config) SetDefaults() {
 	broker := edge.DefaultSettings()
-	c.Storage, c.Sessions, c.Limits = broker.Storage, broker.Sessions, broker.Limits
+	c.Storage.StorageSettings, c.Sessions, c.Limits = broker.Storage, broker.Sessions, broker.Limits
+	c.HomeAssistant.SetDefaults()
 	c.Admin.Address = "127.0.0.1:8183"
 	c.Log = Log{Level: "info", Format: "text"}
 }
@@ -134,7 +157,7 @@ func (c *Config) SetDefaults() {
 func (c *Config) Broker() edge.Settings {
 	return edge.Settings{
 		NodeID:   c.NodeID,
-		Storage:  c.Storage,
+		Storage:  c.Storage.StorageSettings,
 		Sessions: c.Sessions,
 		Topics:   c.Topics,
 		Limits:   c.Limits,

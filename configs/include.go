@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
 	"github.com/limpet-mqtt/limpet/configs/internal/document"
+	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
 // The bounds on the main file and its includes together.
@@ -52,7 +54,7 @@ func (l *loader) readTree(path string, chain []string) (*document.Node, error) {
 	}
 	chain = append(chain, path)
 	for _, next := range l.includedPaths(include) {
-		if slices.ContainsFunc(chain, func(earlier string) bool { return sameFile(earlier, next) }) {
+		if slices.ContainsFunc(chain, func(earlier string) bool { return l.sameFile(earlier, next) }) {
 			l.reportAt("include", include.At, fmt.Sprintf("%s includes itself; remove it from the list, or narrow the pattern", next))
 			break
 		}
@@ -77,7 +79,7 @@ func (l *loader) readTOML(path string) ([]byte, error) {
 		l.config.texts[path] = l.saved[path]
 		return []byte(l.saved[path]), nil
 	}
-	text, err := l.config.Inputs.readText(path)
+	text, err := l.config.Inputs.readText(l.files, path)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +108,7 @@ func (l *loader) includedPaths(include *document.Node) []string {
 		} else if l.saved != nil {
 			paths = append(paths, matching(pattern, slices.Sorted(maps.Keys(l.saved)))...)
 		} else {
-			paths = append(paths, l.config.Inputs.glob(pattern)...)
+			paths = append(paths, l.config.Inputs.glob(l.files, pattern)...)
 		}
 	}
 	return paths
@@ -127,8 +129,8 @@ func matching(pattern string, paths []string) []string {
 
 func isHidden(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
 
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
+func (l *loader) sameFile(a, b string) bool {
+	infoA, errA := fs.Stat(l.files, textfile.Name(a))
+	infoB, errB := fs.Stat(l.files, textfile.Name(b))
 	return a == b || errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

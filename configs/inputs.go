@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
+	"io/fs"
 	"maps"
-	"path/filepath"
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/edge/textfile"
@@ -24,7 +24,7 @@ type input struct {
 
 type digest [sha256.Size]byte
 
-// Changed says whether the files differ now from what was recorded.
+// Changed says whether this machine's files differ now from what was recorded.
 func (in Inputs) Changed() bool { return !maps.Equal(in, in.current()) }
 
 // Agrees says whether the two records hold the same for every file in both.
@@ -50,24 +50,27 @@ func (in Inputs) current() Inputs {
 	now := make(Inputs, len(in))
 	for key := range in {
 		if key.isGlob {
-			now.glob(key.path)
+			now.glob(textfile.Host, key.path)
 		} else {
-			_, _ = now.read(key.path) // a failure is part of the record
+			_, _ = now.read(textfile.Host, key.path) // a failure is part of the record
 		}
 	}
 	return now
 }
 
-func (in Inputs) glob(pattern string) []string {
-	paths, _ := filepath.Glob(pattern) // the pattern has been checked
+func (in Inputs) glob(root fs.FS, pattern string) []string {
+	paths, _ := fs.Glob(root, textfile.Name(pattern)) // the pattern has been checked
+	for i := range paths {
+		paths[i] = "/" + paths[i]
+	}
 	paths = matching(pattern, paths)
 	in[input{path: pattern, isGlob: true}] = sha256.Sum256([]byte(strings.Join(paths, "\x00")))
 	return paths
 }
 
 // read returns a file's bytes. Its error reads on from the file's name.
-func (in Inputs) read(path string) ([]byte, error) {
-	data, err := textfile.ReadBytes(path)
+func (in Inputs) read(root fs.FS, path string) ([]byte, error) {
+	data, err := textfile.ReadFS(root, path)
 	if err != nil {
 		in[input{path: path}] = sha256.Sum256([]byte(err.Error()))
 		return nil, err
@@ -78,8 +81,8 @@ func (in Inputs) read(path string) ([]byte, error) {
 
 // readText is read for a file that people edit. It distrusts an empty one,
 // which is what a save looks like halfway.
-func (in Inputs) readText(path string) ([]byte, error) {
-	data, err := in.read(path)
+func (in Inputs) readText(root fs.FS, path string) ([]byte, error) {
+	data, err := in.read(root, path)
 	if err != nil {
 		return nil, err
 	}

@@ -67,10 +67,8 @@ func (l *loader) checkListeners() {
 }
 
 func (l *loader) checkOrigins(key string, listener *Listener) {
-	if l.isSet(key) && !listener.IsWebSocket() {
+	if len(listener.AllowedOrigins) > 0 && !listener.IsWebSocket() {
 		l.reportf(key, `is for web pages; add protocol = "websocket", or remove the key`)
-	} else if l.isSet(key) && len(listener.AllowedOrigins) == 0 {
-		l.reportf(key, `is empty; list hosts like "*.example.com", or "localhost" for no other site`)
 	}
 	for _, origin := range listener.AllowedOrigins {
 		if _, err := path.Match(origin, ""); err != nil || origin == "" || strings.Contains(origin, "/") {
@@ -124,7 +122,7 @@ func (l *loader) loadToken(path string) string {
 	if path == "" {
 		return ""
 	}
-	text, err := l.config.Inputs.readText(path)
+	text, err := l.config.Inputs.readText(l.files, path)
 	token := strings.TrimSpace(string(text))
 	if err != nil {
 		l.reportf("admin.token_file", "%s %v", path, err)

@@ -2,9 +2,10 @@ package configs
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/limpet-mqtt/limpet/configs/internal/document"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/printable"
+	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
 const (
@@ -26,6 +28,15 @@ type Source struct {
 	File string
 	// Listen replaces the listeners, and DataDir replaces storage.dir.
 	Listen, DataDir string
+	// FS holds the files, from the root down. If it is nil, they are this machine's.
+	FS fs.FS
+}
+
+func (s Source) files() fs.FS {
+	if s.FS == nil {
+		return textfile.Host
+	}
+	return s.FS
 }
 
 // Path returns the absolute path of the main file, or "" if there is none.
@@ -33,7 +44,7 @@ func (s Source) Path() string {
 	if s.File != "" {
 		return absolute(s.File)
 	}
-	if _, err := os.Lstat(SystemFile); !os.IsNotExist(err) {
+	if _, err := fs.Lstat(s.files(), textfile.Name(SystemFile)); !errors.Is(err, fs.ErrNotExist) {
 		return SystemFile
 	}
 	return ""
@@ -61,12 +72,15 @@ func Load(source Source) (*Config, error) {
 // A loader is the state of one Load.
 type loader struct {
 	source  Source
+	files   fs.FS
 	config  *Config
 	decoder bind.Decoder
 	// saved, if not nil, stands in for the TOML files on disk.
 	saved map[string]string
 	// budget is how many more bytes of TOML may be read.
 	budget int
+	// environment is nil until a variable is asked for.
+	environment map[string]string
 
 	problems []Problem
 	failed   map[string]bool // keys that have a problem already
@@ -75,11 +89,12 @@ type loader struct {
 func newLoader(source Source) *loader {
 	l := &loader{
 		source: source,
-		config: &Config{Path: source.Path(), Inputs: Inputs{}, texts: map[string]string{}},
+		files:  source.files(),
+		config: &Config{Path: source.Path(), Inputs: Inputs{}, source: source, texts: map[string]string{}},
 		budget: maxConfigBytes,
 		failed: map[string]bool{},
 	}
-	l.decoder = bind.Decoder{Report: l.reportAt, Positions: map[string]document.Position{}}
+	l.decoder = bind.Decoder{Report: l.reportAt, LookupEnv: l.lookupEnv, Positions: map[string]document.Position{}}
 	return l
 }
 
@@ -93,23 +108,34 @@ func (l *loader) decode() bool {
 			return false
 		}
 	}
+	// The directory may hold the node id, and any other value may hold {node_id}.
+	dir := l.decodeDataDir(root)
 	if id := root.Take("node_id"); id != nil {
 		bind.Decode(&l.decoder, "node_id", id, &l.decoder.NodeID)
 	} else {
-		l.decoder.NodeID = defaultNodeID()
+		l.decoder.NodeID, c.unkeptSuffix = defaultNodeID(l.files, dir)
 	}
 	c.NodeID = l.decoder.NodeID
 	bind.Decode(&l.decoder, "", root, c)
+	c.Storage.Dir = dir
 
-	if l.source.DataDir != "" {
-		c.Storage.Dir = absolute(l.source.DataDir)
-	} else if !l.isSet("storage.dir") {
-		c.Storage.Dir = defaultDataDir(c.Path)
-	}
 	if l.source.Listen != "" || len(c.Listeners) == 0 {
 		l.listenOnlyOn(cmp.Or(l.source.Listen, defaultAddress))
 	}
 	return true
+}
+
+func (l *loader) decodeDataDir(root *document.Node) string {
+	dir := defaultDataDir(l.config.Path)
+	if node := root.Get("storage").Get("dir"); node != nil {
+		root.Get("storage").Take("dir")
+		bind.Decode(&l.decoder, "storage.dir", node, &dir)
+		dir = bind.Resolve(node.At.File, strings.TrimSpace(dir))
+	}
+	if l.source.DataDir != "" {
+		return absolute(l.source.DataDir)
+	}
+	return dir
 }
 
 func defaultDataDir(configPath string) string {

@@ -24,7 +24,7 @@ func TestDefaults(t *testing.T) {
 	s := newSite(t, quiet)
 	c := s.load()
 	want := edge.DefaultSettings()
-	want.NodeID, want.Storage.Dir, want.Gates = defaultNodeID(), s.path("limpet-data"), c.Broker().Gates
+	want.NodeID, want.Storage.Dir, want.Gates = c.NodeID, s.path("limpet-data"), c.Broker().Gates
 	if !reflect.DeepEqual(c.Broker(), want) {
 		t.Errorf("got %+v, want %+v", c.Broker(), want)
 	}
@@ -53,28 +53,28 @@ func TestFlagsWinOverTheFile(t *testing.T) {
 func TestValues(t *testing.T) {
 	t.Setenv("LIMPET_TEST_SITE", "north")
 	for written, printed := range map[string]string{
-		`storage.max_size = "1 gb"`:           `max_size = "1GB"`,
-		`storage.max_size = "1.5GiB"`:         `max_size = "1536MiB"`,
-		`storage.max_size = "64M"`:            `max_size = "64MiB"`,
-		`storage.max_size = "8GiB"`:           `max_size = "8GiB"`,
-		`storage.max_size = 2_000_000`:        `max_size = "2MB"`,
-		`storage.min_free = 0`:                `min_free = "0B"`,
-		`storage.commit_delay = 0`:            `commit_delay = "0s"`,
-		`storage.timeout = "1m 30S"`:          `timeout = "90s"`,
-		`storage.timeout = " 2 minutes "`:     `timeout = "2m"`,
-		`storage.durability = " ASYNC"`:       `durability = "async"`,
-		`sessions.max_expiry = "Never"`:       `max_expiry = "never"`,
-		`sessions.max_expiry = "2w"`:          `max_expiry = "14d"`,
-		`sessions.max_inflight = "010"`:       `max_inflight = 10`,
-		`sessions.max_inflight = 0x10`:        `max_inflight = 16`,
-		`sessions.queue_qos0 = TRUE # typed`:  `queue_qos0 = true`,
-		`sessions.queue_qos0 = "yes"`:         `queue_qos0 = true`,
-		`log = { format = "JSON" }`:           `format = "json"`,
-		`admin.address = ""`:                  `address = ""`,
-		`node_id = 17`:                        `node_id = "17"`,
-		`node_id = "${LIMPET_TEST_SITE}-$1"`:  `node_id = "north-$1"`,
-		`node_id = "$${LIMPET_TEST_SITE}"`:    `node_id = "$${LIMPET_TEST_SITE}"`,
-		`topic = [{ filter = "{node_id}/#"}]`: `filter = "` + defaultNodeID() + `/#"`,
+		`storage.max_size = "1 gb"`:                           `max_size = "1GB"`,
+		`storage.max_size = "1.5GiB"`:                         `max_size = "1536MiB"`,
+		`storage.max_size = "64M"`:                            `max_size = "64MiB"`,
+		`storage.max_size = "8GiB"`:                           `max_size = "8GiB"`,
+		`storage.max_size = 2_000_000`:                        `max_size = "2MB"`,
+		`storage.min_free = 0`:                                `min_free = "0B"`,
+		`storage.commit_delay = 0`:                            `commit_delay = "0s"`,
+		`storage.timeout = "1m 30S"`:                          `timeout = "90s"`,
+		`storage.timeout = " 2 minutes "`:                     `timeout = "2m"`,
+		`storage.durability = " ASYNC"`:                       `durability = "async"`,
+		`sessions.max_expiry = "Never"`:                       `max_expiry = "never"`,
+		`sessions.max_expiry = "2w"`:                          `max_expiry = "14d"`,
+		`sessions.max_inflight = "010"`:                       `max_inflight = 10`,
+		`sessions.max_inflight = 0x10`:                        `max_inflight = 16`,
+		`sessions.queue_qos0 = TRUE # typed`:                  `queue_qos0 = true`,
+		`sessions.queue_qos0 = "yes"`:                         `queue_qos0 = true`,
+		`log = { format = "JSON" }`:                           `format = "json"`,
+		`admin.address = ""`:                                  `address = ""`,
+		`node_id = 17`:                                        `node_id = "17"`,
+		`node_id = "${LIMPET_TEST_SITE}-$1"`:                  `node_id = "north-$1"`,
+		`node_id = "$${LIMPET_TEST_SITE}"`:                    `node_id = "$${LIMPET_TEST_SITE}"`,
+		"node_id = 'gw'\ntopic = [{ filter = '{node_id}/#'}]": `filter = "gw/#"`,
 	} {
 		wantContains(t, newSite(t, written).load().String(), printed+"\n")
 	}
@@ -241,14 +241,11 @@ func TestNodeID(t *testing.T) {
 		put("sys/"+dir+"/addr_assign_type", origin+"\n")
 		put("sys/"+dir+"/address", mac+"\n")
 	}
-	last := nodeID("RaspberryPi.local", root)
-	if last != "raspberrypi" {
-		t.Errorf("without hardware: %q", last)
-	}
+	last := ""
 	step := func(what string, wantChange bool) {
 		t.Helper()
-		id := nodeID("RaspberryPi.local", root)
-		if (id != last) != wantChange || len(id) != len("raspberrypi-12345678") {
+		id, _ := defaultNodeID(root, "/data")
+		if (id != last) != wantChange || len(id) != len(hostName()+"-12345678") {
 			t.Errorf("after %s: %q became %q", what, last, id)
 		}
 		last = id

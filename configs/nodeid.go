@@ -2,41 +2,69 @@ package configs
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
-	"fmt"
+	"encoding/hex"
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/edge/textfile"
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
 )
 
-func defaultNodeID() string {
-	host, _ := os.Hostname() // nodeID has a name for none
-	return nodeID(host, os.DirFS("/"))
+// nodeIDName is the file in the data directory that keeps the suffix of a board
+// that has no number of its own.
+const nodeIDName = "node-id"
+
+// defaultNodeID tells apart gateways that were cloned from one image, and so
+// share a host name. It also returns the suffix, if that has yet to be kept.
+func defaultNodeID(root fs.FS, dataDir string) (id, unkept string) {
+	kept := readID(root, textfile.Name(filepath.Join(dataDir, nodeIDName)))
+	suffix := cmp.Or(suffixOf(hardwareID(root)), kept)
+	if suffix != "" {
+		return hostName() + "-" + suffix, ""
+	}
+	// A read-only root may get a new machine id at each boot, so that is kept too.
+	seed := readID(root, "etc/machine-id")
+	if _, err := fs.Stat(root, textfile.Name(filepath.Join(dataDir, "format"))); err == nil && seed == "" {
+		return hostName(), "" // It has run under this name.
+	}
+	suffix = suffixOf(cmp.Or(seed, rand.Text()))
+	return hostName() + "-" + suffix, suffix
 }
 
-// nodeID tells apart gateways that were cloned from one image, and so share a
-// host name. The suffix is a hash, as a machine id is not for showing.
-func nodeID(host string, root fs.FS) string {
+// KeepNodeID makes the node id last, if it was made for this load. Call it before
+// the store is opened, which marks the gateway as one that has run.
+func (c *Config) KeepNodeID() error {
+	if c.unkeptSuffix == "" {
+		return nil
+	}
+	if err := atomicfile.MakeDir(c.Storage.Dir); err != nil {
+		return err
+	}
+	return replaceIfChanged(filepath.Join(c.Storage.Dir, nodeIDName), []byte(c.unkeptSuffix+"\n"))
+}
+
+func hostName() string {
+	host, _ := os.Hostname() // there is a name for none
 	host, _, _ = strings.Cut(strings.ToLower(host), ".")
-	host = cmp.Or(strings.Trim(host, "()"), "limpet")
-	id := hardwareID(root)
+	return cmp.Or(strings.Trim(host, "()"), "limpet")
+}
+
+// suffixOf hashes an id, as a machine id is not for showing.
+func suffixOf(id string) string {
 	if id == "" {
-		return host
+		return ""
 	}
 	sum := sha256.Sum256([]byte("limpet node " + id))
-	return fmt.Sprintf("%s-%x", host, sum[:4])
+	return hex.EncodeToString(sum[:4])
 }
 
-// hardwareID takes the machine id last, because a cloned image may carry one.
 func hardwareID(root fs.FS) string {
-	if serial := readID(root, "sys/firmware/devicetree/base/serial-number"); serial != "" {
-		return serial
-	}
-	if mac := permanentMAC(root); mac != "" {
-		return mac
-	}
-	return readID(root, "etc/machine-id")
+	return cmp.Or(readID(root, "sys/firmware/devicetree/base/serial-number"), permanentMAC(root))
 }
 
 // permanentMAC returns the lowest factory address among the built-in network

@@ -73,7 +73,7 @@ func (l *loader) loadKeyPair(table, certFile, keyFile string) *tls.Config {
 
 // readPEM returns a file that has a block of the given kind and is not cut short, or nil.
 func (l *loader) readPEM(key, path, kind string) []byte {
-	text, err := l.config.Inputs.read(path)
+	text, err := l.config.Inputs.read(l.files, path)
 	if err == nil {
 		text, err = textfile.DecodePEM(text, kind)
 	}

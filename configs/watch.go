@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
 	"github.com/limpet-mqtt/limpet/edge/sleep"
+	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
 const (
@@ -141,7 +143,7 @@ func (in Inputs) withMatches() Inputs {
 	all := maps.Clone(in)
 	for key := range in {
 		if key.isGlob {
-			paths := all.glob(key.path)
+			paths := all.glob(textfile.Host, key.path)
 			for _, path := range paths[:min(len(paths), maxConfigFiles)] {
 				all[input{path: path}] = digest{}
 			}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"net/url"
 	"os"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/sleep"
 )
 
 const shortestTopInterval = 100 * time.Millisecond
@@ -79,7 +79,7 @@ func (t *top) run(cmd *cobra.Command) error {
 		default:
 			fmt.Fprint(cmd.OutOrStdout(), frame)
 		}
-		if shown == t.count || !sleep(ctx, t.interval) {
+		if shown == t.count || !sleep.For(ctx, t.interval) {
 			return nil
 		}
 		if frame, err = t.frame(cmd); ctx.Err() != nil {
@@ -111,14 +111,4 @@ func (t *top) frame(cmd *cobra.Command) (string, error) {
 	}
 	t.sessions, t.listedAt = page.Sessions, time.Now()
 	return out.String(), nil
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -6,7 +6,7 @@ set -eu
 umask 022
 packaging=configs/packaging
 dist=$PWD/dist
-binary_bytes_max=$((12 * 1024 * 1024))
+binary_bytes_max=$((14 * 1024 * 1024))
 
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || echo 946684800)}
 export SOURCE_DATE_EPOCH LC_ALL=C

@@ -8,24 +8,19 @@ import (
 	"encoding/hex"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 )
 
-const (
-	loginLifetime = 7 * 24 * time.Hour
-	logoutsMax    = 256
-)
+const loginLifetime = 7 * 24 * time.Hour
 
-// logins is the little that is remembered about them. A cookie is
-// EXPIRY.NONCE.SIGNATURE, signed with a token, so it outlives a restart, ends
-// with its token, and does not give the token away.
-type logins struct {
-	mu        sync.Mutex
-	loggedOut [admin + 1][]string // the latest cookies, by role
+// A cookie travels as EXPIRY.NONCE.SIGNATURE, signed with its role's token. So it
+// outlives a restart, ends with its token, and does not give the token away.
+type cookie struct {
+	role   role
+	expiry int64 // Unix seconds
+	nonce  string
 }
 
 // identity is who a request speaks for.
@@ -46,41 +41,37 @@ type Link struct {
 // and each tunnel to a gateway is a port of localhost.
 func cookieName(r *http.Request) string { return "limpet-" + cmp.Or(portOf(r.Host), "default") }
 
-func signCookie(token, claim string) string {
-	mac := hmac.New(sha256.New, []byte(token))
+func (k cookie) signed(a *access) string {
+	claim := strconv.FormatInt(k.expiry, 10) + "." + k.nonce
+	mac := hmac.New(sha256.New, []byte(a.tokens[k.role]))
 	mac.Write([]byte(claim))
 	return claim + "." + hex.EncodeToString(mac.Sum(nil))
 }
 
-// roleOfCookie returns the request's cookie, and what it is good for.
-func (s *Server) roleOfCookie(c *call) (string, role) {
-	cookie, err := c.r.Cookie(cookieName(c.r))
+// cookieOf returns the request's cookie. Unless that is valid, its role is nobody.
+func (s *Server) cookieOf(c *call) cookie {
+	sent, err := c.r.Cookie(cookieName(c.r))
 	if err != nil {
-		return "", nobody
+		return cookie{}
 	}
-	expiry, rest, _ := strings.Cut(cookie.Value, ".")
+	expiry, rest, _ := strings.Cut(sent.Value, ".")
 	nonce, _, _ := strings.Cut(rest, ".")
-	if seconds, err := strconv.ParseInt(expiry, 10, 64); err != nil || seconds < time.Now().Unix() {
-		return "", nobody
+	seconds, err := strconv.ParseInt(expiry, 10, 64)
+	if err != nil || seconds < time.Now().Unix() {
+		return cookie{}
 	}
-	s.logins.mu.Lock()
-	defer s.logins.mu.Unlock()
 	for _, r := range []role{admin, reader} {
-		signed := signCookie(c.access.tokens[r], expiry+"."+nonce)
-		if hmac.Equal([]byte(signed), []byte(cookie.Value)) && !slices.Contains(s.logins.loggedOut[r], signed) {
-			return signed, r
+		k := cookie{r, seconds, nonce}
+		if hmac.Equal([]byte(k.signed(c.access)), []byte(sent.Value)) && !s.logouts.has(k) {
+			return k
 		}
 	}
-	return "", nobody
+	return cookie{}
 }
 
 // stillLoggedIn is for an answer that may outlast the cookie that it began with.
 func (s *Server) stillLoggedIn(c *call) bool {
-	if !c.byCookie {
-		return true
-	}
-	_, r := s.roleOfCookie(c)
-	return r != nobody
+	return !c.byCookie || s.cookieOf(c).role != nobody
 }
 
 func setCookie(c *call, value string, maxAge time.Duration) {
@@ -110,8 +101,7 @@ func (s *Server) logIn(c *call) error {
 		if err := s.checkToken(c, request.Token); err != nil {
 			return err
 		}
-		claim := strconv.FormatInt(time.Now().Add(loginLifetime).Unix(), 10) + "." + rand.Text()
-		setCookie(c, signCookie(c.access.tokens[c.role], claim), loginLifetime)
+		setCookie(c, cookie{c.role, time.Now().Add(loginLifetime).Unix(), rand.Text()}.signed(c.access), loginLifetime)
 		s.log.Info("console login", "role", c.role.String(), "from", c.r.RemoteAddr)
 	}
 	return s.showLogin(c)
@@ -126,11 +116,10 @@ func (s *Server) logOut(c *call) error {
 	if c.access == nil {
 		return c.done(nil)
 	}
-	if cookie, r := s.roleOfCookie(c); r != nobody {
-		s.logins.mu.Lock()
-		kept := s.logins.loggedOut[r]
-		s.logins.loggedOut[r] = append(kept[max(0, len(kept)+1-logoutsMax):], cookie)
-		s.logins.mu.Unlock()
+	if k := s.cookieOf(c); k.role != nobody {
+		if err := s.logouts.add(k); err != nil {
+			s.log.Warn("a logout will be forgotten at a restart; replace the token to end its logins for good", "cause", err)
+		}
 	}
 	setCookie(c, "", -time.Second)
 	return c.done(nil)

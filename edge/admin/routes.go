@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 )
 
 const apiPrefix = "/api/v1"
@@ -148,7 +148,7 @@ func (s *Server) admit(c *call, need need) error {
 			return err
 		}
 	default:
-		if _, c.role = s.roleOfCookie(c); c.role == nobody {
+		if c.role = s.cookieOf(c).role; c.role == nobody {
 			return failf(unauthorized, "this needs a token; run 'limpet login' on the gateway")
 		}
 		c.byCookie = true

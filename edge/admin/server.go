@@ -7,12 +7,13 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 )
 
 const (
@@ -75,7 +76,7 @@ type Server struct {
 	site    Site
 	dataDir string
 	log     *slog.Logger
-	quiet   logs.Quiet // for what any stranger can cause
+	quiet   *slog.Logger // for what any stranger can cause
 
 	ctx     context.Context // ends with Close
 	stop    context.CancelFunc
@@ -86,7 +87,7 @@ type Server struct {
 	access atomic.Pointer[access] // nil while there is no HTTP
 
 	history  history
-	logins   logins
+	logouts  *logouts
 	watchers chan struct{} // one for each stream
 	readers  chan struct{} // one more for each of the read-only token's
 	listers  chan struct{} // one for each list of sessions under way
@@ -95,7 +96,8 @@ type Server struct {
 // NewServer returns a server that has no doors until a Change is committed.
 func NewServer(o Options) *Server {
 	s := &Server{
-		broker: o.Broker, site: o.Site, dataDir: o.DataDir, log: o.Log, quiet: logs.Quiet{Log: o.Log},
+		broker: o.Broker, site: o.Site, dataDir: o.DataDir, log: o.Log, quiet: logs.Throttle(o.Log, 1, time.Minute),
+		logouts:  loadLogouts(filepath.Join(o.DataDir, logoutsName)),
 		watchers: make(chan struct{}, watchersMax), readers: make(chan struct{}, readersMax),
 		listers: make(chan struct{}, listersMax),
 	}

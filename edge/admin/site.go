@@ -3,7 +3,7 @@ package admin
 import (
 	"context"
 
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 )
 
 // DeadLetter is a message that a bridge's upstream would not take.

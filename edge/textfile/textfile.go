@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -33,10 +34,35 @@ func Read(path string) ([]byte, error) {
 	return text, nil
 }
 
+// Host is this machine's files, from the root.
+var Host fs.FS = host{}
+
+type host struct{}
+
+// Open does not wait, as it could for ever on a FIFO or a serial port.
+func (host) Open(name string) (fs.File, error) {
+	return os.OpenFile("/"+name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+}
+
+func (host) Stat(name string) (fs.FileInfo, error)  { return os.Stat("/" + name) }
+func (host) Lstat(name string) (fs.FileInfo, error) { return os.Lstat("/" + name) }
+func (host) ReadLink(name string) (string, error)   { return os.Readlink("/" + name) }
+
+// Name turns an absolute path into its name in an fs.FS such as Host.
+func Name(path string) string { return strings.TrimPrefix(path, "/") }
+
 // ReadBytes returns a regular file as it is.
 func ReadBytes(path string) ([]byte, error) {
-	// Without O_NONBLOCK, opening a FIFO or a serial port could wait for ever.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, explainRead(err)
+	}
+	return ReadFS(Host, path)
+}
+
+// ReadFS is ReadBytes for an absolute path under root.
+func ReadFS(root fs.FS, path string) ([]byte, error) {
+	f, err := root.Open(Name(path))
 	if err != nil {
 		return nil, explainRead(err)
 	}

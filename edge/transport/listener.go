@@ -15,9 +15,8 @@ type Listener struct {
 	Address   string
 	WebSocket bool
 	TLS       *tls.Config
-	// Origins lists the hosts whose web pages may open a WebSocket, as patterns
-	// for path.Match; "*" admits all. Pages served from loopback always may. If
-	// it is empty, a loopback listener admits no others and any other admits all.
+	// Origins lists the hosts, other than the listener's own, whose web pages may
+	// open a WebSocket, as patterns for path.Match; "*" admits all.
 	Origins []string
 }
 

@@ -1,7 +1,9 @@
 package transport
 
 import (
+	"crypto/tls"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -145,21 +147,32 @@ func TestAClosedLinkDoesNotWaitForEver(t *testing.T) {
 
 func TestOrigins(t *testing.T) {
 	for _, c := range []struct {
-		address, patterns, origin string
-		want                      bool
+		url, patterns, origin string
+		want                  bool
 	}{
-		{"127.0.0.1:80", "", "", true},
-		{"127.0.0.1:80", "", "http://127.0.0.1:8080", true},
-		{"[::1]:80", "", "http://[::1]", true},
-		{"[::1]:80", "", "https://site.example", false},
-		{"localhost:80", "", "http://localhost.site.example", false},
-		{"127.0.0.1:80", "", "null", false},
-		{"127.0.0.1:80", "*", "null", true},
-		{"0.0.0.0:80", "", "https://site.example", true},
-		{"0.0.0.0:80", "*.plant.example", "https://HMI.plant.example:8443", true},
-		{"0.0.0.0:80", "*.plant.example", "https://site.example/.plant.example", false},
+		{"ws://127.0.0.1:80", "", "", true},
+		{"ws://127.0.0.1:80", "", "http://localhost:8080", true},
+		{"ws://[::1]:80", "", "http://[::1]", true},
+		{"ws://[::1]:80", "", "https://site.example", false},
+		{"ws://localhost:80", "", "http://localhost.site.example", false},
+		{"ws://127.0.0.1:80", "", "null", false},
+		{"ws://127.0.0.1:80", "*", "null", true},
+		{"ws://192.168.1.5:80", "", "https://site.example", false},
+		{"ws://192.168.1.5:80", "", "http://localhost", false},
+		{"ws://192.168.1.5:80", "", "http://192.168.1.5:1880", true},
+		{"ws://gw.local:80", "", "http://GW.local", true},
+		{"ws://rebound.example:80", "", "http://rebound.example", false},
+		{"wss://gw.example", "", "https://gw.example:8443", true},
+		{"wss://gw.example", "", "https://site.example", false},
+		{"ws://gw:80", "*.plant.example", "https://HMI.plant.example:8443", true},
+		{"ws://gw:80", "*.plant.example", "https://site.example/.plant.example", false},
 	} {
-		if got := originAllowed(c.origin, &Listener{Address: c.address, Origins: strings.Fields(c.patterns)}); got != c.want {
+		scheme, host, _ := strings.Cut(c.url, "://")
+		l := &Listener{Origins: strings.Fields(c.patterns)}
+		if scheme == "wss" {
+			l.TLS = new(tls.Config)
+		}
+		if got := originAllowed(&http.Request{Host: host, Header: http.Header{"Origin": {c.origin}}}, l); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}

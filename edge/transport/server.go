@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 )
 
 const (
@@ -40,7 +40,7 @@ var (
 // A Server runs a broker's core and carries its clients' bytes.
 type Server struct {
 	broker     *edge.Broker
-	log        *logs.Quiet
+	log        *slog.Logger // throttled, as strangers cause these lines
 	poller     *poller
 	arrivals   chan arrival
 	handshakes *handshakes
@@ -72,7 +72,7 @@ func NewServer(b *edge.Broker, log *slog.Logger) (*Server, error) {
 	b.SetWaker(poller.wake)
 	return &Server{
 		broker:     b,
-		log:        &logs.Quiet{Log: log},
+		log:        logs.Throttle(log, 1, time.Minute),
 		poller:     poller,
 		arrivals:   make(chan arrival, maxArrivals),
 		handshakes: newHandshakes(),

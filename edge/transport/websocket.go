@@ -8,11 +8,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
-	"path"
-	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/coder/websocket"
@@ -30,7 +25,7 @@ const (
 
 var (
 	errNotWebSocket  = errors.New("not a WebSocket request")
-	errForeignOrigin = errors.New("its origin is not allowed")
+	errForeignOrigin = errors.New("its page's host is not in allowed_origins")
 	errTextFrame     = errors.New("the client sent a text frame, but MQTT needs binary frames")
 )
 
@@ -56,9 +51,9 @@ func upgrade(conn netWire, l *Listener) (wire, error) {
 		http.Error(response, "This port serves MQTT over WebSocket.", http.StatusBadRequest)
 		return nil, fmt.Errorf("%w: %w", errNotWebSocket, brief{err})
 	}
-	if origin := request.Header.Get("Origin"); !originAllowed(origin, l) {
+	if !originAllowed(request, l) {
 		http.Error(response, "Pages from this origin may not connect.", http.StatusForbidden)
-		return nil, fmt.Errorf("%w: %.200s", errForeignOrigin, origin)
+		return nil, fmt.Errorf("%w: %.200s", errForeignOrigin, request.Header.Get("Origin"))
 	}
 	ws, err := websocket.Accept(response, request, &websocket.AcceptOptions{
 		Subprotocols:       []string{"mqtt", "mqttv3.1"},
@@ -76,31 +71,6 @@ type brief struct{ error }
 
 func (b brief) Error() string { return fmt.Sprintf("%.200s", b.error.Error()) }
 func (b brief) Unwrap() error { return b.error }
-
-// originAllowed keeps the sites that a user visits from reaching, through the
-// browser, a listener that relies on being local. Comparing the origin with the
-// Host header would not do: a site can point its own name at 127.0.0.1.
-func originAllowed(origin string, l *Listener) bool {
-	if origin == "" {
-		return true // not a browser
-	}
-	if listenHost, _, _ := net.SplitHostPort(l.Address); len(l.Origins) == 0 && !isLoopback(listenHost) {
-		return true
-	}
-	var host string
-	if parsed, err := url.Parse(origin); err == nil {
-		host = strings.ToLower(parsed.Hostname())
-	}
-	return isLoopback(host) || slices.ContainsFunc(l.Origins, func(pattern string) bool {
-		matched, _ := path.Match(strings.ToLower(pattern), host)
-		return matched
-	})
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && ip.IsLoopback()
-}
 
 // upgradeResponse is as much of an http.ResponseWriter as websocket.Accept needs.
 type upgradeResponse struct {

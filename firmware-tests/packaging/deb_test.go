@@ -48,6 +48,9 @@ func TestUnitIsValidAndHardened(t *testing.T) {
 	card.Run(t, analyze, "security", "--offline=yes", "--threshold=20", "--root="+dir, "limpet.service")
 
 	unit := read(t, dir, "usr/lib/systemd/system/limpet.service")
+	if !strings.Contains(unit, "\nSystemCallFilter=adjtimex clock_adjtime") {
+		t.Error("the unit does not let limpet ask whether the clock is set")
+	}
 	for _, unwanted := range []string{"\nPrivateDevices", "\nDeviceAllow", "\nProtectClock", "network-online"} {
 		if strings.Contains(unit, unwanted) {
 			t.Errorf("the unit has %q, which hides serial ports or delays the start", unwanted)

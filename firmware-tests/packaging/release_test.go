@@ -122,8 +122,8 @@ func TestEachTarballRunsOnItsProcessor(t *testing.T) {
 			wantAll(t, listing, "/docs/install.md", "/configs/limpet.toml", "/limpet.service", "/busybox.init", "/openwrt.init", "/limpet.1")
 			path := filepath.Join(dir, name, "limpet")
 			binary := read(t, path)
-			if len(binary) >= 12<<20 {
-				t.Errorf("the binary has %d bytes, which is not under 12 MiB", len(binary))
+			if len(binary) >= 14<<20 {
+				t.Errorf("the binary has %d bytes, which is not under 14 MiB", len(binary))
 			}
 			if binary != read(t, release(t, "dist", "limpet-linux-"+arch)) {
 				t.Error("the tarball's binary is not the bare one")

@@ -14,6 +14,8 @@ import (
 type Decoder struct {
 	// NodeID is what {node_id} stands for.
 	NodeID string
+	// LookupEnv gives the value of ${NAME}.
+	LookupEnv func(name string) (string, bool)
 	// Report takes each problem. An empty one marks a key whose syntax error
 	// the parser has reported.
 	Report func(key string, at document.Position, problem string)

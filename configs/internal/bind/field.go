@@ -7,7 +7,7 @@
 //	unlimited a size that may be "unlimited"
 //	never     a duration that may be "never"
 //	path      relative to the file that names it
-//	file      a path whose contents are part of the config
+//	file      a path whose contents are part of the config; {node_id} expands in it
 //	secret    never shown, and never trimmed
 //	verbatim  spaces around it count
 //	node      {node_id} expands in it

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strconv"
@@ -35,7 +34,7 @@ func (d *Decoder) textOf(node *document.Node, o options) (string, error) {
 	if strings.ContainsRune(node.Text, utf8.RuneError) {
 		return "", errors.New("has a character that is not UTF-8; save the file as UTF-8")
 	}
-	text, err := expandEnvironment(node.Text)
+	text, err := d.expandEnvironment(node.Text)
 	if err != nil {
 		return "", err
 	}
@@ -46,7 +45,7 @@ func (d *Decoder) textOf(node *document.Node, o options) (string, error) {
 	if o.has("fold") {
 		text = strings.ToLower(strings.TrimSpace(text))
 	}
-	if o.has("node") {
+	if o.has("node") || o.has("file") {
 		text = strings.ReplaceAll(text, "{node_id}", d.NodeID)
 	}
 	if o.has("path") || o.has("file") {
@@ -64,7 +63,7 @@ func Resolve(file, path string) string {
 }
 
 // expandEnvironment replaces ${NAME} by the variable's value, and $${ by ${.
-func expandEnvironment(text string) (string, error) {
+func (d *Decoder) expandEnvironment(text string) (string, error) {
 	var out strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "${")
@@ -81,7 +80,7 @@ func expandEnvironment(text string) (string, error) {
 		if !closed || !isVariableName(name) {
 			return "", errors.New("${ begins an environment variable, like ${NAME}; write $${ for the characters themselves")
 		}
-		value, set := os.LookupEnv(name)
+		value, set := d.LookupEnv(name)
 		if !set {
 			return "", fmt.Errorf("the environment variable %s is not set; set it, or write $${ for the characters themselves", name)
 		}

@@ -8,6 +8,7 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -114,9 +115,10 @@ func FreeAddr(t T) string {
 }
 
 // TempDir is like testing.T's, but its path is short enough to hold a Unix socket.
+// It avoids /tmp, which may be in memory and then cannot hold a data directory.
 func TempDir(t T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "limpet")
+	dir, err := os.MkdirTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "limpet")
 	Check(t, err)
 	t.Cleanup(func() { Check(t, os.RemoveAll(dir)) })
 	return dir

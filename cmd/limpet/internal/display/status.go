@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/bridge"
-	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/gateway"
+	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
 	"github.com/limpet-mqtt/limpet/serialio"
@@ -18,7 +18,7 @@ import (
 // Status is admin.Status with the gateway's parts read too.
 type Status struct {
 	admin.Status
-	Reload  gateway.ReloadResult `json:"reload"`
+	Reload  configs.ReloadResult `json:"reload"`
 	Bridges []bridge.Status      `json:"bridges"`
 	Serial  []serialio.Status    `json:"serial"`
 }
@@ -100,7 +100,7 @@ func drops(dropped edge.Drops) string {
 	return cmp.Or(strings.Join(parts, ", "), "none")
 }
 
-func configState(r *gateway.ReloadResult) string {
+func configState(r *configs.ReloadResult) string {
 	switch {
 	case r.File == "":
 		return "none, so the defaults"
@@ -114,7 +114,7 @@ func configState(r *gateway.ReloadResult) string {
 }
 
 // Reload prints how a reload went.
-func Reload(out io.Writer, r *gateway.ReloadResult) {
+func Reload(out io.Writer, r *configs.ReloadResult) {
 	switch {
 	case !r.OK:
 		fmt.Fprintln(out, "Refused, so the running config stays:")

@@ -76,7 +76,7 @@ func (s site) Reload() json.RawMessage      { return toJSON(s.g.Reload()) }
 func (s site) LastReload() json.RawMessage  { return toJSON(s.lastReload()) }
 
 // lastReload waits for a start that is under way, which has no result yet.
-func (s site) lastReload() ReloadResult {
+func (s site) lastReload() configs.ReloadResult {
 	if s.g.lastReload.Load() == nil {
 		s.g.changing.Lock()
 		defer s.g.changing.Unlock()

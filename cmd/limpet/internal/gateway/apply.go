@@ -6,68 +6,103 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/limpet-mqtt/limpet/bridge"
 	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge/transport"
+	"github.com/limpet-mqtt/limpet/serialio"
 )
 
 // A bindError is an address that cannot be had now, but may be later.
 type bindError struct{ error }
 
-// apply moves the running gateway to next and says what changed, or fails and
-// leaves it as it was. The steps that can fail come before those that cannot
-// be taken back, such as disconnecting a client.
-func (g *Gateway) apply(ctx context.Context, next *configs.Config) ([]string, error) {
-	running := g.Config()
-	listeners, err := g.server.Prepare(listenersOf(next))
-	if err != nil {
-		return nil, bindError{err}
-	}
-	defer listeners.Abort()
-	console, err := g.prepareAdmin(next)
-	if err != nil {
-		return nil, err
-	}
-	defer console.Abort()
-
-	changes := running.Changes(next)
-	clientChanges, err := g.applyClients(ctx, next)
-	if err == nil && len(changes) > 0 {
-		err = g.broker.Configure(ctx, next.Broker())
-	}
-	if err != nil {
-		if _, undoErr := g.applyClients(ctx, running); undoErr != nil {
-			g.log.Error("cannot restore the bridges and serial ports after a failed reload", "cause", undoErr)
-		}
-		return nil, err
-	}
-	console.Commit()
-	listeners.Commit()
-	g.logging.configure(next.Log)
-	g.config.Store(next)
-	return slices.Concat(changes, clientChanges), nil
+// A transaction is a config that has got past all that can fail. Until it is
+// committed, it holds its new addresses and has disturbed nothing.
+//
+// It has no deadline. No step waits for a disk or a network, and one that was
+// given up halfway would leave neither config in force.
+type transaction struct {
+	gateway   *Gateway
+	next      *configs.Config
+	listeners *transport.Change
+	console   adminChange
+	bridges   *bridge.Change
+	aborts    []func()
 }
 
-// applyClients takes the bridges first, so that their spools are subscribed
-// before a serial port can publish.
-func (g *Gateway) applyClients(ctx context.Context, config *configs.Config) ([]string, error) {
-	bridgeChanges, err := g.bridges.Apply(ctx, config.Bridges)
-	if err != nil {
+// apply moves the running gateway to next and says what changed, or fails and
+// leaves it as it was.
+func (g *Gateway) apply(next *configs.Config) ([]string, error) {
+	t := &transaction{gateway: g, next: next}
+	defer t.abort()
+	if err := t.prepare(); err != nil {
 		return nil, err
 	}
-	serialChanges, err := g.serials.Apply(ctx, config.Serials)
-	return slices.Concat(bridgeChanges, serialChanges), err
+	return t.commit()
+}
+
+func (t *transaction) prepare() (err error) {
+	g := t.gateway
+	if t.bridges, err = g.bridges.Prepare(context.Background(), t.next.Bridges); err != nil {
+		return err
+	}
+	t.aborts = append(t.aborts, t.bridges.Abort)
+	if t.listeners, err = g.server.Prepare(listenersOf(t.next)); err != nil {
+		return bindError{err}
+	}
+	t.aborts = append(t.aborts, t.listeners.Abort)
+	if t.console, err = g.prepareAdmin(t.next); err != nil {
+		return err
+	}
+	t.aborts = append(t.aborts, t.console.Abort)
+	return nil
+}
+
+// abort releases what was prepared and not committed.
+func (t *transaction) abort() {
+	for _, abort := range t.aborts {
+		abort()
+	}
+}
+
+// commit fails only if the broker has stopped. Spools are subscribed before a
+// serial port or a client can publish.
+func (t *transaction) commit() ([]string, error) {
+	g, next := t.gateway, t.next
+	changes := g.Config().Changes(next)
+	if len(changes) > 0 {
+		if err := g.broker.Configure(context.Background(), next.Broker()); err != nil {
+			return nil, err
+		}
+	}
+	bridgeChanges := t.bridges.Commit()
+	serialChanges, err := g.serials.Apply(context.Background(), next.Serials)
+	err = errors.Join(err, g.discovery.Apply(context.Background(), next.HomeAssistant, g.describe(next)))
+	t.console.Commit()
+	t.listeners.Commit()
+	g.logging.configure(next.Log)
+	g.config.Store(next)
+	return slices.Concat(changes, bridgeChanges, serialChanges), err
+}
+
+// describe is the gateway as Home Assistant is told of it.
+func (g *Gateway) describe(config *configs.Config) serialio.Gateway {
+	about := serialio.Gateway{NodeID: config.NodeID, Version: g.options.Version}
+	for i := range config.Bridges {
+		about.Bridges = append(about.Bridges, config.Bridges[i].Name)
+	}
+	return about
 }
 
 // applyAccess applies the valid password and ACL files of the running config.
 // It returns what changed, and what it read.
-func (g *Gateway) applyAccess(ctx context.Context) ([]string, configs.Inputs) {
+func (g *Gateway) applyAccess() ([]string, configs.Inputs) {
 	running := g.Config()
 	next, inputs := running.WithCurrentAccess()
 	changes := running.Changes(next)
 	if len(changes) == 0 {
 		return nil, inputs
 	}
-	if err := g.broker.Configure(ctx, next.Broker()); err != nil {
+	if err := g.broker.Configure(context.Background(), next.Broker()); err != nil {
 		g.log.Error("cannot apply the password and ACL files", "cause", err)
 		return nil, inputs
 	}
@@ -88,11 +123,7 @@ func holdBack(running, next *configs.Config) []string {
 func listenersOf(config *configs.Config) []transport.Listener {
 	listeners := make([]transport.Listener, len(config.Listeners))
 	for i, l := range config.Listeners {
-		listeners[i] = transport.Listener{Address: l.Address, WebSocket: l.IsWebSocket(), TLS: l.TLS, Origins: l.AllowedOrigins}
-		if l.AllowedOrigins == nil && !l.AllowAnonymous {
-			// A page needs a password here, and may come through a reverse proxy.
-			listeners[i].Origins = []string{"*"}
-		}
+		listeners[i] = transport.Listener{Address: l.Address, WebSocket: l.IsWebSocket(), TLS: l.TLS, Origins: l.Origins()}
 	}
 	return listeners
 }

@@ -44,11 +44,12 @@ type Gateway struct {
 	log     *slog.Logger
 	watcher *configs.Watcher
 
-	broker  *edge.Broker
-	server  *transport.Server
-	bridges *bridge.Manager
-	serials *serialio.Manager
-	admin   *admin.Server
+	broker    *edge.Broker
+	server    *transport.Server
+	bridges   *bridge.Manager
+	serials   *serialio.Manager
+	discovery *serialio.Discovery
+	admin     *admin.Server
 
 	stopCore context.CancelFunc
 	coreDone chan struct{} // closed when the core's goroutine has ended
@@ -63,7 +64,7 @@ type Gateway struct {
 	adminRetry *time.Timer
 
 	config     atomic.Pointer[configs.Config]
-	lastReload atomic.Pointer[ReloadResult]
+	lastReload atomic.Pointer[configs.ReloadResult]
 }
 
 // Run serves until ctx ends or SIGTERM or SIGINT arrives, then commits and returns nil.
@@ -131,6 +132,7 @@ func (g *Gateway) stop() error {
 	default:
 	}
 	g.admin.Close()
+	g.discovery.Close()
 	g.serials.Close()
 	g.bridges.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), g.Config().Storage.Timeout+stopGrace)

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -11,19 +10,12 @@ import (
 	"github.com/limpet-mqtt/limpet/configs"
 )
 
-const (
-	// reloadTimeout only ends a reload that is stuck: no step waits for a disk or a network.
-	reloadTimeout = time.Minute
-	// bindRetry is how often an address that could not be bound is tried again.
-	bindRetry = 30 * time.Second
-)
-
-// ReloadResult has moved to configs.
-type ReloadResult = configs.ReloadResult
+// bindRetry is how often an address that could not be bound is tried again.
+const bindRetry = 30 * time.Second
 
 // Reload loads the config's files and applies them, wholly or not at all. It
 // may be called from any goroutine; reloads take turns.
-func (g *Gateway) Reload() ReloadResult {
+func (g *Gateway) Reload() configs.ReloadResult {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	last := g.LastReload()
@@ -36,11 +28,11 @@ func (g *Gateway) Reload() ReloadResult {
 }
 
 // LastReload returns the latest result, which is also on $SYS/limpet/config.
-func (g *Gateway) LastReload() ReloadResult {
+func (g *Gateway) LastReload() configs.ReloadResult {
 	if last := g.lastReload.Load(); last != nil {
 		return *last
 	}
-	return ReloadResult{}
+	return configs.ReloadResult{}
 }
 
 // reloadSaved is Reload for files that the watcher has seen come to rest.
@@ -66,28 +58,26 @@ func (g *Gateway) source() configs.Source {
 	return source
 }
 
-func (g *Gateway) reload(next *configs.Config, refusal error) ReloadResult {
+func (g *Gateway) reload(next *configs.Config, refusal error) configs.ReloadResult {
 	if g.stopped {
-		return ReloadResult{Time: time.Now(), Problems: []configs.Problem{{Message: "limpet is stopping"}}}
+		return configs.ReloadResult{Time: time.Now(), Problems: []configs.Problem{{Message: "limpet is stopping"}}}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), reloadTimeout)
-	defer cancel()
 	notifyReloading()
 
-	var result ReloadResult
+	var result configs.ReloadResult
 	inputs := inputsOf(refusal)
 	if refusal == nil {
 		inputs = next.Inputs
 		result.NeedsRestart, result.Warnings = holdBack(g.Config(), next), next.Warnings
-		result.Changes, refusal = g.apply(ctx, next)
+		result.Changes, refusal = g.apply(next)
 	}
 	if refusal == nil {
 		g.onCopy = false
 		g.log.Info("config reloaded", "changes", summary(result.Changes))
 	} else {
-		changes, access := g.applyAccess(ctx)
+		changes, access := g.applyAccess()
 		inputs = inputs.With(access)
-		result = ReloadResult{Problems: problemsOf(refusal), Changes: changes, NeedsRestart: g.LastReload().NeedsRestart}
+		result = configs.ReloadResult{Problems: problemsOf(refusal), Changes: changes, NeedsRestart: g.LastReload().NeedsRestart}
 		if len(changes) > 0 {
 			g.log.Info("access files reloaded", "changes", summary(changes))
 		}
@@ -97,7 +87,7 @@ func (g *Gateway) reload(next *configs.Config, refusal error) ReloadResult {
 }
 
 // conclude makes a result known, and arranges for the next reload.
-func (g *Gateway) conclude(result ReloadResult, refusal error, inputs configs.Inputs) ReloadResult {
+func (g *Gateway) conclude(result configs.ReloadResult, refusal error, inputs configs.Inputs) configs.ReloadResult {
 	config := g.Config()
 	result.Time, result.File, result.OK, result.OnLastGood = time.Now(), config.Path, refusal == nil, g.onCopy
 	g.logNews(result)
@@ -125,7 +115,7 @@ func (g *Gateway) conclude(result ReloadResult, refusal error, inputs configs.In
 }
 
 // logNews logs what the previous result did not say already.
-func (g *Gateway) logNews(result ReloadResult) {
+func (g *Gateway) logNews(result configs.ReloadResult) {
 	last := g.LastReload()
 	for _, w := range result.Warnings {
 		if !slices.ContainsFunc(last.Warnings, func(old configs.Problem) bool { return old.Message == w.Message }) {

@@ -42,7 +42,7 @@ func (g *Gateway) start(ctx context.Context) error {
 		err = g.activate(ctx, chosen.config)
 	}
 	if errors.As(err, new(bindError)) && chosen.refusal == nil {
-		chosen, err = g.activateCopy(ctx, chosen, err)
+		chosen, err = g.activateCopy(chosen, err)
 	}
 	switch {
 	case err == nil:
@@ -80,6 +80,9 @@ func (g *Gateway) openBroker(ctx context.Context) (choice, error) {
 	for waited := false; ; waited = true {
 		g.config.Store(chosen.config)
 		g.logging.configure(chosen.config.Log)
+		if err := chosen.config.KeepNodeID(); err != nil {
+			return choice{}, fmt.Errorf("cannot use data directory %s: %w: make it writable for this user, or choose another with --data or storage.dir", chosen.config.Storage.Dir, err)
+		}
 		g.broker, err = edge.Open(edge.Options{Settings: chosen.config.Broker(), Log: g.log, Version: g.options.Version, OnQuiet: onQuiet})
 		if !g.options.Standby || !errors.Is(err, edge.ErrLocked) {
 			return chosen, err
@@ -107,6 +110,7 @@ func (g *Gateway) startCore() error {
 	g.server = server
 	g.bridges = bridge.NewManager(g.broker, g.log)
 	g.serials = serialio.NewManager(g.broker, g.log)
+	g.discovery = serialio.NewDiscovery(g.serials)
 	g.admin = g.newAdmin()
 	ctx, cancel := context.WithCancel(context.Background())
 	g.stopCore, g.coreDone = cancel, make(chan struct{})
@@ -119,36 +123,23 @@ func (g *Gateway) startCore() error {
 
 // activate opens the doors of a broker that has just been opened with config.
 func (g *Gateway) activate(ctx context.Context, config *configs.Config) error {
-	listeners, err := g.server.Prepare(listenersOf(config))
-	for try := 0; err != nil && g.options.Standby && try < handoverTries && sleep.For(ctx, standbyInterval); try++ {
-		listeners, err = g.server.Prepare(listenersOf(config))
+	for try := 0; ; try++ {
+		_, err := g.apply(config)
+		if err == nil || !g.options.Standby || try == handoverTries || !sleep.For(ctx, standbyInterval) {
+			return err
+		}
 	}
-	if err != nil {
-		return bindError{err}
-	}
-	defer listeners.Abort()
-	console, err := g.prepareAdmin(config)
-	if err != nil {
-		return err
-	}
-	defer console.Abort()
-	if _, err := g.applyClients(ctx, config); err != nil {
-		return err
-	}
-	console.Commit()
-	listeners.Commit()
-	return nil
 }
 
 // activateCopy is for a config that a reload refused, because a new listener
 // cannot bind, and that was still there at the next boot. A port that is busy
 // for the copy too is simply an error.
-func (g *Gateway) activateCopy(ctx context.Context, failed choice, cause error) (choice, error) {
+func (g *Gateway) activateCopy(failed choice, cause error) (choice, error) {
 	saved, err := configs.LoadLastGood(g.options.Source)
 	if err != nil || saved.Storage.Dir != failed.config.Storage.Dir || slices.Equal(addressesOf(saved), addressesOf(failed.config)) {
 		return choice{}, cause
 	}
-	if _, err := g.apply(ctx, saved); err != nil {
+	if _, err := g.apply(saved); err != nil {
 		return choice{}, cause
 	}
 	return choice{config: saved, refusal: cause, inputs: saved.Inputs.With(failed.inputs)}, nil
@@ -163,7 +154,10 @@ func (g *Gateway) announceStart(chosen choice) {
 		g.log.Info("listening", "address", addr.String(), "protocol", listener.Protocol, "tls", listener.TLS != nil)
 	}
 	g.log.Info("started", "version", g.options.Version, "node_id", config.NodeID, "config", cmp.Or(config.Path, "none"), "data", config.Storage.Dir)
-	result := ReloadResult{Warnings: config.Warnings}
+	if config.Storage.Volatile && !config.Storage.AllowVolatile {
+		g.broker.RaiseAlarm("storage/volatile", config.Storage.Dir+" is only in memory, so a reboot loses every stored message; name a directory on a disk with --data")
+	}
+	result := configs.ReloadResult{Warnings: config.Warnings}
 	if g.onCopy {
 		result.Problems = problemsOf(chosen.refusal)
 	}
