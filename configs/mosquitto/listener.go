@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/configs/textfile"
+	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
 // listenersInUse includes the implicit listener if port or bind_address ask for

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/limpet-mqtt/limpet/configs/textfile"
 	"github.com/limpet-mqtt/limpet/edge/printable"
+	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
 // maxOptions is far beyond any real setup.
