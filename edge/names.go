@@ -83,6 +83,8 @@ const (
 	Never            = core.Never
 	Unlimited        = core.Unlimited
 	Auto             = core.Auto
+	AutoMemoryMax    = core.AutoMemoryMax
+	Exclude          = core.Exclude
 	Sync             = core.Sync
 	Async            = core.Async
 	Memory           = core.Memory

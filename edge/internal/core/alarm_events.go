@@ -52,6 +52,7 @@ const (
 	lostToQueueLimit event = "loss/queue-full"
 	lostToStoreLimit event = "loss/store-full"
 	lostWithSession  event = "loss/session-expired"
+	lostByBridge     event = "loss/bridge"
 	lostToDamage     event = "storage/damage"
 )
 
@@ -74,6 +75,7 @@ var eventTexts = map[event]string{
 	lostToQueueLimit: "messages were dropped because a queue was full, for %s; 'limpet sessions show' has the counts",
 	lostToStoreLimit: "messages were dropped because the store was full, for %s; 'limpet sessions show' has the counts",
 	lostWithSession:  "messages were still queued when the session expired, for %s; see sessions.max_expiry",
+	lostByBridge:     "a bridge discarded messages, for %s; 'limpet bridge list --json' has the counts",
 	lostToDamage: "stored data was lost to damage, and the rest salvaged: %s. 'limpet status' counts the messages, " +
 		"and the data directory's damaged folder has any bad bytes",
 }
@@ -220,6 +222,15 @@ func (s *session) Dropped(why DropReason) {
 		s.broker.report(tooLargeForOne, s.ClientID, "")
 	default:
 	}
+	if Kind(s.Kind) == Bridge && slices.Contains([]DropReason{DropExpired, DropTooLarge, DropDenied, DropNoRule, DropSlowReader}, why) {
+		s.broker.report(lostByBridge, s.ClientID, why.String())
+	}
+}
+
+// ReportLoss raises the alarm for messages that a bridge has discarded. It may be
+// called from any goroutine.
+func (b *Broker) ReportLoss(subject, detail string) {
+	b.Post(func() { b.report(lostByBridge, subject, detail) })
 }
 
 // noteThrownOff counts a disconnection for a client's own fault, and reports

@@ -50,6 +50,7 @@ type Broker struct {
 	machine      store.Machine
 	store        *store.Store
 	budget       memory.Budget
+	heapBudget   atomic.Int64
 	overdrawn    *Conn // the last to send past the budget
 	extraGreeter *Conn // the last to be greeted past the links' share of it
 
@@ -149,7 +150,8 @@ func Open(o Options) (*Broker, error) {
 
 func (b *Broker) adopt(s Settings) {
 	b.settings, b.policies = s, newPolicies(&s)
-	b.budget.Max = s.Limits.MaxMemory
+	b.budget.Max = s.Limits.memory()
+	b.heapBudget.Store(b.budget.Max + b.retained.bytes)
 	b.logins.epoch++
 }
 
@@ -176,6 +178,34 @@ func (b *Broker) Configure(ctx context.Context, s Settings) error {
 		}
 		return nil
 	})
+}
+
+// HeapBudget returns limits.max_memory plus what retained values hold. It may be
+// called from any goroutine, and does not wait.
+func (b *Broker) HeapBudget() int64 { return b.heapBudget.Load() }
+
+// Mark returns the time on the store's clock, which outlives restarts, for Since.
+func (b *Broker) Mark(ctx context.Context) (time.Duration, error) {
+	return get(ctx, b, func() (time.Duration, error) { return time.Duration(b.now), nil })
+}
+
+// Since returns the time since a Mark. Unless exact, it lacks an unknown time with
+// the power off.
+func (b *Broker) Since(ctx context.Context, mark time.Duration) (d time.Duration, exact bool) {
+	type age struct {
+		d     time.Duration
+		exact bool
+	}
+	a, _ := get(ctx, b, func() (a age, _ error) { // No answer is an inexact zero.
+		a.d, a.exact = b.age(store.Time(mark))
+		return a, nil
+	})
+	return a.d, a.exact
+}
+
+func (b *Broker) age(t store.Time) (d time.Duration, exact bool) {
+	downtime, exact := b.store.Downtime(t)
+	return max(0, b.now.Sub(t)) + downtime, exact
 }
 
 // Ping returns once the core has taken a turn.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/store"
@@ -49,6 +50,9 @@ type Delivery struct {
 	// SubIDs has the IDs of the subscriptions that matched when it was published.
 	// It must not be modified.
 	SubIDs []uint32
+	// Full says that the client now holds all that it may: nothing more comes at
+	// QoS 1 until it acknowledges something.
+	Full bool
 
 	received store.Time
 	size     int
@@ -119,6 +123,7 @@ func (cl *Client) deliverQueued(e *store.Entry) {
 	if d.QoS > 0 {
 		d.Seq, d.epoch, d.packetID = uint64(e.Seq()), cl.epoch, e.PacketID
 		cl.heldBytes += d.size
+		d.Full = cl.heldBytes >= clientHeldBytes || cl.conn.session.queue.InFlight() >= cl.conn.window()
 	}
 	cl.send(d)
 }
@@ -148,15 +153,15 @@ func (cl *Client) settle(s *session, d *Delivery) bool {
 	return s.queue.Awaits(d.packetID, store.Seq(d.Seq))
 }
 
-// Ack takes a delivery out of the queue. Any order will do, and it is harmless at
-// QoS 0 or after Pause.
-func (cl *Client) Ack(d Delivery) {
-	if d.packetID == 0 {
-		return
-	}
+// Ack takes deliveries out of the queue, all in one commit. Any order will do, and
+// it is harmless at QoS 0 or after Pause.
+func (cl *Client) Ack(deliveries ...Delivery) {
+	deliveries = slices.Clone(deliveries)
 	cl.post(func(s *session) {
-		if cl.settle(s, &d) {
-			s.queue.Acknowledge(d.packetID)
+		for i := range deliveries {
+			if d := &deliveries[i]; cl.settle(s, d) {
+				s.queue.Acknowledge(d.packetID)
+			}
 		}
 	})
 }

@@ -93,6 +93,7 @@ func (b *Broker) setRetained(name string, value *store.Retained) (old *store.Ret
 	}
 	added, removed := retainedBytes(value), retainedBytes(old)
 	r.bytes += added - removed
+	b.heapBudget.Add(added - removed)
 	r.count += int(min(added, 1) - min(removed, 1))
 	return old
 }
@@ -197,7 +198,7 @@ func (c *Conn) sendRetained(sub *subscription, value *store.Retained) {
 	if b.store.Expiry(&value.Content) <= b.now || !c.mayReceive(value.Topic) || sub.NoLocal && value.Publisher == s.origin() {
 		return
 	}
-	if !b.mayStillPublish(value.Publisher, value.Author, value.Topic) {
+	if !b.mayStillPublish(value.Publisher, value.Author, value.Topic) || s.excludes(value.Topic) {
 		return
 	}
 	terms := sub.termsFor(&value.Content)

@@ -187,6 +187,8 @@ func (t *target) choose(in *incoming, byTopic Durability) {
 	switch {
 	case c == nil && isSystemTopic(in.Topic):
 		t.way = ignored // Stale status is of no use to anyone.
+	case slices.Contains(t.SubIDs, Exclude):
+		t.way = ignored
 	case c != nil && !c.mayReceive(in.Topic):
 		t.way, t.why = dropped, DropDenied
 	case t.QoS > 0, s.policy.queueQoS0 && s.group == nil && t.lender == nil && (c == nil || s.queue.Unsent()):

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -42,6 +43,8 @@ type StorageSettings struct {
 	Timeout       time.Duration `config:"timeout"`
 	MaxSize       int64         `config:"max_size,size,auto"`
 	MinFree       int64         `config:"min_free,size"`
+	// Volatile says that Dir is in memory, so that nothing there survives a reboot.
+	Volatile bool
 }
 
 // SessionSettings bounds what a session may keep.
@@ -84,10 +87,24 @@ type Limits struct {
 	MaxSubscriptions int   `config:"max_subscriptions"`
 	MaxSessions      int   `config:"max_sessions"`
 	MaxRetainedBytes int64 `config:"max_retained_bytes,size"`
-	MaxMemory        int64 `config:"max_memory,size"`
+	MaxMemory        int64 `config:"max_memory,size,auto"`
 	// MaxKeepAlive is imposed on MQTT 5 clients that ask for more, or for none.
 	MaxKeepAlive time.Duration `config:"max_keep_alive,never"`
 }
+
+// AutoMemoryMax is the most that a MaxMemory of Auto stands for. Whoever knows the
+// machine may put less in its place.
+const AutoMemoryMax = 128 << 20
+
+func (l *Limits) memory() int64 {
+	if l.MaxMemory == Auto {
+		return AutoMemoryMax
+	}
+	return l.MaxMemory
+}
+
+// LargestPacket returns MaxPacketSize, or less if MaxMemory has no room for that.
+func (l *Limits) LargestPacket() int64 { return min(l.MaxPacketSize, memory.LargestPacket(l.memory())) }
 
 // DefaultSettings returns the settings of a broker that has no config.
 func DefaultSettings() Settings {
@@ -114,7 +131,7 @@ func DefaultSettings() Settings {
 			MaxSubscriptions: 4096,
 			MaxSessions:      50000,
 			MaxRetainedBytes: 32 << 20,
-			MaxMemory:        128 << 20,
+			MaxMemory:        Auto,
 			MaxKeepAlive:     Never,
 		},
 	}

@@ -179,8 +179,12 @@ func (b *Broker) counters() Stats {
 }
 
 func storageStats(settings *StorageSettings, st *store.Stats) StorageStats {
+	durability := settings.Durability
+	if settings.Volatile {
+		durability = Memory
+	}
 	return StorageStats{
-		Dir: settings.Dir, Durability: settings.Durability,
+		Dir: settings.Dir, Durability: durability,
 		UsedBytes: st.DiskBytes, MaxBytes: st.MaxBytes, FreeBytes: st.FreeBytes, MinFreeBytes: settings.MinFree,
 		UncommittedBytes: st.UncommittedBytes, Segments: st.Segments, WrittenBytes: st.BytesWritten,
 		Commits: st.Commits, FailedCommits: st.Failures, Checkpoints: st.Checkpoints, Compactions: st.Compactions, Losses: st.Losses,

@@ -23,6 +23,16 @@ const (
 	retainedNever  = 2
 )
 
+// Exclude, as the ID of an in-process client's subscription, keeps all that it
+// matches from the session. No MQTT identifier is so high.
+const Exclude uint32 = maxSubscriptionID + 1
+
+func (s *session) excludes(name []byte) bool {
+	return s.isInternal() && slices.ContainsFunc(s.subscriptions, func(sub *subscription) bool {
+		return sub.ID == Exclude && topic.Match(sub.Filter, name)
+	})
+}
+
 type subscription struct {
 	Subscription
 	session *session

@@ -49,3 +49,9 @@ func (b *Budget) ChargeLink(n int64) {
 
 // Charge records that n more bytes are held, or fewer if n is negative.
 func (b *Budget) Charge(n int64) { b.Used += n }
+
+// LargestPacket returns the size of the largest packet that a total has room for.
+func LargestPacket(total int64) int64 { return total / 16 }
+
+// NewBudget returns a budget of total bytes.
+func NewBudget(total int64) *Budget { return &Budget{Max: total} }
