@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -39,8 +38,8 @@ func (t *translation) bridge(b *scope) {
 		t.bridgeTLS(b)
 	}
 	t.bridgeSession(b)
-	if slices.ContainsFunc(rules, func(r rule) bool { return r.direction == "in" }) {
-		t.setText("max_inbound_size", bind.FormatSize(max(t.packetBytes, 1<<10)))
+	if t.packetBytes > roomyPacket {
+		t.setText("max_inbound_size", bind.FormatSize(t.packetBytes))
 	}
 	t.bridgeTiming(b)
 	t.notifications(b, clientID)

@@ -13,12 +13,16 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
+const serviceDataDir = "/var/lib/limpet"
+
 const (
 	largestPacket = 256 << 20
 	// roomyPacket stands in for Mosquitto's lack of a limit. Zigbee2MQTT's list
-	// of devices takes a megabyte or two.
-	roomyPacket  = 8 << 20
-	largestCount = 10_000_000
+	// of devices takes a megabyte or two, and a 512 MB board has room for this.
+	roomyPacket = 4 << 20
+	// packetsInMemory is how many of the largest packets max_memory must hold.
+	packetsInMemory = 16
+	largestCount    = 10_000_000
 	// packetOverhead is room for a topic and properties beside a payload.
 	packetOverhead = 1 << 10
 )
@@ -33,7 +37,8 @@ func (t *translation) storage() {
 	}
 	t.setText("durability", "sync")
 	dir, name := "", "mosquitto.db"
-	if location := t.global.take("persistence_location"); location != nil {
+	location := t.global.take("persistence_location")
+	if location != nil {
 		dir = filepath.Clean(location.locate(location.value))
 	}
 	if file := t.global.take("persistence_file"); file != nil {
@@ -44,8 +49,10 @@ func (t *translation) storage() {
 	}
 	// Mosquitto's own directory is closed to other users, and goes with its package.
 	if dir != "" && dir != "/var/lib/mosquitto" {
-		t.comment("The packaged service keeps to /var/lib/limpet; remove this line if you use it.")
-		t.setText("dir", filepath.Join(dir, "limpet"))
+		t.dataDir = filepath.Join(dir, "limpet")
+		t.comment("The packaged service keeps to " + serviceDataDir + "; remove this line if you use it.")
+		t.setText("dir", t.dataDir)
+		t.credit(location)
 	}
 }
 
@@ -115,7 +122,7 @@ func (t *translation) limits() {
 		o.note = "there is always a limit; see limits.max_sessions"
 	}
 	if o := t.global.take("memory_limit"); t.number(o) > 0 {
-		t.setText("max_memory", bind.FormatSize(o.within(t.number(o), 1<<20, math.MaxInt64)))
+		t.setText("max_memory", bind.FormatSize(o.within(t.number(o), max(packetsInMemory*t.packetBytes, 1<<20), math.MaxInt64)))
 		t.credit(o)
 	} else if o != nil {
 		o.note = "there is always a limit; see limits.max_memory"
@@ -140,6 +147,9 @@ func (t *translation) packetLimit() {
 		t.comment("Mosquitto had no limit. A larger packet is refused, and raises an alarm.")
 	case payload:
 		payload.note = "Limpet limits the whole packet, so 1KiB was added for the topic"
+	}
+	if t.packetBytes > roomyPacket {
+		source.note = "a packet must also fit in a sixteenth of limits.max_memory; limpet check says if that has to be raised"
 	}
 	t.setText("max_packet_size", bind.FormatSize(t.packetBytes))
 	t.credit(source)

@@ -34,7 +34,7 @@ func Import(path string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	t := &translation{setup: s, bridgeNames: map[string]bool{}}
+	t := &translation{setup: s, dataDir: serviceDataDir, bridgeNames: map[string]bool{}}
 	t.comment("Translated from " + path + ".")
 	if len(s.all) == 0 {
 		t.comment("It has no options, so these are Mosquitto's defaults.")
@@ -72,6 +72,7 @@ type translation struct {
 	off bool
 
 	database    string
+	dataDir     string
 	usesSQLite  bool
 	packetBytes int64
 	bridgeNames map[string]bool
@@ -90,7 +91,7 @@ func (t *translation) check() (elsewhere []string, err error) {
 	if err := errors.Join(err, draft.Close()); err != nil {
 		return nil, fmt.Errorf("cannot check the result: %w", err)
 	}
-	_, err = configs.Load(configs.Source{File: draft.Name()})
+	_, err = configs.Load(configs.Source{File: draft.Name(), DataDir: t.dataDir})
 	refusal, refused := errors.AsType[*configs.Error](err)
 	if !refused {
 		return nil, err

@@ -174,6 +174,9 @@ func (t *translation) writeListener(l *listener, address string) {
 	t.setText("address", address)
 	if l.webSocket {
 		t.setText("protocol", "websocket")
+		if slices.Contains(l.origins, "*") {
+			t.comment("As in Mosquitto, a page from any web site may connect. Remove this line unless one has to.")
+		}
 		t.setList("allowed_origins", l.origins)
 	}
 	t.copyPath("cert_file", l.cert)

@@ -239,7 +239,7 @@ func TestAnImportIsAllOrNothing(t *testing.T) {
 		`max_packet_size = "1KiB"`:    `on "lamp" has 2004 bytes; set limits.max_packet_size`,
 		`max_retained_bytes = "1KiB"`: "at max_retained_bytes",
 	} {
-		rig.WriteFile(t, m.ConfigPath, strings.Replace(string(config), `max_packet_size = "8MiB"`, limit, 1))
+		rig.WriteFile(t, m.ConfigPath, strings.Replace(string(config), `max_packet_size = "4MiB"`, limit, 1))
 		m.refuses(m.database, why)
 	}
 
