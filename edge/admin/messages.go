@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 )
 
 // PageMax is the most items in one answer.
