@@ -31,7 +31,7 @@ type timing struct {
 	farewell time.Duration
 }
 
-var usualTiming = timing{settle: 2 * time.Second, retry: 30 * time.Second, farewell: 10 * time.Minute}
+var usualTiming = timing{settle: time.Second, retry: 30 * time.Second, farewell: 10 * time.Minute}
 
 // Announcer keeps Home Assistant in step with a Site. Its methods are safe for
 // concurrent use.

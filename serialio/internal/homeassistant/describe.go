@@ -94,6 +94,9 @@ func sensor(f *Field) component {
 		if m.isTotal() {
 			state = totalState
 		}
+		if f.Factor != 0 {
+			state = scaled(state, f.Factor)
+		}
 		c.ValueTemplate = valueTemplate(f, state)
 		c.Unit = f.Unit
 		c.DeviceClass = m.deviceClass

@@ -107,7 +107,6 @@ func (d *document) encode() []byte {
 func identifier(names ...string) string {
 	const readableMax = 48
 	readable := strings.Join(strings.FieldsFunc(strings.Join(names, " "), func(r rune) bool { return !isPlain(r) }), "_")
-	exact, _ := json.Marshal(names) // Strings always encode.
-	sum := sha256.Sum256(exact)
+	sum := sha256.Sum256(fmt.Appendf(nil, "%+q", names))
 	return fmt.Sprintf("%.*s_%x", readableMax, readable, sum[:6])
 }

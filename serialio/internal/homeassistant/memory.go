@@ -84,16 +84,15 @@ func (m *memory) learn(source *Source, instance string, fields []Field) (l lesso
 // update follows a field, but one "ERR" or null does not unmake a number.
 func (l *lesson) update(known *Field, seen Field) {
 	if madeText := seen.Kind == Text && seen.AlwaysText; seen.Kind < known.Kind && !madeText {
-		seen.Kind = known.Kind
-		seen.Unit = known.Unit
-		seen.Class = known.Class
+		seen.Kind, seen.Unit, seen.Class, seen.Factor = known.Kind, known.Unit, known.Class, known.Factor
 	}
-	if seen.Name == known.Name && seen.Topic == known.Topic && slices.Equal(seen.Path, known.Path) &&
-		seen.Kind == known.Kind && seen.Unit == known.Unit && seen.Class == known.Class {
+	rescaled := seen.Unit != known.Unit || seen.Factor != known.Factor
+	moved := seen.Name != known.Name || seen.Topic != known.Topic || !slices.Equal(seen.Path, known.Path)
+	if !rescaled && !moved && seen.Kind == known.Kind && seen.Class == known.Class {
 		return
 	}
 	l.changed = true
-	l.rescaled = l.rescaled || seen.Unit != known.Unit
+	l.rescaled = l.rescaled || rescaled
 	*known = seen
 }
 

@@ -72,6 +72,8 @@ type Field struct {
 	// unit or the device settles, if either does.
 	Unit  string `json:"unit,omitempty"`
 	Class string `json:"class,omitempty"`
+	// Factor, unless it is zero, turns the published number into one of Unit.
+	Factor float64 `json:"factor,omitempty"`
 	// AlwaysText says that the config, not one odd value, makes it text.
 	AlwaysText bool `json:"-"`
 }

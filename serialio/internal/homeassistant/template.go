@@ -2,6 +2,7 @@ package homeassistant
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -16,6 +17,11 @@ const (
 	// Home Assistant refuses a state of more than 255 characters.
 	textState = "None if v is none else (v | string)[:255]"
 )
+
+// scaled is for the states of numbers, which start with their value.
+func scaled(state string, factor float64) string {
+	return "(v * " + strconv.FormatFloat(factor, 'f', -1, 64) + ") | round(9)" + strings.TrimPrefix(state, "v")
+}
 
 // keepText leaves a text sensor as it is. Other entities ignore an empty result.
 const keepText = "{{ None if this.state in ['unknown', 'unavailable'] else this.state }}"
