@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 )
 
 // A Change is a set of bridges that is ready to replace the running one.
@@ -75,8 +78,8 @@ func (c *Change) Commit() (changes []string) {
 	}
 	for _, b := range m.bridges {
 		if !c.has(b.plan.Name) {
-			b.stop("")
-			m.broker.SetStatus(b.board.name, nil)
+			b.stop(false)
+			m.broker.SetStatus(b.tracker.name, nil)
 			changes = append(changes, fmt.Sprintf("bridge %s removed; its spool goes on collecting until it expires or is removed", b.plan.Name))
 		}
 	}
@@ -87,50 +90,46 @@ func (c *Change) Commit() (changes []string) {
 
 // start runs a plan, in place of old if that is not nil.
 func (m *Manager) start(p *plan, old *bridge) (b *bridge, err error) {
-	b = &bridge{plan: p}
+	b = &bridge{plan: p, deadLettersLeft: make(chan struct{}, 1)}
 	if old != nil {
-		if old.plan.StateTopic == p.StateTopic {
-			old.stop("0")
-		} else {
-			old.stop("")
-		}
-		b.board, b.meter = old.board, old.meter
+		old.stop(old.plan.StateTopic == p.StateTopic)
+		b.tracker, b.meter = old.tracker, old.meter
 	}
-	if b.spool, err = openSpool(context.Background(), m.broker, p); err != nil {
+	if b.spool, err = spool.Open(context.Background(), m.broker, p.Spool(), p.MaxDeadLetterBytes, p.out); err != nil {
 		return nil, err
 	}
 	if old == nil {
-		b.board, b.meter = newBoard(m.broker, m.log, p.Name), newMeter(b.spool.memo.used())
+		b.tracker, b.meter = newTracker(m.broker, m.log, p.Name), upstream.NewMeter(b.spool.State().Used)
 	}
-	b.board.setConnecting(p.endpoints[0].String())
+	b.tracker.setConnecting(p.endpoints)
 	b.publishState("0")
 	life, cancel := context.WithCancel(context.Background())
 	b.cancel = cancel
-	b.running.Go(func() { newUplink(b, m.dial).run(life) })
+	b.running.Go(func() { newUplink(b, m.Dial).run(life) })
 	b.running.Go(func() { b.report(life) })
 	return b, nil
 }
 
-// stop ends a bridge's goroutines, and leaves state on its state topic. Its
+// stop ends a bridge's goroutines, and sets its state topic to 0 or clears it. Its
 // spool stays in the broker, still subscribed.
-func (b *bridge) stop(state string) {
+func (b *bridge) stop(keepState bool) {
 	b.cancel()
 	b.running.Wait()
-	b.board.clearWarnings()
-	b.publishState(state)
+	b.tracker.clearWarnings()
+	b.publishState(map[bool]string{true: "0"}[keepState])
 	if b.plan.MaxBytesPerDay > 0 {
 		b.noteUsed(1)
 	}
-	b.spool.close()
+	b.spool.Close()
 }
 
 // abandonOrphans deals with the spools that have no bridge. They are left to
 // collect, as the edit may be a slip.
 func (m *Manager) abandonOrphans() {
 	// These fail only once the broker has stopped.
-	ids, _ := m.broker.SessionIDs(context.Background(), sessionPrefix)
+	ids, _ := m.broker.SessionIDs(context.Background(), spool.SessionPrefix)
 	ids = slices.DeleteFunc(ids, func(id string) bool {
-		name, _, _ := strings.Cut(strings.TrimPrefix(id, sessionPrefix), "/")
+		name, _, _ := strings.Cut(strings.TrimPrefix(id, spool.SessionPrefix), "/")
 		return m.find(name) != nil
 	})
 	for _, id := range ids {

@@ -3,10 +3,10 @@ package bridge
 import "testing"
 
 func TestAbortedChangeLeavesNoTrace(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		s.apply(config())
 		settle()
-		stored := s.storedBytes()
+		stored := s.commits()
 		change, err := s.Prepare(s.Context(), []Settings{config(withAlarms), config(func(s *Settings) { s.Name = "second" })})
 		s.must(err)
 		s.publish(message("sensors/a", "prepared"), message("alarms/a", "prepared"))
@@ -17,12 +17,12 @@ func TestAbortedChangeLeavesNoTrace(t *testing.T) {
 		same(s, cloud.seen(), "sensors/a=prepared", "sensors/a=aborted")
 		same(s, s.sessions(), "$bridge/cloud", "$bridge/cloud/dead-letters")
 		equal(s, "connections", len(cloud.logins()), 1)
-		equal(s, "bytes stored", s.storedBytes(), stored)
+		equal(s, "commits", s.commits(), stored)
 	})
 }
 
 func TestAbortAfterCommitDoesNothing(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		change, err := s.Prepare(s.Context(), []Settings{config()})
 		s.must(err)
 		same(s, change.Commit(), "bridge cloud added")
@@ -36,7 +36,7 @@ func TestAbortAfterCommitDoesNothing(t *testing.T) {
 func TestStateTopicFollowsTheLinkAndStaysLocal(t *testing.T) {
 	for _, name := range []string{"health/cloud", "$SYS/broker/connection/gw/state"} {
 		t.Run(name, func(t *testing.T) {
-			onSite(t, habits{}, func(s *site, cloud *cloud) {
+			onSite(t, habits{}, func(s *site, cloud *remote) {
 				local := s.listen(name)
 				s.apply(config(func(s *Settings) { s.StateTopic, s.Out = name, []Rule{rule("#"), rule("$SYS/broker/connection/#")} }))
 				settle()

@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/cloud"
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -29,8 +30,8 @@ func (p *plan) check(report reporter) {
 	if !validName(p.Name) {
 		report("name", fmt.Sprintf(`a bridge needs a name of 1 to %d ASCII letters, digits, "-", "_" or ".", such as name = "cloud"`, nameBytesMax))
 	}
-	if _, ok := findPreset(p.Preset); !ok {
-		report("preset", fmt.Sprintf("%q is not one of %s", p.Preset, presetNames()))
+	if _, ok := cloud.Find(p.Preset); !ok {
+		report("preset", fmt.Sprintf("%q is not one of %s", p.Preset, cloud.Names()))
 	}
 	if len(p.URLs) == 0 {
 		report("urls", `a bridge needs an upstream, such as urls = ["mqtts://broker.example.com:8883"]`)
@@ -48,18 +49,13 @@ func validName(name string) bool {
 	return strings.Trim(name, ".") != "" && len(name) <= nameBytesMax && !strings.ContainsFunc(name, foreign)
 }
 
-func validPort(port string) bool {
-	n, err := strconv.ParseUint(port, 10, 16)
-	return err == nil && n > 0
-}
-
 func (p *plan) checkProtocol(report reporter) {
 	switch v := p.ProtocolVersion; {
 	case !slices.Contains([]string{"auto", "5", "3.1.1", "3.1"}, v):
 		report("protocol_version", fmt.Sprintf(`%q is not one of "auto", "5", "3.1.1", "3.1"`, v))
-	case p.preset.only311 && v != "auto" && v != "3.1.1":
+	case p.preset.Only311 && v != "auto" && v != "3.1.1":
 		report("protocol_version", fmt.Sprintf("%s speaks only MQTT 3.1.1; remove this key", p.Preset))
-	case p.Peer != "" && p.dialects()[0].version != mqtt.V5:
+	case p.Peer != "" && p.dialects()[0].Version != mqtt.V5:
 		report("peer", "the marks that stop loops between peers need MQTT 5; remove protocol_version and preset")
 	case p.Peer != "" && p.Peer == p.NodeID:
 		report("peer", "this is the gateway's own node_id; name the other Limpet, and give each its own node_id")
@@ -80,9 +76,9 @@ func (p *plan) checkProtocol(report reporter) {
 }
 
 func (p *plan) checkTimes(report reporter) {
-	least, most := max(time.Second, p.preset.minKeepAlive), 65535*time.Second
-	if p.preset.maxKeepAlive > 0 {
-		most = p.preset.maxKeepAlive
+	least, most := max(time.Second, p.preset.MinKeepAlive), 65535*time.Second
+	if p.preset.MaxKeepAlive > 0 {
+		most = p.preset.MaxKeepAlive
 	}
 	if p.KeepAlive < least || p.KeepAlive > most {
 		report("keep_alive", fmt.Sprintf("%v is out of the upstream's range; use %.0fs to %.0fs", p.KeepAlive, least.Seconds(), most.Seconds()))
@@ -222,7 +218,7 @@ func (p *plan) checkLogin(report reporter) {
 	switch {
 	case p.Password != "" && p.PasswordFile != "":
 		report("password_file", "password is set too; remove one of them")
-	case hasPassword && p.Username == "" && p.Preset != azureIoTHub:
+	case hasPassword && p.Username == "" && p.Preset != cloud.AzureIoTHub:
 		report("username", "a password needs a username; add one")
 	case max(len(p.ClientID), len(p.Username), len(p.password)) > mqtt.MaxStringBytes:
 		report("name", fmt.Sprintf("client_id, username and password may each have %d bytes; shorten them", mqtt.MaxStringBytes))
@@ -233,7 +229,7 @@ func (p *plan) checkLogin(report reporter) {
 	case p.CertFile == "" && p.KeyFile != "":
 		report("key_file", "a key needs its certificate; add cert_file")
 	}
-	secure := slices.ContainsFunc(p.endpoints, func(e endpoint) bool { return e.secure })
+	secure := slices.ContainsFunc(p.endpoints, func(e upstream.Endpoint) bool { return e.Secure })
 	if len(p.endpoints) > 0 && !secure && p.CAFile+p.CertFile != "" {
 		report("urls", "ca_file or cert_file is set, but no URL uses TLS; use mqtts or wss")
 	}
@@ -248,22 +244,22 @@ func (p *plan) checkPresetLogin(report reporter, hasPassword bool) {
 	}
 	hasCert := p.CertFile != ""
 	switch p.Preset {
-	case awsIoT:
+	case cloud.AWSIoT:
 		needs("cert_file and key_file, or a username for a custom authorizer", hasCert || p.Username != "")
 		if len(p.ClientID) > 128 {
 			report("client_id", "aws-iot takes at most 128 bytes; shorten it")
 		}
-	case azureEventGrid:
+	case cloud.AzureEventGrid:
 		needs("cert_file and key_file", hasCert)
 		needs("the client's authentication name as username", p.Username != "")
-	case azureIoTHub:
+	case cloud.AzureIoTHub:
 		needs("the device's key as password or password_file, or cert_file and key_file", hasCert || hasPassword)
 		if err := p.checkPassword(p.Password); err != nil {
 			report("preset", err.Error())
 		}
-	case hiveMQCloud:
+	case cloud.HiveMQCloud:
 		needs("username and password", hasCert || hasPassword)
-	case thingsBoard:
+	case cloud.ThingsBoard:
 		needs("the device's access token as username, or cert_file and key_file", hasCert || p.Username != "")
 	}
 }
@@ -277,10 +273,9 @@ func (s *Settings) Notes() []string {
 	}
 	p := s.outline()
 	for i, r := range p.out {
-		first := slices.IndexFunc(p.out[:i], func(earlier route) bool { return topic.Covers(earlier.Filter, r.Filter) })
-		switch {
-		case first >= 0:
-			note("the out rule for %q is never used, as the one for %q takes all its messages", r.Filter, p.out[first].Filter)
+		switch first := p.out[:i].Cover(r.Filter); {
+		case first != nil:
+			note("the out rule for %q is never used, as the one for %q takes all its messages", r.Filter, first.Filter)
 		case r.QoS == 0:
 			note("messages on %q are not kept while the link is down; set qos = 1 to spool them", r.Filter)
 		case !r.Upgrade:
@@ -289,7 +284,7 @@ func (s *Settings) Notes() []string {
 			note("messages on %q are dropped once they are %v old (ttl)", r.Filter, r.TTL)
 		}
 	}
-	if s.MaxQueuedBytes > 0 && s.WhenFull != edge.Reject {
+	if s.MaxQueuedBytes > 0 && s.WhenFull > 0 && s.WhenFull != edge.Reject {
 		note(`messages are dropped once the spool holds max_queued_bytes; when_full = "reject" refuses the publisher instead`)
 	}
 	if len(s.In) > 0 && p.cleanStart() {
@@ -303,10 +298,10 @@ func (s *Settings) Notes() []string {
 
 // exposed reports whether a URL leads off this machine without TLS.
 func exposed(raw string) bool {
-	e, err := parseEndpoint(raw)
-	if err != nil || e.secure || e.url.Hostname() == "localhost" {
+	e, err := upstream.ParseEndpoint(raw)
+	if err != nil || e.Secure || e.URL.Hostname() == "localhost" {
 		return false
 	}
-	ip, err := netip.ParseAddr(e.url.Hostname())
+	ip, err := netip.ParseAddr(e.URL.Hostname())
 	return err != nil || !ip.IsLoopback()
 }

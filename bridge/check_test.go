@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/edge/topic"
+	"github.com/limpet-mqtt/limpet/edge"
 )
 
 func problems(s Settings) string {
@@ -36,7 +36,7 @@ func TestCheckNamesKeyAndFix(t *testing.T) {
 		"peer: this is the gateway's own":     func(s *Settings) { s.Peer = "gw" },
 		"status_topic: ":                      func(s *Settings) { s.StatusTopic = "a/#" },
 		"keep_alive: 0s":                      func(s *Settings) { s.KeepAlive = 0 },
-		"use 30s to 1200s":                    func(s *Settings) { withCert(s); s.Preset, s.KeepAlive = awsIoT, 5*time.Second },
+		"use 30s to 1200s":                    func(s *Settings) { withCert(s); s.Preset, s.KeepAlive = "aws-iot", 5*time.Second },
 		"ack_timeout: ":                       func(s *Settings) { s.AckTimeout = 0 },
 		"max_rate: NaN":                       func(s *Settings) { s.MaxRate = math.NaN() },
 		"max_inflight: -1":                    func(s *Settings) { s.MaxInflight = -1 },
@@ -47,8 +47,8 @@ func TestCheckNamesKeyAndFix(t *testing.T) {
 		"has no certificate":                  func(s *Settings) { withCert(s); s.CAFile = id.keyFile },
 		"must be a matching pair":             func(s *Settings) { withCert(s); s.KeyFile = other.keyFile },
 		"add key_file":                        func(s *Settings) { withCert(s); s.KeyFile = "" },
-		"preset: aws-iot needs cert_file":     func(s *Settings) { s.Preset = awsIoT },
-		"is not a device key":                 func(s *Settings) { s.Preset, s.Password = azureIoTHub, "hunter2;" },
+		"preset: aws-iot needs cert_file":     func(s *Settings) { s.Preset = "aws-iot" },
+		"is not a device key":                 func(s *Settings) { s.Preset, s.Password = "azure-iot-hub", "hunter2;" },
 		"out[0].filter: a rule needs":         func(s *Settings) { s.Out[0].Filter = "" },
 		`out[0].filter: "a/#/b"`:              func(s *Settings) { s.Out[0].Filter = "a/#/b" },
 		"out[0].qos: 2":                       func(s *Settings) { s.Out[0].QoS = 2 },
@@ -61,7 +61,7 @@ func TestCheckNamesKeyAndFix(t *testing.T) {
 		"in[1].filter: an out rule also sends": func(s *Settings) {
 			s.In, s.ProtocolVersion, s.TryPrivate = []Rule{rule("cmd"), rule("+/set")}, "3.1.1", new(false)
 		},
-		"neither No Local": func(s *Settings) { withCert(s); s.Preset, s.In = awsIoT, s.Out },
+		"neither No Local": func(s *Settings) { withCert(s); s.Preset, s.In = "aws-iot", s.Out },
 	} {
 		got := problems(config(edit))
 		if !strings.Contains(got, want) || strings.Count(got, "\n") != 1 || strings.Contains(got, "hunter2") {
@@ -76,7 +76,7 @@ func TestNotes(t *testing.T) {
 	for want, edit := range map[string]func(*Settings){
 		"never used":  func(s *Settings) { s.Out = append(s.Out, rule("sensors/a")) },
 		"(ttl)":       func(s *Settings) { s.Out[0].TTL = time.Hour },
-		"when_full":   func(s *Settings) { s.MaxQueuedBytes = 1 << 20 },
+		"when_full":   func(s *Settings) { s.MaxQueuedBytes, s.WhenFull = 1<<20, edge.DropOldest },
 		"clean_start": func(s *Settings) { withCommands(s); s.CleanStart = new(true) },
 		"unencrypted": func(s *Settings) { s.Username, s.Password = "u", "p" },
 	} {
@@ -98,38 +98,7 @@ func TestPrefixes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		equal(t, "outbound", p.out.match(c.local).rename(c.local), c.remote)
-		equal(t, "inbound", p.in.match(c.remote).rename(c.remote), c.local)
-	}
-}
-
-// combinations returns every way to join one to three of the levels.
-func combinations(levels ...string) []string {
-	all := levels
-	for _, a := range levels {
-		for _, b := range levels {
-			all = append(all, a+"/"+b)
-			for _, c := range levels {
-				all = append(all, a+"/"+b+"/"+c)
-			}
-		}
-	}
-	return all
-}
-
-func TestIntersectMatchesWhatBothMatch(t *testing.T) {
-	filters, names := combinations("a", "$b", "+", "#"), combinations("a", "$b", "c")
-	for _, a := range filters {
-		for _, b := range filters {
-			if topic.CheckFilter(a) != nil || topic.CheckFilter(b) != nil || !topic.Overlap(a, b) {
-				continue
-			}
-			both := intersect(a, b)
-			for _, name := range names {
-				if topic.Match(both, name) != (topic.Match(a, name) && topic.Match(b, name)) {
-					t.Fatalf("%q and %q give %q, which is wrong for %q", a, b, both, name)
-				}
-			}
-		}
+		equal(t, "outbound", p.out.Match(c.local).Rename(c.local), c.remote)
+		equal(t, "inbound", p.in.Match(c.remote).Rename(c.remote), c.local)
 	}
 }

@@ -10,14 +10,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/topic"
 )
 
-// A cloud is a scriptable upstream, reached through in-memory connections so
+// A remote is a scriptable upstream, reached through in-memory connections so
 // that tests can run on a fake clock. It acknowledges everything unless its
 // habits say otherwise.
-type cloud struct {
+type remote struct {
 	mu sync.Mutex
 	habits
 	dials     []time.Time
@@ -64,7 +65,7 @@ type arrival struct {
 // A visit is one connection to a cloud.
 type visit struct {
 	mqtt.Connect
-	cloud         *cloud
+	cloud         *remote
 	conn          net.Conn
 	replies       chan reply
 	subscriptions []mqtt.Subscription
@@ -78,33 +79,33 @@ type reply struct {
 	frees  int    // the size of the publish that it acknowledges
 }
 
-func newCloud(h habits) *cloud { return &cloud{habits: h} }
+func newRemote(h habits) *remote { return &remote{habits: h} }
 
-func (c *cloud) set(change func(*habits)) {
+func (c *remote) set(change func(*habits)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change(&c.habits)
 }
 
 // look reads the cloud's records.
-func look[T any](c *cloud, read func(*cloud) T) T {
+func look[T any](c *remote, read func(*remote) T) T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return read(c)
 }
 
-func (c *cloud) arrivals() []arrival {
-	return look(c, func(c *cloud) []arrival { return slices.Clone(c.taken) })
+func (c *remote) arrivals() []arrival {
+	return look(c, func(c *remote) []arrival { return slices.Clone(c.taken) })
 }
 
-func (c *cloud) count() int { return look(c, func(c *cloud) int { return len(c.taken) }) }
+func (c *remote) count() int { return look(c, func(c *remote) int { return len(c.taken) }) }
 
-func (c *cloud) logins() []mqtt.Connect {
-	return look(c, func(c *cloud) []mqtt.Connect { return slices.Clone(c.connects) })
+func (c *remote) logins() []mqtt.Connect {
+	return look(c, func(c *remote) []mqtt.Connect { return slices.Clone(c.connects) })
 }
 
 // seen returns "topic=payload" for each arrival.
-func (c *cloud) seen() []string {
+func (c *remote) seen() []string {
 	var seen []string
 	for _, a := range c.arrivals() {
 		seen = append(seen, string(a.Topic)+"="+string(a.Payload))
@@ -112,12 +113,12 @@ func (c *cloud) seen() []string {
 	return seen
 }
 
-func (c *cloud) asked() []string {
-	return look(c, func(c *cloud) []string { return slices.Clone(c.requests) })
+func (c *remote) asked() []string {
+	return look(c, func(c *remote) []string { return slices.Clone(c.requests) })
 }
 
-func (c *cloud) acked() []int {
-	return look(c, func(c *cloud) (ids []int) {
+func (c *remote) acked() []int {
+	return look(c, func(c *remote) (ids []int) {
 		for _, ack := range c.acks {
 			ids = append(ids, int(ack.PacketID))
 		}
@@ -126,7 +127,7 @@ func (c *cloud) acked() []int {
 }
 
 // cut ends the connection, and makes further dials fail with err unless it is nil.
-func (c *cloud) cut(err error) {
+func (c *remote) cut(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.unreachable = err
@@ -135,10 +136,10 @@ func (c *cloud) cut(err error) {
 	}
 }
 
-func (c *cloud) restore() { c.set(func(h *habits) { h.unreachable, h.silent = nil, false }) }
+func (c *remote) restore() { c.set(func(h *habits) { h.unreachable, h.silent = nil, false }) }
 
 // push sends packets to the bridge.
-func (c *cloud) push(packets ...interface {
+func (c *remote) push(packets ...interface {
 	Append([]byte, mqtt.Version) []byte
 }) {
 	c.mu.Lock()
@@ -150,7 +151,7 @@ func (c *cloud) push(packets ...interface {
 	c.current.reply(all, 0)
 }
 
-func (c *cloud) dial(context.Context, string) (net.Conn, error) {
+func (c *remote) dial(context.Context, string) (net.Conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.dials = append(c.dials, time.Now())
@@ -174,7 +175,7 @@ func (c *cloud) dial(context.Context, string) (net.Conn, error) {
 // A tap counts a cloud's bytes.
 type tap struct {
 	net.Conn
-	cloud *cloud
+	cloud *remote
 }
 
 func (t tap) Read(p []byte) (int, error)  { return t.count(t.Conn.Read(p)) }
@@ -192,13 +193,9 @@ func (v *visit) serve(stream io.ReadWriter) {
 	defer close(gone)
 	defer v.conn.Close()
 	go v.answer(stream, gone)
-	w := newWire(stream, func() {})
+	conn := upstream.NewConn(stream, func() {})
 	for open := true; ; {
-		h, err := w.readHeader()
-		if err != nil {
-			return
-		}
-		body, err := w.readBody(h.Length, h.Length)
+		h, body, err := conn.Read(mqtt.MaxBodyBytes)
 		if err != nil {
 			return
 		}

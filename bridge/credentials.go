@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/cloud"
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
@@ -71,24 +73,22 @@ func (p *plan) decodePassword(data []byte) ([]byte, error) {
 }
 
 // checkPassword refuses a password from which no login can be made.
-func (p *plan) checkPassword(password string) (err error) {
-	if p.Preset == azureIoTHub {
-		_, err = hubPassword(password, "", time.Time{})
-	}
+func (p *plan) checkPassword(password string) error {
+	_, _, err := p.preset.Login("", "", password, time.Time{})
 	return err
 }
 
 // UsernameIsSecret reports whether the user name is an access token.
-func (s *Settings) UsernameIsSecret() bool { return s.Preset == thingsBoard && s.Username != "" }
+func (s *Settings) UsernameIsSecret() bool { return s.Preset == cloud.ThingsBoard && s.Username != "" }
 
-func (p *plan) tlsFor(e *endpoint) *tls.Config {
+func (p *plan) tlsFor(e *upstream.Endpoint) *tls.Config {
 	config := p.tls.Clone()
 	config.ServerName = p.serverName(e)
 	config.NextProtos = p.ALPN
-	if len(p.ALPN) == 0 && p.preset.alpnOn443 != "" && !e.webSocket && e.url.Port() == "443" {
-		config.NextProtos = []string{p.preset.alpnOn443}
+	if len(p.ALPN) == 0 && p.preset.ALPNOn443 != "" && !e.WebSocket && e.URL.Port() == "443" {
+		config.NextProtos = []string{p.preset.ALPNOn443}
 	}
 	return config
 }
 
-func (p *plan) serverName(e *endpoint) string { return cmp.Or(p.ServerName, e.url.Hostname()) }
+func (p *plan) serverName(e *upstream.Endpoint) string { return cmp.Or(p.ServerName, e.URL.Hostname()) }

@@ -32,7 +32,7 @@ func TestPasswordFileAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestBridgeSpoolsUntilItsFilesCanBeRead(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		s.retune(func(s *edge.Settings) { s.Sessions.MaxExpiry = time.Minute })
 		id := newIdentity(s, time.Now())
 		settings := config(cloud.secure(id))
@@ -52,7 +52,7 @@ func TestBridgeSpoolsUntilItsFilesCanBeRead(t *testing.T) {
 }
 
 func TestFileThatGoesBadLeavesTheBridgeAlone(t *testing.T) {
-	onSite(t, habits{}, func(s *site, _ *cloud) {
+	onSite(t, habits{}, func(s *site, _ *remote) {
 		path := writeFile(s, filepath.Join(s.dir, "password"), []byte("pw"))
 		s.apply(config(withPasswordFile(path)))
 		writeFile(s, path, nil)

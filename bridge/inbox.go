@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
@@ -44,10 +46,10 @@ type inbound struct {
 // again by reconnecting.
 type inbox struct {
 	plan    *plan
-	board   *board
+	tracker *tracker
 	client  *edge.Client
 	version mqtt.Version
-	routes  routes // those that cannot echo on this connection
+	routes  spool.Routes // those that cannot echo on this connection
 
 	incoming chan *inbound
 	safe     chan mqtt.Ack
@@ -65,26 +67,17 @@ type inbox struct {
 	retries  backoff
 }
 
-func newInbox(u *uplink, d dialect) *inbox {
+func newInbox(u *uplink, d upstream.Dialect) *inbox {
 	usable := u.plan.in
 	if !u.plan.preventsEcho(d) {
 		usable = slices.DeleteFunc(slices.Clone(usable), u.plan.wouldEcho)
 	}
 	return &inbox{
-		plan: u.plan, board: u.board, client: u.spool.main, version: d.version, routes: usable,
+		plan: u.plan, tracker: u.tracker, client: u.spool.Main, version: d.Version, routes: usable,
 		incoming: make(chan *inbound), safe: make(chan mqtt.Ack, inboxWindow), missed: make(chan struct{}, 1),
 		results: make(chan error, inboxWindow),
 		retries: backoff{first: 50 * time.Millisecond, last: 2 * time.Second},
 	}
-}
-
-// bytesToKeep says how much of a PUBLISH to read into memory. Of one that is
-// too large, it is enough to reach the packet id.
-func (b *inbox) bytesToKeep(h mqtt.Header) int {
-	if int64(h.Length) > b.plan.MaxInboundSize {
-		return 2 + mqtt.MaxStringBytes + 2
-	}
-	return h.Length
 }
 
 // receive runs on the reader. A message that can never be published is
@@ -93,7 +86,7 @@ func (b *inbox) receive(ctx context.Context, h mqtt.Header, body []byte) {
 	m := &inbound{ack: ackFor(h, body), size: len(body)}
 	drop, detail := b.translate(h, body, &m.Message)
 	if drop != "" {
-		b.board.countDrop(drop, detail)
+		b.tracker.countDrop(drop, detail)
 	}
 	if drop != "" || b.plan.cameFromHere(m.Properties) {
 		*m = inbound{ack: m.ack, settled: true}
@@ -127,13 +120,13 @@ func (b *inbox) translate(h mqtt.Header, body []byte, m *edge.Message) (drop, de
 	if err := publish.Decode(b.version, h, body); err != nil {
 		return dropInvalid, err.Error()
 	}
-	name, properties := b.plan.fromWire(string(publish.Topic), publish.Properties)
-	r := b.routes.match(name)
+	name, properties := b.plan.preset.FromWire(string(publish.Topic), publish.Properties)
+	r := b.routes.Match(name)
 	if r == nil {
 		return dropNoRule, fmt.Sprintf("no in rule takes %q", name)
 	}
 	*m = edge.Message{
-		Topic: r.rename(name), Payload: publish.Payload, QoS: min(publish.QoS, r.QoS), Retain: r.retains(publish.Retain),
+		Topic: r.Rename(name), Payload: publish.Payload, QoS: min(publish.QoS, r.QoS), Retain: r.Retains(publish.Retain),
 		Properties: b.plan.markHop(properties, b.plan.Peer), Expiry: r.TTL,
 	}
 	if left := time.Duration(max(publish.Expiry, 1)) * time.Second; publish.HasExpiry && (r.TTL == 0 || left < r.TTL) {
@@ -143,7 +136,7 @@ func (b *inbox) translate(h mqtt.Header, body []byte, m *edge.Message) (drop, de
 }
 
 func (b *inbox) run(ctx context.Context) {
-	defer b.board.clearWarning(warnInbound)
+	defer b.tracker.warn(warnInbound, "")
 	var retry <-chan time.Time
 	for b.offer(ctx) && b.release(ctx) {
 		if b.refused && len(b.offered) == 0 && retry == nil {
@@ -177,7 +170,7 @@ func (b *inbox) accept(m *inbound) {
 	}
 	b.skipping = b.skipping || resent
 	if !m.settled && (!resent || b.plan.cleanStart()) {
-		b.board.countDrop(dropNoRoom, "the broker has no room, and the upstream will not send it again")
+		b.tracker.countDrop(dropNoRoom, "the broker has no room, and the upstream will not send it again")
 	}
 }
 
@@ -207,19 +200,19 @@ func (b *inbox) settle(err error) {
 	b.offered = without(b.offered, 0)
 	switch {
 	case err == nil:
-		b.board.countReceived()
+		b.tracker.countReceived()
 	case errors.Is(err, edge.ErrInvalid):
-		b.board.countDrop(dropInvalid, fmt.Sprintf("the broker refused %q: %v", m.Topic, err))
+		b.tracker.countDrop(dropInvalid, fmt.Sprintf("the broker refused %q: %v", m.Topic, err))
 	default:
 		b.refused, b.stuck = true, true
-		b.board.warn(warnInbound, fmt.Sprintf("inbound messages wait unacknowledged, as the broker cannot store them (%v)", err))
+		b.tracker.warn(warnInbound, fmt.Sprintf("inbound messages wait unacknowledged, as the broker cannot store them (%v)", err))
 		return
 	}
 	m.settled = true
 	if b.stuck && !b.refused {
 		b.stuck = false
 		b.retries.reset()
-		b.board.clearWarning(warnInbound)
+		b.tracker.warn(warnInbound, "")
 	}
 }
 

@@ -24,7 +24,7 @@ func (s *site) offlineDevice(room int64) *edge.Client {
 }
 
 func TestInboundRules(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		local := s.listen("cmd/#")
 		s.apply(config(func(s *Settings) {
 			s.In = []Rule{rule("#", func(r *Rule) { r.LocalPrefix, r.RemotePrefix, r.TTL = "cmd/", "sites/7/cmd/", time.Minute })}
@@ -55,23 +55,23 @@ func TestInboundRules(t *testing.T) {
 }
 
 func TestInboundIsAcknowledgedOnlyOnceStored(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		defer s.offlineDevice(0).Close()
 		s.apply(config(withCommands))
 		settle()
-		before := s.storedBytes()
+		before := s.commits()
 		cloud.push(command(1, "cmd/relay", "on"))
 		for synctest.Wait(); len(cloud.acked()) == 0; synctest.Wait() {
 			time.Sleep(time.Millisecond)
 		}
-		if s.storedBytes() == before {
+		if s.commits() == before {
 			s.Fatal("acknowledged with nothing written")
 		}
 	})
 }
 
 func TestInboundWaitsForRoomWhileSendingGoesOn(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		device := s.offlineDevice(3000)
 		s.apply(config(withCommands))
 		settle()
@@ -102,7 +102,7 @@ func TestInboundWaitsForRoomWhileSendingGoesOn(t *testing.T) {
 }
 
 func TestInvalidInboundLetsNoneOvertake(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		s.retune(func(s *edge.Settings) { s.Limits.MaxPacketSize = 2000 })
 		device := s.offlineDevice(1500)
 		s.apply(config(withCommands))
@@ -119,7 +119,7 @@ func TestInvalidInboundLetsNoneOvertake(t *testing.T) {
 func TestInboundFloodIsFetchedAgain(t *testing.T) {
 	const flood = 60
 	big := strings.Repeat("x", 100_000)
-	onSite(t, habits{onConnect: only311}, func(s *site, cloud *cloud) {
+	onSite(t, habits{onConnect: only311}, func(s *site, cloud *remote) {
 		device := s.offlineDevice(250_000)
 		s.apply(config(withCommands))
 		settle()
@@ -156,7 +156,7 @@ func TestRefusedSubscriptionDoesNotStopSending(t *testing.T) {
 			forbid := func(_ *visit, p *mqtt.Subscribe) answer {
 				return map[string]answer{"secret/#": refusal}[p.Subscriptions[0].Filter]
 			}
-			onSite(t, habits{onSubscribe: forbid}, func(s *site, cloud *cloud) {
+			onSite(t, habits{onSubscribe: forbid}, func(s *site, cloud *remote) {
 				s.apply(config(func(s *Settings) { s.In = []Rule{rule("secret/#"), rule("cmd/#")} }))
 				s.publish(readings(1, 100)...)
 				s.within(10*time.Second, "the readings", func() bool { return cloud.count() == 100 })
@@ -175,7 +175,7 @@ func TestRefusedSubscriptionDoesNotStopSending(t *testing.T) {
 }
 
 func TestRemovedInRuleIsUnsubscribed(t *testing.T) {
-	onSite(t, habits{connack: mqtt.Connack{SessionPresent: true}}, func(s *site, cloud *cloud) {
+	onSite(t, habits{connack: mqtt.Connack{SessionPresent: true}}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.In = []Rule{rule("old/#"), rule("cmd/#")} }))
 		settle()
 		for range 2 {
@@ -202,7 +202,7 @@ func TestTopicMappedBothWaysDoesNotEcho(t *testing.T) {
 		"neither":     {only311, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onSite(t, habits{onConnect: c.onConnect}, func(s *site, cloud *cloud) {
+			onSite(t, habits{onConnect: c.onConnect}, func(s *site, cloud *remote) {
 				local := s.listen("sensors/#")
 				s.apply(config(func(s *Settings) {
 					s.Out = append(s.Out, rule("sensors/remote", priority(1)))

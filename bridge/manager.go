@@ -8,21 +8,24 @@ import (
 	"sync"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
 // ErrUnknown is wrapped by the error for a name that no bridge has.
 var ErrUnknown = errors.New("no such bridge")
 
-// brokerPatience bounds a question to the broker from a caller with no context.
-const brokerPatience = 5 * time.Second
+// brokerTimeout bounds a question to the broker from a caller with no context.
+const brokerTimeout = 5 * time.Second
 
 // A Manager runs the bridges of one broker. Its methods are safe from any
 // goroutine but the broker's own.
 type Manager struct {
+	// Dial opens the bridges' connections.
+	Dial   upstream.DialFunc
 	broker *edge.Broker
 	log    *slog.Logger
-	dial   dialFunc
 
 	mu      sync.RWMutex
 	bridges []*bridge // by name
@@ -32,12 +35,14 @@ type Manager struct {
 
 // A bridge is one plan at work.
 type bridge struct {
-	plan  *plan
-	spool *spool
-	board *board
-	meter *meter
+	plan    *plan
+	spool   *spool.Spool
+	tracker *tracker
+	meter   *upstream.Meter
+	pace    speedometer
 
-	pace speedometer
+	deadInUse       sync.Mutex // held to retry or clear
+	deadLettersLeft chan struct{}
 
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -45,7 +50,7 @@ type bridge struct {
 
 // NewManager returns a Manager with no bridges.
 func NewManager(broker *edge.Broker, log *slog.Logger) *Manager {
-	return &Manager{broker: broker, log: log, dial: dialTCP}
+	return &Manager{broker: broker, log: log, Dial: upstream.DialTCP}
 }
 
 // Apply is Prepare and Commit.
@@ -66,7 +71,7 @@ func (m *Manager) find(name string) *bridge {
 
 // Status describes every bridge as it is now, in the order of their names.
 func (m *Manager) Status() []Status {
-	ctx, cancel := context.WithTimeout(context.Background(), brokerPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), brokerTimeout)
 	defer cancel()
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -87,7 +92,7 @@ func (m *Manager) Close() {
 		b.cancel()
 	}
 	for _, b := range m.bridges {
-		b.stop("0")
+		b.stop(true)
 	}
 	m.bridges = nil
 }

@@ -8,19 +8,20 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
 func (s *site) sessions() []string {
-	ids, err := s.broker.SessionIDs(s.Context(), sessionPrefix)
+	ids, err := s.broker.SessionIDs(s.Context(), spool.SessionPrefix)
 	s.must(err)
 	return slices.Sorted(slices.Values(ids))
 }
 
 func TestSpoolNeedsNoRemoteSession(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		first, second := newCloud(habits{}), newCloud(habits{})
-		s := newSite(t, byAddress(map[string]*cloud{"cloud.test:1883": first, "second.test:1883": second}))
+		first, second := newRemote(habits{}), newRemote(habits{})
+		s := newSite(t, byAddress(map[string]*remote{"cloud.test:1883": first, "second.test:1883": second}))
 		s.apply(config(withCommands))
 		s.awaitState(Up)
 		first.cut(errNoRoute)
@@ -33,8 +34,8 @@ func TestSpoolNeedsNoRemoteSession(t *testing.T) {
 
 func TestReloadTouchesOnlyTheChangedBridge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		old, moved, other := newCloud(habits{unreachable: errNoRoute}), newCloud(habits{}), newCloud(habits{})
-		s := newSite(t, byAddress(map[string]*cloud{"cloud.test:1883": old, "moved.test:1883": moved, "other.test:1883": other}))
+		old, moved, other := newRemote(habits{unreachable: errNoRoute}), newRemote(habits{}), newRemote(habits{})
+		s := newSite(t, byAddress(map[string]*remote{"cloud.test:1883": old, "moved.test:1883": moved, "other.test:1883": other}))
 		passwordFile := writeFile(t, filepath.Join(s.dir, "password"), []byte("first\r\n"))
 		changing := config(func(s *Settings) { s.Username, s.PasswordFile = "gw", passwordFile })
 		steady := config(func(s *Settings) { s.Name, s.URLs = "other", []string{"mqtt://other.test"} })
@@ -58,7 +59,7 @@ func TestReloadTouchesOnlyTheChangedBridge(t *testing.T) {
 }
 
 func TestBadSettingsChangeNothing(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		s.apply(config())
 		edited := config(withAlarms)
 		for problem, second := range map[string]Settings{
@@ -83,7 +84,7 @@ func TestSpoolOutlivesEditsToItsRules(t *testing.T) {
 		"restart": (*site).restart,
 	} {
 		t.Run(name, func(t *testing.T) {
-			onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
+			onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
 				s.apply(config(withAlarms, func(s *Settings) {
 					s.Out = append(s.Out, rule("logs/#", func(r *Rule) { r.RemotePrefix = "old/" }))
 				}))
@@ -107,10 +108,10 @@ func TestSpoolOutlivesEditsToItsRules(t *testing.T) {
 }
 
 func TestMessageWhoseRuleIsForgottenBecomesADeadLetter(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
 		s.apply(config())
 		s.publish(message("sensors/a", "1"))
-		for n := range retiredRoutesMax + 1 {
+		for n := range 32 + 1 {
 			s.apply(config(func(s *Settings) { s.Out[0].Filter = string(rune('A' + n)) }))
 		}
 		cloud.restore()
@@ -120,7 +121,7 @@ func TestMessageWhoseRuleIsForgottenBecomesADeadLetter(t *testing.T) {
 }
 
 func TestNothingFallsBetweenLanesDuringAReload(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
 		s.apply(config())
 		flowing := make(chan struct{})
 		go func() {
@@ -144,7 +145,7 @@ func TestNothingFallsBetweenLanesDuringAReload(t *testing.T) {
 }
 
 func TestRetainedValuesAreSentOnce(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		s.publish(retained("sensors/a", "1"), retained("alarms/a", "2"))
 		s.apply(config())
 		settle()
@@ -159,7 +160,7 @@ func TestRetainedValuesAreSentOnce(t *testing.T) {
 }
 
 func TestRetainedValuesAreSpooledBeforeTheFirstConnect(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
 		var values []edge.Message
 		for n := 1; n <= 3000; n++ {
 			values = append(values, retained(fmt.Sprint("sensors/", n), fmt.Sprintf("%-1000d", n)))
@@ -176,7 +177,7 @@ func TestRetainedValuesAreSpooledBeforeTheFirstConnect(t *testing.T) {
 }
 
 func TestRulesAreNotBoundByTheClientsLimits(t *testing.T) {
-	onSite(t, habits{}, func(s *site, _ *cloud) {
+	onSite(t, habits{}, func(s *site, _ *remote) {
 		s.retune(func(s *edge.Settings) { s.Limits.MaxTopicLevels = 4 })
 		same(s, s.apply(config(func(s *Settings) { s.Out[0].Filter = "a/b/c/d/#" })), "bridge cloud added")
 	})

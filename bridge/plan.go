@@ -6,43 +6,36 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/cloud"
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
-const defaultSessionExpiry = 30 * 24 * time.Hour
+const (
+	defaultSessionExpiry = 30 * 24 * time.Hour
+	defaultInflight      = 64
+)
 
 // A plan is a bridge's settings made ready for use, with the files that they
 // name read in. It never changes.
 type plan struct {
 	Settings
-	preset    preset
-	endpoints []endpoint
-	out       routes // by falling priority
-	in        routes
+	preset    cloud.Preset
+	endpoints []upstream.Endpoint
+	out       spool.Routes // by falling priority
+	in        spool.Routes
 	password  string
 	tls       *tls.Config
 	files     [sha256.Size]byte // a digest of the named files
 	// unusable says what is wrong with one of them. Such a plan is never dialled.
 	unusable string
 }
-
-// An endpoint is one of the bridge's URLs.
-type endpoint struct {
-	url       *url.URL
-	address   string
-	secure    bool
-	webSocket bool
-}
-
-// String leaves out the query, which may hold a token.
-func (e *endpoint) String() string { return e.url.Scheme + "://" + e.url.Host + e.url.EscapedPath() }
 
 // A reporter takes a problem with a config key.
 type reporter func(key, problem string)
@@ -68,7 +61,7 @@ func (s *Settings) plan(report, reportFile reporter) *plan {
 	p := s.outline()
 	p.check(report)
 	for i, raw := range s.URLs {
-		e, err := parseEndpoint(raw)
+		e, err := upstream.ParseEndpoint(raw)
 		if err != nil {
 			report("urls", fmt.Sprintf("URL %d %v", i+1, err))
 			continue
@@ -83,19 +76,39 @@ func (s *Settings) plan(report, reportFile reporter) *plan {
 // outline returns the part of the plan that needs no files.
 func (s *Settings) outline() *plan {
 	p := &plan{Settings: *s}
-	p.preset, _ = findPreset(s.Preset)
+	p.preset, _ = cloud.Find(s.Preset)
+	p.preset.ClientID = s.ClientID
 	for _, r := range s.Out {
 		p.out = append(p.out, outRoute(r, &p.preset))
 	}
-	slices.SortStableFunc(p.out, func(a, b route) int { return cmp.Compare(b.Priority, a.Priority) })
+	slices.SortStableFunc(p.out, func(a, b spool.Route) int { return cmp.Compare(b.Priority, a.Priority) })
 	for _, r := range s.In {
 		p.in = append(p.in, inRoute(r))
 	}
 	return p
 }
 
+func outRoute(r Rule, p *cloud.Preset) spool.Route {
+	out := spool.Route{
+		Filter: r.LocalPrefix + r.Filter, Strip: r.LocalPrefix, Prefix: r.RemotePrefix, Topic: r.RemoteTopic,
+		QoS: byte(r.QoS), Upgrade: r.QoS > 0 && (r.QueueQoS0 == nil || *r.QueueQoS0),
+		Retain: r.Retain, Priority: r.Priority, TTL: r.TTL,
+	}
+	if api, _, ok := strings.Cut(p.DefaultTopic, "/"); ok && r.RemotePrefix == "" && !strings.HasPrefix(r.Filter, api+"/") {
+		out.Topic = cmp.Or(out.Topic, p.DefaultTopic)
+	}
+	return out
+}
+
+func inRoute(r Rule) spool.Route {
+	return spool.Route{
+		Filter: r.RemotePrefix + r.Filter, Strip: r.RemotePrefix, Prefix: r.LocalPrefix,
+		QoS: byte(r.QoS), Retain: r.Retain, TTL: r.TTL,
+	}
+}
+
 func (s *Settings) defaultClientID() string {
-	if s.Preset == azureIoTHub {
+	if s.Preset == cloud.AzureIoTHub {
 		return s.NodeID // the hub's device id
 	}
 	return s.NodeID + "-" + s.Name
@@ -107,43 +120,11 @@ func (p *plan) supersedes(old *plan) bool {
 	return !reflect.DeepEqual(p.Settings, old.Settings) || p.files != old.files && p.unusable == ""
 }
 
-// parseEndpoint never quotes the URL, which may hold a secret.
-func parseEndpoint(raw string) (endpoint, error) {
-	u, err := url.Parse(strings.TrimSpace(raw))
-	if err != nil || u.Hostname() == "" {
-		return endpoint{}, errors.New(`is not valid; write it like "mqtts://broker.example.com:8883"`)
-	}
-	e := endpoint{url: u, secure: u.Scheme == "mqtts" || u.Scheme == "wss", webSocket: u.Scheme == "ws" || u.Scheme == "wss"}
-	port, known := map[string]string{"mqtt": "1883", "mqtts": "8883", "ws": "80", "wss": "443"}[u.Scheme]
-	port = cmp.Or(u.Port(), port)
-	e.address = net.JoinHostPort(u.Hostname(), port)
-	switch {
-	case !known:
-		return e, fmt.Errorf("has the scheme %q; use mqtt (TCP), mqtts (TLS), ws or wss (WebSocket)", u.Scheme)
-	case u.User != nil:
-		return e, errors.New("holds a login; move it to username and password")
-	case !validPort(port):
-		return e, fmt.Errorf("has the port %s; use one from 1 to 65535", port)
-	case !e.webSocket && strings.Trim(u.Path, "/")+u.RawQuery != "":
-		return e, errors.New("has a path, which only ws and wss can use; remove it")
-	}
-	if e.webSocket && u.Path == "" {
-		u.Path = "/mqtt"
-	}
-	return e, nil
-}
-
-// A dialect is a way to speak to an upstream.
-type dialect struct {
-	version mqtt.Version
-	private bool // with Mosquitto's bridge bit
-}
-
 // dialects lists what to offer an upstream, best first.
-func (p *plan) dialects() []dialect {
-	var ladder []dialect
-	if p.ProtocolVersion == "5" || p.ProtocolVersion == "auto" && !p.preset.only311 {
-		ladder = append(ladder, dialect{version: mqtt.V5})
+func (p *plan) dialects() []upstream.Dialect {
+	var ladder []upstream.Dialect
+	if p.ProtocolVersion == "5" || p.ProtocolVersion == "auto" && !p.preset.Only311 {
+		ladder = append(ladder, upstream.Dialect{Version: mqtt.V5})
 	}
 	if p.ProtocolVersion == "5" || p.Peer != "" && len(ladder) > 0 {
 		return ladder
@@ -152,22 +133,22 @@ func (p *plan) dialects() []dialect {
 	if p.ProtocolVersion == "3.1" {
 		version = mqtt.V31
 	}
-	private := !p.preset.noTryPrivate && slices.ContainsFunc(p.in, p.wouldEcho)
+	private := !p.preset.NoTryPrivate && slices.ContainsFunc(p.in, p.wouldEcho)
 	if p.TryPrivate != nil {
 		private = *p.TryPrivate
 	}
 	if private {
-		ladder = append(ladder, dialect{version: version, private: true})
+		ladder = append(ladder, upstream.Dialect{Version: version, Private: true})
 	}
-	return append(ladder, dialect{version: version})
+	return append(ladder, upstream.Dialect{Version: version})
 }
 
 // wouldEcho reports whether a plain subscription for an inbound route would
 // bring back what the bridge has sent.
-func (p *plan) wouldEcho(in route) bool { return !p.preset.neverEchoes && p.out.reach(in.Filter) }
+func (p *plan) wouldEcho(in spool.Route) bool { return !p.preset.NeverEchoes && p.out.Reach(in.Filter) }
 
-func (p *plan) preventsEcho(d dialect) bool {
-	return d.private || d.version == mqtt.V5 && !p.preset.noNoLocal
+func (p *plan) preventsEcho(d upstream.Dialect) bool {
+	return d.Private || d.Version == mqtt.V5 && !p.preset.NoNoLocal
 }
 
 func (p *plan) cleanStart() bool {
@@ -175,4 +156,37 @@ func (p *plan) cleanStart() bool {
 		return *p.CleanStart
 	}
 	return len(p.in) == 0
+}
+
+func (p *plan) sessionExpiry() time.Duration {
+	if p.cleanStart() {
+		return 0
+	}
+	return cmp.Or(p.SessionExpiry, p.preset.SessionExpiry, defaultSessionExpiry)
+}
+
+// limitsFor settles a connection's limits. The config and the upstream's
+// CONNACK each override the preset; between those two the stricter wins.
+func (p *plan) limitsFor(version mqtt.Version, ack *mqtt.Connack) cloud.Limits {
+	l := p.preset.Limits
+	l.Inflight = stricter(cmp.Or(p.MaxInflight, l.Inflight, defaultInflight), int(ack.ReceiveMaximum))
+	l.PacketSize = cmp.Or(stricter(p.MaxPacketSize, int64(ack.MaxPacketSize)), l.PacketSize)
+	l.InflightBytes = cmp.Or(p.MaxInflightBytes, l.InflightBytes)
+	l.Rate = cmp.Or(p.MaxRate, l.Rate)
+	l.TopicBytes = cmp.Or(p.MaxTopicBytes, l.TopicBytes)
+	l.TopicLevels = cmp.Or(p.MaxTopicLevels, l.TopicLevels)
+	l.NoRetain = ack.RetainUnavailable || p.preset.NoRetainOn3 && version != mqtt.V5
+	l.OnlyQoS0 = ack.MaxQoS != nil && *ack.MaxQoS == 0
+	return l
+}
+
+func stricter[T int | int64](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
+// presence is a message on the status topic.
+func (p *plan) presence(payload string, l *cloud.Limits) mqtt.Publish {
+	publish := mqtt.Publish{Topic: []byte(p.preset.WireTopic(p.StatusTopic, nil)), Payload: []byte(payload), Retain: !l.NoRetain}
+	if !l.OnlyQoS0 {
+		publish.QoS = 1
+	}
+	return publish
 }

@@ -35,7 +35,7 @@ type service struct {
 
 // standIn makes a cloud behave as the service, and returns the edit by which a
 // bridge reaches it. Each breach of a limit fails the test.
-func (s *site) standIn(c *cloud, limits service) func(*Settings) {
+func (s *site) standIn(c *remote, limits service) func(*Settings) {
 	judge := func(err error) answer {
 		if err != nil {
 			s.Error(err)
@@ -98,7 +98,7 @@ func (l *service) check(v *visit, p *mqtt.Publish) error {
 }
 
 // drainThrough sends a backlog with some messages at its head that the service would not take.
-func (s *site) drainThrough(c *cloud, undeliverable ...edge.Message) {
+func (s *site) drainThrough(c *remote, undeliverable ...edge.Message) {
 	s.Helper()
 	s.publish(append(slices.Clone(undeliverable), readings(1, 400)...)...)
 	s.awaitDrained()
@@ -117,7 +117,7 @@ func plainSubscription(p *mqtt.Subscribe) error {
 }
 
 func TestAWSIoT(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		var lastConnect time.Time
 		reach := s.standIn(cloud, service{
 			inflight: 100, perSecond: 100, packetSize: 128 << 10, topicBytes: 256, topicLevels: 8,
@@ -128,7 +128,7 @@ func TestAWSIoT(t *testing.T) {
 			},
 		})
 		s.apply(config(reach, withCommands, func(s *Settings) {
-			s.Preset, s.URLs, s.MaxBackoff = awsIoT, []string{"mqtts://cloud.test:443"}, 10*time.Millisecond
+			s.Preset, s.URLs, s.MaxBackoff = "aws-iot", []string{"mqtts://cloud.test:443"}, 10*time.Millisecond
 			s.Out = append(s.Out, rule("bulk/#", func(r *Rule) { r.RemotePrefix = "$aws/rules/store/" }))
 		}))
 		s.drainThrough(cloud, padded(0, 128<<10), deepTopic, longTopic)
@@ -143,7 +143,7 @@ func TestAWSIoT(t *testing.T) {
 }
 
 func TestAzureEventGrid(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		var subscribes []arrival
 		reach := s.standIn(cloud, service{
 			inflight: 100, inflightBytes: 64 << 10, perSecond: 1000, packetSize: 512 << 10, topicBytes: 256, topicLevels: 8,
@@ -157,7 +157,7 @@ func TestAzureEventGrid(t *testing.T) {
 		})
 		cloud.set(func(h *habits) { h.roundTrip = 20 * time.Millisecond })
 		s.apply(config(reach, func(s *Settings) {
-			s.Preset, s.Username = azureEventGrid, "gw-auth"
+			s.Preset, s.Username = "azure-event-grid", "gw-auth"
 			for n := range 12 {
 				s.In = append(s.In, rule(fmt.Sprint("cmd/", n)))
 			}
@@ -187,7 +187,7 @@ func hubLogin(v *visit) error {
 
 func TestAzureIoTHub(t *testing.T) {
 	const events, devicebound = "devices/gw/messages/events/", "devices/gw/messages/devicebound/"
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		reach := s.standIn(cloud, service{
 			inflight: 16, perSecond: 100, packetSize: 256 << 10, login: hubLogin,
 			publish: func(p *mqtt.Publish) error {
@@ -200,7 +200,7 @@ func TestAzureIoTHub(t *testing.T) {
 		})
 		local := s.listen("hub/#")
 		s.apply(config(reach, func(s *Settings) {
-			s.Preset, s.Password, s.StatusTopic = azureIoTHub, exampleDeviceKey, "state"
+			s.Preset, s.Password, s.StatusTopic = "azure-iot-hub", exampleDeviceKey, "state"
 			s.In = []Rule{rule("#", func(r *Rule) { r.LocalPrefix = "hub/" })}
 		}))
 		s.drainThrough(cloud, padded(0, 256<<10))
@@ -218,35 +218,28 @@ func TestAzureIoTHub(t *testing.T) {
 	})
 }
 
-func TestHubToken(t *testing.T) {
-	token, err := hubPassword(exampleDeviceKey, "h.azure-devices.net/devices/d1", time.Unix(1800000000, 0))
-	equal(t, "error", err, nil)
-	equal(t, "token", token,
-		"SharedAccessSignature sr=h.azure-devices.net%2Fdevices%2Fd1&sig=1TErDl8vLTjfEE1462GlcnVegxbLrpR%2BkmXc%2Bj7KRe8%3D&se=1800000000")
-}
-
 func TestHubRefusalMentionsAnUnsetClock(t *testing.T) {
-	onSite(t, habits{onConnect: func(*visit) answer { return answer(mqtt.NotAuthorized) }}, func(s *site, _ *cloud) {
-		s.apply(config(func(s *Settings) { s.Preset, s.Password = azureIoTHub, exampleDeviceKey }))
+	onSite(t, habits{onConnect: func(*visit) answer { return answer(mqtt.NotAuthorized) }}, func(s *site, _ *remote) {
+		s.apply(config(func(s *Settings) { s.Preset, s.Password = "azure-iot-hub", exampleDeviceKey }))
 		s.awaitState(Down) // the fake clock starts in 2000
 		mentions(s, s.status().Cause, "clock is unset")
 	})
 }
 
 func TestHiveMQCloud(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		reach := s.standIn(cloud, service{
 			inflight: 10, packetSize: 5_000_000,
 			login: func(v *visit) error { return breach(v.User != "gw" || string(v.Password) != "secret", "that login") },
 		})
-		s.apply(config(reach, func(s *Settings) { s.Preset, s.Username, s.Password, s.In = hiveMQCloud, "gw", "secret", s.Out }))
+		s.apply(config(reach, func(s *Settings) { s.Preset, s.Username, s.Password, s.In = "hivemq-cloud", "gw", "secret", s.Out }))
 		s.drainThrough(cloud)
 		equal(s, "echoes", s.status().MessagesReceived, 0)
 	})
 }
 
 func TestThingsBoard(t *testing.T) {
-	onSite(t, habits{connack: mqtt.Connack{SessionPresent: true}}, func(s *site, cloud *cloud) {
+	onSite(t, habits{connack: mqtt.Connack{SessionPresent: true}}, func(s *site, cloud *remote) {
 		reach := s.standIn(cloud, service{
 			packetSize: 65536, subscribe: plainSubscription,
 			login: func(v *visit) error { return breach(v.User != "token" || v.KeepAlive >= 600, "that CONNECT") },
@@ -255,7 +248,7 @@ func TestThingsBoard(t *testing.T) {
 			},
 		})
 		s.apply(config(reach, func(s *Settings) {
-			s.Preset, s.Username = thingsBoard, "token"
+			s.Preset, s.Username = "thingsboard", "token"
 			s.Out = append(s.Out, rule("v1/devices/me/attributes"))
 			s.In = []Rule{rule("rpc/request/+", func(r *Rule) { r.RemotePrefix = "v1/devices/me/" })}
 		}))

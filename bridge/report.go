@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
@@ -35,7 +37,7 @@ func (b *bridge) report(ctx context.Context) {
 			b.publishState(map[bool]string{true: "1", false: "0"}[connected])
 		}
 		payload, _ := json.Marshal(status) // its numbers are finite
-		b.board.broker.SetStatus(b.board.name, payload)
+		b.tracker.broker.SetStatus(b.tracker.name, payload)
 		if b.plan.MaxBytesPerDay > 0 {
 			b.noteUsed(max(b.plan.MaxBytesPerDay/100, tallyStepMin))
 		}
@@ -46,21 +48,21 @@ func (b *bridge) report(ctx context.Context) {
 }
 
 func (b *bridge) awaitNews(ctx context.Context, last *Status) bool {
-	wait, traffic := idleInterval, b.board.traffic
-	if last.State != Up || last.SpoolMessages > 0 || last.SendRate > 0 {
+	wait, quiet := idleInterval, last.SpoolMessages == 0 && last.SendRate == 0
+	if last.State != Up || !quiet {
 		wait = waitingInterval
 	}
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
-	for {
+	for traffic := b.tracker.traffic; ; {
 		select {
 		case <-traffic:
-			traffic = nil
+			traffic, quiet = nil, false
 			timer.Reset(busyInterval)
-		case <-b.board.changed:
+		case <-b.tracker.changed:
 			return true
 		case <-timer.C:
-			if traffic == nil || !b.stillQuiet(ctx, last) {
+			if now := b.status(ctx); !quiet || now.SpoolMessages > 0 || now.BytesToday != last.BytesToday {
 				return true
 			}
 			timer.Reset(wait)
@@ -70,35 +72,32 @@ func (b *bridge) awaitNews(ctx context.Context, last *Status) bool {
 	}
 }
 
-// stillQuiet reports whether a bridge with nothing queued has nothing to add to its last status.
-func (b *bridge) stillQuiet(ctx context.Context, last *Status) bool {
-	now := b.status(ctx)
-	return last.SpoolMessages+now.SpoolMessages == 0 && last.SendRate == 0 && now.BytesToday == last.BytesToday
-}
-
+// noteUsed saves the day's bytes once they are step or more past what is saved.
 func (b *bridge) noteUsed(step int64) {
-	_, _, today := b.meter.read(time.Now())
-	b.spool.memo.noteUsed(today, step)
+	_, _, today := b.meter.Read(time.Now())
+	if saved := b.spool.State().Used; today.Bytes >= step && (saved.Day != today.Day || today.Bytes-saved.Bytes >= step) {
+		b.spool.Save(func(s *spool.State) { s.Used = today })
+	}
 }
 
 func (b *bridge) status(ctx context.Context) Status {
 	now := time.Now()
-	s, paced := b.board.read()
+	s, paced := b.tracker.read()
 	// Counting back on the monotonic clock keeps this true when the wall clock is set late.
 	s.Since = now.Add(-now.Sub(s.Since)).UTC().Truncate(time.Second)
 
-	var today tally
-	s.BytesSent, s.BytesReceived, today = b.meter.read(now)
+	var today upstream.Tally
+	s.BytesSent, s.BytesReceived, today = b.meter.Read(now)
 	s.BytesToday, s.MaxBytesPerDay = today.Bytes, b.plan.MaxBytesPerDay
 
-	backlog, deadLetters, err := b.spool.backlog(ctx)
+	backlog, deadLetters, err := b.spool.Backlog(ctx)
 	if err != nil {
 		s.Warnings = append(s.Warnings, "the spool's figures are missing: "+err.Error())
 		return s
 	}
 	s.SpoolMessages, s.SpoolBytes, s.OldestAgeSeconds = backlog.Messages, backlog.Bytes, seconds(backlog.OldestAge)
 	s.DeadLetters = deadLetters
-	addCounts(s.Dropped, backlog.Dropped)
+	spool.AddCounts(s.Dropped, backlog.Dropped)
 
 	sendRate, shrinkRate := b.pace.measure(sample{now, paced, s.SpoolMessages})
 	if s.Connected {
@@ -143,6 +142,6 @@ func (s *speedometer) measure(now sample) (sendRate, shrinkRate float64) {
 func (b *bridge) publishState(payload string) {
 	if b.plan.StateTopic != "" {
 		m := edge.Message{Topic: b.plan.StateTopic, Payload: []byte(payload), QoS: 1, Retain: true, Transient: true}
-		_ = b.spool.dead.Publish(context.Background(), m, nil) // fails only once the broker has stopped
+		_ = b.spool.Dead.Publish(context.Background(), m, nil) // fails only once the broker has stopped
 	}
 }

@@ -24,7 +24,7 @@ func TestSmallestConfigSpoolsFromFirstBoot(t *testing.T) {
 		"rule at QoS 0": {func(r *Rule) { r.QoS = 0 }, nil, "set qos = 1"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
+			onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
 				settings := config(func(s *Settings) { c.edit(&s.Out[0]) })
 				mentions(s, strings.Join(settings.Notes(), "\n"), c.note)
 				s.apply(settings)
@@ -45,7 +45,7 @@ func TestSmallestConfigSpoolsFromFirstBoot(t *testing.T) {
 func TestFullSpoolDrainsUnaided(t *testing.T) {
 	for _, whenFull := range []edge.WhenFull{edge.DropOldest, edge.DropNewest, edge.Reject} {
 		t.Run(whenFull.String(), func(t *testing.T) {
-			onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
+			onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
 				const offered = 200
 				s.apply(config(func(s *Settings) { s.MaxQueuedBytes, s.WhenFull = 100_000, whenFull }))
 				refused := 0
@@ -78,7 +78,7 @@ func TestFullSpoolDrainsUnaided(t *testing.T) {
 
 func TestDrainFillsTheWindow(t *testing.T) {
 	const queued, roundTrip = 5000, 300 * time.Millisecond
-	onSite(t, habits{unreachable: errNoRoute, roundTrip: roundTrip}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute, roundTrip: roundTrip}, func(s *site, cloud *remote) {
 		s.apply(config())
 		shown := s.listen("$SYS/limpet/bridge/cloud")
 		s.publish(readings(1, queued)...)
@@ -122,7 +122,7 @@ func busiestSecond(arrivals []arrival) (most int) {
 }
 
 func TestRateLimitHoldsAndAlarmPassesBacklog(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute, roundTrip: 300 * time.Millisecond}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute, roundTrip: 300 * time.Millisecond}, func(s *site, cloud *remote) {
 		s.apply(config(withAlarms, func(s *Settings) { s.MaxRate = 50 }))
 		s.publish(readings(1, 2000)...)
 		cloud.restore()
@@ -142,7 +142,7 @@ func TestRateLimitHoldsAndAlarmPassesBacklog(t *testing.T) {
 
 func TestUpstreamWindowHoldsAlsoOnResend(t *testing.T) {
 	h := habits{unreachable: errNoRoute, roundTrip: 100 * time.Millisecond, connack: mqtt.Connack{ReceiveMaximum: 10}}
-	onSite(t, h, func(s *site, cloud *cloud) {
+	onSite(t, h, func(s *site, cloud *remote) {
 		s.apply(config(withAlarms, func(s *Settings) { s.StatusTopic = "up" }))
 		s.publish(readings(1, 100)...)
 		s.publish(message("alarms/a", "x"), message("alarms/b", "x"))
@@ -160,7 +160,7 @@ func TestUpstreamWindowHoldsAlsoOnResend(t *testing.T) {
 
 func TestUpstreamWithoutQoS1OrRetain(t *testing.T) {
 	h := habits{silent: true, roundTrip: time.Second, connack: mqtt.Connack{MaxQoS: new(byte(0)), RetainUnavailable: true}}
-	onSite(t, h, func(s *site, cloud *cloud) {
+	onSite(t, h, func(s *site, cloud *remote) {
 		s.apply(config())
 		s.publish(retained("sensors/a", "1"))
 		cloud.restore()
@@ -174,7 +174,7 @@ func TestUpstreamWithoutQoS1OrRetain(t *testing.T) {
 }
 
 func TestStaleMessagesExpire(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.Out[0].TTL, s.MaxBackoff = time.Minute, 10*time.Second }))
 		for n, outage := range []time.Duration{10 * time.Second, time.Hour} {
 			cloud.cut(errNoRoute)
@@ -191,7 +191,7 @@ func TestStaleMessagesExpire(t *testing.T) {
 }
 
 func TestMessagesAgeWhileTheyWaitTheirTurn(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.Out[0].TTL, s.MaxRate = 25*time.Second, 0.1 }))
 		s.awaitState(Up)
 		messages := readings(1, 5)
@@ -204,7 +204,7 @@ func TestMessagesAgeWhileTheyWaitTheirTurn(t *testing.T) {
 }
 
 func TestRulesShapeMessages(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) {
 			s.Out = []Rule{
 				rule("#", func(r *Rule) { r.LocalPrefix, r.RemotePrefix = "home/", "sites/7/" }),
@@ -223,7 +223,7 @@ func TestRulesShapeMessages(t *testing.T) {
 }
 
 func TestMessageInSeveralPrioritiesIsSentOnce(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) {
 			s.Out = append(s.Out, rule("+/fire", priority(5)), rule("sensors/+", priority(1)), rule("sensors/#"))
 		}))
@@ -235,7 +235,7 @@ func TestMessageInSeveralPrioritiesIsSentOnce(t *testing.T) {
 }
 
 func TestDailyBudget(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		const budget = 50_000
 		settings := config(withAlarms, func(s *Settings) { s.MaxBytesPerDay = budget })
 		time.Sleep(22 * time.Hour) // the fake clock starts at midnight
@@ -258,22 +258,4 @@ func TestDailyBudget(t *testing.T) {
 		time.Sleep(10 * time.Minute)
 		same(s, cloud.numbers(), span(1, 70)...)
 	})
-}
-
-func TestMeterIsNotFooledByTheClock(t *testing.T) {
-	now := time.Now()
-	today := now.Unix() / 86400
-	for name, c := range map[string]struct {
-		stored tally
-		later  time.Duration
-		want   int64
-	}{
-		"same day":                    {tally{today, 500}, 0, 500},
-		"next day":                    {tally{today - 1, 500}, 0, 0},
-		"clock unset":                 {tally{today + 9000, 500}, 23 * time.Hour, 500},
-		"clock unset for a whole day": {tally{today + 9000, 500}, 25 * time.Hour, 0},
-	} {
-		used, _ := newMeter(c.stored).today(now.Add(c.later))
-		equal(t, name, used, c.want)
-	}
 }

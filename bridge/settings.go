@@ -3,6 +3,7 @@ package bridge
 import (
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
@@ -64,7 +65,7 @@ type Settings struct {
 
 	MaxBytesPerDay     int64         `config:"max_bytes_per_day,size"`
 	MaxInboundSize     int64         `config:"max_inbound_size,size"`
-	MaxQueuedBytes     int64         `config:"max_queued_bytes,size"`
+	MaxQueuedBytes     int64         `config:"max_queued_bytes,size,unlimited"`
 	WhenFull           edge.WhenFull `config:"when_full"`
 	MaxDeadLetterBytes int64         `config:"max_dead_letter_bytes,size"`
 
@@ -111,6 +112,6 @@ func (r *Rule) SetDefaults() { r.QoS = 1 }
 // Spool returns the options of the session that queues the rules of priority 0.
 // What is put there under its local topic is sent by the out rule that matches.
 func (s *Settings) Spool() edge.ClientOptions {
-	id := sessionPrefix + s.Name
+	id := spool.SessionPrefix + s.Name
 	return edge.ClientOptions{ID: id, Family: id, Kind: edge.Bridge, Persistent: true, MaxQueuedBytes: s.MaxQueuedBytes, WhenFull: s.WhenFull}
 }

@@ -22,6 +22,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
@@ -32,7 +33,7 @@ type site struct {
 	*testing.T
 	*Manager
 	dir    string
-	dial   dialFunc
+	dial   upstream.DialFunc
 	broker *edge.Broker
 	sensor *edge.Client
 	halt   func()
@@ -40,15 +41,15 @@ type site struct {
 }
 
 // onSite runs a test against a site whose bridges all dial one cloud.
-func onSite(t *testing.T, h habits, test func(*site, *cloud)) {
+func onSite(t *testing.T, h habits, test func(*site, *remote)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		c := newCloud(h)
+		c := newRemote(h)
 		test(newSite(t, c.dial), c)
 	})
 }
 
-func newSite(t *testing.T, dial dialFunc) *site {
+func newSite(t *testing.T, dial upstream.DialFunc) *site {
 	s := &site{T: t, dir: t.TempDir(), dial: dial}
 	s.boot()
 	t.Cleanup(func() { s.halt() })
@@ -68,7 +69,7 @@ func (s *site) boot() {
 	var serving sync.WaitGroup
 	serving.Go(func() { broker.Serve(ctx) })
 	s.broker, s.Manager = broker, NewManager(broker, log)
-	s.Manager.dial = s.dial
+	s.Dial = s.dial
 	s.sensor = s.client(edge.ClientOptions{ID: "$test/sensor"})
 	s.halt = func() {
 		s.Close()
@@ -182,7 +183,7 @@ func span(first, last int) (numbers []int) {
 }
 
 // numbers returns the numbered readings that the cloud took, repeats included.
-func (c *cloud) numbers() (numbers []int) {
+func (c *remote) numbers() (numbers []int) {
 	for _, a := range c.arrivals() {
 		if n, err := strconv.Atoi(string(bytes.TrimSpace(a.Payload))); err == nil {
 			numbers = append(numbers, n)
@@ -331,7 +332,7 @@ func newIdentity(t testing.TB, notBefore time.Time) identity {
 }
 
 // secure puts a cloud behind TLS, and returns the edit by which a bridge trusts it.
-func (c *cloud) secure(id identity) func(*Settings) {
+func (c *remote) secure(id identity) func(*Settings) {
 	// An in-memory connection has no buffer for session tickets to wait in.
 	c.set(func(h *habits) {
 		h.tls = &tls.Config{Certificates: []tls.Certificate{id.pair}, SessionTicketsDisabled: true}

@@ -33,7 +33,7 @@ func (s *site) fill(topic string, n int) (taken int64) {
 }
 
 func TestRemovedBridgeGoesOnCollecting(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		s.apply(config())
 		mentions(s, s.apply()[0], "bridge cloud removed", "goes on collecting")
 		s.publish(readings(1, 5)...)
@@ -49,30 +49,25 @@ func TestRemovedBridgeGoesOnCollecting(t *testing.T) {
 	})
 }
 
-func TestLeftoverSpoolGivesWayAndRefusesNobody(t *testing.T) {
-	for name, change := range map[string]func(*site, ...Settings){
-		"reload":  func(s *site, bridges ...Settings) { s.apply(bridges...) },
-		"restart": (*site).restart,
-	} {
-		t.Run(name, func(t *testing.T) {
-			onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
-				s.retune(smallStore)
+func TestLeftoverSpoolFollowsTheSessionsSetting(t *testing.T) {
+	for whenFull, taken := range map[edge.WhenFull]int64{edge.Reject: 0, edge.DropOldest: 20} {
+		t.Run(whenFull.String(), func(t *testing.T) {
+			onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *remote) {
+				s.retune(func(s *edge.Settings) { smallStore(s); s.Sessions.WhenFull = whenFull })
 				s.apply(config(rejecting))
 				if s.fill("sensors/a", 300) == 300 {
 					s.Fatal("the store is not full")
 				}
-				change(s, config(rejecting, func(s *Settings) { s.Name, s.Out[0].Filter = "renamed", "meters/#" }))
+				s.restart(config(rejecting, func(s *Settings) { s.Name, s.Out[0].Filter = "renamed", "meters/#" }))
 				settle()
-				equal(s, "taken for the leftover", s.fill("sensors/a", 20), 20)
-				equal(s, "taken for the live spool", s.fill("meters/a", 150), 150)
-				equal(s, "kept by the live spool", s.status().SpoolMessages, 150)
+				equal(s, "taken for the leftover", s.fill("sensors/a", 20), taken)
 			})
 		})
 	}
 }
 
 func TestFullSpoolIsNotTrimmedBeforeItsBridgeStarts(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *remote) {
 		s.retune(smallStore)
 		s.apply(config(rejecting))
 		taken := s.fill("sensors/a", 300)
@@ -82,37 +77,37 @@ func TestFullSpoolIsNotTrimmedBeforeItsBridgeStarts(t *testing.T) {
 		s.apply(config(rejecting))
 		equal(s, "messages", s.status().SpoolMessages, taken)
 
-		s.apply(config())
+		s.apply(config(func(s *Settings) { s.WhenFull = edge.DropOldest }))
 		equal(s, "taken once the oldest may go", s.fill("sensors/a", 20), 20)
 	})
 }
 
-func TestBuryingWhatWasPurgedFreesItsRoom(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
+func TestDeadLetteringWhatWasPurgedFreesItsRoom(t *testing.T) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *remote) {
 		s.apply(config())
-		spool := s.bridges[0].spool
-		deliveries := spool.main.Resume(defaultInflight)
+		queues := s.bridges[0].spool
+		deliveries := queues.Main.Resume(defaultInflight)
 		for n := range 12 {
 			s.publish(padded(n, 512<<10))
 			settle()
 			equal(s, "deliveries", len(deliveries), 1)
-			_, err := spool.main.Purge(s.Context())
+			_, err := queues.Main.Purge(s.Context())
 			s.must(err)
-			equal(s, "burying", spool.bury(s.Context(), spool.lanes[0], <-deliveries, "refused"), edge.ErrClosed)
+			equal(s, "dead-lettering", queues.DeadLetter(s.Context(), queues.Lanes[0], <-deliveries, "refused"), edge.ErrClosed)
 		}
 	})
 }
 
-// buryAll moves the spool to the dead letters for as long as that works.
-func (s *site) buryAll(n int64) (buried int64, err error) {
-	spool := s.bridges[0].spool
-	for deliveries := spool.main.Resume(defaultInflight); buried < n; buried++ {
-		if err = spool.bury(s.Context(), spool.lanes[0], <-deliveries, "refused"); err != nil {
+// deadLetterAll moves the spool to the dead letters for as long as that works.
+func (s *site) deadLetterAll(n int64) (moved int64, err error) {
+	queues := s.bridges[0].spool
+	for deliveries := queues.Main.Resume(defaultInflight); moved < n; moved++ {
+		if err = queues.DeadLetter(s.Context(), queues.Lanes[0], <-deliveries, "refused"); err != nil {
 			break
 		}
 	}
 	settle()
-	return buried, err
+	return moved, err
 }
 
 func (s *site) storeBytes() int64 {
@@ -121,20 +116,20 @@ func (s *site) storeBytes() int64 {
 	return stats.Storage.UsedBytes
 }
 
-func TestBuryingInAFullStoreWaitsForTheRoomThatItFrees(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
+func TestDeadLetteringInAFullStoreWaitsForTheRoomThatItFrees(t *testing.T) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *remote) {
 		s.retune(smallStore)
 		s.apply(config(rejecting))
 		taken := s.fill("sensors/a", 400)
-		buried, err := s.buryAll(taken)
+		moved, err := s.deadLetterAll(taken)
 		s.must(err)
-		equal(s, "buried", buried, taken)
+		equal(s, "moved", moved, taken)
 	})
 }
 
 // Here the old copies lie among too much else to be reclaimed.
-func TestBuryingStopsAtMaxSize(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *cloud) {
+func TestDeadLetteringStopsAtMaxSize(t *testing.T) {
+	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *remote) {
 		const maxSize = 8 << 20
 		s.retune(func(s *edge.Settings) { s.Storage.MaxSize = maxSize })
 		other := config(rejecting, func(s *Settings) { s.Name, s.Out = "other", []Rule{rule("other/#")} })
@@ -144,8 +139,8 @@ func TestBuryingStopsAtMaxSize(t *testing.T) {
 			s.fill("other/a", 6)
 			taken += s.fill("sensors/a", 1)
 		}
-		_, err := s.buryAll(taken)
-		equal(s, "burying", err, edge.ErrNoRoom)
+		_, err := s.deadLetterAll(taken)
+		equal(s, "dead-lettering", err, edge.ErrNoRoom)
 		equal(s, "within max_size", s.storeBytes() <= maxSize, true)
 	})
 }

@@ -3,7 +3,17 @@ package bridge
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/bridge/internal/cloud"
+	"github.com/limpet-mqtt/limpet/bridge/internal/poison"
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/printable"
+	"github.com/limpet-mqtt/limpet/edge/sleep"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 const (
@@ -15,32 +25,46 @@ const (
 // An uplink keeps a bridge connected, and remembers what one connection
 // teaches about the next. It belongs to the goroutine that runs it.
 type uplink struct {
-	plan    *plan
-	spool   *spool
-	board   *board
-	meter   *meter
-	dialTCP dialFunc
+	*bridge
+	plan   *plan // the bridge's, or that with its files read again
+	dialer upstream.Dialer
 
-	negotiations []negotiation // by endpoint
-	errands      []*errand
-	trial        trial
-	pacer        pacer
-	backoff      backoff
-	returns      backoff // spaces the returns to the first URL while they fail
+	servers  []server // by endpoint
+	requests []*request
+	detector *poison.Detector
+	pacer    cloud.Pacer
+	lastDial time.Time
+
+	backoff   backoff
+	failbacks backoff // spaces the returns to the first URL while they fail
+	upgrades  backoff // spaces the tries of a dialect that was hung up on
+	retests   backoff // spaces the tries of a suspect while no canary comes
 	// slow is set after a timeout, which a large message on a slow link also
 	// causes. The next connection allows time by size.
 	slow bool
 }
 
-func newUplink(b *bridge, dial dialFunc) *uplink {
-	p := b.plan
+// A server is what has been learned about one endpoint.
+type server struct {
+	upstream.Negotiation
+	will cloud.Limits // what it has refused in a will
+}
+
+func newUplink(b *bridge, dial upstream.DialFunc) *uplink {
+	p, saved := b.plan, b.spool.State()
+	servers := make([]server, len(p.endpoints))
+	for i := range servers {
+		servers[i].Negotiation = saved.Dialects[p.endpoints[i].String()]
+	}
 	return &uplink{
-		plan: p, spool: b.spool, board: b.board, meter: b.meter, dialTCP: dial,
-		negotiations: make([]negotiation, len(p.endpoints)),
-		errands:      p.errands(b.spool.memo.subscribed()),
-		trial:        newTrial(p.MaxBackoff),
-		backoff:      backoff{first: min(firstBackoff, p.MaxBackoff), last: p.MaxBackoff},
-		returns:      backoff{first: p.ReturnAfter, last: max(p.ReturnAfter, time.Hour)},
+		bridge: b, plan: p, dialer: upstream.Dialer{Dial: dial, Meter: b.meter, Timeout: p.AckTimeout},
+		servers:   servers,
+		requests:  p.requests(saved.Subscribed),
+		detector:  poison.NewDetector(),
+		backoff:   backoff{first: min(firstBackoff, p.MaxBackoff), last: p.MaxBackoff},
+		failbacks: backoff{first: p.ReturnAfter, last: max(p.ReturnAfter, time.Hour)},
+		upgrades:  backoff{first: p.ReturnAfter, last: 24 * time.Hour},
+		retests:   backoff{first: min(p.MaxBackoff, 30*time.Second), last: 15 * time.Minute},
 	}
 }
 
@@ -48,77 +72,116 @@ func newUplink(b *bridge, dial dialFunc) *uplink {
 type outcome struct {
 	err      error
 	progress bool
-	home     *wire // a stream to the first URL, for which the link was given up
+	primary  *upstream.Conn // a stream to the first URL, for which the link was given up
 }
 
 // run connects again and again until ctx ends. Each round tries the endpoints
 // in order, and the back-off comes between rounds.
 func (u *uplink) run(ctx context.Context) {
-	if !u.awaitCredentials(ctx) {
-		return
-	}
+	u.awaitCredentials(ctx)
 	var last outcome
-	for index := 0; ; {
-		last = u.attempt(ctx, index, last.home)
-		if ctx.Err() != nil {
-			if last.home != nil {
-				last.home.close()
-			}
-			return
+	for index := 0; ctx.Err() == nil; {
+		if last = u.attempt(ctx, index, last.primary); ctx.Err() != nil {
+			break
 		}
-		u.board.setDown(u.plan.endpoints[index].String(), explain(last.err))
+		u.tracker.setDown(index, upstream.Explain(last.err))
 		if last.progress {
 			u.backoff.reset()
 			if index == 0 {
-				u.returns.reset()
+				u.failbacks.reset()
 			}
 		}
-		var wait time.Duration
 		switch index++; {
-		case last.home != nil:
+		case last.primary != nil:
 			index = 0
-			continue
 		case last.progress || index == len(u.plan.endpoints):
-			index, wait = 0, jitter(u.backoff.next())
+			index = 0
+			sleep.For(ctx, jitter(u.backoff.next()))
 		}
-		if !sleep(ctx, max(wait, u.plan.preset.reconnectGap)) {
-			return
-		}
+	}
+	if last.primary != nil {
+		last.primary.Close()
 	}
 }
 
-// awaitCredentials reads the plan's files again until they can be used, and
-// reports whether that came before the end of ctx.
-func (u *uplink) awaitCredentials(ctx context.Context) bool {
-	for waits := u.backoff; u.plan.unusable != ""; {
-		u.board.setDown(u.plan.endpoints[0].String(), printable(u.plan.unusable))
-		if !sleep(ctx, waits.next()) {
-			return false
-		}
+// awaitCredentials reads the plan's files again until they can be used.
+func (u *uplink) awaitCredentials(ctx context.Context) {
+	for waits := u.backoff; u.plan.unusable != "" && ctx.Err() == nil; {
+		u.tracker.setDown(0, printable.String(u.plan.unusable))
+		sleep.For(ctx, waits.next())
 		if p, err := compile(u.plan.Settings); err == nil {
 			u.plan = p
 		}
 	}
-	return true
 }
 
-func (u *uplink) attempt(ctx context.Context, index int, w *wire) outcome {
-	c, err := u.connect(ctx, index, w)
+// attempt connects to an endpoint, on the stream opened if that is not nil, and
+// runs a link there.
+func (u *uplink) attempt(ctx context.Context, index int, opened *upstream.Conn) outcome {
+	e := &u.plan.endpoints[index]
+	open := func() (c *upstream.Conn, err error) {
+		if c, opened = opened, nil; c == nil {
+			sleep.For(ctx, u.plan.preset.ReconnectGap-time.Since(u.lastDial))
+			c, err = u.dialer.Open(ctx, e, u.plan.tlsFor(e))
+		}
+		return c, err
+	}
+	known := &u.servers[index]
+	c, err := known.Connect(u.plan.dialects(), open, func(c *upstream.Conn) error { return u.greet(ctx, c, e, &known.will) })
 	if err != nil {
 		return outcome{err: err}
 	}
-	u.board.setUp(u.plan.endpoints[index].String(), c.dialect.version.String())
+	u.spool.Save(func(s *spool.State) { s.Dialects = u.dialectsByURL() })
+	u.tracker.setUp(index, c.Version.String())
 	result := newLink(u, c).run(ctx, index > 0)
-	u.slow = errors.Is(result.err, errUnanswered)
+	u.slow = errors.Is(result.err, upstream.ErrUnanswered)
 	return result
 }
 
-// seekHome dials the first URL now and then, until it can hand over a stream.
+func (u *uplink) dialectsByURL() map[string]upstream.Negotiation {
+	known := map[string]upstream.Negotiation{}
+	for i := range u.servers {
+		known[u.plan.endpoints[i].String()] = u.servers[i].Negotiation
+	}
+	return known
+}
+
+// greet logs in. An upstream can announce what it takes only after it has
+// accepted a will, so that is learned from its refusals.
+func (u *uplink) greet(ctx context.Context, c *upstream.Conn, e *upstream.Endpoint, will *cloud.Limits) error {
+	p := u.plan
+	user, password, err := p.preset.Login(p.serverName(e), p.Username, p.password, time.Now())
+	if err != nil {
+		return err
+	}
+	hello := &mqtt.Connect{
+		Version: c.Version, Bridge: c.Private, ClientID: p.ClientID, CleanStart: p.cleanStart(),
+		KeepAlive: uint16(wholeSeconds(p.KeepAlive)), ReceiveMaximum: inboxWindow, SessionExpiry: wholeSeconds(p.sessionExpiry()),
+		User: user, HasUser: user != "", Password: []byte(password), HasPassword: password != "",
+	}
+	if p.StatusTopic != "" {
+		limits := p.limitsFor(c.Version, &mqtt.Connack{RetainUnavailable: will.NoRetain})
+		limits.OnlyQoS0 = will.OnlyQoS0
+		hello.Will = &mqtt.Will{Publish: p.presence(p.OfflinePayload, &limits)}
+	}
+	err = c.Handshake(ctx, hello, p.AckTimeout)
+	u.lastDial = time.Now()
+	if r, ok := errors.AsType[*upstream.Refusal](err); ok {
+		will.NoRetain = will.NoRetain || r.Reason == mqtt.RetainNotSupported
+		will.OnlyQoS0 = will.OnlyQoS0 || r.Reason == mqtt.QoSNotSupported
+		if r.DeniesLogin() && p.Preset == cloud.AzureIoTHub && !telemetry.ClockIsSet(time.Now()) {
+			return fmt.Errorf("%w; this gateway's clock is unset, so its tokens have expired when they are made", err)
+		}
+	}
+	return err
+}
+
+// failback dials the first URL now and then, until it can hand over a stream.
 // It sends no CONNECT: in a cluster that would end the connection in use.
-func (u *uplink) seekHome(ctx context.Context, every time.Duration, found chan<- *wire) {
-	for sleep(ctx, every) {
-		if w, err := u.dial(ctx, &u.plan.endpoints[0]); err == nil {
-			found <- w
+func (u *uplink) failback(ctx context.Context, every time.Duration, found chan<- *upstream.Conn) {
+	for e := &u.plan.endpoints[0]; sleep.For(ctx, every); {
+		if c, err := u.dialer.Open(ctx, e, u.plan.tlsFor(e)); err == nil {
+			found <- c
 			return
 		}
 	}

@@ -3,24 +3,23 @@ package bridge
 import (
 	"context"
 	"encoding/json"
-	"io/fs"
 	"net"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
-func (c *cloud) dialTimes() []time.Time {
-	return look(c, func(c *cloud) []time.Time { return slices.Clone(c.dials) })
+func (c *remote) dialTimes() []time.Time {
+	return look(c, func(c *remote) []time.Time { return slices.Clone(c.dials) })
 }
 
 func TestReconnectStormBacksOff(t *testing.T) {
-	onSite(t, habits{lifetime: 100 * time.Millisecond}, func(s *site, cloud *cloud) {
+	onSite(t, habits{lifetime: 100 * time.Millisecond}, func(s *site, cloud *remote) {
 		s.apply(config(cloud.secure(newIdentity(s, time.Now()))))
 		for n := range 360 { // live traffic that gets through is no reason to hurry
 			s.publish(padded(n, 8))
@@ -73,7 +72,7 @@ func TestHungDialerTouchesNothingLocal(t *testing.T) {
 }
 
 func TestStatusTellsOfADeadLink(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		shown := s.listen("$SYS/limpet/bridge/cloud")
 		published := func() (status Status) {
 			s.must(json.Unmarshal([]byte(shown.latest()), &status))
@@ -110,7 +109,7 @@ func TestWithheldAckIsNoticed(t *testing.T) {
 		}
 		return accept
 	}
-	onSite(t, habits{onPublish: withholdOnce}, func(s *site, cloud *cloud) {
+	onSite(t, habits{onPublish: withholdOnce}, func(s *site, cloud *remote) {
 		s.apply(config())
 		s.awaitState(Up)
 		s.publish(readings(1, 3)...)
@@ -134,7 +133,7 @@ func (c crawl) Write(p []byte) (int, error) {
 
 func TestLargeMessageCrossesASlowLink(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cloud := newCloud(habits{})
+		cloud := newRemote(habits{})
 		s := newSite(t, func(ctx context.Context, address string) (net.Conn, error) {
 			conn, err := cloud.dial(ctx, address)
 			return crawl{conn}, err
@@ -147,25 +146,25 @@ func TestLargeMessageCrossesASlowLink(t *testing.T) {
 }
 
 func TestCertificateTroubleIsNamed(t *testing.T) {
-	for cause, edit := range map[string]func(*site, *cloud) func(*Settings){
-		"the clock is probably unset": func(s *site, c *cloud) func(*Settings) {
+	for cause, edit := range map[string]func(*site, *remote) func(*Settings){
+		"the clock is probably unset": func(s *site, c *remote) func(*Settings) {
 			return c.secure(newIdentity(s, time.Now().AddDate(26, 0, 0)))
 		},
-		"expired at": func(s *site, c *cloud) func(*Settings) {
+		"expired at": func(s *site, c *remote) func(*Settings) {
 			return c.secure(newIdentity(s, time.Now().AddDate(-2, 0, 0)))
 		},
-		"set ca_file": func(s *site, c *cloud) func(*Settings) {
+		"set ca_file": func(s *site, c *remote) func(*Settings) {
 			trustFormer := c.secure(newIdentity(s, time.Now()))
 			c.secure(newIdentity(s, time.Now()))
 			return trustFormer
 		},
-		"set server_name": func(s *site, c *cloud) func(*Settings) {
+		"set server_name": func(s *site, c *remote) func(*Settings) {
 			trust := c.secure(newIdentity(s, time.Now()))
 			return func(s *Settings) { trust(s); s.ServerName = "other.test" }
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
-			onSite(t, habits{}, func(s *site, cloud *cloud) {
+			onSite(t, habits{}, func(s *site, cloud *remote) {
 				s.apply(config(edit(s, cloud)))
 				s.awaitState(Down)
 				mentions(s, s.status().Cause, cause)
@@ -177,7 +176,7 @@ func TestCertificateTroubleIsNamed(t *testing.T) {
 func TestRefusedLoginIsNamed(t *testing.T) {
 	h := habits{connack: mqtt.Connack{ReasonString: "go\x1b[2Jaway"}}
 	h.onConnect = func(*visit) answer { return answer(mqtt.BadUserNameOrPassword) }
-	onSite(t, h, func(s *site, _ *cloud) {
+	onSite(t, h, func(s *site, _ *remote) {
 		s.apply(config(func(s *Settings) { s.Username, s.Password = "gw", "hunter2" }))
 		s.awaitState(Down)
 		cause := s.status().Cause
@@ -188,16 +187,18 @@ func TestRefusedLoginIsNamed(t *testing.T) {
 	})
 }
 
-func versions(c *cloud) (offered []mqtt.Version) {
+func versions(c *remote) (offered []mqtt.Version) {
 	for _, login := range c.logins() {
 		offered = append(offered, login.Version)
 	}
 	return offered
 }
 
+func hangUpOn5(v *visit) answer { return map[mqtt.Version]answer{mqtt.V5: hangUp}[v.Version] }
+
 func TestVersionFallback(t *testing.T) {
 	t.Run("a refusal is remembered", func(t *testing.T) {
-		onSite(t, habits{onConnect: only311}, func(s *site, cloud *cloud) {
+		onSite(t, habits{onConnect: only311}, func(s *site, cloud *remote) {
 			s.apply(config())
 			settle()
 			cloud.cut(nil)
@@ -206,16 +207,54 @@ func TestVersionFallback(t *testing.T) {
 			equal(s, "protocol", s.status().Protocol, "3.1.1")
 		})
 	})
-	t.Run("a server that just hangs up", func(t *testing.T) {
-		rude := func(v *visit) answer { return map[bool]answer{true: hangUp}[v.Version == mqtt.V5] }
-		onSite(t, habits{onConnect: rude}, func(s *site, cloud *cloud) {
+	t.Run("a server that just hangs up is asked again", func(t *testing.T) {
+		onSite(t, habits{onConnect: hangUpOn5}, func(s *site, cloud *remote) {
 			s.apply(config())
 			settle()
-			same(s, versions(cloud), mqtt.V5, mqtt.V5, mqtt.V311)
+			equal(s, "protocol", s.status().Protocol, "3.1.1")
+			before := len(cloud.logins())
+			s.restart(config())
+			settle()
+			same(s, versions(cloud)[before:], mqtt.V5, mqtt.V311)
+
+			cloud.set(func(h *habits) { h.onConnect = nil })
+			s.within(time.Hour, "MQTT 5", func() bool { return s.status().Protocol == "5" })
+		})
+	})
+	t.Run("a bad link at first contact chooses nothing", func(t *testing.T) {
+		cuts := 0
+		unlucky := func(v *visit) answer {
+			if cuts < 5 && hangUpOn5(v) == hangUp {
+				cuts++
+				return hangUp
+			}
+			return accept
+		}
+		// As Mosquitto does, it acknowledges over MQTT 3 what it forbids.
+		forbid := func(v *visit, _ *mqtt.Publish) answer { return answer(mqtt.NotAuthorized) }
+		onSite(t, habits{onConnect: unlucky, onPublish: forbid}, func(s *site, _ *remote) {
+			s.apply(config())
+			s.publish(readings(1, 1)...)
+			s.awaitDrained()
+			equal(s, "protocol", s.status().Protocol, "5")
+			equal(s, "dead letters", s.status().DeadLetters, 1)
+		})
+	})
+	t.Run("what was spoken is remembered", func(t *testing.T) {
+		onSite(t, habits{}, func(s *site, cloud *remote) {
+			s.apply(config())
+			settle()
+			cloud.set(func(h *habits) { h.onConnect = hangUpOn5 })
+			s.restart(config())
+			time.Sleep(time.Hour)
+			equal(s, "offered MQTT 3", slices.Contains(versions(cloud), mqtt.V311), false)
+
+			cloud.set(func(h *habits) { h.onConnect = only311 })
+			s.awaitState(Up)
 		})
 	})
 	t.Run("an outage is no reason", func(t *testing.T) {
-		onSite(t, habits{onConnect: func(*visit) answer { return hangUp }}, func(s *site, cloud *cloud) {
+		onSite(t, habits{onConnect: func(*visit) answer { return hangUp }}, func(s *site, cloud *remote) {
 			s.apply(config())
 			time.Sleep(time.Hour)
 			cloud.set(func(h *habits) { h.onConnect = nil })
@@ -226,14 +265,14 @@ func TestVersionFallback(t *testing.T) {
 }
 
 // byAddress dials one of several clouds.
-func byAddress(clouds map[string]*cloud) dialFunc {
+func byAddress(clouds map[string]*remote) upstream.DialFunc {
 	return func(ctx context.Context, address string) (net.Conn, error) { return clouds[address].dial(ctx, address) }
 }
 
 func TestFallbackAndReturn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		first, second := newCloud(habits{unreachable: errNoRoute}), newCloud(habits{roundTrip: time.Second})
-		s := newSite(t, byAddress(map[string]*cloud{"first.test:1883": first, "second.test:1884": second}))
+		first, second := newRemote(habits{unreachable: errNoRoute}), newRemote(habits{roundTrip: time.Second})
+		s := newSite(t, byAddress(map[string]*remote{"first.test:1883": first, "second.test:1884": second}))
 		s.apply(config(func(s *Settings) { s.URLs = []string{"mqtt://first.test", "mqtt://second.test:1884"} }))
 		for n := 1; n <= 1000; n++ {
 			if n == 400 {
@@ -252,8 +291,8 @@ func TestFallbackAndReturn(t *testing.T) {
 
 func TestWaitingForAnAckIsNoProgress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		mute, second := newCloud(habits{onPublish: func(*visit, *mqtt.Publish) answer { return ignore }}), newCloud(habits{})
-		s := newSite(t, byAddress(map[string]*cloud{"cloud.test:1883": mute, "second.test:1883": second}))
+		mute, second := newRemote(habits{onPublish: func(*visit, *mqtt.Publish) answer { return ignore }}), newRemote(habits{})
+		s := newSite(t, byAddress(map[string]*remote{"cloud.test:1883": mute, "second.test:1883": second}))
 		s.apply(config(func(s *Settings) { s.URLs, s.AckTimeout = append(s.URLs, "mqtt://second.test"), 2*stableSpell }))
 		s.publish(readings(1, 5)...)
 		s.awaitDrained()
@@ -262,7 +301,7 @@ func TestWaitingForAnAckIsNoProgress(t *testing.T) {
 }
 
 func TestStatusTopic(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.StatusTopic = "fleet/gw" }))
 		settle()
 		s.Close()
@@ -286,7 +325,7 @@ func TestWillIsFittedToTheUpstream(t *testing.T) {
 		}
 		return accept
 	}
-	onSite(t, habits{onConnect: strict, connack: mqtt.Connack{RetainUnavailable: true, MaxQoS: new(byte(0))}}, func(s *site, cloud *cloud) {
+	onSite(t, habits{onConnect: strict, connack: mqtt.Connack{RetainUnavailable: true, MaxQoS: new(byte(0))}}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.StatusTopic = "fleet/gw" }))
 		s.publish(message("sensors/a", "1"))
 		s.awaitDrained()
@@ -294,36 +333,32 @@ func TestWillIsFittedToTheUpstream(t *testing.T) {
 	})
 }
 
-func (s *site) storedBytes() (total int64) {
-	s.must(filepath.Walk(s.dir, func(_ string, info fs.FileInfo, err error) error {
-		if err == nil {
-			total += info.Size()
-		}
-		return err
-	}))
-	return total
+func (s *site) commits() int64 {
+	stats, err := s.broker.Stats(s.Context())
+	s.must(err)
+	return stats.Storage.Commits
 }
 
 func TestIdleBridgeIsQuiet(t *testing.T) {
-	onSite(t, habits{}, func(s *site, cloud *cloud) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
 		shown := s.listen("$SYS/limpet/bridge/cloud")
 		s.apply(config(withCommands, func(s *Settings) {
 			s.MaxBytesPerDay = 10 << 20
 			s.Out = append(s.Out, rule("$SYS/limpet/bridge/#", func(r *Rule) { r.QoS = 0 }))
 		}))
 		settle()
-		stored := s.storedBytes()
+		stored := s.commits()
 		for n := range 20 {
 			s.publish(padded(n, 8))
 			time.Sleep(time.Second)
 		}
 		time.Sleep(time.Minute)
-		equal(s, "bytes stored for messages acknowledged at once", s.storedBytes(), stored)
+		equal(s, "commits for messages acknowledged at once", s.commits(), stored)
 		mentions(s, shown.latest(), `"send_rate":0,`)
 
 		statuses := len(shown.all())
 		time.Sleep(10 * time.Hour)
-		equal(s, "bytes stored while idle", s.storedBytes(), stored)
+		equal(s, "commits while idle", s.commits(), stored)
 		equal(s, "connections", len(cloud.logins()), 1)
 		if more := len(shown.all()) - statuses; more > 10 {
 			s.Fatalf("%d status messages in ten idle hours", more)

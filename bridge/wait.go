@@ -2,7 +2,9 @@ package bridge
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -22,23 +24,7 @@ func (b *backoff) reset() { b.current = 0 }
 // jitter returns between half and all of d, so that a fleet does not act in step.
 func jitter(d time.Duration) time.Duration { return d - rand.N(d/2+1) }
 
-// sleep reports whether ctx is still alive after d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // poke signals on a channel of capacity one without waiting.
 func poke(c chan<- struct{}) {
@@ -56,4 +42,18 @@ func send[T any](ctx context.Context, c chan<- T, v T) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// without removes an element, at no cost if it is the first.
+func without[T any](list []T, i int) []T {
+	if i > 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	clear(list[:1])
+	return list[1:]
+}
+
+// wholeSeconds rounds up, to at most what MQTT can say.
+func wholeSeconds(d time.Duration) uint32 {
+	return uint32(min(math.Ceil(d.Seconds()), math.MaxUint32))
 }

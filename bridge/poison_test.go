@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/poison"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
@@ -45,7 +46,7 @@ func TestUndeliverableMessageIsSetAside(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.unreachable, c.roundTrip = errNoRoute, 100*time.Millisecond
-			onSite(t, c.habits, func(s *site, cloud *cloud) {
+			onSite(t, c.habits, func(s *site, cloud *remote) {
 				s.apply(config())
 				messages := readings(1, 100)
 				messages[49] = padded(50, limit+1)
@@ -69,7 +70,7 @@ func TestUndeliverableMessageIsSetAside(t *testing.T) {
 }
 
 func TestRunsOfUndeliverableMessages(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute, onConnect: only311, onPublish: overSize(100, hangUp)}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute, onConnect: only311, onPublish: overSize(100, hangUp)}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.MaxInflight, s.MaxBackoff = 4, 5*time.Second }))
 		for n := 1; n <= 40; n++ {
 			size := 200
@@ -86,7 +87,7 @@ func TestRunsOfUndeliverableMessages(t *testing.T) {
 }
 
 func TestRunOfLargeUndeliverableMessages(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute, onPublish: overSize(100, hangUp)}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute, onPublish: overSize(100, hangUp)}, func(s *site, cloud *remote) {
 		s.apply(config())
 		s.publish(slices.Repeat([]edge.Message{padded(0, 1_000_000)}, 7)...)
 		s.publish(readings(1, 3)...)
@@ -97,8 +98,8 @@ func TestRunOfLargeUndeliverableMessages(t *testing.T) {
 	})
 }
 
-func TestLoneUndeliverableMessageWaitsCheaplyForAWitness(t *testing.T) {
-	onSite(t, habits{onConnect: only311, onPublish: overSize(100, hangUp)}, func(s *site, cloud *cloud) {
+func TestLoneUndeliverableMessageWaitsCheaplyForACanary(t *testing.T) {
+	onSite(t, habits{onConnect: only311, onPublish: overSize(100, hangUp)}, func(s *site, cloud *remote) {
 		s.apply(config())
 		s.publish(padded(1, 200_000))
 		time.Sleep(4 * time.Hour)
@@ -117,7 +118,7 @@ func TestLoneUndeliverableMessageWaitsCheaplyForAWitness(t *testing.T) {
 func TestFlapsSetNothingAside(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			onSite(t, habits{unreachable: errNoRoute, roundTrip: 200 * time.Millisecond}, func(s *site, cloud *cloud) {
+			onSite(t, habits{unreachable: errNoRoute, roundTrip: 200 * time.Millisecond}, func(s *site, cloud *remote) {
 				s.apply(config(func(s *Settings) { s.MaxInflight, s.MaxBackoff = 4, 2*time.Second }))
 				s.publish(readings(1, 300)...)
 				cloud.restore()
@@ -136,11 +137,11 @@ func TestFlapsSetNothingAside(t *testing.T) {
 }
 
 func TestUpstreamThatHangsUpOnEverythingCostsNothing(t *testing.T) {
-	onSite(t, habits{onConnect: only311, onPublish: always(hangUp)}, func(s *site, cloud *cloud) {
+	onSite(t, habits{onConnect: only311, onPublish: always(hangUp)}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.MaxBackoff = 5 * time.Second }))
 		s.publish(readings(1, 400)...)
 		time.Sleep(2 * time.Hour)
-		mentions(s, strings.Join(s.status().Warnings, ""), fmt.Sprint(accusedMax, " so far"), "policy and quota")
+		mentions(s, strings.Join(s.status().Warnings, ""), fmt.Sprint(poison.SuspectsMax, " so far"), "policy and quota")
 
 		cloud.set(func(h *habits) { h.onPublish = nil })
 		s.awaitDrained()
@@ -149,19 +150,19 @@ func TestUpstreamThatHangsUpOnEverythingCostsNothing(t *testing.T) {
 	})
 }
 
-func TestWitnessIsRepeatedAfterAnAcquittal(t *testing.T) {
-	onSite(t, habits{onPublish: always(hangUp)}, func(s *site, cloud *cloud) {
+func TestCanaryIsRepeatedIfTheSuspectPasses(t *testing.T) {
+	onSite(t, habits{onPublish: always(hangUp)}, func(s *site, cloud *remote) {
 		s.apply(config())
 		s.publish(readings(1, 5)...)
-		s.within(time.Hour, "an accusation", func() bool { return len(s.status().Warnings) > 0 })
+		s.within(time.Hour, "a suspect", func() bool { return len(s.status().Warnings) > 0 })
 		cloud.set(func(h *habits) { h.onPublish = nil })
 		s.awaitDrained()
 		same(s, cloud.numbers(), 2, 1, 2, 3, 4, 5)
 	})
 }
 
-func TestTrialEndsWhenTheAccusedExpires(t *testing.T) {
-	onSite(t, habits{onPublish: overSize(100, hangUp)}, func(s *site, cloud *cloud) {
+func TestProbeEndsWhenTheSuspectExpires(t *testing.T) {
+	onSite(t, habits{onPublish: overSize(100, hangUp)}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.Out[0].TTL = 5 * time.Minute }))
 		s.publish(padded(1, 200))
 		time.Sleep(time.Hour)
@@ -178,7 +179,7 @@ func TestQuotaRefusalIsRetried(t *testing.T) {
 		"in DISCONNECT": disconnectWith + answer(mqtt.QuotaExceeded),
 	} {
 		t.Run(name, func(t *testing.T) {
-			onSite(t, habits{roundTrip: 50 * time.Millisecond, onPublish: always(refusal)}, func(s *site, cloud *cloud) {
+			onSite(t, habits{roundTrip: 50 * time.Millisecond, onPublish: always(refusal)}, func(s *site, cloud *remote) {
 				s.apply(config())
 				s.publish(readings(1, 200)...)
 				time.Sleep(time.Hour)
@@ -193,7 +194,7 @@ func TestQuotaRefusalIsRetried(t *testing.T) {
 }
 
 func TestFullDeadLettersPauseTheBridge(t *testing.T) {
-	onSite(t, habits{onPublish: always(answer(mqtt.NotAuthorized))}, func(s *site, cloud *cloud) {
+	onSite(t, habits{onPublish: always(answer(mqtt.NotAuthorized))}, func(s *site, cloud *remote) {
 		settings := config(func(s *Settings) { s.MaxDeadLetterBytes = 2000 })
 		s.apply(settings)
 		s.publish(readings(1, 300)...)
@@ -222,7 +223,7 @@ func TestFullDeadLettersPauseTheBridge(t *testing.T) {
 }
 
 func TestFullDeadLettersStopTheHangUps(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute, onPublish: overSize(100, hangUp)}, func(s *site, cloud *cloud) {
+	onSite(t, habits{unreachable: errNoRoute, onPublish: overSize(100, hangUp)}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.MaxDeadLetterBytes = 1500 }))
 		s.publish(padded(1, 1000), padded(2, 8), padded(3, 1000), padded(4, 8), padded(5, 8))
 		cloud.restore()
@@ -240,7 +241,7 @@ func TestFullDeadLettersStopTheHangUps(t *testing.T) {
 }
 
 func TestDeadLetterCommands(t *testing.T) {
-	onSite(t, habits{onPublish: always(answer(mqtt.PayloadFormatInvalid))}, func(s *site, cloud *cloud) {
+	onSite(t, habits{onPublish: always(answer(mqtt.PayloadFormatInvalid))}, func(s *site, cloud *remote) {
 		s.apply(config(withAlarms))
 		alarm := message("alarms/fire", "now")
 		alarm.Properties = (&mqtt.Properties{ContentType: "a/b", User: []mqtt.UserProperty{{Key: "k", Value: "v"}}}).Append(nil)
@@ -274,7 +275,7 @@ func TestDeadLetterCommands(t *testing.T) {
 }
 
 func TestUndeliverableQoS0IsOnlyCounted(t *testing.T) {
-	onSite(t, habits{connack: mqtt.Connack{MaxPacketSize: 100}}, func(s *site, cloud *cloud) {
+	onSite(t, habits{connack: mqtt.Connack{MaxPacketSize: 100}}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.Out[0].QoS = 0 }))
 		s.awaitState(Up)
 		s.publish(slices.Concat([]edge.Message{padded(1, 200)}, readings(2, 3))...)

@@ -1,4 +1,4 @@
-package bridge
+package upstream
 
 import (
 	"context"
@@ -7,64 +7,66 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/url"
 	"strings"
 	"syscall"
 	"time"
-	"unicode"
 
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/printable"
 )
 
-// errUnanswered is wrapped by the errors of a link that has gone silent.
-var errUnanswered = errors.New("no answer")
+const causeBytesMax = 400
 
-// A refusal is a failure code from the upstream.
-type refusal struct {
-	in     mqtt.Type // the packet that carried it
-	reason mqtt.Reason
-	detail string
+// ErrUnanswered is wrapped by the errors of a link that has gone silent.
+var ErrUnanswered = errors.New("no answer")
+
+// A Refusal is a failure code from the upstream.
+type Refusal struct {
+	In     mqtt.Type // the packet that carried it
+	Reason mqtt.Reason
+	Detail string
 }
 
-func (r *refusal) Error() string {
+func (r *Refusal) Error() string {
 	what := "refused it"
-	switch r.in {
+	switch r.In {
 	case mqtt.TypeConnack:
 		what = "refused the connection"
 	case mqtt.TypeDisconnect:
 		what = "disconnected"
 	}
-	text := fmt.Sprintf("the upstream %s: %v (0x%02X)", what, r.reason, byte(r.reason))
-	if r.detail != "" {
-		text += fmt.Sprintf(" %q", r.detail)
+	text := fmt.Sprintf("the upstream %s: %v (0x%02X)", what, r.Reason, byte(r.Reason))
+	if r.Detail != "" {
+		text += fmt.Sprintf(" %q", r.Detail)
 	}
 	switch {
-	case r.reason == mqtt.SessionTakenOver:
+	case r.Reason == mqtt.SessionTakenOver:
 		text += "; another client uses the same client_id"
-	case r.deniesLogin():
+	case r.DeniesLogin():
 		text += "; check the credentials, the client_id and the upstream's policy"
 	}
 	return text
 }
 
-func (r *refusal) deniesLogin() bool {
-	return r.in == mqtt.TypeConnack && (r.reason == mqtt.NotAuthorized || r.reason == mqtt.BadUserNameOrPassword)
+// DeniesLogin reports whether the upstream objects to who is connecting.
+func (r *Refusal) DeniesLogin() bool {
+	return r.In == mqtt.TypeConnack && (r.Reason == mqtt.NotAuthorized || r.Reason == mqtt.BadUserNameOrPassword)
 }
 
-// faultsMessage reports whether the upstream objects to a message itself, so
+// FaultsMessage reports whether the upstream objects to a message itself, so
 // that sending it again is of no use.
-func (r *refusal) faultsMessage() bool {
-	switch r.reason {
+func (r *Refusal) FaultsMessage() bool {
+	switch r.Reason {
 	case mqtt.NotAuthorized, mqtt.TopicNameInvalid, mqtt.PacketTooLarge, mqtt.PayloadFormatInvalid, mqtt.RetainNotSupported:
 		return true
 	}
 	return false
 }
 
-// passes reports whether the upstream pleads a state of its own, which ends
+// Transient reports whether the upstream pleads a state of its own, which ends
 // whatever is sent to it.
-func (r *refusal) passes() bool {
-	switch r.reason {
+func (r *Refusal) Transient() bool {
+	switch r.Reason {
 	case mqtt.QuotaExceeded, mqtt.MessageRateTooHigh, mqtt.ServerBusy, mqtt.ServerShuttingDown, mqtt.ServerUnavailable,
 		mqtt.SessionTakenOver, mqtt.KeepAliveTimeout, mqtt.ReceiveMaximumExceeded, mqtt.MaximumConnectTime:
 		return true
@@ -77,19 +79,8 @@ func isHangUp(err error) bool {
 		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
-// withoutURL drops the URL that net/http puts in its errors, query and all.
-func withoutURL(err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return wrapped.Err
-	}
-	return err
-}
-
-// clockUnset reports whether the time is earlier than any at which this code ran.
-func clockUnset(now time.Time) bool { return now.Year() < 2025 }
-
-// explain words an error for the operator.
-func explain(err error) string {
+// Explain words an error for the operator.
+func Explain(err error) string {
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		return explainValidity(invalid.Cert, time.Now())
 	}
@@ -97,10 +88,10 @@ func explain(err error) string {
 		return "the upstream's certificate is signed by an unknown authority; set ca_file to that authority's certificate"
 	}
 	if wrong, ok := errors.AsType[x509.HostnameError](err); ok {
-		return printable(wrong.Error()) + "; correct the URL or set server_name"
+		return printable.Prefix(wrong.Error(), causeBytesMax) + "; correct the URL or set server_name"
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		return printable(fmt.Sprintf("cannot resolve %s: %s", lookup.Name, lookup.Err))
+		return printable.Prefix(fmt.Sprintf("cannot resolve %s: %s", lookup.Name, lookup.Err), causeBytesMax)
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
@@ -112,7 +103,7 @@ func explain(err error) string {
 		}
 		return "the upstream closed the connection"
 	}
-	return printable(err.Error())
+	return printable.Prefix(err.Error(), causeBytesMax)
 }
 
 func explainValidity(cert *x509.Certificate, now time.Time) string {
@@ -122,18 +113,4 @@ func explainValidity(cert *x509.Certificate, now time.Time) string {
 			"so the clock is probably unset", stamp(cert.NotBefore), stamp(now))
 	}
 	return fmt.Sprintf("the upstream's certificate expired at %s; this gateway's clock says %s", stamp(cert.NotAfter), stamp(now))
-}
-
-const causeRunesMax = 400
-
-// printable makes text that an upstream had a hand in fit for a terminal.
-func printable(text string) string {
-	runes := []rune(text)
-	runes = runes[:min(len(runes), causeRunesMax)]
-	for i, r := range runes {
-		if !unicode.IsPrint(r) {
-			runes[i] = unicode.ReplacementChar
-		}
-	}
-	return string(runes)
 }

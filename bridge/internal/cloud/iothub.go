@@ -1,4 +1,4 @@
-package bridge
+package cloud
 
 import (
 	"cmp"
@@ -25,7 +25,14 @@ const (
 	hubTokenLife = 24 * time.Hour
 )
 
-func hubUser(host, device string) string { return host + "/" + device + "/?api-version=2021-04-12" }
+// Login returns what to send as user name and password, given the configured ones.
+func (p *Preset) Login(host, user, secret string, now time.Time) (_, password string, err error) {
+	if p.Name != AzureIoTHub {
+		return user, secret, nil
+	}
+	password, err = hubPassword(secret, host+"/devices/"+p.ClientID, now.Add(hubTokenLife))
+	return cmp.Or(user, host+"/"+p.ClientID+"/?api-version=2021-04-12"), password, err
+}
 
 // hubPassword signs a token with the device's key. A ready-made token, or no
 // secret at all, is returned as it is.
@@ -46,9 +53,9 @@ func hubPassword(secret, resource string, expiry time.Time) (string, error) {
 // hubEscape writes a space as %20, since a topic cannot hold "+".
 func hubEscape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
-// wireTopic returns the topic to publish under, for what the rules call name.
-func (p *plan) wireTopic(name string, encoded []byte) string {
-	if p.Preset != azureIoTHub {
+// WireTopic returns the topic to publish under, for what the rules call name.
+func (p *Preset) WireTopic(name string, encoded []byte) string {
+	if p.Name != AzureIoTHub {
 		return name
 	}
 	bag := []string{hubTopicProperty + "=" + hubEscape(name)}
@@ -67,20 +74,20 @@ func (p *plan) wireTopic(name string, encoded []byte) string {
 	return "devices/" + p.ClientID + "/messages/events/" + strings.Join(bag, "&")
 }
 
-func (p *plan) hubInbox() string { return "devices/" + p.ClientID + "/messages/devicebound/" }
+func (p *Preset) hubInbox() string { return "devices/" + p.ClientID + "/messages/devicebound/" }
 
-// wireFilter returns what to subscribe to, for an inbound route's filter.
-func (p *plan) wireFilter(filter string) string {
-	if p.Preset != azureIoTHub {
+// WireFilter returns what to subscribe to, for an inbound route's filter.
+func (p *Preset) WireFilter(filter string) string {
+	if p.Name != AzureIoTHub {
 		return filter
 	}
 	return p.hubInbox() + "#"
 }
 
-// fromWire returns an inbound message's topic, as the rules know it, and its properties.
-func (p *plan) fromWire(wireTopic string, encoded []byte) (string, []byte) {
+// FromWire returns an inbound message's topic, as the rules know it, and its properties.
+func (p *Preset) FromWire(wireTopic string, encoded []byte) (string, []byte) {
 	bag, ok := strings.CutPrefix(wireTopic, p.hubInbox())
-	if !ok || p.Preset != azureIoTHub {
+	if !ok || p.Name != AzureIoTHub {
 		return wireTopic, encoded
 	}
 	var name string

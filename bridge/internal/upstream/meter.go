@@ -1,4 +1,4 @@
-package bridge
+package upstream
 
 import (
 	"net"
@@ -6,25 +6,27 @@ import (
 	"time"
 )
 
-const day = 24 * time.Hour
+// Day is the period of a Tally.
+const Day = 24 * time.Hour
 
-// A tally is the bytes used on one day, which is counted in UTC from 1970.
-type tally struct {
+// A Tally is the bytes used on one day, which is counted in UTC from 1970.
+type Tally struct {
 	Day   int64 `json:"day,omitempty"`
 	Bytes int64 `json:"bytes,omitempty"`
 }
 
-// A meter counts a bridge's bytes on the wire.
-type meter struct {
+// A Meter counts a bridge's bytes on the wire.
+type Meter struct {
 	mu             sync.Mutex
 	sent, received int64
-	tally          tally
+	tally          Tally
 	dayBegan       time.Time // when this process began to count the tally's day
 }
 
-func newMeter(stored tally) *meter { return &meter{tally: stored, dayBegan: time.Now()} }
+// NewMeter goes on from a stored tally.
+func NewMeter(stored Tally) *Meter { return &Meter{tally: stored, dayBegan: time.Now()} }
 
-func (m *meter) add(sent, received int) {
+func (m *Meter) add(sent, received int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.turnDay(time.Now())
@@ -36,19 +38,14 @@ func (m *meter) add(sent, received int) {
 // turnDay starts a new tally when the date moves forward. A clock that is
 // unset or was put back buys no fresh allowance, but cannot hold the old one
 // for more than a day of running either.
-func (m *meter) turnDay(now time.Time) {
-	if date := now.Unix() / int64(day/time.Second); date > m.tally.Day || now.Sub(m.dayBegan) >= day {
-		m.tally, m.dayBegan = tally{Day: date}, now
+func (m *Meter) turnDay(now time.Time) {
+	if date := now.Unix() / int64(Day/time.Second); date > m.tally.Day || now.Sub(m.dayBegan) >= Day {
+		m.tally, m.dayBegan = Tally{Day: date}, now
 	}
 }
 
-// today returns the bytes used today, and the next midnight.
-func (m *meter) today(now time.Time) (used int64, tomorrow time.Time) {
-	_, _, t := m.read(now)
-	return t.Bytes, now.Add(now.Truncate(day).Add(day).Sub(now))
-}
-
-func (m *meter) read(now time.Time) (sent, received int64, today tally) {
+// Read returns the bytes of this process, and those of today.
+func (m *Meter) Read(now time.Time) (sent, received int64, today Tally) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.turnDay(now)
@@ -57,7 +54,7 @@ func (m *meter) read(now time.Time) (sent, received int64, today tally) {
 
 type meteredConn struct {
 	net.Conn
-	meter *meter
+	meter *Meter
 }
 
 func (c meteredConn) Read(p []byte) (int, error) {

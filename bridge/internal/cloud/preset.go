@@ -1,0 +1,98 @@
+// Package cloud knows what is peculiar to each hosted service.
+package cloud
+
+import (
+	"strings"
+	"time"
+)
+
+// A Preset holds the documented limits and habits of a hosted service. A zero
+// field says nothing. Rates are set a tenth under the service's, because a
+// cellular link delivers evenly spaced packets in bunches.
+type Preset struct {
+	Name   string
+	Limits Limits
+	// ClientID is set by the caller. IoT Hub has it in its topics.
+	ClientID string
+
+	MinKeepAlive, MaxKeepAlive time.Duration
+	SessionExpiry              time.Duration
+	ReconnectGap               time.Duration // the least time between two CONNECTs
+	SubscribeGap               time.Duration // the least time between two SUBSCRIBEs
+
+	Only311      bool
+	NoTryPrivate bool // refuses Mosquitto's bridge bit, or is not known to take it
+	NoNoLocal    bool // is not known to honour MQTT 5 subscription options
+	NeverEchoes  bool // is not a general broker: what is published never comes back
+	NoRetainOn3  bool // hangs up on a retained publish over MQTT 3
+
+	ALPNOn443    string // selects MQTT on the HTTPS port
+	DefaultTopic string // takes what an out rule gives no upstream topic
+}
+
+// The names of the presets.
+const (
+	AWSIoT         = "aws-iot"
+	AzureEventGrid = "azure-event-grid"
+	AzureIoTHub    = "azure-iot-hub"
+	HiveMQCloud    = "hivemq-cloud"
+	ThingsBoard    = "thingsboard"
+)
+
+var presets = [...]Preset{
+	{
+		Name: AWSIoT,
+		Limits: Limits{
+			Inflight: 100, Rate: 90, ByteRate: 460 << 10, PacketSize: 128 << 10,
+			TopicBytes: 256, TopicLevels: 8, ingestPrefix: "$aws/rules/",
+		},
+		MinKeepAlive: 30 * time.Second, MaxKeepAlive: 1200 * time.Second,
+		SessionExpiry: 7 * 24 * time.Hour, ReconnectGap: time.Second,
+		NoTryPrivate: true, NoNoLocal: true, ALPNOn443: "x-amzn-mqtt-ca",
+	},
+	{
+		Name: AzureEventGrid,
+		Limits: Limits{
+			Inflight: 100, InflightBytes: 64_000, Rate: 900, ByteRate: 900_000, PacketSize: 512 << 10,
+			TopicBytes: 256, TopicLevels: 8, retainBytes: 64_000,
+		},
+		MaxKeepAlive: 1160 * time.Second, SessionExpiry: 8 * time.Hour, SubscribeGap: 250 * time.Millisecond,
+		NoTryPrivate: true, NoNoLocal: true, NoRetainOn3: true,
+	},
+	{
+		Name:         AzureIoTHub,
+		Limits:       Limits{Inflight: 16, Rate: 90, PacketSize: 256 << 10},
+		MaxKeepAlive: 1177 * time.Second,
+		Only311:      true, NoTryPrivate: true, NeverEchoes: true,
+	},
+	{
+		Name:         HiveMQCloud,
+		Limits:       Limits{Inflight: 10, PacketSize: 5_000_000},
+		NoTryPrivate: true,
+	},
+	{
+		Name:         ThingsBoard,
+		Limits:       Limits{PacketSize: 64 << 10},
+		MaxKeepAlive: 9 * time.Minute,
+		NoTryPrivate: true, NoNoLocal: true, NeverEchoes: true, DefaultTopic: "v1/devices/me/telemetry",
+	},
+}
+
+// Find returns the empty preset for the empty name.
+func Find(name string) (Preset, bool) {
+	for i := range presets {
+		if presets[i].Name == name {
+			return presets[i], true
+		}
+	}
+	return Preset{}, name == ""
+}
+
+// Names lists the presets.
+func Names() string {
+	names := make([]string, len(presets))
+	for i := range presets {
+		names[i] = presets[i].Name
+	}
+	return strings.Join(names, ", ")
+}
