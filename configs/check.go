@@ -129,12 +129,14 @@ func (l *loader) checkLimits() {
 	l.checkCount("limits.max_sessions", s.MaxSessions, largestCount)
 	l.checkSize("limits.max_retained_bytes", s.MaxRetainedBytes, kib, noMaximum)
 	l.checkTimeOrNever("limits.max_keep_alive", s.MaxKeepAlive, math.MaxUint16*time.Second)
-	if s.MaxMemory == edge.Auto {
-		return
+	if s.MaxMemory != edge.Auto {
+		l.checkSize("limits.max_memory", s.MaxMemory, mib, noMaximum)
 	}
-	l.checkSize("limits.max_memory", s.MaxMemory, mib, noMaximum)
-	if s.MaxPacketSize > s.MaxMemory {
-		l.warnf(l.firstSet("limits.max_packet_size", "limits.max_memory"), "packets above max_memory (%s) are refused whatever max_packet_size says", bind.FormatSize(s.MaxMemory))
+	l.measureMemory()
+	if s = l.config.limits(); s.LargestPacket() < s.MaxPacketSize && s.LargestPacket() > 0 {
+		l.warnf(l.firstSet("limits.max_packet_size", "limits.max_memory"), "packets above %s are refused, as max_memory is %s; max_packet_size = %s needs a max_memory of %s",
+			bind.FormatSize(s.LargestPacket()), bind.FormatSize(s.MaxMemory), bind.FormatSize(s.MaxPacketSize),
+			bind.FormatSize(s.MaxPacketSize*(s.MaxMemory/s.LargestPacket())))
 	}
 }
 

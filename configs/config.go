@@ -48,8 +48,11 @@ type Config struct {
 	Inputs Inputs
 	// Warnings are about what is valid but probably not meant.
 	Warnings []Problem
+	// CgroupLimit is the most memory that the process may have, or math.MaxInt64.
+	CgroupLimit int64
 
 	source       Source
+	autoMemory   int64
 	unkeptSuffix string            // of a node id that was made for this load
 	variables    []string          // the values that ${NAME} stood for
 	texts        map[string]string // the TOML files, by path
@@ -61,8 +64,6 @@ type Config struct {
 type Storage struct {
 	edge.StorageSettings
 	AllowVolatile bool `config:"allow_volatile"`
-	// Volatile says that Dir is only in memory.
-	Volatile bool
 }
 
 // Listener is one [[listener]] block.
@@ -160,7 +161,7 @@ func (c *Config) Broker() edge.Settings {
 		Storage:  c.Storage.StorageSettings,
 		Sessions: c.Sessions,
 		Topics:   c.Topics,
-		Limits:   c.Limits,
+		Limits:   c.limits(),
 		Gates:    c.gates(),
 	}
 }

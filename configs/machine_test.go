@@ -2,6 +2,7 @@ package configs
 
 import (
 	"maps"
+	"math"
 	"os"
 	"strings"
 	"testing"
@@ -123,4 +124,45 @@ func FuzzEnvironment(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestCgroupLimit(t *testing.T) {
+	cases := map[string]struct {
+		files map[string]string
+		want  int64
+	}{
+		"no control groups": {nil, math.MaxInt64},
+		"unlimited": {map[string]string{
+			"proc/self/cgroup":           "0::/a\n",
+			"sys/fs/cgroup/a/memory.max": "max\n",
+		}, math.MaxInt64},
+		"a parent is tighter": {map[string]string{
+			"proc/self/cgroup": "0::/system.slice/limpet.service\n",
+			"sys/fs/cgroup/system.slice/limpet.service/memory.max": "8000\n",
+			"sys/fs/cgroup/system.slice/memory.high":               "5000\n",
+		}, 5000},
+		"version 1, seen from inside a container": {map[string]string{
+			"proc/self/cgroup":                           "5:cpu,cpuacct:/box\n4:memory:/box\n",
+			"sys/fs/cgroup/memory/memory.limit_in_bytes": "67108864\n",
+		}, 64 << 20},
+	}
+	for name, c := range cases {
+		if got := cgroupLimit(machine(c.files)); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestAutoMemoryFollowsTheMachine(t *testing.T) {
+	for want, files := range map[int64]map[string]string{
+		128 * mib: {"proc/meminfo": "MemTotal:        4194304 kB\n"},
+		64 * mib:  {"proc/meminfo": "MemTotal:         262144 kB\nMemFree: 1 kB\n"},
+		24 * mib:  {"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "50331648\n"},
+	} {
+		if c, err := Load(Source{FS: machine(files)}); err != nil || c.Broker().Limits.MaxMemory != want {
+			t.Errorf("with %q: %v, %+v", files, err, c)
+		}
+	}
+	s := newSite(t, "[limits]\nmax_memory = \"8MiB\"\nmax_packet_size = \"4MiB\"")
+	wantContains(t, s.list(s.load().Warnings), "limpet.toml:3: packets above 512KiB are refused", "max_memory of 64MiB")
 }

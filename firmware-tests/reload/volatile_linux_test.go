@@ -58,7 +58,7 @@ func TestADataDirectoryInMemoryIsNeverCalledDurable(t *testing.T) {
 	s.DataDir = filepath.Join(mount(t, "tmpfs", ""), "limpet")
 	s.configure("[storage]\nallow_volatile = true")
 	s.start()
-	if status := s.Run("status"); !strings.Contains(status, "no alarms") {
+	if status := s.Run("status"); !strings.Contains(status, "durability memory") || !strings.Contains(status, "no alarms") {
 		t.Errorf("with allow_volatile:\n%s", status)
 	}
 	s.Stop()

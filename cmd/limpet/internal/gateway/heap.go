@@ -2,14 +2,9 @@ package gateway
 
 import (
 	"context"
-	"io/fs"
-	"math"
 	"os"
-	"path"
 	"runtime"
 	"runtime/debug"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/sleep"
@@ -19,6 +14,8 @@ const (
 	// gcPercent trades a little work for a smaller heap. A steady flow of messages
 	// allocates nothing, so collections are rare anyway.
 	gcPercent = 50
+	// heapSlackBytes is for what the broker does not count: stacks, bridges, the console.
+	heapSlackBytes = 8 << 20
 	// A release costs two collections, so it must be worth that and not come often.
 	releaseMinBytes = 1 << 20
 	releaseInterval = 5 * time.Second
@@ -30,40 +27,22 @@ func tuneCollector() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	if limit := cgroupLimit(os.DirFS("/")); limit != math.MaxInt64 && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(limit / 4 * 3) // The rest is for code and socket buffers.
-	}
 }
 
-// cgroupLimit returns the lowest memory limit of this process's control group
-// and those above it, or math.MaxInt64.
-func cgroupLimit(root fs.FS) int64 {
-	lowest := int64(math.MaxInt64)
-	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
-	for line := range strings.Lines(string(groups)) {
-		var mount string
-		var files []string
-		_, line, _ = strings.Cut(strings.TrimSpace(line), ":")
-		controllers, group, _ := strings.Cut(line, ":")
-		switch controllers {
-		case "":
-			mount, files = "sys/fs/cgroup", []string{"memory.max", "memory.high"}
-		case "memory":
-			mount, files = "sys/fs/cgroup/memory", []string{"memory.limit_in_bytes"}
-		}
-		for group = path.Clean("/" + group); ; group = path.Dir(group) {
-			for _, file := range files {
-				text, _ := fs.ReadFile(root, path.Join(mount, group, file))
-				if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
-					lowest = min(lowest, limit)
-				}
-			}
-			if group == "/" {
-				break
-			}
-		}
+// heapLimit keeps garbage from taking the process past the broker's budget.
+func (g *Gateway) heapLimit() int64 {
+	// The rest of a cgroup's limit is for code and socket buffers.
+	return min(g.broker.HeapBudget()+heapSlackBytes, g.Config().CgroupLimit/4*3)
+}
+
+// followHeapLimit sets the collector's limit now and after each collection, until
+// ctx ends. The limit cannot grow without the heap doing so, so that needs no timer.
+func followHeapLimit(ctx context.Context, limit func() int64) {
+	if os.Getenv("GOMEMLIMIT") != "" || ctx.Err() != nil {
+		return
 	}
-	return lowest
+	debug.SetMemoryLimit(limit())
+	runtime.AddCleanup(new(*byte), func(struct{}) { followHeapLimit(ctx, limit) }, struct{}{})
 }
 
 // releaseWhenQuiet returns a function that has unused heap given back to the

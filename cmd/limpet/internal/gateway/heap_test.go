@@ -1,41 +1,24 @@
 package gateway
 
 import (
-	"math"
 	"runtime"
 	"runtime/debug"
+	"sync/atomic"
 	"testing"
-	"testing/fstest"
 	"time"
 )
 
-func TestCgroupLimit(t *testing.T) {
-	cases := map[string]struct {
-		files map[string]string
-		want  int64
-	}{
-		"no control groups": {nil, math.MaxInt64},
-		"unlimited": {map[string]string{
-			"proc/self/cgroup":           "0::/a\n",
-			"sys/fs/cgroup/a/memory.max": "max\n",
-		}, math.MaxInt64},
-		"a parent is tighter": {map[string]string{
-			"proc/self/cgroup": "0::/system.slice/limpet.service\n",
-			"sys/fs/cgroup/system.slice/limpet.service/memory.max": "8000\n",
-			"sys/fs/cgroup/system.slice/memory.high":               "5000\n",
-		}, 5000},
-		"version 1, seen from inside a container": {map[string]string{
-			"proc/self/cgroup":                           "5:cpu,cpuacct:/box\n4:memory:/box\n",
-			"sys/fs/cgroup/memory/memory.limit_in_bytes": "67108864\n",
-		}, 64 << 20},
-	}
-	for name, c := range cases {
-		root := fstest.MapFS{}
-		for file, text := range c.files {
-			root[file] = &fstest.MapFile{Data: []byte(text)}
-		}
-		if got := cgroupLimit(root); got != c.want {
-			t.Errorf("%s: got %d, want %d", name, got, c.want)
+func TestTheHeapLimitFollowsTheBudget(t *testing.T) {
+	t.Setenv("GOMEMLIMIT", "")
+	var budget atomic.Int64
+	budget.Store(1 << 40)
+	followHeapLimit(t.Context(), budget.Load)
+	for range 3 {
+		want := budget.Add(1)
+		for deadline := time.Now().Add(time.Minute); debug.SetMemoryLimit(-1) != want; runtime.GC() {
+			if time.Now().After(deadline) {
+				t.Fatal("the limit has not followed")
+			}
 		}
 	}
 }

@@ -36,6 +36,7 @@ func (g *Gateway) start(ctx context.Context) error {
 	defer g.changing.Unlock()
 	chosen, err := g.openBroker(ctx)
 	if err == nil {
+		followHeapLimit(ctx, g.heapLimit)
 		err = g.startCore()
 	}
 	if err == nil {
