@@ -90,6 +90,9 @@ func TestEveryExampleLoads(t *testing.T) {
 		"limpet.toml, uncommented": {commentedKey.ReplaceAllString(readFile(t, "limpet.toml"), "$1")},
 	}
 	collect := func(path string, _ fs.DirEntry, err error) error {
+		if path == "profiles" {
+			return fs.SkipDir // These are parts of a block, and have a test of their own.
+		}
 		switch filepath.Ext(path) {
 		case ".toml":
 			examples[path] = []string{readFile(t, path)}

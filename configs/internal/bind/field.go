@@ -6,7 +6,7 @@
 //	auto      a size that may be "auto", which is -1
 //	unlimited a size that may be "unlimited"
 //	never     a duration that may be "never"
-//	path      relative to the file that names it
+//	path      relative to the file that names it, unless it is a URL
 //	file      a path whose contents are part of the config; {node_id} expands in it
 //	secret    never shown, and never trimmed
 //	verbatim  spaces around it count

@@ -48,7 +48,7 @@ func (d *Decoder) textOf(node *document.Node, o options) (string, error) {
 	if o.has("node") || o.has("file") {
 		text = strings.ReplaceAll(text, "{node_id}", d.NodeID)
 	}
-	if o.has("path") || o.has("file") {
+	if o.has("file") || o.has("path") && !strings.Contains(text, "://") {
 		text = Resolve(node.At.File, strings.TrimSpace(text))
 	}
 	return text, nil
@@ -129,6 +129,9 @@ func setBool(v reflect.Value, text string) error {
 
 func setFloat(v reflect.Value, text string) error {
 	f, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+	if n, notInteger := strconv.ParseUint(text, 0, 64); err != nil && notInteger == nil {
+		f, err = float64(n), nil // like 0x8000
+	}
 	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
 		return fmt.Errorf("%.40q is not a number; write it like 0.5, with a point and no unit", text)
 	}
