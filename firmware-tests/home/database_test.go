@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/eclipse/paho.golang/paho"
 
@@ -281,5 +282,25 @@ func TestRootImportsAsTheOwnerOfTheStore(t *testing.T) {
 	}))
 	if len(owners) < 3 || !slices.Equal(slices.Compact(owners), []uint32{user}) {
 		t.Errorf("the store's files belong to %v", owners)
+	}
+}
+
+func TestAPowerCutLeavesAllOrNothing(t *testing.T) {
+	m := smallHome(t)
+	disk := rig.NewDisk(t, 256<<20)
+	data := filepath.Join(disk.Dir, "data")
+	m.Start("--data", data)
+	m.client().Send(rig.Message{Topic: "earlier", Payload: "x", QoS: 1, Retain: true})
+	m.Stop()
+	// The cut comes later each time, until the import has outrun it.
+	for wait, done := time.Millisecond, false; !done; wait += wait / 3 {
+		importing := rig.Start(t, m.Command("import", m.database, "--config", m.ConfigPath, "--data", data))
+		time.Sleep(wait)
+		disk.CutPower(importing)
+		report := m.Run("store", "verify", "--data", data)
+		done = strings.Contains(report, "1 session, 2 queued messages, 4 retained values")
+		if !done && (!strings.Contains(report, "0 sessions, 0 queued messages, 1 retained value") || strings.Contains(importing.Log(), "Taken")) {
+			t.Fatalf("after %v: %s%s", wait, importing.Log(), report)
+		}
 	}
 }
