@@ -17,7 +17,8 @@ type Publisher struct {
 	answeredAt  time.Duration // publishedAt, until an answer follows
 	credit      time.Duration // how long it may yet be kept waiting
 	rhythm      time.Duration // a recent gap after which it sent again unanswered
-	held        bool
+	hold        time.Duration // granted to the last message
+	trial       bool          // that was meant to outlast its next gap
 }
 
 // New starts with no credit, so a script that connects for each message never waits.
@@ -42,23 +43,29 @@ func (p *Publisher) Published(now time.Duration, unanswered int, disk Disk) time
 		p.rhythm = max(p.rhythm, min(silence, limit))
 	}
 	unavoidable := 2 * disk.LastSync // the running commit, and its own
-	if waited := interval - silence; p.held && waited > unavoidable {
-		p.credit -= max(0, min(waited, interval-p.rhythm))
+	if waited := interval - silence; p.hold > 0 && waited > unavoidable {
+		cost := max(0, min(waited, interval-p.rhythm))
+		if p.trial && waited >= p.hold {
+			cost *= 2 // It does wait, so the next trial comes later.
+		}
+		p.credit -= cost
 	}
 	p.credit = max(-limit, min(p.credit+silence/4, limit))
 	p.publishedAt, p.answeredAt = now, now
+	if interval == 0 {
+		return p.hold // Messages that arrive together go together.
+	}
 
 	// Only a hold that outlasts the next gap shows whether the publisher waits, so
-	// credit is saved up for one. Messages that arrive together go together.
-	if trial := max(interval, unavoidable) * 5 / 4; interval > 0 {
-		p.held = p.credit > trial || trial >= limit
+	// credit is saved up for one, where the limit allows it.
+	needed := max(interval, unavoidable) * 5 / 4
+	p.hold, p.trial = max(0, p.credit), needed < limit
+	if p.trial && p.credit <= needed {
+		p.hold = 0
 	}
-	if !p.held {
-		return 0
-	}
-	return max(0, p.credit)
+	return p.hold
 }
 
 // Hurried reports whether the last message could not be held. Such a publisher may
 // well send again as soon as it is answered.
-func (p *Publisher) Hurried() bool { return !p.held }
+func (p *Publisher) Hurried() bool { return p.hold == 0 }
