@@ -48,16 +48,15 @@
 //     commit that was there when [Open] returned.
 //   - A commit that failed or had not returned: all of it or none, and never a
 //     later one without it.
-//   - A File: all of it once [File.Commit] has returned nil. Until then, either
-//     all of it or whatever had the name before.
+//   - A File: all of it once [File.Commit] has returned nil. Until then, all of
+//     it or none.
 //
 // A segment that the owner removed may come back unless the directory was synced
 // afterwards. All this holds as long as the device does not lie about flushing.
 //
 // # Sharing the directory
 //
-// The owner may remove a sealed segment, or replace it with a File, at any time.
-// Before it removes the newest frames it must record the next index, to pass as
-// [Options.MinIndex]. Its own files have names that start with a letter. Nothing
-// here locks the directory: one Log at a time is the owner's to ensure.
+// The owner may remove a sealed segment at any time. Its own files have names that
+// start with a letter. Nothing here locks the directory: one Log at a time is the
+// owner's to ensure.
 package wal

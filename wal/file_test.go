@@ -2,7 +2,6 @@ package wal
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -57,51 +56,38 @@ func TestFileRoundTrip(t *testing.T) {
 	if found, damage := readFile(t, path); !sameRecords(found, want) || damage != nil {
 		t.Errorf("found %v and %+v", found, damage)
 	}
-	if _, err := f.Commit(); !errors.Is(err, fs.ErrClosed) {
-		t.Errorf("a second Commit: %v", err)
-	}
 }
 
-func TestFileIsOldOrNewAfterAPowerCut(t *testing.T) {
+func TestFileIsWholeOrAbsentAfterAPowerCut(t *testing.T) {
 	dir := t.TempDir()
-	path := filepath.Join(dir, "checkpoint")
 	disk := simulate(t, dir)
-	check(t, writeFile(path, disk, "o", "ld"))
-	cut := func(earliest string) {
+	cut := func(mayBeAbsent bool) {
 		for seed := range uint64(20) {
 			after := t.TempDir()
 			check(t, disk.Crash(after, seed))
-			if got := contents(t, filepath.Join(after, "checkpoint")); got != earliest && got != "new" {
-				t.Fatalf("seed %d: the file holds %q", seed, got)
+			if path := filepath.Join(after, "checkpoint"); (exists(path) || !mayBeAbsent) && contents(t, path) != "new" {
+				t.Fatalf("seed %d: the file holds %q", seed, contents(t, path))
 			}
 		}
 	}
-	disk.BeforeSync(func(waltest.Sync) error { cut("old"); return nil })
-	check(t, writeFile(path, disk, "n", "ew"))
-	cut("new")
+	disk.BeforeSync(func(waltest.Sync) error { cut(true); return nil })
+	check(t, writeFile(filepath.Join(dir, "checkpoint"), disk, "n", "ew"))
+	cut(false)
 }
 
-func TestUnfinishedFileLeavesTheOldOne(t *testing.T) {
-	for name, spoil := range map[string]func(*File, *waltest.Disk){
-		"aborted":     func(f *File, _ *waltest.Disk) { f.Abort() },
-		"failed sync": func(_ *File, disk *waltest.Disk) { disk.Fail(syscall.EIO) },
-		"failed write": func(f *File, _ *waltest.Disk) {
-			f.err = syscall.ENOSPC
-		},
-	} {
+func TestFailedFileLeavesNothing(t *testing.T) {
+	for _, failing := range []int{1, 2} { // The sync of the file, and of its name.
 		dir := t.TempDir()
-		path := filepath.Join(dir, "checkpoint")
 		disk := simulate(t, dir)
-		check(t, writeFile(path, disk, "old"))
-		f, err := Create(path, disk)
-		check(t, err)
-		check(t, f.Append(0, []byte("new")))
-		spoil(f, disk)
-		if _, err := f.Commit(); err == nil || contents(t, path) != "old" {
-			t.Errorf("%s: Commit gave %v, and the file holds %q", name, err, contents(t, path))
-		}
-		if entries, err := os.ReadDir(dir); err != nil || len(entries) != 1 {
-			t.Errorf("%s: left %v, %v", name, entries, err)
+		disk.BeforeSync(func(s waltest.Sync) error {
+			if s.Number == failing {
+				return syscall.EIO
+			}
+			return nil
+		})
+		err := writeFile(filepath.Join(dir, "checkpoint"), disk, "new")
+		if entries, _ := os.ReadDir(dir); !errors.Is(err, syscall.EIO) || len(entries) > 0 {
+			t.Errorf("sync %d failed: got %v, and %v is left", failing, err, entries)
 		}
 	}
 }

@@ -10,8 +10,6 @@ import (
 	"testing"
 
 	tidwall "github.com/tidwall/wal"
-
-	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
 
 func TestFramesComeBackAcrossRollsAndRestarts(t *testing.T) {
@@ -103,14 +101,6 @@ func TestOwnerMayRemoveSealedSegments(t *testing.T) {
 	l = openLog(t, dir, Options{})
 	wantTail(t, l, segment, next)
 	wantLog(t, dir, append(want, fill(t, l, 10)...))
-}
-
-func TestRewrittenSegmentIsNotAppendedTo(t *testing.T) {
-	dir := t.TempDir()
-	check(t, writeFile(filepath.Join(dir, SegmentName(4)), waltest.NoSync{}, "a", "b"))
-	l := openLog(t, dir, Options{})
-	wantTail(t, l, 5, 5)
-	wantLog(t, dir, append([]record{{4, 0, []byte("a")}, {4, 1, []byte("b")}}, fill(t, l, 10)...))
 }
 
 func TestOpenRemovesUnfinishedFilesAndNoOthers(t *testing.T) {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"os"
 	"slices"
 	"strings"
 
@@ -20,7 +19,7 @@ const (
 	sessionStateBytes = 64
 )
 
-// checkpointFile holds the state as of all frames before index.
+// checkpointFile stands for all frames before index.
 type checkpointFile struct {
 	index uint64
 	bytes int64
@@ -93,32 +92,69 @@ func (u *upkeep) checkpointBytes() int64 {
 	return u.checkpoints[len(u.checkpoints)-1].bytes
 }
 
+// checkpointDue reports whether a checkpoint should begin.
 func (s *Store) checkpointDue() bool {
 	u := &s.upkeep
+	if u.busy || u.snapshot != nil || s.now < u.retryAt {
+		return false
+	}
 	return u.checkpointsOwed > 0 || u.replayCost >= checkpointSpacing*max(s.space.segmentBytes, u.checkpointBytes())
 }
 
-// snapshot is the state as of one commit, ready to be written beside the core.
+// snapshot is a checkpoint in the making. Sessions go in a frame's worth at a
+// turn, so that no client waits for them all. Some are then newer than the
+// checkpoint's index, which is harmless once their changes are in the log: replay
+// sets each of them again, in order.
 type snapshot struct {
-	mark     Seq
-	state    int64
-	frames   [][]byte
-	open     encoder
-	retained []*Retained // by reference: they can be large, and never change
+	checkpointFile
+	mark       Seq
+	replayCost int64 // that it saves
+
+	next, end queueID     // the sessions still to go in
+	retained  []*Retained // by reference: they can be large, and never change
+	after     Commit      // has all that went in; zero until that is known
+
+	open   encoder
+	frames [][]byte
+	file   *wal.File
 }
 
-// snapshotIfDue is called as a commit is cut, when memory and that commit agree.
-func (s *Store) snapshotIfDue() *snapshot {
-	if s.upkeep.busy || s.now < s.upkeep.retryAt || !s.checkpointDue() {
-		return nil
+// continueCheckpoint takes the next step, and reports whether a checkpoint is due
+// or under way.
+func (s *Store) continueCheckpoint() bool {
+	u := &s.upkeep
+	if s.checkpointDue() {
+		if n := len(u.checkpoints); s.unpacked() != nil || n > 0 && u.checkpoints[n-1].index >= s.commit.nextIndex {
+			s.Need(s.upkeepDue()) // That commit ends the log with a new frame.
+			return true
+		}
+		u.snapshot = s.beginSnapshot()
 	}
-	s.upkeep.busy = true // No segment may go until it is written.
-	snap := &snapshot{mark: s.mark, state: s.upkeep.stateBytes}
+	snap := u.snapshot
+	if snap == nil {
+		return false
+	}
+	switch {
+	case snap.after == 0 && !s.addSessions(snap):
+		s.writeSnapshot(snap.flush, func() { u.snapshot = snap })
+	case snap.after == 0, snap.after == s.open:
+		snap.after = s.Need(s.upkeepDue())
+	case snap.after <= s.durable:
+		s.writeSnapshot(snap.finish, func() { s.addCheckpoint(snap) })
+	}
+	return true
+}
+
+func (s *Store) beginSnapshot() *snapshot {
+	snap := &snapshot{
+		checkpointFile: checkpointFile{index: s.commit.nextIndex, state: s.upkeep.stateBytes},
+		mark:           s.mark, replayCost: s.upkeep.replayCost, end: s.nextQueue,
+	}
 	snap.open.stamp(s.stamp())
+	s.ledger.writeChanges(&s.journal, false)
 	s.ledger.writeAll(snap)
-	for _, q := range s.queues {
-		snap.open.changes(q, changedAll, s.mark)
-		snap.open.details(q)
+	for _, seg := range s.segments {
+		snap.open.segment(seg)
 		snap.split()
 	}
 	for r := range s.options.Retained {
@@ -127,6 +163,20 @@ func (s *Store) snapshotIfDue() *snapshot {
 		}
 	}
 	return snap
+}
+
+// addSessions fills a frame, and reports whether all sessions are in.
+func (s *Store) addSessions(snap *snapshot) bool {
+	for _, q := range s.queues[s.queueIndex(snap.next):s.queueIndex(snap.end)] {
+		if len(snap.frames) > 0 {
+			snap.next = q.id
+			return false
+		}
+		snap.open.changes(q, changedAll, s.mark)
+		snap.open.details(q)
+		snap.split()
+	}
+	return true
 }
 
 // split ends the open frame if it is full. Frames stand alone, so that damage
@@ -138,64 +188,60 @@ func (snap *snapshot) split() {
 	}
 }
 
-// writeCheckpoint is called once the snapshot's commit is on disk, at last.
-func (s *Store) writeCheckpoint(snap *snapshot, last wal.Position) {
-	for _, seg := range s.segments {
-		snap.open.segment(seg)
-		snap.split()
-	}
-	u := &s.upkeep
-	file, covered := checkpointFile{index: last.Index + 1, state: snap.state}, u.replayCost
+// writeSnapshot lends the snapshot to a job. If that fails, the snapshot is given up.
+func (s *Store) writeSnapshot(write func() error, done func()) {
+	snap := s.upkeep.snapshot
+	s.upkeep.snapshot = nil
 	s.runUpkeep("write a checkpoint", func() (err error) {
-		file.bytes, err = snap.writeTo(s.dir.logFile(file.name()), s.machine.Disk)
-		return err
-	}, func() {
-		u.checkpoints = append(u.checkpoints, file)
-		if old := u.checkpoints[0]; len(u.checkpoints) > 2 {
-			u.doomed = slices.Insert(u.doomed, 0, doomedFile{name: old.name(), bytes: old.bytes})
-			u.checkpoints = u.checkpoints[1:]
-		}
-		u.replayCost -= covered
-		u.checkpointsOwed, u.garbage = max(0, u.checkpointsOwed-1), true
-		s.stats.Checkpoints++
-		s.stats.BytesWritten += file.bytes
-	})
-}
-
-func (snap *snapshot) writeTo(path string, disk wal.Disk) (int64, error) {
-	file, err := wal.Create(path, disk)
-	if err != nil {
-		return 0, err
-	}
-	flush := func() {
-		for _, frame := range snap.frames {
-			if err == nil {
-				err = file.Append(uint64(snap.mark), frame)
+		if snap.file == nil {
+			if snap.file, err = wal.Create(s.dir.logFile(snap.name()), s.machine.Disk); err != nil {
+				return err
 			}
 		}
-		snap.frames = nil
+		if err = write(); err != nil {
+			snap.file.Abort()
+		}
+		return err
+	}, done)
+}
+
+func (snap *snapshot) flush() error {
+	for _, frame := range snap.frames {
+		if err := snap.file.Append(uint64(snap.mark), frame); err != nil {
+			return err
+		}
 	}
+	snap.frames = nil
+	return nil
+}
+
+func (snap *snapshot) finish() (err error) {
 	for _, r := range snap.retained {
 		snap.open.retained(r)
 		snap.split()
-		flush()
+		if err := snap.flush(); err != nil {
+			return err
+		}
 	}
 	snap.open.begin(recordEnd)
 	snap.open.end()
 	snap.frames = append(snap.frames, snap.open.buf)
-	if flush(); err != nil {
-		file.Abort()
-		return 0, err
+	if err := snap.flush(); err != nil {
+		return err
 	}
-	return commitNew(file, path)
+	snap.bytes, err = snap.file.Commit()
+	return err
 }
 
-// commitNew commits a file with a new name. One that fails after its rename is
-// removed, since nothing would count or delete it.
-func commitNew(file *wal.File, path string) (int64, error) {
-	size, err := file.Commit()
-	if err != nil {
-		_ = os.Remove(path) // Failing that, a later start does.
+func (s *Store) addCheckpoint(snap *snapshot) {
+	u := &s.upkeep
+	u.checkpoints = append(u.checkpoints, snap.checkpointFile)
+	if old := u.checkpoints[0]; len(u.checkpoints) > 2 {
+		u.doomed = slices.Insert(u.doomed, 0, doomedFile{name: old.name(), bytes: old.bytes})
+		u.checkpoints = u.checkpoints[1:]
 	}
-	return size, err
+	u.replayCost -= snap.replayCost
+	u.checkpointsOwed, u.garbage = max(0, u.checkpointsOwed-1), true
+	s.stats.Checkpoints++
+	s.stats.BytesWritten += snap.bytes
 }

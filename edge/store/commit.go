@@ -25,13 +25,13 @@ type commitJob struct {
 	failure error
 	retryAt Time
 
-	id         Commit
-	mark       Seq
-	frame      encoder
-	summary    summary
-	runs       []run
-	checkpoint *snapshot // the state as of this commit, if one is due
-	cutAt      Time      // also of the last one, when none is active
+	id      Commit
+	mark    Seq
+	frame   encoder
+	summary summary
+	runs    []run
+	pack    bool // it goes to the log with all of the journal, however small it is
+	cutAt   Time // also of the last one, when none is active
 
 	position wal.Position
 	took     time.Duration
@@ -107,7 +107,9 @@ func (s *Store) startCommit(notBefore Time) Time {
 	if due := max(s.due, notBefore); s.now < due {
 		return min(due, s.messagesDue)
 	}
-	s.cut()
+	if s.cut(); !job.active {
+		return s.now // It was empty, and what waited for it can go on.
+	}
 	return min(s.due, s.messagesDue)
 }
 
@@ -158,9 +160,9 @@ func (s *Store) cut() {
 	job.id, job.mark, job.active = s.open, s.mark, true
 	s.open++
 	s.due = Forever
-	job.checkpoint = s.snapshotIfDue()
+	job.pack = s.checkpointDue()
 	// If Open could not write a frame, the first commit stands in even when empty.
-	if job.summary.recordBytes == 0 && job.checkpoint == nil && (s.begun || job.id > 1) {
+	if job.summary.recordBytes == 0 && !job.pack && (s.begun || job.id > 1) {
 		s.committed()
 		return
 	}
@@ -222,7 +224,7 @@ func (s *Store) write() {
 	job.running, job.cutAt = true, s.now
 	s.run(func() {
 		start := s.machine.Elapsed()
-		job.position, job.err = s.writeCommit(job.mark, job.frame.buf, job.checkpoint != nil)
+		job.position, job.err = s.writeCommit(job.mark, job.frame.buf, job.pack)
 		job.took = s.machine.Elapsed() - start
 	}, s.finishWrite)
 }
@@ -239,10 +241,6 @@ func (s *Store) finishWrite() {
 		return
 	}
 	s.stats.noteCommit(s.noteWritten(job.position, &job.summary), job.took)
-	if job.checkpoint != nil {
-		s.writeCheckpoint(job.checkpoint, job.position)
-		job.checkpoint = nil
-	}
 	s.committed()
 }
 

@@ -119,7 +119,7 @@ func (c *compaction) write(id segmentID, path string, disk wal.Disk) error {
 	if err != nil || packed.recordBytes == 0 {
 		file.Abort()
 	} else {
-		packed.fileBytes, err = commitNew(file, path)
+		packed.fileBytes, err = file.Commit()
 	}
 	c.packed = packed
 	return err

@@ -170,7 +170,7 @@ func (s *Store) cleanUp(r *recovery) {
 func (s *Store) Close(done func(error)) {
 	s.closing = &closing{done: done, last: s.Flush(), failures: s.stats.Failures}
 	if u := &s.upkeep; u.replayCost >= u.checkpointBytes() {
-		u.checkpointsOwed = 1
+		u.checkpointsOwed = max(1, u.checkpointsOwed)
 	}
 }
 
@@ -185,13 +185,16 @@ type closing struct {
 func (s *Store) continueClose() {
 	c := s.closing
 	failed := s.commit.failure != nil && s.stats.Failures > c.failures
-	if c.final || s.jobs > 0 || s.durable < c.last && !failed {
+	if c.final || s.jobs > 0 || !failed && (s.durable < c.last || s.continueCheckpoint()) {
 		return
 	}
 	c.final = true
 	err, mark, last := s.commit.failure, s.mark, s.stamp()
 	last.clean = true
 	s.run(func() {
+		if snap := s.upkeep.snapshot; snap != nil && snap.file != nil {
+			snap.file.Abort()
+		}
 		// A commit of its own, so that damage to the last data is not taken for
 		// an unfinished commit.
 		if err == nil {

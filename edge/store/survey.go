@@ -3,11 +3,12 @@ package store
 import "time"
 
 const (
-	surveyInterval    = time.Second
-	surveyEffortMax   = 20_000 // queues looked at in one turn
-	compactionRunMax  = 8      // segments
-	compactAfter      = 16     // segments' worth of disk; below that, garbage is not worth a write
-	messageRecordSize = 14     // about what a record adds to a message's own bytes
+	surveyInterval         = time.Second
+	surveyEffortMax        = 20_000 // queues looked at in one turn
+	segmentsMovedPerEffort = 32     // when one leaves the list
+	compactionRunMax       = 8      // segments
+	compactAfter           = 16     // segments' worth of disk; below that, garbage is not worth a write
+	messageRecordSize      = 14     // about what a record adds to a message's own bytes
 )
 
 // survey is one pass over the segments, a slice per turn, in search of space to
@@ -60,6 +61,7 @@ func (s *Store) examine(horizon uint64) bool {
 		}
 	case live == 0:
 		s.dropSegment(seg)
+		v.effort += len(s.segments) / segmentsMovedPerEffort
 		v.found = true
 		return true
 	case !s.mostlyDead(seg, live):

@@ -21,8 +21,9 @@ type upkeep struct {
 
 	checkpoints     []checkpointFile // at most two, the older first
 	checkpointsOwed int
-	replayCost      int64 // of the log since the last checkpoint, in bytes
-	stateBytes      int64 // of sessions and retained values, roughly, before compression
+	snapshot        *snapshot // of the next checkpoint, unless a job has it
+	replayCost      int64     // of the log since the last checkpoint, in bytes
+	stateBytes      int64     // of sessions and retained values, roughly, before compression
 	doomed          []doomedFile
 	damage          []wal.Damage // to be set aside
 	garbage         bool         // something may have become reclaimable
@@ -47,8 +48,7 @@ func (s *Store) startUpkeep() Time {
 		s.deleteDoomed()
 	case s.now < u.retryAt:
 		return u.retryAt
-	case s.checkpointDue():
-		s.Need(s.upkeepDue()) // The commit starts it.
+	case s.continueCheckpoint():
 	case !s.space.reserved && s.space.free > s.config.MinFree+4*s.space.reserveBytes():
 		s.makeReserve()
 	default:
@@ -59,7 +59,7 @@ func (s *Store) startUpkeep() Time {
 
 // upkeepDue is the deadline for a commit that only upkeep waits for.
 func (s *Store) upkeepDue() Time {
-	if s.pressed() || s.lowDisk() {
+	if s.closing != nil || s.pressed() || s.lowDisk() {
 		return s.now
 	}
 	return s.FlushDue()
