@@ -1,14 +1,19 @@
 package store
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
 
 // The sample is a small store with every kind of record and file. There is one
@@ -37,6 +42,8 @@ func sampleContent() Content {
 }
 
 const sampleReadings = 1500
+
+func sampleOf(format int) string { return filepath.Join("testdata", fmt.Sprint("format-", format)) }
 
 func writeSample(t *testing.T, dir string) {
 	b := openBench(t, dir)
@@ -101,7 +108,7 @@ func checkSample(t *testing.T, dir string) {
 
 func TestEveryFormatOpensWhole(t *testing.T) {
 	for format := 1; format <= Format; format++ {
-		dir := filepath.Join("testdata", fmt.Sprint("format-", format))
+		dir := sampleOf(format)
 		if _, err := os.Stat(dir); format == Format && os.IsNotExist(err) {
 			writeSample(t, dir)
 			t.Fatalf("wrote the sample of a new format to %s: commit it", dir)
@@ -114,4 +121,111 @@ func TestWhatIsWrittenTodayOpensWhole(t *testing.T) {
 	dir := t.TempDir()
 	writeSample(t, dir)
 	checkSample(t, dir)
+}
+
+func TestNoFlippedBitInTheFormatFileStopsAStart(t *testing.T) {
+	for version := 1; version <= Format; version++ {
+		dir, text := copyStore(t, sampleOf(version)), formatText(version)
+		for bit := range 8 * len(text) {
+			flipped := []byte(text)
+			flipped[bit/8] ^= 1 << (bit % 8)
+			check(t, os.WriteFile(filepath.Join(dir, formatFile), flipped, fileMode))
+			if found, err := directory(dir).readFormat(); err != nil || found != (format{version, true}) {
+				t.Errorf("%q was read as %+v (%v)", flipped, found, err)
+			}
+		}
+		checkSample(t, dir)
+	}
+	dir := copyStore(t, sampleOf(Format))
+	check(t, directory(dir).writeFormat(Format+1, waltest.NoSync{}))
+	if _, err := directory(dir).readFormat(); !errors.Is(err, errLaterFormat) {
+		t.Errorf("the next format: %v", err)
+	}
+}
+
+// cutAtEverySync runs work on a copy of a store. At each sync, and at the end, it
+// gives inspect several of the states that a power cut could leave. fault decides
+// which syncs fail.
+func cutAtEverySync(t *testing.T, store string, fault func(waltest.Sync) error, work func(string, *waltest.Disk), inspect func(string)) {
+	dir := copyStore(t, store)
+	disk, err := waltest.New(dir)
+	check(t, err)
+	defer disk.Close()
+	var seed uint64
+	cut := func() {
+		for range 4 {
+			after := t.TempDir()
+			seed++
+			check(t, disk.Crash(after, seed))
+			inspect(after)
+		}
+	}
+	disk.BeforeSync(func(s waltest.Sync) error { cut(); return fault(s) })
+	work(dir, disk)
+	cut()
+}
+
+func TestMigrationSurvivesACutAtEveryStep(t *testing.T) {
+	for name, full := range map[string]func(waltest.Sync) bool{
+		"with room":                   func(waltest.Sync) bool { return false },
+		"no room for the journal":     func(s waltest.Sync) bool { return filepath.Base(s.Path) == ".journal.tmp" && s.Number < 8 },
+		"no room for the format file": func(s waltest.Sync) bool { return filepath.Base(s.Path) == ".format.tmp" && s.Number < 8 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cutAtEverySync(t, sampleOf(1), func(s waltest.Sync) error {
+				if full(s) {
+					return syscall.ENOSPC
+				}
+				return nil
+			}, func(dir string, disk *waltest.Disk) {
+				b := openBenchOn(t, dir, disk)
+				b.settle()
+				b.close()
+				if found, err := b.Store.dir.readFormat(); err != nil || !found.current() {
+					t.Errorf("it ended as %+v (%v)", found, err)
+				}
+			}, func(dir string) { checkSample(t, dir) })
+		})
+	}
+}
+
+func backUp(t *testing.T, dir string) *bytes.Buffer {
+	in, err := Inspect(dir)
+	check(t, err)
+	defer in.Close()
+	var archive bytes.Buffer
+	check(t, in.Backup().WriteTar(&archive))
+	return &archive
+}
+
+func TestABackupOfEveryFormatRestoresOverEveryOther(t *testing.T) {
+	for format := 1; format <= Format; format++ {
+		for old := 1; old <= Format; old++ {
+			dir := copyStore(t, sampleOf(old))
+			if damage, err := Restore(dir, backUp(t, sampleOf(format)), true); err != nil || damage.Found() {
+				t.Fatalf("format %d over %d: %v, %v", format, old, err, damage)
+			}
+			checkSample(t, dir)
+		}
+	}
+}
+
+func TestACutDuringARestoreLeavesTheOldStoreOrTheNew(t *testing.T) {
+	t.Parallel()
+	old := t.TempDir()
+	b := openBench(t, old)
+	b.trickle(0, 20, b.addNamed("old"))
+	b.kill()
+	var replaced bool
+	cutAtEverySync(t, old, func(waltest.Sync) error { return nil }, func(dir string, disk *waltest.Disk) {
+		check(t, directory(dir).replace(disk, func(staging directory) error { return staging.extract(backUp(t, sampleOf(1))) }))
+		replaced = true
+	}, func(dir string) {
+		if b := openBench(t, copyStore(t, dir)); b.clients["old"] == nil || replaced || len(b.losses) > 0 {
+			checkSample(t, dir)
+		} else {
+			wantPayloads(t, b.drain(b.clients["old"], math.MaxInt), readings(0, 20))
+		}
+	})
 }

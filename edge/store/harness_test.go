@@ -10,19 +10,21 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/wal"
 	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
 
 // bench runs a Store on one goroutine, with a clock that moves only when asked.
 type bench struct {
 	*Store
-	t        testing.TB
-	dir      string
-	elapsed  time.Duration
-	pending  []func()
-	losses   []Loss
-	clients  map[string]*client
-	retained map[string]*Retained
+	t           testing.TB
+	dir         string
+	elapsed     time.Duration
+	pending     []func()
+	losses      []Loss
+	recordsLost bool
+	clients     map[string]*client
+	retained    map[string]*Retained
 }
 
 type client struct{ *Session }
@@ -54,12 +56,17 @@ func check(t testing.TB, err error) {
 
 func openBench(t testing.TB, dir string) *bench {
 	t.Helper()
+	return openBenchOn(t, dir, waltest.NoSync{})
+}
+
+func openBenchOn(t testing.TB, dir string, disk wal.Disk) *bench {
+	t.Helper()
 	b := &bench{t: t, dir: dir, clients: make(map[string]*client)}
 	s, state, err := Open(Options{
 		Dir: dir, Config: Config{FlushInterval: time.Second, MaxSize: 1 << 20},
-		Budget: &memory.Budget{Max: 64 << 20},
+		Budget: memory.NewBudget(64 << 20),
 		Machine: Machine{
-			Disk:      waltest.NoSync{},
+			Disk:      disk,
 			Go:        func(work, done func()) { b.pending = append(b.pending, work, done) },
 			Elapsed:   func() time.Duration { return b.elapsed },
 			Clocks:    func() Clocks { return Clocks{} },
@@ -71,7 +78,7 @@ func openBench(t testing.TB, dir string) *bench {
 	})
 	check(t, err)
 	b.Store, b.retained = s, state.Retained
-	b.losses = state.Losses
+	b.losses, b.recordsLost = state.Losses, state.RecordsLost
 	for _, session := range state.Sessions {
 		c := &client{session}
 		session.Queue.Adopt(c)
@@ -87,23 +94,30 @@ func (b *bench) kill() {
 	_ = b.lock.Close()
 }
 
+// turn runs one turn and the jobs that it starts, and returns how long the store
+// would then wait.
+func (b *bench) turn() time.Duration {
+	now := b.Tick()
+	next := b.Turn(0)
+	jobs := b.pending
+	b.pending = nil
+	for _, job := range jobs {
+		job()
+	}
+	if len(jobs) > 0 {
+		return 0
+	}
+	return max(0, next.Sub(now))
+}
+
 // settle turns the store until it has nothing to do for a minute.
 func (b *bench) settle() {
 	for range 100_000 {
-		now := b.Tick()
-		next := b.Turn(0)
-		jobs := b.pending
-		b.pending = nil
-		for _, job := range jobs {
-			job()
-		}
-		if len(jobs) > 0 {
-			continue
-		}
-		if next.Sub(now) > time.Minute {
+		wait := b.turn()
+		if wait > time.Minute {
 			return
 		}
-		b.elapsed += max(0, next.Sub(now))
+		b.elapsed += wait
 	}
 	b.t.Fatal("the store does not come to rest")
 }
