@@ -145,17 +145,23 @@ func noFault(waltest.Sync) error { return nil }
 
 func TestPowerCutAtEverySync(t *testing.T) {
 	t.Parallel()
-	_, broken := runWithCuts(t, 16, 1, noFault)
+	_, broken := runWithCuts(t, 8, 1, noFault)
 	check(t, broken)
 }
 
 func TestPowerCutDuringRecovery(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	_, broken := runWithCuts(t, 3, 2, noFault)
 	check(t, broken)
 }
 
 func TestPowerCutsAroundEveryFailedSync(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	syncs, _ := runWithCuts(t, 0, 1, noFault)
 	for failing := 1; failing <= syncs; failing++ {

@@ -54,6 +54,9 @@ func TestDamageCostsExactlyTheFramesItTouches(t *testing.T) {
 }
 
 func TestPromisesHoldThroughFaultsRestartsAndPowerCuts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	root := filepath.Join(t.TempDir(), "root")
 	checkProperty(t, func(t *rapid.T) {
 		check(t, os.RemoveAll(root))

@@ -166,6 +166,9 @@ func cutAtEverySync(t *testing.T, store string, fault func(waltest.Sync) error, 
 }
 
 func TestMigrationSurvivesACutAtEveryStep(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for name, full := range map[string]func(waltest.Sync) bool{
 		"with room":                   func(waltest.Sync) bool { return false },
 		"no room for the journal":     func(s waltest.Sync) bool { return filepath.Base(s.Path) == ".journal.tmp" && s.Number < 8 },

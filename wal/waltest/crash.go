@@ -40,7 +40,7 @@ type crash struct {
 	moved  map[*node]bool // One verdict per node, so that a rename is atomic.
 }
 
-// copyDir copies dir, which is now at src, or nowhere if that is empty.
+// copyDir copies dir, which is now at src. If that is empty, it was removed or renamed.
 func (c *crash) copyDir(dir *node, src, dst string) error {
 	if err := os.MkdirAll(dst, 0o700); err != nil {
 		return err
@@ -51,6 +51,8 @@ func (c *crash) copyDir(dir *node, src, dst string) error {
 		if current, err = c.tree.list(src); err != nil {
 			return err
 		}
+	} else if _, removed, err := identify(dir.file); err == nil && !removed {
+		current = dir.entries
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(current)), maps.Keys(dir.entries))
 	slices.Sort(names)
