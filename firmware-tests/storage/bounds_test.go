@@ -14,6 +14,7 @@ import (
 
 const (
 	wideWindow = "[sessions]\nmax_inflight = 1000\n" // for a quick drain
+	dropOldest = "when_full = \"drop-oldest\"\n"
 
 	smallStoreBytes = 1 << 20
 	smallStore      = "[storage]\nmax_size = \"1MiB\"\ntimeout = \"1m\"\n" + wideWindow
@@ -83,7 +84,7 @@ func TestStaleSessionPinsNeitherDiskNorTraffic(t *testing.T) {
 
 func TestFullStoreDropsTheOldest(t *testing.T) {
 	t.Parallel()
-	s := newSiteOnDisk(t, smallStore)
+	s := newSiteOnDisk(t, smallStore+dropOldest)
 	s.subscribeAndLeave("modest", "rare")
 	s.connect().PublishNumbers("rare", 1, 10)
 	s.publishReadings(1, overflow)
@@ -101,7 +102,7 @@ func TestFullStoreDropsTheOldest(t *testing.T) {
 
 func TestFullStoreRefusesAndThenResumes(t *testing.T) {
 	t.Parallel()
-	s := newSiteOnDisk(t, smallStore+`when_full = "reject"`)
+	s := newSiteOnDisk(t, smallStore)
 	s.publishReadings(1, overflow/3)
 	meter := s.connect()
 	refused := s.offerUntilRefused(meter, overflow/3+1)
@@ -120,7 +121,7 @@ func TestFullStoreRefusesAndThenResumes(t *testing.T) {
 
 func TestAbandonedSessionIsCappedNamedAndRemovable(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[sessions]\nmax_queued_bytes = \"64KiB\"")
+	s := newSite(t, "[sessions]\nmax_queued_bytes = \"64KiB\"\n"+dropOldest)
 	s.subscribeAndLeave("forgotten", "#")
 	s.publishReadings(1, 5000)
 	if listed := s.Run("sessions", "list"); !strings.Contains(listed, "forgotten") {

@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,6 +16,8 @@ import (
 )
 
 const (
+	damageAlarm = "storage/damage"
+
 	storedReadings = 8000
 	// readingsPerSegment is more than one segment of the damaged stores can hold.
 	readingsPerSegment = 1000
@@ -41,6 +44,12 @@ func (s *site) logFiles(pattern string) []string {
 func (s *site) middleSegment() string {
 	segments := s.logFiles("[0-9]*")
 	return segments[len(segments)/2]
+}
+
+// olderCheckpoint returns the one that a start does not read.
+func (s *site) olderCheckpoint() string {
+	checkpoints := s.logFiles("checkpoint-*[0-9]")
+	return checkpoints[len(checkpoints)-2]
 }
 
 func (s *site) rewrite(path string, edit func([]byte) []byte) {
@@ -92,7 +101,7 @@ func TestDamageCostsOnlyWhatWasInIt(t *testing.T) {
 				t.Errorf("%d messages were lost; in order: %t", lost, slices.IsSorted(kept))
 			}
 			s.AwaitLog(filepath.Base(victim))
-			s.awaitAlarm("damage")
+			s.awaitAlarm(damageAlarm)
 			if name == "flipped bit" {
 				rig.Eventually(t, "the bad bytes to be set aside", func() bool {
 					copies, _ := os.ReadDir(filepath.Join(s.DataDir, "damaged"))
@@ -101,6 +110,95 @@ func TestDamageCostsOnlyWhatWasInIt(t *testing.T) {
 			}
 			s.expectStoring()
 		})
+	}
+}
+
+func TestDamagedSubscribeEndsTheSessionButKeepsItsQueue(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	s.subscribeAndLeave("historian", "commands/#")
+	s.publishReadings(1, 20)
+	s.Kill()
+	s.rewrite(s.logFiles("journal")[0], func(data []byte) []byte {
+		data[bytes.Index(data, []byte("commands/#"))] ^= 1
+		return data
+	})
+	s.Start()
+	s.Kill() // The client must be told, however many starts later it comes.
+	s.Start()
+
+	historian := s.connectAs("historian")
+	if historian.SessionPresent {
+		t.Error("the session is present without its subscription, so its client will not subscribe again")
+	}
+	historian.AwaitNumbers(meterTopic, 1, 20)
+	historian.Subscribe("commands/#", 1)
+	historian.Close()
+	s.Stop()
+	s.Start()
+	s.connect().Publish("commands/open", "now")
+	s.resume("historian").Await("commands/open", 1)
+}
+
+func TestDamageAlarmStaysUntilItIsCleared(t *testing.T) {
+	t.Parallel()
+	s := newStoppedSite(t)
+	s.rewrite(s.middleSegment(), flipBit)
+	s.Start()
+	s.backlog("historian")
+	s.awaitAlarm(damageAlarm)
+	alarmedAfter := func(end func()) bool {
+		end()
+		s.Start()
+		return strings.Contains(s.Run("alarms", "list"), damageAlarm)
+	}
+	if !alarmedAfter(s.Stop) || !alarmedAfter(s.Kill) {
+		t.Fatal("a restart ended the alarm")
+	}
+	s.Run("alarms", "clear", damageAlarm)
+	if alarmedAfter(s.Kill) {
+		t.Error("the alarm is back")
+	}
+}
+
+func TestBackupAndRestoreOfADamagedStoreSayWhatItCost(t *testing.T) {
+	for name, c := range map[string]struct {
+		victim  func(*site) string
+		verdict string
+		whole   bool
+	}{
+		"segment":    {(*site).middleSegment, "all that is readable was", false},
+		"checkpoint": {(*site).olderCheckpoint, "no data is lost", true},
+	} {
+		for _, running := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s/running=%t", name, running), func(t *testing.T) {
+				t.Parallel()
+				s, file := newStoppedSite(t), filepath.Join(rig.TempDir(t), "site.tar.zst")
+				s.Start()
+				s.Stop() // So that no checkpoint is about to replace the victim.
+				victim := c.victim(s)
+				s.rewrite(victim, flipBit)
+				expectReport := func(args ...string) {
+					result := s.Try(args...)
+					if result.Code != 1 || !strings.Contains(result.Stderr, filepath.Base(victim)) || !strings.Contains(result.Stderr, c.verdict) {
+						t.Errorf("%v: %+v", args, result)
+					}
+				}
+				if running {
+					s.Start()
+				}
+				expectReport("store", "backup", file)
+				if running {
+					s.Stop()
+				}
+				rig.Check(t, os.RemoveAll(s.DataDir))
+				expectReport("store", "restore", file)
+				s.Start()
+				if lost := storedReadings - len(s.backlog("historian")); (lost == 0) != c.whole || lost > readingsPerSegment {
+					t.Errorf("%d messages were lost", lost)
+				}
+			})
+		}
 	}
 }
 
@@ -128,6 +226,7 @@ func TestDamageToSpareBytesCostsNothing(t *testing.T) {
 		"flipped checkpoint":     {"checkpoint-*[0-9]", flipBit},
 		"empty checkpoint":       {"checkpoint-*[0-9]", emptied},
 		"empty format file":      {"../format", emptied},
+		"flipped format number":  {"../format", func(data []byte) []byte { data[len("limpet store ")] ^= 1; return data }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -135,6 +234,9 @@ func TestDamageToSpareBytesCostsNothing(t *testing.T) {
 			s.rewrite(slices.Max(s.logFiles(damage.newest)), damage.edit)
 			s.Start()
 			expectRun(t, s.backlog("historian"), 1, storedReadings)
+			if said := s.Log() + s.Run("alarms", "list"); strings.Contains(said, "lost") || strings.Contains(said, damageAlarm) {
+				t.Errorf("nothing is lost, but it says:\n%s", said)
+			}
 			s.expectStoring()
 		})
 	}
@@ -149,7 +251,7 @@ func TestStartsWhenEveryFileIsRuined(t *testing.T) {
 				s.rewrite(path, edit)
 			}
 			s.Start()
-			s.awaitAlarm("damage")
+			s.awaitAlarm(damageAlarm)
 			s.expectStoring()
 		})
 	}

@@ -1,6 +1,9 @@
 package storage
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -95,6 +98,38 @@ func TestStartsOnFullDisk(t *testing.T) {
 	release()
 	rig.Eventually(t, "a publish to succeed", func() bool { return s.offer(meter, 501) })
 }
+
+func TestFormat1OpensWholeOnAFullDisk(t *testing.T) {
+	for name, free := range map[string]int64{"nothing free": 0, "less than a journal": 64 << 10} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			disk := newDisk(t)
+			s := &site{Gateway: disk.NewGateway(), t: t, disk: disk}
+			rig.Check(t, os.CopyFS(s.DataDir, os.DirFS("../../edge/store/testdata/format-1")))
+			rig.WriteFile(t, filepath.Join(s.DataDir, "lock"), "")
+			s.Configure("")
+			before := s.queued()
+			release := disk.Fill(free)
+			s.Start()
+			s.expectLiveTraffic()
+			disk.CutPower(s.Process)
+
+			release()
+			s.Start()
+			s.subscribeAndLeave("newcomer", "site/#")
+			disk.CutPower(s.Process)
+			s.Run("store", "verify")
+			if after := s.queued(); after != before || before == 0 {
+				t.Errorf("%d messages were queued, and now %d", before, after)
+			}
+			s.Start()
+			s.resume("newcomer")
+		})
+	}
+}
+
+// queued counts the messages in a stopped store.
+func (s *site) queued() int { return strings.Count(s.Run("store", "export"), `"type":"message"`) }
 
 func TestSyncsThatFailOrHang(t *testing.T) {
 	for name, fault := range map[string]string{"fail": "error=EIO", "hang": "delay_enter=600s"} {

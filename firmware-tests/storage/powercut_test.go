@@ -17,30 +17,52 @@ import (
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
 )
 
+// LIMPET_POWER_CUTS is shared among LIMPET_LANES gateways, each with its own disk.
 func TestPowerCuts(t *testing.T) {
 	t.Parallel()
-	cuts := numberFromEnv(t, "LIMPET_POWER_CUTS", 20)
-	o := newOrdeal(t, "sync")
-	for o.cuts < cuts || !o.coveredUpkeep() && o.cuts < cuts+500 {
+	cuts, lanes := numberFromEnv(t, "LIMPET_POWER_CUTS", 20), max(1, numberFromEnv(t, "LIMPET_LANES", 1))
+	var all tally
+	var running sync.WaitGroup
+	for lane := range lanes {
+		running.Go(func() { // Not t.Parallel, which runs only one for each CPU.
+			t.Run(fmt.Sprint("lane", lane), func(t *testing.T) { newOrdeal(t, "sync").endure((cuts+lane)/lanes, &all) })
+		})
+	}
+	running.Wait()
+	t.Logf("%d cuts, %d of them during a start; %d messages acknowledged; %d checkpoints and %d compacted segments seen",
+		all.cuts.Load(), all.cutStarts.Load(), all.published.Load(), all.checkpoints.Load(), all.compacted.Load())
+}
+
+// tally adds up the lanes that have kept every promise.
+type tally struct{ cuts, cutStarts, published, checkpoints, compacted atomic.Int64 }
+
+func (o *ordeal) endure(cuts int, all *tally) {
+	for o.cuts < cuts || !o.coveredMaintenance() && o.cuts < cuts+500 {
 		if err := o.round(); err != nil {
-			t.Fatalf("after %d cuts: %v", o.cuts, err)
+			o.t.Fatalf("after %d cuts: %v", o.cuts, err)
+		}
+		if o.cuts%500 == 0 {
+			o.t.Logf("%d cuts so far", o.cuts)
 		}
 	}
 	o.start()
-	rig.Check(t, errors.Join(o.verifyRegisters(), o.catchUp()))
+	rig.Check(o.t, errors.Join(o.verifyRegisters(), o.catchUp()))
 	o.gateway.Stop()
 
-	if !o.coveredUpkeep() {
-		t.Error("the load never brought about a checkpoint and a compaction")
+	if !o.coveredMaintenance() {
+		o.t.Error("the load never brought about a checkpoint and a compaction")
 	}
 	// Nothing here damages synced data, so there is no loss to warn of.
 	for line := range strings.Lines(o.gateway.Log()) {
-		if strings.Contains(line, "ERROR") {
-			t.Errorf("the gateway logged: %s", line)
+		if strings.Contains(line, "ERROR") && !strings.Contains(line, "storage/filling") || strings.Contains(line, "damage") {
+			o.t.Fatalf("the gateway logged: %s", line)
 		}
 	}
-	t.Logf("%d cuts, %d of them during a start; %d messages acknowledged; %d checkpoints and %d compacted segments seen",
-		o.cuts, o.cutStarts, o.published(), len(o.checkpoints), len(o.compacted))
+	all.cuts.Add(int64(o.cuts))
+	all.cutStarts.Add(int64(o.cutStarts))
+	all.published.Add(o.published())
+	all.checkpoints.Add(int64(len(o.checkpoints)))
+	all.compacted.Add(int64(len(o.compacted)))
 }
 
 // The same ordeal must be too much for a broker that acknowledges first.
@@ -148,8 +170,6 @@ flush_interval = %q
 timeout = "1m"
 max_size = "1MiB"
 min_free = "1MiB"
-[sessions]
-when_full = "reject"
 `, o.durability, o.pick("1ms", "10ms", "250ms"), o.pick("10ms", "1s")))
 	began := time.Now()
 	o.gateway.Start()
@@ -170,7 +190,7 @@ func (o *ordeal) cut() {
 	}
 }
 
-func (o *ordeal) coveredUpkeep() bool { return len(o.checkpoints) > 0 && len(o.compacted) > 0 }
+func (o *ordeal) coveredMaintenance() bool { return len(o.checkpoints) > 0 && len(o.compacted) > 0 }
 
 func (o *ordeal) published() (total int64) {
 	for _, s := range o.streams {
@@ -255,7 +275,8 @@ func (o *ordeal) workUntilCut() error {
 		}
 	}
 
-	goal, deadline := o.random.Int64N(4000), time.Now().Add(200*time.Millisecond)
+	// Most rounds are short: the ring wraps and is packed every 16 commits anyway.
+	goal, deadline := o.random.Int64N(4000>>o.random.IntN(5)), time.Now().Add(100*time.Millisecond)
 	for acks.Load() < goal && time.Now().Before(deadline) {
 		time.Sleep(200 * time.Microsecond)
 	}

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -63,6 +64,22 @@ func TestNothingIsWrittenWithoutNeed(t *testing.T) {
 			meter.Publish("commands/valve", "open")
 		}
 	})
+}
+
+func TestATrickleCostsABlockForEachCommitAndIsCompressed(t *testing.T) {
+	t.Parallel()
+	const count = 1000
+	s := newSiteOnDisk(t, "")
+	s.expectNoWrites("idling", func() {})
+	meter, used := s.connect(), s.diskUse()
+	written := s.written(func() {
+		for n := range count {
+			meter.Publish(meterTopic, fmt.Sprintf(`{"meter":"cellar","seq":%d,"unit":"kWh","note":%q}`, n, strings.Repeat("ok ", 50)))
+		}
+	})
+	if used = s.diskUse() - used; written > count*5500 || used > count*50 {
+		t.Errorf("each reading wrote %d bytes, and takes %d", written/count, used/count)
+	}
 }
 
 func TestReconnectsShareTheirSyncs(t *testing.T) {
