@@ -10,7 +10,7 @@ import (
 
 const (
 	smallMemory = 1 << 20
-	linkShare   = smallMemory / 16 * 9
+	linkShare   = smallMemory / 2 // about what newcomers get of it
 )
 
 func (g *gateway) chargedBytes() int64 { return g.stats().Memory.UsedBytes }
@@ -149,8 +149,10 @@ func TestADeviceTakesOverItsLinkThoughAllLinksHaveGrown(t *testing.T) {
 	g := newGateway(t, overTLS, v5)
 	g.settings.Limits.MaxMemory = smallMemory
 	g.clientTLS.DynamicRecordSizingDisabled = true
-	for i := range g.comeBack() {
-		g.play("d%d publishes t x^5000 qos=1", i)
+	for i := g.comeBack() - 1; i > 0; i-- {
+		c := g.client(fmt.Sprint("d", i))
+		c.send(message("t", strings.Repeat("x", 5000), 1))
+		c.next() // PUBACK, or DISCONNECT once there is no memory for its buffer.
 	}
 	g.play("twin resumes client-id=d0\nd0 dropped 0x8e")
 }

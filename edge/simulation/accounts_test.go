@@ -18,28 +18,30 @@ const (
 // discards is the counts that may explain a missing message.
 type discards struct{ full, expired int }
 
-func (d *discards) add(b edge.Backlog) {
-	d.full += int(b.Dropped["queue_full"] + b.Dropped["store_full"])
-	d.expired += int(b.Dropped["expired"])
+func (d *discards) add(sign int, b edge.Backlog) {
+	d.full += sign * int(b.Dropped["queue_full"]+b.Dropped["store_full"])
+	d.expired += sign * int(b.Dropped["expired"])
 }
 
-// tally adds the running broker's counts, which end with it, to the sessions'.
-func (m *model) tally() {
+// tally adds a broker's counts to the sessions' as it ends. What it found at its start
+// was taken away then.
+func (m *model) tally(sign int) {
 	audit := m.broker.Audit()
 	if n := audit.Store.Drops[edge.DropDamaged]; n > 0 {
 		m.failf("nothing was damaged, but %d messages were written off", n)
 	}
-	m.group.discarded.add(audit.Backlogs[sharedFilter])
+	m.group.discarded.add(sign, audit.Backlogs[sharedFilter])
+	m.spool.discarded.add(sign, audit.Backlogs[spoolID])
 	for _, c := range m.clients {
-		if c.session.discarded.add(audit.Backlogs[c.id]); c.session.filters[sharedFilter] != nil {
-			m.group.discarded.add(audit.Backlogs[c.id])
+		if c.session.discarded.add(sign, audit.Backlogs[c.id]); c.session.filters[sharedFilter] != nil {
+			m.group.discarded.add(sign, audit.Backlogs[c.id])
 		}
 	}
 }
 
 // brokerEnds forgives what the settings allow a restart to lose.
 func (m *model) brokerEnds(flushed bool) {
-	m.tally()
+	m.tally(+1)
 	for _, msg := range m.sent {
 		if mode := m.durability(msg); mode == edge.Memory || mode == edge.Async && !flushed {
 			msg.forgiven = true
@@ -139,7 +141,7 @@ func (w *world) probeRetained(filter string) (values map[string]stamp, ok bool) 
 	var p probe
 	w.settle()
 	w.enter()
-	conn := w.broker.Accept(&p, edge.Peer{})
+	conn := w.broker.Accept(&p, edge.Peer{Listener: listener})
 	request := (&mqtt.Connect{Version: mqtt.V311, ClientID: "probe", CleanStart: true}).Append(nil)
 	conn.Receive((&mqtt.Subscribe{PacketID: 1, Subscriptions: []mqtt.Subscription{{Filter: filter}}}).Append(request, mqtt.V311))
 	w.settle()

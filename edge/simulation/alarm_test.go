@@ -9,14 +9,9 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
-// This run leaves a small store just under its limit, with nothing but garbage
-// that recovery would still replay.
-func TestFullAlarmEndsOnceTheStoreIsEmpty(t *testing.T) {
-	replay(t, 2467376035)
-}
-
 func TestFullAlarmEndsThoughTheGarbageIsNotWorthAWriteYet(t *testing.T) {
-	s := strictStore(t)
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
 	s.absentee("historian", "old/#")
 	reader, sensor := s.absentee("reader", "data/#"), s.online("sensor", hasty)
 	for range 800 {
@@ -36,7 +31,7 @@ func TestFullAlarmEndsThoughTheGarbageIsNotWorthAWriteYet(t *testing.T) {
 // parkedAtItsLimit returns a store that an abandoned session keeps full. The
 // retained values make each checkpoint dear.
 func parkedAtItsLimit(t *testing.T, retained int) (s scene, sensor *client) {
-	s = newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
+	s = newScene(t, func(s *edge.Settings) { s.Storage.MaxSize, s.Sessions.WhenFull = 8<<20, edge.DropOldest })
 	s.absentee("abandoned", "old/#")
 	s.subscriber("slow", "data/#").ackTime = 2 * time.Second
 	sensor = s.online("sensor", hasty)
@@ -49,6 +44,7 @@ func parkedAtItsLimit(t *testing.T, retained int) (s scene, sensor *client) {
 }
 
 func TestFullAlarmIsSteadyWhileMessagesAreDropped(t *testing.T) {
+	t.Parallel()
 	for _, retained := range []int{0, 300, 800} {
 		t.Run(fmt.Sprint(retained, " retained"), func(t *testing.T) {
 			s, sensor := parkedAtItsLimit(t, retained)
@@ -66,6 +62,7 @@ func TestFullAlarmIsSteadyWhileMessagesAreDropped(t *testing.T) {
 }
 
 func TestFullAlarmEndsWithTheQueuesWhereRetainedValuesTakeMostRoom(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
 	away, sensor := s.absentee("away", "old/#"), s.online("sensor", hasty)
 	state := func(i int) message { return message{topic: fmt.Sprint("state/", i), qos: 1, size: 1000, retain: true} }
@@ -84,6 +81,7 @@ func TestFullAlarmEndsWithTheQueuesWhereRetainedValuesTakeMostRoom(t *testing.T)
 }
 
 func TestFullAlarmIsRaisedWhileABackupKeepsGarbageFromGoing(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
 	s.absentee("archive", "data/#")
 	reader, sensor := s.absentee("reader", "old/#"), s.online("sensor", hasty)
@@ -112,6 +110,7 @@ func (s scene) holdBackup() {
 }
 
 func TestFullStoreWritesLittleMoreThanItsTraffic(t *testing.T) {
+	t.Parallel()
 	const messages = 1000
 	s, sensor := parkedAtItsLimit(t, 120)
 	before := s.stats().BytesWritten

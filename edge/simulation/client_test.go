@@ -36,6 +36,7 @@ type client struct {
 	wanted     bool // it reconnects when the link is lost
 	cleanStart bool
 	resumed    bool
+	filter     string // to which it subscribes, at QoS 1, whenever it finds no session
 	will       *message
 	willDelay  uint32
 	farewell   mqtt.Reason // of the last DISCONNECT or failed CONNACK
@@ -260,7 +261,9 @@ func (c *client) onConnack(p *mqtt.Connack) {
 	c.model.connected(c, p.SessionPresent)
 	c.online, c.cleanStart, c.resumed = true, false, p.SessionPresent
 	if !p.SessionPresent {
-		c.forget()
+		if c.forget(); c.filter != "" {
+			c.ask(request{filter: c.filter, qos: 1})
+		}
 	}
 	for _, m := range c.open {
 		c.transmit(m)
@@ -281,7 +284,7 @@ func (c *client) onPublish(p *mqtt.Publish) {
 	if c.unacked++; c.receiveMax > 0 && c.unacked > int(c.receiveMax) {
 		c.failf("%s has more messages in flight than its Receive Maximum", c.id)
 	}
-	answer, packetID := mqtt.TypePuback, p.PacketID
+	answer, packetID, at := mqtt.TypePuback, p.PacketID, stampOf(p.Payload)
 	if p.QoS == 2 {
 		answer, c.held[packetID] = mqtt.TypePubrec, true
 	}
@@ -294,7 +297,9 @@ func (c *client) onPublish(p *mqtt.Publish) {
 		delay = c.acksDue - c.now
 	}
 	c.later(delay, func() {
-		c.unacked--
+		if c.unacked--; answer == mqtt.TypePuback {
+			c.model.consumed(at)
+		}
 		c.sendAck(answer, packetID)
 	})
 }

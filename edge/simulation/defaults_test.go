@@ -39,6 +39,7 @@ func (s scene) describe(c *client) edge.SessionInfo {
 }
 
 func TestAFillingStoreIsAnnouncedAndThenRefusesButLosesNothing(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, func(s *edge.Settings) { s.Storage.MaxSize = 8 << 20 })
 	archive, brief := s.absentee("archive", "data/#"), s.absentee("brief", "door/#")
 	sensor := s.online("sensor", hasty)
@@ -65,6 +66,7 @@ func TestAFillingStoreIsAnnouncedAndThenRefusesButLosesNothing(t *testing.T) {
 }
 
 func TestDropsAreCountedForGoodAtNoCostInCommits(t *testing.T) {
+	t.Parallel()
 	syncsWith := func(limit int64) (scene, *client, int) {
 		s := newScene(t, func(s *edge.Settings) { s.Sessions.MaxQueuedBytes, s.Sessions.WhenFull = limit, edge.DropOldest })
 		reader, sensor := s.absentee("reader", "data/#"), s.online("sensor", fleeting)
@@ -88,6 +90,7 @@ func TestDropsAreCountedForGoodAtNoCostInCommits(t *testing.T) {
 }
 
 func TestASessionThatHoldsMessagesIsAnnouncedDaysBeforeItExpires(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	holder := s.absentee("holder", "data/#")
 	s.absentee("empty", "nothing/#")
@@ -108,6 +111,7 @@ func TestASessionThatHoldsMessagesIsAnnouncedDaysBeforeItExpires(t *testing.T) {
 }
 
 func TestACleanClientsRetainedWillCostsNoCommit(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	c := s.newClient("plug", fleeting)
 	c.will = &message{topic: "state/plug", qos: 1, retain: true, isWill: true}
@@ -122,6 +126,7 @@ func TestACleanClientsRetainedWillCostsNoCommit(t *testing.T) {
 }
 
 func TestACrashDoesNotMakeAnAbsentSessionLookRecent(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	s.wallOffset = today
 	c := s.absentee("old", "data/#")

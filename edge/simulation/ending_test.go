@@ -17,12 +17,10 @@ func (t *trial) drain() {
 		t.powerCut()
 	}
 	t.restartIfDown()
-	t.run(6 * time.Second) // For the clients that hang.
+	t.run(longestHang)
+	t.uplink.setUp(true)
 	for _, c := range t.clients {
 		c.dial()
-	}
-	if len(t.lastWills) > 0 {
-		t.run(35 * time.Second) // After a crash, wills wait for their clients to come back.
 	}
 	for calm, deadline := 0, t.now+30*time.Minute; calm < 3; calm++ {
 		if t.run(2 * time.Second); t.unfinished() != "" {
@@ -41,16 +39,19 @@ func (t *trial) unfinished() string {
 			return fmt.Sprintf("%s (online: %v) has %d+%d to send, %d to get and %d ids unreleased", c.id, c.online, len(c.open), len(c.outbox), n, len(c.held))
 		}
 	}
-	if n := backlogs[sharedFilter].Messages; n > 0 {
-		return fmt.Sprintf("the shared subscription holds %d messages", n)
+	for _, id := range []string{sharedFilter, spoolID} {
+		if n := backlogs[id].Messages; n > 0 {
+			return fmt.Sprintf("%s holds %d messages", id, n)
+		}
 	}
 	return ""
 }
 
 func (t *trial) checkDeliveries() {
-	t.model.tally()
+	t.model.tally(+1)
 	t.model.checkRetained()
 	t.model.balance(sharedFilter, &t.model.group)
+	t.model.balance(spoolID, &t.model.spool)
 	for _, c := range t.clients {
 		if t.model.balance(c.id, &c.session); t.calm && !slices.Contains(t.crew, c) {
 			t.model.balanceExactly(c.id, &c.session)
@@ -81,23 +82,26 @@ func (t *trial) shedOnlyQoS0(s *session) bool {
 // checkRest checks that an idle broker leaves the disk alone, and an empty one
 // holds no memory.
 func (t *trial) checkRest() {
-	t.run(20 * time.Second)
+	t.run(70 * time.Second) // A session that has overflowed leaves the disk at leisure.
 	syncs, jobs := t.disk.syncs, t.disk.started
 	if t.run(time.Minute); t.disk.syncs != syncs || t.disk.started != jobs {
 		t.failf("an idle broker made %d syncs in %d jobs", t.disk.syncs-syncs, t.disk.started-jobs)
 	}
 	for _, alarm := range t.broker.Alarms() {
-		t.failf("all is well again, but the alarm %s stays", alarm.Name)
+		if !alarm.Clearable {
+			t.failf("all is well again, but the alarm %s stays", alarm.Name)
+		}
 	}
+	t.uplink.remove()
 	for _, c := range slices.Concat(t.clients, t.mortals) {
 		c.leave()
-		c.expiry, c.will = 0, nil
+		c.expiry, c.will, c.filter = 0, nil, ""
 		c.connect()
 		c.leave()
 	}
 	t.run(5 * time.Second)
-	if t.final = t.broker.Audit(); t.final.MemoryBytes != 0 || len(t.final.Backlogs) > 0 {
-		t.failf("every session has ended, but the broker has %d and accounts for %d bytes", len(t.final.Backlogs), t.final.MemoryBytes)
+	if sessions, budget := t.broker.Audit().Backlogs, t.broker.Budget(); budget.Used() != 0 || len(sessions) > 0 {
+		t.failf("every session has ended, but the broker has %d and accounts for %+v", len(sessions), budget)
 	}
 	t.shutDown()
 	t.start()

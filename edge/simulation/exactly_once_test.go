@@ -30,7 +30,7 @@ func (embargo) MayPublish([]byte) bool         { return true }
 func (embargo) MaySubscribe(string) bool       { return true }
 
 func (s scene) guard(gate edge.Gate) {
-	s.configure(func(s *edge.Settings) { s.Gates = map[string]edge.Gate{"": gate} })
+	s.configure(func(s *edge.Settings) { s.Gates = map[string]edge.Gate{listener: gate} })
 }
 
 // obstacle keeps bulkOrder from a reader that is away, until it is lifted.
@@ -68,6 +68,7 @@ func (s scene) peek(c *client) {
 // Recovery must take each QoS 2 packet id that it finds for one that was sent.
 // So it must not find one that was passed over.
 func TestSkippedQoS2StaysSkippedThroughAPowerCut(t *testing.T) {
+	t.Parallel()
 	expiry := obstacle{"expired", func(s scene, _ *client) { s.run(time.Minute) }, func(scene, *client) {}}
 	for _, o := range append([]obstacle{expiry}, obstacles...) {
 		t.Run(o.reason, func(t *testing.T) {
@@ -96,6 +97,7 @@ func TestSkippedQoS2StaysSkippedThroughAPowerCut(t *testing.T) {
 }
 
 func TestWhatExpiresAsItWaitsForItsPacketIDIsNotSent(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	reader, panel := s.exactAbsentee(), s.online("panel", fleeting)
 	kept := panel.publish(1, order)
@@ -113,6 +115,7 @@ func TestWhatExpiresAsItWaitsForItsPacketIDIsNotSent(t *testing.T) {
 // If the cut brought the session back without an id that the client holds, the
 // client would take the next message with that id for a repeat.
 func TestSessionThatLeavesTheDiskUsesNoPacketIDUntilItHas(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	reader, panel := s.exactAbsentee(), s.online("panel", fleeting)
 	reader.withhold = true
@@ -136,6 +139,7 @@ func TestSessionThatLeavesTheDiskUsesNoPacketIDUntilItHas(t *testing.T) {
 }
 
 func TestQoS2KeepsItsPacketIDsAsTheyWrapThroughAPowerCut(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	reader, panel := s.exactAbsentee(), s.online("panel", hasty)
 	reader.connect()
@@ -154,6 +158,7 @@ func TestQoS2KeepsItsPacketIDsAsTheyWrapThroughAPowerCut(t *testing.T) {
 }
 
 func TestQoS2ThatCannotBeSentCostsNoCommits(t *testing.T) {
+	t.Parallel()
 	const pairs = 200
 	syncsToDrain := func(t *testing.T, between int, o obstacle) int {
 		s := newScene(t, defaults)
@@ -177,4 +182,5 @@ func TestQoS2ThatCannotBeSentCostsNoCommits(t *testing.T) {
 	}
 }
 
+// Access lets an absent client's messages be queued, so that it is their delivery that is denied.
 func (embargo) Access(edge.Pass) edge.Access { return nil }

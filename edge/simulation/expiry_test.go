@@ -33,6 +33,7 @@ func (s scene) expectExpiries(c *client, message, session time.Duration) {
 }
 
 func TestExpiryAcrossRestartsAndClockSteps(t *testing.T) {
+	t.Parallel()
 	const unset = 0 // The board boots in 1970, and the system does not vouch for that.
 	for name, tc := range map[string]struct {
 		before, after time.Duration // the wall clock's offset
@@ -49,6 +50,7 @@ func TestExpiryAcrossRestartsAndClockSteps(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, defaults)
 			s.wallOffset = tc.before
+			s.restartAfter(0) // So that this boot has seen no other clock.
 			c := s.expiring()
 			if s.rest(); tc.reboot {
 				s.powerCut()
@@ -64,6 +66,7 @@ func TestExpiryAcrossRestartsAndClockSteps(t *testing.T) {
 }
 
 func TestClockStepsWhileRunningChangeNothing(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	s.wallOffset = 0
 	c := s.expiring()
@@ -74,6 +77,7 @@ func TestClockStepsWhileRunningChangeNothing(t *testing.T) {
 }
 
 func TestSettingsCapExpiry(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, func(s *edge.Settings) {
 		s.Topics = []edge.TopicRule{{Filter: "data/#", TTL: 10 * time.Minute}}
 		s.Sessions.Profiles = []edge.Profile{{ClientID: "reader", MaxExpiry: time.Hour}}
@@ -84,6 +88,7 @@ func TestSettingsCapExpiry(t *testing.T) {
 // That a client came back is not on disk at once, so the grace that it gets after
 // a crash must not end with the run that gave it.
 func TestGraceAfterACrashOutlastsARestart(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	c := s.online("reader", habits{version: lasting.version, expiry: 600})
 	c.leave()
@@ -100,6 +105,7 @@ func TestGraceAfterACrashOutlastsARestart(t *testing.T) {
 }
 
 func TestCrashRightAfterACleanStartGivesGrace(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	c := s.online("reader", habits{version: lasting.version, expiry: 600})
 	s.shutDown()

@@ -20,6 +20,7 @@ type gateway struct {
 	settings edge.Settings
 	broker   *edge.Broker // nil while it is down
 	links    []*link
+	uplink   *uplink // nil if there is no bridge
 	stopping bool
 	inTurn   bool
 	wakeAt   time.Duration
@@ -51,7 +52,9 @@ func (w *world) start() {
 			close(w.posted)
 		}
 	})
+	w.model.tally(-1)
 	w.turn()
+	w.uplink.open()
 }
 
 func (w *world) open() bool {
@@ -89,6 +92,11 @@ func (w *world) turn() {
 	if w.inTurn = false; w.spins > spinTurns {
 		w.failf("the broker spins")
 	}
+	budget := w.broker.Budget()
+	if !budget.State.Fits(0) || !budget.Input.Fits(0) || !budget.Queued.Fits(0) || !budget.Transit.Fits(0) {
+		w.failf("an account is over its bound: %+v", budget)
+	}
+	w.uplink.notice()
 }
 
 // settle turns the broker until it has nothing to do at once.
@@ -205,7 +213,7 @@ func (l logTracer) Handle(_ context.Context, r slog.Record) error {
 	}
 	l.trace("log: %s", line)
 	l.filled = l.filled || strings.Contains(line, "alarm=storage/full")
-	if r.Message == "stored data is lost to damage" {
+	if r.Message == "stored data is lost to damage" || r.Message == "repaired damage that cost no data" {
 		l.failf("nothing was damaged, but: %s", line)
 	}
 	return nil

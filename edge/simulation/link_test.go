@@ -9,6 +9,8 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
+const listener = "simulated"
+
 // network is how a client's links behave.
 type network struct {
 	latency time.Duration
@@ -39,7 +41,7 @@ func (w *world) dial(c *client) *link {
 	l := &link{world: w, network: c.network, owner: c, client: c, dialedAt: w.now}
 	w.links = append(w.links, l)
 	w.enter()
-	l.conn = w.broker.Accept(l, edge.Peer{})
+	l.conn = w.broker.Accept(l, edge.Peer{Listener: listener})
 	return l
 }
 
@@ -97,8 +99,11 @@ func (l *link) abandon(noticed bool) {
 	}
 }
 
-func (l *link) cut(data []byte) (piece, rest []byte) {
-	n := min(len(data), 64<<10) // As the real driver reads.
+// readBytes is the most that the real driver reads at once.
+const readBytes = 64 << 10
+
+func (l *link) cut(data []byte, most int) (piece, rest []byte) {
+	n := min(len(data), most)
 	if l.piece > 0 {
 		n = min(n, 1+l.random.IntN(l.piece))
 	}
@@ -116,8 +121,10 @@ func (l *link) moveUp() {
 		}
 		if l.enter(); len(l.up) > 0 {
 			var piece []byte
-			piece, l.up = l.cut(l.up)
-			l.conn.Receive(piece)
+			piece, l.up = l.cut(l.up, l.conn.Readable(readBytes))
+			if len(piece) > 0 {
+				l.conn.Receive(piece)
+			}
 			l.moveUp()
 		} else if l.hungUp {
 			l.conn.Lost(io.EOF)
@@ -138,7 +145,7 @@ func (l *link) moveDown() {
 			l.client.lost()
 		default:
 			var piece []byte
-			piece, l.down = l.cut(l.down)
+			piece, l.down = l.cut(l.down, readBytes)
 			l.arrive(piece)
 			l.moveDown()
 		}

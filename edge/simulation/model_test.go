@@ -67,6 +67,7 @@ type model struct {
 	sent     map[stamp]*message
 	retained map[string]*retainedTopic
 	group    session // what is owed to the shared subscription
+	spool    session // and to the bridge
 
 	// claims, if set, is the durability that the model expects whatever the settings say.
 	claims                               edge.Durability
@@ -143,6 +144,7 @@ func (m *model) acknowledge(msg *message) {
 		return
 	}
 	m.group.owe(msg)
+	m.spool.owe(msg)
 	for _, c := range m.clients {
 		c.session.owe(msg)
 	}
@@ -249,7 +251,10 @@ func (m *model) delivered(c *client, p *mqtt.Publish) {
 	switch {
 	case p.Retain:
 	case strings.HasPrefix(msg.topic, sharedPrefix):
-		if m.group.got[msg]++; p.QoS == 2 {
+		if p.QoS != 1 { // That counts once it is acknowledged.
+			m.group.got[msg]++
+		}
+		if p.QoS == 2 {
 			m.checkOnce(c, &m.group, msg)
 		}
 	case msg.isWill:
@@ -260,6 +265,13 @@ func (m *model) delivered(c *client, p *mqtt.Publish) {
 		s.got[msg]++
 	default:
 		m.checkOrder(c, msg, at, p.QoS)
+	}
+}
+
+// consumed notes a client's PUBACK. Until then a shared message is the group's to keep.
+func (m *model) consumed(at stamp) {
+	if msg := m.sent[at]; msg != nil && strings.HasPrefix(msg.topic, sharedPrefix) {
+		m.group.got[msg]++
 	}
 }
 

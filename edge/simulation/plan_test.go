@@ -30,6 +30,9 @@ type plan struct {
 	smallQueues, smallStore, smallMemory bool
 	crowd                                int // subscribers that are mostly away, beyond what a segment's summary can list
 	expiry, shared, wills, lowDisk       bool
+	bridge                               bool
+	displays                             int // clean subscribers
+	largest                              int // the size of the odd message that is near the packet limit, if any
 
 	// For showing that the model notices a broken promise.
 	lies   func(waltest.Sync) bool
@@ -43,8 +46,8 @@ func newPlan(seed uint64) plan {
 		seed: seed, messages: 1500, settings: edge.DefaultSettings(), steps: oneOf(r, 40, 150, 400),
 		pause: oneOf(r, 5*ms, 50*ms, 400*ms), size: oneOf(r, 20, 600, 3000, 12000), burst: oneOf(r, 1, 8, 30),
 		qos:  oneOf(r, []byte{1}, []byte{1}, []byte{2}, []byte{1, 2}, []byte{0, 1, 1, 2}),
-		calm: oneIn(6), smallQueues: oneIn(3), smallStore: oneIn(3), smallMemory: oneIn(6),
-		expiry: oneIn(3), shared: oneIn(3), wills: oneIn(2), lowDisk: oneIn(5),
+		calm: oneIn(6), smallQueues: oneIn(3), smallStore: oneIn(3), smallMemory: oneIn(3),
+		expiry: oneIn(3), shared: oneIn(2), wills: oneIn(2), lowDisk: oneIn(5), bridge: oneIn(3), displays: oneOf(r, 0, 0, 1, 6),
 	}
 	if oneIn(8) {
 		p.crowd, p.messages = 50, 200
@@ -63,13 +66,17 @@ func newPlan(seed uint64) plan {
 		sessions.MaxQueuedBytes = int64(p.size+50) * oneOf[int64](r, 2, 10, 60)
 	}
 	if p.smallMemory = p.smallMemory && !p.calm; p.smallMemory {
-		p.settings.Limits.MaxMemory = oneOf[int64](r, 512<<10, 1<<20)
+		p.settings.Limits.MaxMemory = oneOf[int64](r, 1<<20, 1<<20, 3<<20)
 	}
 	// Both of these give the smallest segments, so rolls and checkpoints are many.
 	if storage.MaxSize = 1 << 20; p.smallStore {
 		storage.MaxSize = oneOf[int64](r, 384<<10, 1<<20)
 	} else if oneIn(3) {
 		storage.MaxSize = 1 << 30
+	}
+	if roomy := storage.MaxSize > 1<<20; !p.smallQueues && p.crowd == 0 && (roomy || p.smallMemory && !p.smallStore) && oneIn(2) {
+		storage.MaxSize = 1 << 30
+		p.largest, p.messages = int(p.settings.Limits.LargestPacket())-64, 300
 	}
 	return p
 }

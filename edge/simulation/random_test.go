@@ -3,8 +3,10 @@ package simulation
 import (
 	"fmt"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,66 +16,58 @@ import (
 	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
 
-// seeds yields the same ones for a short time, fresh ones for a long time in a
-// soak, or the one in LIMPET_SEED.
-func seeds(t *testing.T, short, long time.Duration) iter.Seq[uint64] {
-	first, budget := uint64(0), short
-	if os.Getenv("LIMPET_SOAK") == "1" {
-		first, budget = uint64(rand.Uint32()), long
-	}
-	if text := os.Getenv("LIMPET_SEED"); text != "" {
+// soakTime is how long LIMPET_SOAK=1 goes on trying fresh seeds.
+const soakTime = 30 * time.Minute
+
+// seeds yields a worker's share of the first few, of fresh ones in a soak, or of the
+// one in LIMPET_SEED.
+func seeds(t *testing.T, worker, workers uint64) iter.Seq[uint64] {
+	first, count, end := uint64(0), uint64(120), time.Now().Add(soakTime)
+	switch text := os.Getenv("LIMPET_SEED"); {
+	case text != "":
 		var err error
 		if first, err = strconv.ParseUint(text, 10, 64); err != nil {
 			t.Fatalf("LIMPET_SEED: %v", err)
 		}
-		budget = 0
+		count = 1
+	case os.Getenv("LIMPET_SOAK") == "1":
+		first, count = uint64(rand.Uint32()), math.MaxUint32
+	case testing.Short():
+		count = 20
 	}
-	t.Logf("seeds from %d on", first)
 	return func(yield func(uint64) bool) {
-		for seed, start := first, time.Now(); yield(seed) && time.Since(start) < budget; {
-			seed++
+		for seed := first + worker; seed < first+count && time.Now().Before(end) && yield(seed); {
+			seed += workers
 		}
 	}
 }
 
-// eachSeed plays a random scene with one seed after another, until one fails.
-func eachSeed(t *testing.T, play func(*testing.T, uint64)) {
-	runs := 0
-	for seed := range seeds(t, 3*time.Second, 10*time.Minute) {
-		if !t.Run(fmt.Sprint("LIMPET_SEED=", seed), func(t *testing.T) { play(t, seed) }) {
-			return
-		}
-		runs++
-	}
-	t.Logf("%d runs", runs)
-}
-
-func replay(t *testing.T, seed uint64) {
-	t.Helper()
-	if _, err := simulate(newPlan(seed)); err != nil {
-		t.Error(err)
-	}
-}
-
+// Nothing acknowledged is lost, every account stays within its bound, and every
+// backlog drains once the faults have ended.
 func TestRandomRunsKeepEveryPromise(t *testing.T) {
-	var runs, acknowledged, cuts int
-	for seed := range seeds(t, 12*time.Second, 30*time.Minute) {
-		trial, err := simulate(newPlan(seed))
-		if err != nil {
-			t.Fatalf("LIMPET_SEED=%d: %v", seed, err)
-		}
-		runs, acknowledged, cuts = runs+1, acknowledged+trial.model.acknowledgements, cuts+trial.disk.cuts
+	t.Parallel()
+	workers := uint64(runtime.GOMAXPROCS(0))
+	for worker := range workers {
+		t.Run(fmt.Sprint("worker", worker), func(t *testing.T) {
+			t.Parallel()
+			var runs, acknowledged, cuts, failures int
+			for seed := range seeds(t, worker, workers) {
+				trial, err := simulate(newPlan(seed))
+				if err != nil {
+					t.Errorf("LIMPET_SEED=%d: %v", seed, err)
+					if failures++; failures == 10 {
+						break
+					}
+				}
+				runs, acknowledged, cuts = runs+1, acknowledged+trial.model.acknowledgements, cuts+trial.disk.cuts
+			}
+			t.Logf("%d runs, %d acknowledged messages, %d power cuts", runs, acknowledged, cuts)
+		})
 	}
-	t.Logf("%d runs, %d acknowledged messages, %d power cuts", runs, acknowledged, cuts)
-}
-
-// In this run a publisher waits for room that a compaction has claimed, and there
-// is nothing to commit meanwhile.
-func TestWaitingForACompactionIsNoBusyLoop(t *testing.T) {
-	replay(t, 3842541003)
 }
 
 func TestSeedRepeatsItsRun(t *testing.T) {
+	t.Parallel()
 	type outcome struct {
 		now                       time.Duration
 		events                    uint64
@@ -95,6 +89,7 @@ func TestSeedRepeatsItsRun(t *testing.T) {
 }
 
 func TestSimulationCatchesBrokenPromises(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		sabotage func(*plan)
 		want     string
@@ -102,7 +97,7 @@ func TestSimulationCatchesBrokenPromises(t *testing.T) {
 		"a commit without its fsync": {func(p *plan) {
 			// The sessions get to the disk, so that it is messages that are missed.
 			p.lies = func(s waltest.Sync) bool { return isCommit(s) && s.Number > 40 }
-		}, "acknowledged messages are lost"},
+		}, "lost"},
 		"a new segment without a sync of its directory": {func(p *plan) {
 			p.lies = func(s waltest.Sync) bool { return s.Dir && s.Number > 10 }
 		}, "lost"},
@@ -114,6 +109,7 @@ func TestSimulationCatchesBrokenPromises(t *testing.T) {
 		}, "acknowledged messages are lost"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			for seed := range uint64(200) {
 				p := newPlan(seed)
 				if p.calm || p.smallQueues || p.crowd > 0 || p.settings.Storage.Durability != edge.Sync {

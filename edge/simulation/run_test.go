@@ -18,13 +18,13 @@ type trial struct {
 	plan
 	publishers []*client
 	fickle     []*client // whose subscriptions and sessions come and go
+	casuals    []*client // share it too, with clean sessions
 	watcher    *client   // keeps its session, and sees the wills
 	crew       []*client // share a subscription
 	lastWills  []lastWill
 	mortals    []*client // have wills
 	healing    bool      // the faults have ended
 	faltered   bool      // the disk has stalled or failed at some time
-	final      edge.Audit
 }
 
 // lastWill is the will of a client that is gone for good.
@@ -69,7 +69,7 @@ func simulate(p plan) (t *trial, err error) {
 func (t *trial) join(role string, n int, filter string) (clients []*client) {
 	for i := range n {
 		c := t.newClient(fmt.Sprint(role, i), randomHabits(t.random))
-		if t.size < 100 && t.chance(0.3) {
+		if t.size < 100 && t.largest == 0 && t.chance(0.3) {
 			c.piece = 7
 		}
 		if t.calm {
@@ -84,6 +84,19 @@ func (t *trial) join(role string, n int, filter string) (clients []*client) {
 	return clients
 }
 
+// joinClean adds clients that subscribe anew with each connection.
+func (t *trial) joinClean(role string, n int, filter string) (clients []*client) {
+	for i := 0; i < n && !t.calm; i++ {
+		c := t.newClient(fmt.Sprint(role, i), randomHabits(t.random))
+		if c.expiry, c.filter = 0, filter; filter == sharedFilter && c.version == mqtt.V5 {
+			c.maxPacketSize = oneOf[uint32](t.random, 0, 300)
+		}
+		c.connect()
+		clients = append(clients, c)
+	}
+	return clients
+}
+
 func (t *trial) populate() {
 	t.publishers = t.join("publisher", 1+t.random.IntN(3), "")
 	t.fickle = t.join("subscriber", 1+t.random.IntN(4), "data/#")
@@ -91,6 +104,11 @@ func (t *trial) populate() {
 	if t.shared {
 		t.crew = t.join("worker", 1+t.random.IntN(3), sharedFilter)
 		t.model.group.filters[sharedPrefix+"#"] = &filter{surelyFrom: t.model.tick()}
+		t.casuals = t.joinClean("casual", t.random.IntN(3), sharedFilter)
+	}
+	t.joinClean("display", t.displays, "data/#")
+	if t.bridge {
+		t.addUplink("data/#")
 	}
 	for i := range t.crowd {
 		t.join(fmt.Sprintf("bystander%d-", i), 1, oneOf(t.random, "data/a", "data/b", "other"))[0].leave()
@@ -108,11 +126,17 @@ func (t *trial) actions() []func() {
 		return actions
 	}
 	optional := []func(){
-		t.breakLink, t.stopReading, t.stopAcknowledging, t.changeSubscription, t.changeSession, t.retain, t.retain, t.reconfigure,
+		t.breakLink, t.flap, t.stopReading, t.stopAcknowledging, t.changeSubscription, t.changeSession, t.retain, t.retain, t.reconfigure,
 		t.cutPower, t.cutPowerOnAnswer, t.cutPowerOnAnswer, t.cutPowerInSync, t.killProcess, t.restartInOrder, t.stallDisk, t.failDisk, t.takeBreak,
 	}
 	if t.wills {
 		optional = append(optional, t.vanish)
+	}
+	if len(t.casuals) > 0 {
+		actions = append(actions, t.resign)
+	}
+	if t.bridge {
+		actions = append(actions, t.uplink.toggle)
 	}
 	if t.lowDisk {
 		actions = append(actions, t.fillDisk)
@@ -137,6 +161,9 @@ func (t *trial) publish() {
 	for n := 1 + t.random.IntN(t.burst); n > 0 && len(c.outbox) < 100 && t.messages > 0; n-- {
 		t.messages--
 		m := message{topic: oneOf(t.random, topics...), qos: oneOf(t.random, t.qos...), size: t.random.IntN(t.size)}
+		if t.largest > 0 && t.chance(0.1) {
+			m.size = t.largest >> t.random.IntN(3)
+		}
 		if t.expiry && c.version == mqtt.V5 && t.chance(0.3) {
 			m.expiry = oneOf[uint32](t.random, 1, 10)
 		}
@@ -183,9 +210,39 @@ func (t *trial) breakLink() {
 	}
 }
 
+// flap is a link that breaks again and again.
+func (t *trial) flap() {
+	c := t.anyone()
+	for range 8 {
+		t.after(t.upTo(2*time.Second), func() {
+			if c.online {
+				c.drop(true)
+				c.dial()
+			}
+		})
+	}
+}
+
+// resign is a worker that leaves its group first, and then with its work undone.
+func (t *trial) resign() {
+	c := oneOf(t.random, t.casuals...)
+	c.ask(request{filter: sharedFilter, unsubscribe: true})
+	t.after(t.upTo(100*ms), func() {
+		c.drop(true)
+		c.redial()
+	})
+}
+
+// longestHang is past the time after which the broker gives up on a client.
+const longestHang = 70 * time.Second
+
+func (t *trial) hangTime() time.Duration {
+	return t.upTo(oneOf(t.random, 3*time.Second, 3*time.Second, longestHang))
+}
+
 func (t *trial) stopReading() {
 	if l := t.anyone().link; l != nil {
-		l.deafUntil = t.now + t.upTo(3*time.Second)
+		l.deafUntil = t.now + t.hangTime()
 	}
 }
 
@@ -193,7 +250,7 @@ func (t *trial) stopReading() {
 func (t *trial) stopAcknowledging() {
 	c := t.anyone()
 	c.withhold = true
-	t.after(t.upTo(5*time.Second), func() {
+	t.after(t.hangTime(), func() {
 		c.withhold = false
 		c.drop(true)
 		c.redial()

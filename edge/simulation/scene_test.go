@@ -89,6 +89,11 @@ func (s scene) restartAfter(d time.Duration) {
 func (s scene) stats() store.Stats             { return s.broker.Audit().Store }
 func (s scene) backlog(c *client) edge.Backlog { return s.broker.Audit().Backlogs[c.id] }
 
+// states returns the alarms that end with their cause.
+func (s scene) states() []edge.Alarm {
+	return slices.DeleteFunc(s.broker.Alarms(), func(a edge.Alarm) bool { return a.Clearable })
+}
+
 func (s scene) hasSession(c *client) bool {
 	_, found := s.broker.Audit().Backlogs[c.id]
 	return found

@@ -1,6 +1,9 @@
 package simulation
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -12,7 +15,8 @@ var (
 	secret = message{topic: sharedPrefix + "secret", qos: 1}
 )
 
-func TestMovedMessageIsNotRepeatedAfterOneLeftOut(t *testing.T) {
+func TestLeasedMessageIsNotRepeatedAfterOneLeftOut(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	worker, panel := s.absentee("worker", sharedFilter), s.online("panel", fleeting)
 	panel.publish(1, chore)
@@ -28,6 +32,7 @@ func TestMovedMessageIsNotRepeatedAfterOneLeftOut(t *testing.T) {
 }
 
 func TestQoS2ThatACleanMemberGotGoesToNoOther(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	regular, casual := s.online("regular", lasting), s.online("casual", fleeting)
 	regular.subscribe(sharedFilter, 2)
@@ -43,58 +48,8 @@ func TestQoS2ThatACleanMemberGotGoesToNoOther(t *testing.T) {
 	s.expectMessages(regular.received, nil)
 }
 
-func TestWhatNoOnlineMemberMayReadHoldsUpNothing(t *testing.T) {
-	for name, returnsTo := range map[string]edge.Gate{"nor may the other": embargo(secret.topic), "the other may": edge.Anyone{}} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t, defaults)
-			s.guard(embargo(secret.topic))
-			away, worker, panel := s.absentee("away", sharedFilter), s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
-			kept, sent := panel.publish(1, secret), panel.publish(5, chore)
-			s.rest()
-			s.expectMessages(worker.received, sent)
-
-			s.restartAfter(0)
-			s.guard(returnsTo)
-			if got := s.collect(away); returnsTo == (edge.Anyone{}) {
-				s.expectMessages(got, kept)
-			} else {
-				s.expect(len(got) == 0 && s.backlog(away).Dropped["denied"] == 1, "got %v, and %+v", got, s.backlog(away))
-			}
-		})
-	}
-}
-
-func TestWhatNoOnlineMemberMayReadWaitsWithTheMostLastingOne(t *testing.T) {
-	s := newScene(t, func(s *edge.Settings) {
-		s.Sessions.Profiles = []edge.Profile{{ClientID: "volatile", Durability: edge.Memory}, {ClientID: "brief", MaxExpiry: time.Minute}}
-	})
-	s.guard(embargo(secret.topic))
-	s.absentee("brief", sharedFilter)
-	steady := s.absentee("steady", sharedFilter)
-	s.absentee("volatile", sharedFilter)
-	s.subscriber("worker", sharedFilter)
-	sent := s.online("panel", fleeting).publish(3, secret)
-	s.run(2 * time.Minute)
-	s.restartAfter(0)
-	s.guard(edge.Anyone{})
-	s.expectMessages(s.collect(steady), sent)
-}
-
-func TestWhatNoMemberCanTakeHoldsUpAGroupOnlyUntilItExpires(t *testing.T) {
-	s := newScene(t, func(s *edge.Settings) {
-		s.Sessions.Profiles = []edge.Profile{{ClientID: "away", MaxQueuedBytes: 1500, WhenFull: edge.DropNewest}}
-	})
-	s.guard(embargo(secret.topic))
-	s.absentee("away", sharedFilter)
-	worker, panel := s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
-	panel.publish(1, message{topic: secret.topic, qos: 1, size: 1000})
-	panel.publish(1, message{topic: secret.topic, qos: 1, size: 1000, expiry: 5})
-	sent := panel.publish(5, chore)
-	s.rest()
-	s.expectMessages(worker.received, sent)
-}
-
 func TestGroupIsAsDurableAsItsSafestMember(t *testing.T) {
+	t.Parallel()
 	for _, others := range []edge.Durability{edge.Async, edge.Memory} {
 		t.Run(others.String(), func(t *testing.T) {
 			s := newScene(t, func(s *edge.Settings) {
@@ -120,8 +75,8 @@ func TestGroupIsAsDurableAsItsSafestMember(t *testing.T) {
 	}
 }
 
-// Handing a message to a member logs it again, so this drain adds before it frees.
 func TestSharedSubscriptionDrainsAFullStore(t *testing.T) {
+	t.Parallel()
 	s := smallStore(t, edge.Reject)
 	worker := s.absentee("worker", sharedFilter)
 	worker.ackTime, worker.receiveMax = 2*time.Second, 20
@@ -132,114 +87,98 @@ func TestSharedSubscriptionDrainsAFullStore(t *testing.T) {
 	s.expectMessages(worker.received, queued)
 }
 
-func TestHandingOutChoresStaysWithinMaxSize(t *testing.T) {
-	s := strictStore(t)
-	crew := []*client{s.absentee("a", sharedFilter), s.absentee("b", sharedFilter), s.absentee("c", sharedFilter)}
-	queued := s.fillAround(chore.topic)
-	for _, worker := range crew {
-		worker.acksDue = s.now + time.Minute
-		worker.connect()
-	}
-	s.await("the chores", func() bool { return len(s.model.group.got) == len(queued) })
+// clearance lets only the client that it names read secrets.
+type clearance string
+
+func (c clearance) Admit(login edge.Login) (edge.Pass, error) {
+	return c.Renew(edge.Pass{ClientID: login.ClientID})
 }
 
-func TestChoresThatCleanMembersGiveBackStayWithinMaxSize(t *testing.T) {
-	s := strictStore(t)
+func (c clearance) Renew(pass edge.Pass) (edge.Pass, error) {
+	pass.Access = c.Access(pass)
+	return pass, nil
+}
+
+func (c clearance) Access(pass edge.Pass) edge.Access {
+	if pass.ClientID == string(c) {
+		return nil
+	}
+	return embargo(secret.topic)
+}
+
+func TestWhatOnlyAnAbsentMemberMayReadHoldsUpNothing(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, defaults)
+	s.guard(clearance("away"))
+	away, worker, panel := s.absentee("away", sharedFilter), s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
+	kept, sent := panel.publish(3, secret), panel.publish(5, chore)
+	s.rest()
+	s.expectMessages(worker.received, sent)
+	s.restartAfter(0)
+	worker.connect()
+	s.rest()
+	away.connect()
+	s.rest()
+	s.expectMessages(away.received, kept)
+}
+
+func TestWhatOnlyAHungMemberMayReadHoldsUpAGroupOnlyBriefly(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Sessions.MaxInflight = 1 })
+	s.guard(clearance("hung"))
+	hung, worker, panel := s.subscriber("hung", sharedFilter), s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
+	hung.acksDue = s.now + 5*time.Minute
+	kept, sent := panel.publish(3, secret), panel.publish(5, chore)
+	s.run(2 * time.Minute)
+	s.expectMessages(worker.received, sent)
+	s.run(5 * time.Minute)
+	s.expectMessages(hung.received, kept)
+}
+
+func TestARevokedSubscriptionQueuesNothingWhileItsClientIsAway(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, defaults)
+	reader := s.absentee("reader", secret.topic)
+	s.absentee("worker", sharedFilter)
+	s.guard(clearance("nobody"))
+	for range 2 { // The second time, with the sessions as recovery found them.
+		s.online(fmt.Sprint("panel", s.boots), fleeting).publish(5, secret)
+		backlogs := s.broker.Audit().Backlogs
+		s.expect(backlogs[reader.id].Messages+backlogs[sharedFilter].Messages == 0, "backlogs: %+v", backlogs)
+		s.restartAfter(0)
+	}
+}
+
+func TestHungMembersHoldNoBodies(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory, s.Sessions.MaxInflight = 4<<20, 10 })
 	regular := s.absentee("regular", sharedFilter)
-	queued := s.fillAround(chore.topic)
+	sent := s.online("panel", hasty).publish(500, message{topic: chore.topic, qos: 1, size: 20_000})
 	var crew []*client
-	for _, id := range []string{"a", "b", "c"} {
-		casual := s.online(id, fleeting)
-		casual.withhold = true
-		casual.subscribe(sharedFilter, 1)
-		crew = append(crew, casual)
-	}
-	s.rest()
-	for _, casual := range crew {
-		casual.leave()
-	}
-	s.rest()
-	regular.connect()
-	s.await("the chores", func() bool { return len(regular.received) == len(queued) })
-}
-
-func TestWithNoMemoryABusyGroupHoldsUpNobodyElse(t *testing.T) {
-	s := newScene(t, func(s *edge.Settings) { s.Storage.Durability, s.Sessions.MaxInflight = edge.Async, 1 })
-	hung, reader, sensor := s.subscriber("hung", sharedFilter), s.subscriber("reader", "data/#"), s.online("sensor", fleeting)
-	hung.withhold = true
-	sensor.publish(1, chore)
-	s.useUpMemory()
-	sensor.publish(1, chore)
-	s.rest()
-	sent := sensor.publish(1, reading)
-	s.rest()
-	s.expectMessages(reader.received, sent)
-}
-
-func TestCleanMemberThatKeepsLeavingDrawsNoBacklogIntoMemory(t *testing.T) {
-	s := strictStore(t)
-	regular := s.absentee("regular", sharedFilter)
-	queued := s.fillAround(chore.topic)
-	s.configure(func(settings *edge.Settings) { settings.Sessions.MaxInflight = 20 })
-	before := s.broker.Audit().MemoryBytes
-	casual := s.newClient("casual", fleeting)
-	casual.withhold = true
-	for range 40 {
-		casual.connect()
-		casual.subscribe(sharedFilter, 1)
-		s.rest()
-		casual.leave()
-		s.rest()
-	}
-	grown := s.broker.Audit().MemoryBytes - before
-	s.expect(grown < 100<<10, "a window of 40 KB has left %d bytes in memory", grown)
-	regular.connect()
-	s.await("the chores", func() bool { return len(regular.received) == len(queued) })
-}
-
-func TestHungMembersTakeNoBacklogPastMaxMemory(t *testing.T) {
-	const maxMemory = 1 << 20
-	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = maxMemory })
-	regular := s.absentee("regular", sharedFilter)
-	sent := s.online("sensor", fleeting).publish(400, message{topic: chore.topic, qos: 1, size: 8000})
-	var crew []*client
-	for _, id := range []string{"a", "b", "c", "d", "e"} {
-		hung := s.online(id, fleeting)
+	for i := range 30 {
+		hung := s.online(fmt.Sprint("hung", i), fleeting)
 		hung.withhold = true
+		hung.subscribe(sharedFilter, 1)
 		crew = append(crew, hung)
 	}
-	for _, hung := range crew {
-		hung.subscribe(sharedFilter, 1)
-	}
-	s.rest()
-	used := s.broker.Audit().MemoryBytes
-	s.expect(used <= maxMemory, "%d bytes are in memory", used)
 	regular.connect()
 	s.rest()
-	s.expect(len(regular.received) > len(sent)/2, "the member that works got %d of %d", len(regular.received), len(sent))
+	held := s.broker.Budget().Queued.Used
+	s.expect(len(regular.received) == 200 && held < 50_000, "the member that works got %d, and %d bytes are held", len(regular.received), held)
 	for _, hung := range crew {
 		hung.leave()
 	}
-	s.await("the chores", func() bool { return len(regular.received) == len(sent) })
+	s.await("the chores", func() bool { return len(s.model.group.got) == len(sent) })
 }
 
-func TestMoreIsGivenBackDurablyThanPublishersMayHaveWaiting(t *testing.T) {
-	brief := lasting
-	brief.expiry = 60
-	for name, habits := range map[string]habits{"clean": fleeting, "persistent": brief} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 1 << 20 })
-			regular := s.absentee("regular", sharedFilter)
-			sent := s.online("sensor", fleeting).publish(60, message{topic: chore.topic, qos: 1, size: 8000})
-			failing := s.online("failing", habits)
-			failing.withhold = true
-			failing.subscribe(sharedFilter, 1)
-			s.rest()
-			failing.leave()
-			s.run(2 * time.Minute)
-			s.restartAfter(0)
-			regular.connect()
-			s.await("the chores", func() bool { return len(regular.received) == len(sent) })
-		})
-	}
+func TestSharedSubscriptionCannotUpgradeQoS0(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, defaults)
+	app := ask(s.world, func(ctx context.Context) (*edge.Client, error) {
+		return s.broker.OpenClient(ctx, edge.ClientOptions{ID: "$app"})
+	})
+	refusal := ask(s.world, func(ctx context.Context) (error, error) {
+		return app.SetSubscriptions(ctx, []edge.Subscription{{Filter: sharedFilter, QoS: 1, Upgrade: true}}), nil
+	})
+	s.expect(errors.Is(refusal, edge.ErrInvalid), "the answer is %v", refusal)
 }

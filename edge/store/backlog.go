@@ -9,11 +9,10 @@ type backlog struct {
 
 	// The message at loaded.
 	headKnown                 bool
-	headSize                  int
+	headBytes                 int64 // of memory
 	headReceived, headExpires Time
 
-	trimming   bool
-	restsUntil Time // from reading past the budget
+	trimming bool
 }
 
 // bytesWanted returns how much the queue would read now. An online queue reads
@@ -23,13 +22,13 @@ func (q *Queue) bytesWanted() int64 {
 		return 0
 	}
 	switch b := q.backlog; {
-	case q.shedding():
+	case q.shedding() && (!q.online || q.loaded >= q.next):
 		b.trimming = q.overLimit()
 		return min(max(q.excess(), q.evictBytes)+1, readBytesMax)
-	case q.online && q.loggedBytesHeld() > readyBytesMax/2:
-		return 0
-	case q.online:
+	case q.online && q.wantsRead():
 		return readBytesMax
+	case q.online:
+		return 0
 	case !b.headKnown:
 		return 1
 	case b.headExpires <= q.store.now:
@@ -39,48 +38,63 @@ func (q *Queue) bytesWanted() int64 {
 	}
 }
 
+// wantsRead reports whether an online queue has a use for its next messages.
+func (q *Queue) wantsRead() bool {
+	if uncommitted := q.store.uncommitted.oldest; q.hungry && (uncommitted == nil || q.loaded < uncommitted.seq) {
+		return true
+	}
+	return !q.idle && q.loggedBytesHeld() <= readAheadMax/2 && q.mayReadAhead(q.backlog.headBytes)
+}
+
+func (q *Queue) mayReadAhead(bytes int64) bool {
+	return q.loggedBytesHeld() < readAheadMax && q.MayHold(bytes+q.SlotCost(true))
+}
+
 // read puts the queue in line for the disk, if it has a use for it.
 func (q *Queue) read() {
-	s := q.store
 	switch {
 	case q.bytesWanted() == 0:
-	case !q.online:
-		enlist(&s.probes, &q.probeWanted, q)
-	case q.shedding() || q.mayLoad(q.backlog.headSize) || q.mayOverdraw():
-		enlist(&s.reads, &q.readWanted, q)
+	case q.online:
+		enlist(&q.store.reads, &q.readWanted, q)
 	default:
-		enlist(&s.starved, &q.starved, q)
+		enlist(&q.store.probes, &q.probeWanted, q)
 	}
 }
 
-// mayLoad reports whether the memory budget has room for a message from disk.
-func (q *Queue) mayLoad(size int) bool {
-	more := int64(size + messageOverhead)
-	if q.loose.Len() > 0 && q.ready.Len() == 0 {
-		return q.store.budget.AllowsProgress(more) // Its own newer messages may be what fills the budget.
+// evictOverdrawn ends the loan that lets a backlog drain with no memory to spare:
+// what a read brings may always stay until the end of the turn, to be sent at once.
+// There is one read at a time, so that is a fixed amount.
+func (s *Store) evictOverdrawn() {
+	for s.overdrawn.Len() > 0 {
+		q := s.overdrawn.Pop()
+		q.overdrawn = false
+		q.Evict()
 	}
-	return q.store.budget.Allows(q.loggedBytesHeld(), more)
 }
 
 // absorb takes the queue's next logged message, and reports whether it wants
 // more. m is the message if it is in memory already.
 func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 	resend := q.findLogged(seq)
-	if seq < q.loaded || seq < q.next && (resend < int(q.sent) || q.flight.At(resend).message != nil) {
+	if seq < q.loaded || seq < q.next && (resend < 0 || !q.flight.At(resend).needsBody()) {
 		return true
 	}
 	q.loaded = seq
 	b := q.backlog
-	b.headKnown, b.headSize, b.headReceived, b.headExpires = true, c.Size(), c.Received, q.store.Expiry(c)
-	if q.online && !q.shedding() && (q.loggedBytesHeld() >= readyBytesMax || !q.mayLoad(c.Size())) {
-		if !q.mayOverdraw() {
-			return false
-		}
-		q.store.overdraft = overdraft{q, seq}
+	b.headKnown, b.headBytes = true, Footprint(c.Size())+terms.idBytes()
+	b.headReceived, b.headExpires = c.Received, q.store.Expiry(c)
+	switch {
+	case !q.online:
+	case q.mayReadAhead(b.headBytes):
+		q.hungry = false
+	case q.hungry && m == nil, resend < 0 && q.shedding():
+		enlist(&q.store.overdrawn, &q.overdrawn, q)
+	default:
+		return false
 	}
 	if m == nil {
-		m = q.store.newMessage(seq, c)
-		defer q.store.release(m)
+		m = newMessage(seq, c)
+		defer m.release()
 	}
 	var survives bool
 	if resend >= 0 {
@@ -93,7 +107,7 @@ func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 		q.watchExpiry(b.headExpires)
 		return false
 	}
-	q.loaded, b.headKnown, b.headSize = seq+1, false, 0
+	q.loaded, b.headKnown, b.headBytes = seq+1, false, 0
 	return true
 }
 
@@ -116,7 +130,7 @@ func (q *Queue) absorbResend(i int, terms Terms, m *message) bool {
 }
 
 func (q *Queue) absorbUnsent(terms Terms, m *message) bool {
-	e := q.enter(q.ready.Add(), m, &Recipient{Terms: terms, Logged: true})
+	e := q.enter(&q.ready, m, &Recipient{Terms: terms, Logged: true})
 	q.watchExpiry(m.Expires)
 	q.loaded = e.seq + 1
 	if q.online {
@@ -147,6 +161,7 @@ func (q *Queue) absorbUncommitted() {
 // afterRead moves past what the queue does not need, and writes off what a read
 // should have found and did not.
 func (q *Queue) afterRead() {
+	q.hungry = false // Until its owner, woken below, asks again.
 	q.loaded = max(q.loaded, q.firstOwed())
 	if q.ready.Len() == 0 {
 		q.next = max(q.next, q.loaded)
@@ -163,9 +178,9 @@ func (q *Queue) afterRead() {
 
 // firstOwed returns the oldest message that the queue has yet to read.
 func (q *Queue) firstOwed() Seq {
-	for i := int(q.sent); i < q.flight.Len(); i++ {
+	for i := q.cursor(); i < q.flight.Len(); i++ {
 		switch e := q.flight.At(i); {
-		case !e.logged || e.message != nil:
+		case !e.needsBody():
 		case e.seq >= q.loaded:
 			return e.seq
 		case q.discard(i, DropDamaged):

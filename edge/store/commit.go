@@ -117,18 +117,13 @@ func (s *Store) startCommit(notBefore Time) Time {
 // bound, because messages are left out all the time.
 func (s *Store) reviewPending() {
 	s.messagesDue = Forever
-	for m := s.uncommitted.newest; m != nil && m.pending; {
-		older := m.older
-		switch {
-		case m.due > s.now:
+	for m := s.uncommitted.newest; m != nil && m.pending; m = m.older {
+		if m.due > s.now {
 			s.messagesDue = min(s.messagesDue, m.due)
-		case !s.admit(m):
-			s.refuse(m)
-		default:
-			s.pin(m)
-			s.Need(s.now)
+			continue
 		}
-		m = older
+		s.pin(m)
+		s.Need(s.now)
 	}
 }
 
@@ -180,14 +175,8 @@ func (s *Store) takeMessages() {
 		}
 	}
 	m := s.uncommitted.oldest
-	for m != nil && m.seq < s.pinned {
-		newer := m.newer
-		if s.admit(m) {
-			s.take(m)
-		} else {
-			s.refuse(m)
-		}
-		m = newer
+	for ; m != nil && m.seq < s.pinned; m = m.newer {
+		s.take(m)
 	}
 	if s.mark = s.nextSeq; m != nil {
 		s.mark = m.seq

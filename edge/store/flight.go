@@ -10,20 +10,32 @@ import (
 // Entry is one message in one queue.
 type Entry struct {
 	message *message // nil while the disk has the only copy
-	lender  *Queue
 	Terms
 	seq      Seq
 	received Time
 	gate     Commit // must be durable before the entry is sent
 	size     int32
 	PacketID uint16
+	state    flightState
 	// Dup says that it may have been sent before.
 	Dup bool
 	// Released says that only the packet id is left of a QoS 2 message, and that
 	// the packet to send is PUBREL.
 	Released bool
 	logged   bool
+	bypassed bool
 }
+
+type flightState uint8
+
+const (
+	waiting flightState = iota // to be sent
+	sent                       // on this connection
+	leased                     // to a member of the shared subscription
+	parked                     // until a member comes that can take it
+)
+
+func (e *Entry) needsBody() bool { return e.state == waiting && e.logged && e.message == nil }
 
 // Content returns the message of an entry from Next that is not Released.
 func (e *Entry) Content() *Content { return &e.message.Content }
@@ -31,50 +43,71 @@ func (e *Entry) Content() *Content { return &e.message.Content }
 // Seq returns the message's sequence number.
 func (e *Entry) Seq() Seq { return e.seq }
 
-// Next returns the entry to send now, or nil if there is none or window entries
-// are unacknowledged. The caller follows it with Sent or Skip, or asks again later.
+// Next returns the entry to send now, or nil if window entries are unacknowledged
+// or there is none in memory; then the owner is woken when that has changed. The
+// caller follows it with Sent, Skip, Lease or Park, or asks again later.
 func (q *Queue) Next(window int) *Entry {
-	q.declined = false
+	window -= q.leases.Len()
+	q.hungry = false
 	q.shedFlight()
 	q.shed()
-	if int(q.sent) == q.flight.Len() && !q.launchNext(window) {
+	if q.cursor() == q.flight.Len() && !q.launchNext(window) {
+		if q.behind() && q.oldestRing() == nil && q.flight.Len() < window {
+			q.askForRead()
+		}
 		return nil
 	}
-	e := q.flight.At(int(q.sent))
-	if e.QoS == 2 && max(e.gate, q.gate) > q.store.durable {
+	switch e := q.flight.At(q.cursor()); {
+	case e.QoS == 2 && max(e.gate, q.gate) > q.store.durable:
 		// Let one commit open the gate for a whole window of QoS 2.
 		for q.launchNext(window) {
 			q.shed()
 		}
 		enlist(&q.store.gated, &q.gated, q)
-		return nil
+	case e.Released:
+		return e
+	case q.cursor() >= window:
+	case e.message == nil:
+		q.askForRead()
+	default:
+		return e
 	}
-	if !e.Released && (e.message == nil || int(q.sent) >= window) {
-		return nil
-	}
-	return e
+	return nil
 }
 
-// Vacancy returns how many more messages could be sent at once.
-func (q *Queue) Vacancy(window int) int {
-	if !q.Flowing() {
-		return 0
+func (q *Queue) askForRead() {
+	q.hungry, q.idle = true, false
+	if q.read(); q.behind() && !q.wantsRead() {
+		q.store.Flush() // With no memory to spare, the message has to come by the disk.
 	}
-	return window - q.flight.Len() - q.ready.Len() - q.loose.Len()
+}
+
+// cursor returns the place in flight of the entry to send next.
+func (q *Queue) cursor() int { return int(q.sent) }
+
+func (q *Queue) advance() {
+	for q.cursor() < q.flight.Len() && q.flight.At(q.cursor()).state != waiting {
+		q.sent++
+	}
+}
+
+// Vacant reports whether one more message could be sent at once.
+func (q *Queue) Vacant(window int) bool {
+	return q.Flowing() && q.InFlight()+q.ready.Len()+q.volatile.Len() < window
 }
 
 // InFlight returns the number of messages sent and not yet acknowledged.
-func (q *Queue) InFlight() int { return q.flight.Len() }
+func (q *Queue) InFlight() int { return q.flight.Len() + q.leases.Len() }
 
 // oldestRing returns the ring whose front is the oldest unsent message, or nil
 // if that message is on disk or there is none.
 func (q *Queue) oldestRing() *memory.Ring[Entry] {
-	ready, loose := q.ready.Front(), q.loose.Front()
+	ready, volatile := q.ready.Front(), q.volatile.Front()
 	switch {
-	case ready != nil && (loose == nil || ready.seq < loose.seq):
+	case ready != nil && (volatile == nil || ready.seq < volatile.seq):
 		return &q.ready
-	case loose != nil && (!q.behind() || loose.seq < q.loaded):
-		return &q.loose
+	case volatile != nil && (!q.behind() || volatile.seq < q.loaded):
+		return &q.volatile
 	default:
 		return nil
 	}
@@ -85,7 +118,13 @@ func (q *Queue) launchNext(window int) bool {
 	if ring == nil || q.flight.Len() >= window {
 		return false
 	}
-	q.launch(ring)
+	growth := int64(q.flight.Growth()) * entryOverhead
+	if growth > 0 && q.flight.Len() > 0 && !q.store.budget.State.Allows(int64(q.windowBytes), growth) {
+		return false // A narrower window only slows it.
+	}
+	if q.launch(ring); growth > 0 {
+		q.chargeSlots()
+	}
 	return true
 }
 
@@ -100,7 +139,7 @@ func (q *Queue) takeUnsent(ring *memory.Ring[Entry], e *Entry) {
 // launch gives the front of ring a packet id. For QoS 2 that id, and the
 // message, must be on disk before the client hears of them.
 func (q *Queue) launch(ring *memory.Ring[Entry]) {
-	s, packetID := q.store, q.freePacketID()
+	s, packetID := q.store, q.FreePacketID()
 	e := q.flight.Add()
 	q.takeUnsent(ring, e)
 	e.PacketID = packetID
@@ -115,14 +154,15 @@ func (q *Queue) launch(ring *memory.Ring[Entry]) {
 	}
 }
 
-// freePacketID counts upwards. It need not look for a clash until the count
-// has come all the way round to a message that is still in flight.
-func (q *Queue) freePacketID() uint16 {
+// FreePacketID counts upwards. It need not look for a clash until the count
+// has come all the way round to an id that is still in use.
+func (q *Queue) FreePacketID() uint16 {
 	for {
 		q.packetID = q.packetID%math.MaxUint16 + 1
-		front := q.flight.Front()
-		q.idsWrapped = front != nil && (q.idsWrapped || front.PacketID == q.packetID)
-		if !q.idsWrapped || q.findPacket(q.packetID, q.flight.Len()) < 0 {
+		own, held := q.flight.Front(), q.leases.Front()
+		lapped := own != nil && own.PacketID == q.packetID || held != nil && held.packetID == q.packetID
+		q.idsWrapped = q.InFlight() > 0 && (q.idsWrapped || lapped)
+		if !q.idsWrapped || q.findPacket(q.packetID, q.flight.Len()) < 0 && q.findLease(q.packetID) < 0 {
 			return q.packetID
 		}
 	}
@@ -130,75 +170,72 @@ func (q *Queue) freePacketID() uint16 {
 
 // Sent records that the entry from Next has gone out.
 func (q *Queue) Sent() {
-	e := q.flight.At(int(q.sent))
-	if e.QoS == 0 {
-		q.finish(int(q.sent))
-		return
+	if e := q.flight.At(q.cursor()); e.QoS == 0 {
+		q.Finish()
+	} else {
+		e.Dup = true
+		q.pass(sent)
 	}
-	e.Dup = true
-	q.stripIfStored(e)
-	q.sent++
 }
 
-// stripIfStored lets go of a sent entry's body if a resend can read it again. A loan
-// at QoS 1 keeps its body, to be given back.
-func (q *Queue) stripIfStored(e *Entry) {
-	if e.logged && e.seq < q.store.mark && (e.lender == nil || e.QoS == 2) {
+// pass moves on from the entry from Next, which keeps its body only if the disk
+// could not give it back.
+func (q *Queue) pass(state flightState) {
+	e := q.flight.At(q.cursor())
+	if e.state = state; e.logged && e.seq < q.store.mark {
 		q.strip(e)
 	}
+	q.advance()
 }
 
-// Skip discards the entry from Next.
-func (q *Queue) Skip(why DropReason) { q.discard(int(q.sent), why) }
+// Finish ends the entry from Next, which needs no acknowledgement.
+func (q *Queue) Finish() { q.finish(q.cursor()) }
 
-// Acknowledge ends the QoS 1 message with this packet id, and reports whether
-// there was one.
+// Skip discards the entry from Next.
+func (q *Queue) Skip(why DropReason) { q.discard(q.cursor(), why) }
+
+// Acknowledge ends the QoS 1 message with this packet id, if there is one.
 //
 // It only counts for what was sent on this connection: after a crash, an old id
 // may stand for another message.
-func (q *Queue) Acknowledge(packetID uint16) bool {
-	i := q.findPacket(packetID, int(q.sent))
-	if i < 0 || q.flight.At(i).QoS != 1 {
-		return false
+func (q *Queue) Acknowledge(packetID uint16) {
+	if i := q.findPacket(packetID, q.cursor()); i < 0 {
+		q.endLease(packetID)
+	} else if q.flight.At(i).QoS == 1 {
+		q.finish(i)
 	}
-	q.finish(i)
-	return true
 }
 
-// SentAs returns the entry that went out on this connection with a packet id, or nil.
-func (q *Queue) SentAs(packetID uint16) *Entry {
-	if i := q.findPacket(packetID, int(q.sent)); i >= 0 {
-		return q.flight.At(i)
+// SentAs returns the QoS of what went out on this connection with a packet id, or
+// zero, and whether it has been released.
+func (q *Queue) SentAs(packetID uint16) (qos byte, released bool) {
+	if i := q.findPacket(packetID, q.cursor()); i >= 0 {
+		return q.flight.At(i).QoS, q.flight.At(i).Released
 	}
-	return nil
-}
-
-// AwaitedAcks returns how many QoS 1 messages Acknowledge has yet to end.
-func (q *Queue) AwaitedAcks() (n uint16) {
-	for i := range int(q.sent) {
-		if q.flight.At(i).QoS == 1 {
-			n++
-		}
+	if q.findLease(packetID) >= 0 {
+		return 1, false
 	}
-	return n
+	return 0, false
 }
 
 // Awaits reports whether this packet id stands for this message, sent and not
 // yet acknowledged.
 func (q *Queue) Awaits(packetID uint16, seq Seq) bool {
-	i := q.findPacket(packetID, int(q.sent))
-	return i >= 0 && q.flight.At(i).seq == seq
-}
-
-// Moved is Acknowledge for a message that the caller has published again,
-// pinned, so that one commit takes it out of this queue and into another.
-func (q *Queue) Moved(packetID uint16) {
-	if i := q.findPacket(packetID, q.flight.Len()); i >= 0 {
-		q.moved(i)
+	if i := q.findPacket(packetID, q.cursor()); i >= 0 {
+		return q.flight.At(i).seq == seq
 	}
+	i := q.findLease(packetID)
+	return i >= 0 && q.leases.At(i).seq == seq
 }
 
-func (q *Queue) moved(i int) {
+// Moved ends a message in flight that the caller has published again, pinned, so
+// that one commit takes it out of this queue and into another.
+func (q *Queue) Moved(packetID uint16) {
+	i := q.findPacket(packetID, q.flight.Len())
+	if i < 0 {
+		q.endLease(packetID)
+		return
+	}
 	if q.flight.At(i).logged {
 		q.progressAt = q.note(changedProgress, q.store.FlushDue())
 	}
@@ -244,8 +281,11 @@ func (q *Queue) finish(i int) {
 	if e.QoS == 2 && !e.Dup && e.logged {
 		q.gate = q.note(changedProgress, q.store.now)
 	}
-	q.consume(e, i > 0 && e.logged && q.floor() < e.seq, q.store.FlushDue())
-	q.removeFromFlight(i)
+	q.consume(e, i > 0 && e.logged && !q.policy.Shared && q.floor() < e.seq, q.store.FlushDue())
+	if q.flight.Remove(i); i < q.cursor() {
+		q.sent--
+	}
+	q.advance()
 }
 
 // discard drops the message at place i of flight, and reports whether its entry
@@ -267,19 +307,13 @@ func (q *Queue) emptyFlight() {
 		q.strip(&e)
 		if e.QoS == 2 && e.Dup {
 			e.logged, e.Released, e.gate = false, true, q.note(changedProgress, q.store.now)
+			e.state = waiting
 			q.flight.Push(e)
 		}
 	}
-	q.sent = 0
+	q.sent, q.parked = 0, 0
 	if q.online {
 		q.owner.Wake()
-	}
-}
-
-func (q *Queue) removeFromFlight(i int) {
-	q.flight.Remove(i)
-	if i < int(q.sent) {
-		q.sent--
 	}
 }
 

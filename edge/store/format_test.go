@@ -56,7 +56,7 @@ func writeSample(t *testing.T, dir string) {
 		b.settle()
 	}
 	historian.Queue.Sent()
-	historian.Queue.Detach(nil)
+	historian.Queue.Detach()
 	b.publishReadings(0, 8000, gone)
 	b.publishReadings(0, sampleReadings, spool, gone)
 	gone.Queue.Remove(DropPurged)

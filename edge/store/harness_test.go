@@ -184,7 +184,7 @@ func (b *bench) drain(c *client, limit int) (payloads []string) {
 			q.Complete(id, !released)
 		}
 	}
-	q.Detach(nil)
+	q.Detach()
 	b.settle()
 	return payloads
 }

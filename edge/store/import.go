@@ -10,8 +10,8 @@ func (q *Queue) TakeOver(c *Content, terms Terms, packetID uint16, released bool
 		return false
 	}
 	s, to := q.store, []Recipient{{Queue: q, Terms: terms, Logged: true}}
-	s.Return(s.Publish(&Offer{Content: *c, Recipients: to, Due: s.now, Pin: true}))
-	q.enter(q.ready.Add(), s.uncommitted.newest, &to[0])
+	s.Publish(&Offer{Content: *c, Recipients: to, Due: s.now, Pin: true})
+	q.enter(&q.ready, s.uncommitted.newest, &to[0])
 	q.loaded, q.backlog = q.end, nil
 	q.launch(&q.ready)
 

@@ -8,70 +8,56 @@ import (
 
 // Attach brings the queue online.
 func (q *Queue) Attach() {
-	q.online = true
+	q.online, q.idle = true, false
 	q.read()
 }
 
-// GiveBack is offered a message that a shared subscription lent to a queue whose
-// client has left. It reports whether it has published it again, pinned.
-type GiveBack func(lender *Queue, c *Content, terms Terms) bool
-
-// Detach takes the queue offline. It keeps in memory only what the disk cannot
-// give back.
-func (q *Queue) Detach(giveBack GiveBack) {
-	q.returnLent(giveBack)
-	q.online, q.sent = false, 0
-	if q.floor() < q.next {
+// Detach takes the queue offline. It gives up its leases, and keeps in memory only
+// what the disk cannot give back.
+func (q *Queue) Detach() {
+	q.revokeLeases()
+	q.online, q.hungry = false, false
+	q.recall(sent)
+	q.recall(parked)
+	if q.floor() < q.next && !q.policy.Shared {
 		q.note(changedProgress, q.store.FlushDue()) // Keeps the packet ids for the resend.
 	}
 	q.unload()
-	q.read()
 	q.Shrink()
 }
 
-// unload lets go of the messages that can be read again.
+// Evict gives up what the queue has read ahead, until its client asks for more.
+func (q *Queue) Evict() {
+	if q.online && q.loggedBytesHeld() > 0 {
+		q.idle = true
+		q.unload()
+	}
+	q.Shrink()
+}
+
+// unload lets go of the unsent messages that can be read again.
 func (q *Queue) unload() {
 	for q.ready.Len() > 0 {
 		e := q.ready.Pop()
 		q.strip(&e)
 	}
 	for i := range q.flight.Len() {
-		if e := q.flight.At(i); e.logged {
+		if e := q.flight.At(i); e.logged && e.state == waiting {
 			q.strip(e)
 		}
 	}
 	q.rewind()
+	q.read()
 }
 
-// returnLent offers giveBack each lent message that another member may send.
-// QoS 2 that has gone out must stay with its client [MQTT-4.8.2-4].
-func (q *Queue) returnLent(giveBack GiveBack) {
-	// Only what is in flight can leave out of order. Lending never goes past the
-	// client's window, so neither does this.
-	var end Seq
-	for _, ring := range [...]*memory.Ring[Entry]{&q.ready, &q.loose} {
-		for i := range ring.Len() {
-			if e := ring.At(i); e.lender != nil {
-				end = max(end, e.seq+1)
-			}
-		}
-	}
-	for ring := q.oldestRing(); ring != nil && ring.Front().seq < end; ring = q.oldestRing() {
-		q.launch(ring)
-	}
-	for i := 0; i < q.flight.Len(); i++ {
-		e := q.flight.At(i)
-		if e.lender != nil && e.message != nil && !e.lender.removed && (e.QoS < 2 || !e.Dup) &&
-			giveBack(e.lender, &e.message.Content, e.Terms) {
-			q.moved(i)
-			i--
-		}
-	}
-}
-
-// rewind makes the next read start at the oldest message that is still owed.
+// rewind makes the next read start at the oldest message that is still to be sent.
 func (q *Queue) rewind() {
-	q.loaded, q.backlog = q.floor(), nil
+	q.loaded, q.backlog = q.next, nil
+	for i := q.flight.Len() - 1; i >= q.cursor(); i-- {
+		if e := q.flight.At(i); e.needsBody() {
+			q.loaded = e.seq
+		}
+	}
 	if q.logged.Count == 0 && q.loaded == q.next {
 		q.next, q.loaded = q.end, q.end
 	}
@@ -94,7 +80,9 @@ func (q *Queue) floor() Seq {
 func (q *Queue) Shrink() {
 	q.flight.Shrink()
 	q.ready.Shrink()
-	q.loose.Shrink()
+	q.volatile.Shrink()
+	q.leases.Shrink()
+	q.chargeSlots()
 }
 
 // Purge discards every message, and returns how many there were. A QoS 2
@@ -113,7 +101,7 @@ func (q *Queue) Purge(why DropReason) int64 {
 		}
 		m = older
 	}
-	for _, ring := range [...]*memory.Ring[Entry]{&q.ready, &q.loose} {
+	for _, ring := range [...]*memory.Ring[Entry]{&q.ready, &q.volatile} {
 		for ring.Len() > 0 {
 			e := ring.Pop()
 			q.strip(&e)
@@ -128,8 +116,15 @@ func (q *Queue) Purge(why DropReason) int64 {
 
 // Remove ends the queue, and its stored session with the returned commit.
 func (q *Queue) Remove(why DropReason) Commit {
+	for i := q.flight.Len() - 1; i >= 0; i-- {
+		if q.flight.At(i).state == leased {
+			q.finish(i) // Its member has it, and nobody is left to have it instead.
+		}
+	}
+	q.online = false
 	q.Purge(why)
-	q.removed, q.online = true, false
+	q.flight = memory.Ring[Entry]{}
+	q.Shrink()
 	return q.Forget()
 }
 

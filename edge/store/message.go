@@ -10,30 +10,36 @@ import (
 // Rough costs in memory, beside a message's own bytes.
 const (
 	messageOverhead = 256
-	entryOverhead   = 96
+	entryOverhead   = 80
 )
+
+// Footprint returns the memory that a message of this size takes.
+func Footprint(size int) int64 {
+	_, capacity := memory.SizeClass(size)
+	return int64(capacity + messageOverhead)
+}
 
 // message is the one copy in memory that a message's queues share. It is
 // counted and recycled, so that a steady flow allocates nothing.
+//
+// Input pays for it while it is uncommitted, and Queued while any entry has it.
 type message struct {
 	Content
-	buf  []byte
-	seq  Seq
-	refs int32
+	buf           []byte
+	seq           Seq
+	refs, entries int32
 
-	// The rest matters only until the message is on disk or left out.
+	// The rest matters only until the message is safe.
 	recipients   []recipient // of the logged copies, by queue id
-	open         int32       // how many of them have not consumed it
+	open         int32       // how many of the copies that count are not consumed
 	older, newer *message
-	waiter       Waiter
+	ticket       *ticket
 	due          Time   // when a commit must take it
 	safeAt       Commit // its publisher may be answered after this one
 	pinnedAt     Commit // which holds the records that go with it
 	pending      bool
 	needed       bool // some queue will only get it from disk
-	passing      bool // admitted although the store is full
 	overtook     bool // consumed before an older message of the same queue
-	refused      bool
 }
 
 type recipient struct {
@@ -46,7 +52,7 @@ type recipient struct {
 var messagePools [memory.SizeClasses]sync.Pool
 
 // newMessage copies c, and gives the caller the first reference.
-func (s *Store) newMessage(seq Seq, c *Content) *message {
+func newMessage(seq Seq, c *Content) *message {
 	class, capacity := memory.SizeClass(c.Size())
 	var m *message
 	if class < memory.SizeClasses {
@@ -57,7 +63,6 @@ func (s *Store) newMessage(seq Seq, c *Content) *message {
 	}
 	m.Content, m.seq, m.refs = *c, seq, 1
 	m.moveTo(m.buf)
-	s.budget.Charge(int64(capacity + messageOverhead))
 	return m
 }
 
@@ -66,11 +71,10 @@ func (m *message) hold() *message {
 	return m
 }
 
-func (s *Store) release(m *message) {
+func (m *message) release() {
 	if m.refs--; m.refs > 0 {
 		return
 	}
-	s.budget.Charge(-int64(cap(m.buf) + messageOverhead))
 	if class, _ := memory.SizeClass(cap(m.buf)); class < memory.SizeClasses {
 		*m = message{buf: m.buf, recipients: m.recipients}
 		messagePools[class].Put(m)
@@ -86,14 +90,14 @@ func (m *message) recipient(q *Queue) *recipient {
 	return &m.recipients[i]
 }
 
-// overhead is what a copy on these terms costs in memory, beside its message.
-func (t *Terms) overhead() int64 { return entryOverhead + 4*int64(cap(t.SubIDs)) }
+// idBytes is the memory that the subscription identifiers take.
+func (t *Terms) idBytes() int64 { return 4 * int64(cap(t.SubIDs)) }
 
 // weight is what m counts against the bound on uncommitted data.
 func (m *message) weight() int64 {
 	weight := int64(m.Size() + messageOverhead)
 	for i := range m.recipients {
-		weight += m.recipients[i].overhead()
+		weight += entryOverhead + m.recipients[i].idBytes()
 	}
 	return weight
 }
@@ -101,16 +105,7 @@ func (m *message) weight() int64 {
 // messageList holds the logged messages that are not yet on disk, in order.
 type messageList struct {
 	oldest, newest *message
-	// Passing messages are weighed apart, because they have no claim on the disk.
-	weight, passingWeight int64
-}
-
-func (l *messageList) weigh(m *message, sign int64) {
-	if m.passing {
-		l.passingWeight += sign * m.weight()
-	} else {
-		l.weight += sign * m.weight()
-	}
+	weight         int64
 }
 
 func (l *messageList) push(m *message) {
@@ -121,7 +116,7 @@ func (l *messageList) push(m *message) {
 		l.newest.newer = m
 	}
 	l.newest = m
-	l.weigh(m, +1)
+	l.weight += m.weight()
 }
 
 func (l *messageList) remove(m *message) {
@@ -136,5 +131,5 @@ func (l *messageList) remove(m *message) {
 		m.newer.older = m.older
 	}
 	m.older, m.newer = nil, nil
-	l.weigh(m, -1)
+	l.weight -= m.weight()
 }

@@ -34,7 +34,7 @@ func (p *peeker) add(seq Seq, terms Terms, c *Content) {
 // Peek calls done, on the core, with up to limit of the oldest queued messages.
 func (q *Queue) Peek(limit int, done func([]Peeked, error)) {
 	s, at, floor := q.store, q.position(), q.floor()
-	loose, uncommitted := q.peekMemory(limit, &at)
+	volatile, uncommitted := q.peekMemory(limit, &at)
 	var files []source
 	for _, seg := range s.segments {
 		if q.logged.Count > 0 && seg.mayHold(q.id, floor) {
@@ -59,29 +59,29 @@ func (q *Queue) Peek(limit int, done func([]Peeked, error)) {
 		if !logged.full() {
 			logged.found = append(logged.found, uncommitted...)
 		}
-		all := slices.Concat(logged.found, loose)
+		all := slices.Concat(logged.found, volatile)
 		slices.SortFunc(all, func(a, b Peeked) int { return cmp.Compare(a.Seq, b.Seq) })
 		done(all[:min(limit, len(all))], err)
 	})
 }
 
 // peekMemory returns the queue's messages that the disk does not have.
-func (q *Queue) peekMemory(limit int, at *position) (loose, uncommitted []Peeked) {
+func (q *Queue) peekMemory(limit int, at *position) (volatile, uncommitted []Peeked) {
 	p := peeker{limit: limit}
 	for i := range q.flight.Len() {
 		if e := q.flight.At(i); !e.logged && !e.Released {
 			p.add(e.seq, e.Terms, e.Content())
 		}
 	}
-	for i := 0; i < q.loose.Len() && !p.full(); i++ {
-		e := q.loose.At(i)
+	for i := 0; i < q.volatile.Len() && !p.full(); i++ {
+		e := q.volatile.At(i)
 		p.add(e.seq, e.Terms, e.Content())
 	}
-	loose, p = p.found, peeker{limit: limit}
+	volatile, p = p.found, peeker{limit: limit}
 	for m := q.store.uncommitted.oldest; m != nil && q.Stored(); m = m.newer {
 		if r := m.recipient(q); r != nil && at.needs(m.seq) {
 			p.add(m.seq, r.Terms, &m.Content)
 		}
 	}
-	return loose, p.found
+	return volatile, p.found
 }

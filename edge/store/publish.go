@@ -11,12 +11,19 @@ type Recipient struct {
 	Terms
 	// Logged asks for the copy to survive a power cut. The queue must be stored.
 	Logged bool
-	// Ahead puts a copy that is not logged before the queue's backlog. Flight is
-	// searched by sequence number, so the queue's window must be one.
-	Ahead bool
-	// Lender is the shared subscription that takes the message back if this
-	// queue's client leaves without it.
-	Lender *Queue
+	// Cached also keeps a logged copy in memory, to be sent at once.
+	Cached bool
+	// Bypassed marks a volatile copy that would be logged if there were room. The
+	// message is not safe until it has been consumed.
+	Bypassed bool
+}
+
+// Cost returns what the copy takes of the Queued account, beside its message.
+func (r *Recipient) Cost() int64 {
+	if r.Logged && !r.Cached {
+		return 0
+	}
+	return r.Queue.SlotCost(r.Logged) + r.idBytes()
 }
 
 // Offer is a message with all its recipients.
@@ -29,10 +36,7 @@ type Offer struct {
 	// Pin puts the message in the next commit, which makes it atomic with the
 	// caller's other changes.
 	Pin bool
-	// Passing lets the message through a full store. If it is still unconsumed
-	// when a commit comes for it, and there is still no room, it is refused.
-	Passing bool
-	// Waiter, if any, is woken when the receipt settles other than by a commit.
+	// Waiter, if any, gets a Receipt, and is woken when that may have changed.
 	Waiter Waiter
 }
 
@@ -41,8 +45,16 @@ type Waiter interface{ Wake() }
 
 // Receipt tells when a change is safe. The zero Receipt is safe already.
 type Receipt struct {
-	message *message
-	commit  Commit
+	ticket *ticket
+	commit Commit
+}
+
+// ticket is what a message and its Receipt share, so that a publisher that does
+// not read its answers holds no bodies.
+type ticket struct {
+	waiter  Waiter // nil once the Receipt has been returned
+	safeAt  Commit
+	settled bool
 }
 
 // And returns a receipt that also waits for commit c.
@@ -51,49 +63,28 @@ func (r Receipt) And(c Commit) Receipt {
 	return r
 }
 
-// Outcome is the state of a Receipt.
-type Outcome uint8
-
-// The states of a Receipt.
-const (
-	Waiting Outcome = iota
-	Safe
-	Refused
-)
-
-// Outcome returns the state of r.
-func (s *Store) Outcome(r Receipt) Outcome {
-	m := r.message
-	switch {
-	case m != nil && m.refused:
-		return Refused
-	case m != nil && (m.pending || m.safeAt > s.durable), r.commit > s.durable:
-		return Waiting
-	default:
-		return Safe
-	}
+// Safe reports whether a power cut can no longer undo what r stands for.
+func (s *Store) Safe(r Receipt) bool {
+	return r.commit <= s.durable && (r.ticket == nil || r.ticket.settled && r.ticket.safeAt <= s.durable)
 }
 
 // Return gives back a receipt from Publish, which must be done exactly once.
 func (s *Store) Return(r Receipt) {
-	if r.message != nil {
-		r.message.waiter = nil
-		s.release(r.message)
+	if t := r.ticket; t != nil {
+		if t.waiter = nil; t.settled {
+			s.tickets = append(s.tickets, t)
+		}
 	}
 }
 
-// Publish appends a copy of the message to each recipient's queue. The caller
-// has asked Room and each queue's Fit.
-func (s *Store) Publish(o *Offer) Receipt {
+// Publish appends a copy of the message to each recipient's queue. The caller has
+// seen to the room, on disk and in memory. It is never taken back.
+func (s *Store) Publish(o *Offer) (receipt Receipt) {
 	if len(o.Recipients) == 0 {
-		return Receipt{}
+		return receipt
 	}
-	exceptional := o.needsLastResort()
-	m := s.newMessage(s.nextSeq, &o.Content)
+	m := newMessage(s.nextSeq, &o.Content)
 	s.nextSeq++
-	if exceptional {
-		s.lastResort = lastResort{message: m}
-	}
 	if o.Pin {
 		m.pinnedAt = s.Need(o.Due)
 	}
@@ -102,15 +93,22 @@ func (s *Store) Publish(o *Offer) Receipt {
 		if r.Logged {
 			m.recipients = append(m.recipients, recipient{id: r.Queue.id, queue: r.Queue, Terms: r.Terms})
 		}
+		if r.Logged || r.Bypassed {
+			m.open++
+		}
 		r.Queue.push(m, r)
 	}
-	receipt := Receipt{message: m}
-	if len(m.recipients) > 0 {
-		s.await(m, o)
-	} else {
-		s.release(m)
-		receipt = Receipt{}
+	if m.due = o.Patience; m.needed {
+		m.due = o.Due
 	}
+	if m.open > 0 && o.Waiter != nil {
+		m.ticket = s.newTicket(o.Waiter)
+		receipt.ticket = m.ticket
+	}
+	if len(m.recipients) > 0 {
+		s.await(m, o.Pin)
+	}
+	m.release()
 	for i := range o.Recipients {
 		if q := o.Recipients[i].Queue; q.overLimit() {
 			q.shed()
@@ -119,16 +117,27 @@ func (s *Store) Publish(o *Offer) Receipt {
 	return receipt
 }
 
-// await makes m pending.
-func (s *Store) await(m *message, o *Offer) {
-	slices.SortFunc(m.recipients, func(a, b recipient) int { return cmp.Compare(a.id, b.id) })
-	m.pending, m.open, m.waiter, m.passing = true, int32(len(m.recipients)), o.Waiter, o.Passing
-	if m.due = o.Patience; m.needed {
-		m.due = o.Due
+func (s *Store) newTicket(w Waiter) *ticket {
+	last := len(s.tickets) - 1
+	if last < 0 {
+		return &ticket{waiter: w}
 	}
+	t := s.tickets[last]
+	s.tickets, *t = s.tickets[:last], ticket{waiter: w}
+	return t
+}
+
+// PendingBytes returns what Input pays for an uncommitted message of this size.
+func PendingBytes(size int) int64 { return int64(size + messageOverhead) }
+
+// await makes m pending.
+func (s *Store) await(m *message, pin bool) {
+	slices.SortFunc(m.recipients, func(a, b recipient) int { return cmp.Compare(a.id, b.id) })
+	m.pending = true
 	s.messagesDue = min(s.messagesDue, m.due)
 	s.uncommitted.push(m.hold())
-	if o.Pin {
+	s.budget.Input.Charge(PendingBytes(m.Size()))
+	if pin {
 		s.pin(m)
 	}
 }
@@ -136,19 +145,23 @@ func (s *Store) await(m *message, o *Offer) {
 // pin makes the next commit take m, and so all older messages.
 func (s *Store) pin(m *message) { s.pinned = max(s.pinned, m.seq+1) }
 
-// consumePending notes that q is done with a message that no commit has taken.
+// consumed notes that q is done with a message that the disk does not have.
 //
 // Leaving it out has a trap. Say "open" was stored and consumed, "close" is left
 // out, and the power fails: "open" is delivered again, and comes last. So the
 // publisher is answered only once q's progress over stored messages is on disk.
-func (s *Store) consumePending(m *message, q *Queue, overtook bool) {
-	m.recipient(q).consumed = true
+func (s *Store) consumed(m *message, q *Queue) {
 	m.open--
-	m.overtook = m.overtook || overtook
 	m.safeAt = max(m.safeAt, q.progressAt)
 	if q.progressAt == s.open {
 		s.Need(min(m.due, s.SharedDue()))
 	}
+}
+
+func (s *Store) consumePending(m *message, q *Queue, overtook bool) {
+	s.consumed(m, q)
+	m.recipient(q).consumed = true
+	m.overtook = m.overtook || overtook
 	// If m was moved here, the disk has it in its old queue until that commit.
 	q.progressAt = max(q.progressAt, m.pinnedAt)
 	// A message that overtook waits for its commit, to give the older one time.
@@ -158,39 +171,36 @@ func (s *Store) consumePending(m *message, q *Queue, overtook bool) {
 	}
 }
 
-// admit reports whether m may go into a commit. A passing one may if there is
-// room for it by now.
-func (s *Store) admit(m *message) bool {
-	if !m.passing || m.open == 0 {
-		return true
+func (s *Store) consumeBypassed(m *message, q *Queue) {
+	if s.consumed(m, q); m.open == 0 {
+		s.settleTicket(m)
 	}
-	if s.lowDisk() || !s.Fits(m.Size()) {
-		return false
-	}
-	s.uncommitted.weigh(m, -1)
-	m.passing = false
-	s.uncommitted.weigh(m, +1)
-	return true
-}
-
-// refuse withdraws a passing message that found no room on disk.
-func (s *Store) refuse(m *message) {
-	for i := range m.recipients {
-		if r := &m.recipients[i]; !r.consumed {
-			r.queue.withdraw(m)
-		}
-	}
-	m.refused = true
-	s.settle(m)
 }
 
 // settle ends m's time in the uncommitted list.
 func (s *Store) settle(m *message) {
 	s.uncommitted.remove(m)
+	s.budget.Input.Charge(-PendingBytes(m.Size()))
+	for i := range m.recipients {
+		if r := &m.recipients[i]; !r.consumed {
+			r.queue.committed(m.seq)
+		}
+	}
 	clear(m.recipients)
 	m.recipients, m.pending = m.recipients[:0], false
-	if m.waiter != nil {
-		m.waiter.Wake()
+	s.settleTicket(m)
+	m.release()
+}
+
+func (s *Store) settleTicket(m *message) {
+	t := m.ticket
+	if t == nil {
+		return
 	}
-	s.release(m)
+	m.ticket, t.settled, t.safeAt = nil, true, m.safeAt
+	if t.waiter == nil {
+		s.tickets = append(s.tickets, t)
+	} else {
+		t.waiter.Wake()
+	}
 }

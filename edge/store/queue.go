@@ -2,34 +2,26 @@ package store
 
 import (
 	"math"
-	"sort"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 )
 
-// readyBytesMax bounds the logged messages that an online queue holds in memory
+// readAheadMax bounds the logged messages that an online queue holds in memory
 // ahead of its client. The rest wait on disk.
-const readyBytesMax = 512 << 10
-
-// Overflow is what gives way when a queue is full.
-type Overflow uint8
-
-// The overflow rules.
-const (
-	DropOldest Overflow = iota
-	DropNewest
-	Reject
-)
+const readAheadMax = 512 << 10
 
 // Policy bounds a queue.
 type Policy struct {
 	MaxBytes int64
-	Overflow Overflow
+	// DropOldest has old messages give way to new ones, at that limit or the store's.
+	DropOldest bool
 	// Spool spares the queue, when the store is full, until abandoned sessions
 	// have given way.
 	Spool bool
 	// Sample marks a live view. What it misses is lost to nobody.
 	Sample bool
+	// Shared marks a shared subscription, which leases its messages and keeps no order.
+	Shared bool
 }
 
 // Queue is the messages that one session has yet to acknowledge.
@@ -40,7 +32,8 @@ type Policy struct {
 //	-------------------------+----------+--------------------+---->
 //	                        next      loaded                end
 //
-// When the client leaves, loaded goes back to the first message in flight.
+// When a message in flight has to be sent again, loaded goes back to it. Volatile
+// messages, which only memory has, are merged in by their numbers.
 type Queue struct {
 	store  *Store
 	owner  Owner
@@ -50,16 +43,22 @@ type Queue struct {
 	next, loaded, end Seq
 	logged            Load
 	pending           Load // the part of logged that no commit has taken
-	unlogged          Load // in loose or in flight
+	unlogged          Load // in volatile or in flight
 
-	flight     memory.Ring[Entry] // those that have a packet id, in the order sent
+	flight     memory.Ring[Entry] // those that have a packet id, by sequence number
 	ready      memory.Ring[Entry]
-	loose      memory.Ring[Entry]
-	heldBytes  int64 // memory that the entries keep
-	evictBytes int64 // still to be dropped because the store is full
-	sent       int32 // how much of flight has gone out on this connection
+	volatile   memory.Ring[Entry]
+	leases     memory.Ring[lease] // what it holds of shared subscriptions
+	heldBytes  int64              // of the entries that have a body
+	evictBytes int64              // still to be dropped because the store is full
+	sent       int32              // the place in flight of the first entry that is waiting
+	parked     int32
 	packetID   uint16
 	idsWrapped bool
+
+	// What is charged for the slots of the rings: to State for those of the window,
+	// and to Queued for the others.
+	windowBytes, slotBytes int32
 
 	progressAt Commit // holds, or will hold, the last consumption of a stored message
 	gate       Commit // must be durable before QoS 2 is sent
@@ -67,11 +66,11 @@ type Queue struct {
 	drops      *queueDrops
 	changed    change
 	online     bool
-	removed    bool
-	declined   bool
+	hungry     bool // its client waits for a message that is not in memory
+	idle       bool // it does not read ahead until it is hungry
 
 	// Whether it is in each of the Store's lists of queues.
-	readWanted, probeWanted, starved, gated, expiring bool
+	readWanted, probeWanted, overdrawn, gated, expiring bool
 }
 
 // NewQueue returns an empty queue that is offline and lives in memory only.
@@ -80,7 +79,10 @@ func (s *Store) NewQueue(owner Owner) *Queue {
 }
 
 // Adopt gives a recovered queue its owner.
-func (q *Queue) Adopt(owner Owner) { q.owner = owner }
+func (q *Queue) Adopt(owner Owner) {
+	q.owner = owner
+	q.chargeSlots()
+}
 
 // SetPolicy changes the queue's bound, and applies it to what is queued.
 func (q *Queue) SetPolicy(p Policy) {
@@ -101,14 +103,14 @@ func (q *Queue) Load() Load {
 
 // Unsent reports whether any message has yet to be taken by Next.
 func (q *Queue) Unsent() bool {
-	return q.ready.Len() > 0 || q.loose.Len() > 0 || q.behind() || int(q.sent) < q.flight.Len()
+	return q.ready.Len() > 0 || q.volatile.Len() > 0 || q.behind() || q.cursor() < q.flight.Len()
 }
 
 // Flowing reports whether a new message would go straight to the client's
 // window, without a detour by the disk.
-func (q *Queue) Flowing() bool { return q.online && !q.behind() && q.heldBytes < readyBytesMax }
+func (q *Queue) Flowing() bool { return q.online && !q.behind() && q.heldBytes < readAheadMax }
 
-// loggedBytesHeld is heldBytes without what is loose, which must never keep
+// loggedBytesHeld is heldBytes without what is volatile, which must never keep
 // older messages from being read.
 func (q *Queue) loggedBytesHeld() int64 {
 	return q.heldBytes - q.unlogged.Bytes - q.unlogged.Count*entryOverhead
@@ -121,7 +123,7 @@ func (q *Queue) behind() bool { return q.loaded < q.end }
 // none or it has not been read yet.
 func (q *Queue) Oldest() Time {
 	oldest := Forever
-	for _, e := range [...]*Entry{q.flight.Front(), q.ready.Front(), q.loose.Front()} {
+	for _, e := range [...]*Entry{q.flight.Front(), q.ready.Front(), q.volatile.Front()} {
 		if e != nil && e.received != 0 && !e.Released {
 			oldest = min(oldest, e.received)
 		}
@@ -132,50 +134,46 @@ func (q *Queue) Oldest() Time {
 	return oldest
 }
 
-// Fit reports whether the queue can take a message of this size, and if not,
-// why. The queue's Overflow then says whether the publisher should be refused.
+// Fit reports whether the queue's limit, and for a logged message the store's, lets
+// it have a message of this size, and if not, why.
 func (q *Queue) Fit(size int, logged bool) (why DropReason, ok bool) {
-	dropsOldest := q.policy.Overflow == DropOldest
-	switch {
-	case q.TooSmallFor(size), !dropsOldest && !q.withinLimit(size):
-		return DropQueueFull, false
-	case logged:
-		return DropStoreFull, q.store.space.blocked != q || q.Flowing()
+	room := q.policy.MaxBytes
+	if !q.policy.DropOldest {
+		room -= q.Load().Bytes
 	}
-	// Under drop-oldest, its own older messages pay for a loose one.
-	return DropQueueFull, q.mayHold(size) || dropsOldest && q.loose.Len() > 0
+	if int64(size) > room {
+		return DropQueueFull, false
+	}
+	return DropStoreFull, !logged || q.store.space.blocked != q || q.Flowing()
 }
 
-// TooSmallFor reports whether a message of this size can never fit.
-func (q *Queue) TooSmallFor(size int) bool { return int64(size) > q.policy.MaxBytes }
+// Held returns about how much memory the queue's messages take.
+func (q *Queue) Held() int64 { return q.heldBytes + int64(q.slotBytes) }
 
-func (q *Queue) withinLimit(more int) bool { return q.Load().Bytes+int64(more) <= q.policy.MaxBytes }
+// MayHold reports whether the Queued account has so many bytes for the queue.
+func (q *Queue) MayHold(bytes int64) bool { return q.store.budget.Queued.Allows(q.Held(), bytes) }
 
-// HasRoom is Fit with nothing dropped for the message.
-func (q *Queue) HasRoom(size int, logged bool) bool {
-	_, fits := q.Fit(size, logged)
-	return fits && q.withinLimit(size) && (logged || q.mayHold(size))
+// SlotCost returns what one more entry in memory would cost, beside its message.
+func (q *Queue) SlotCost(logged bool) int64 {
+	if logged {
+		return int64(q.ready.Growth()) * entryOverhead
+	}
+	return int64(q.volatile.Growth()) * entryOverhead
 }
 
-// Rejects reports whether a message that does not fit fails its publisher.
-func (q *Queue) Rejects() bool { return q.policy.Overflow == Reject }
-
-func (q *Queue) mayHold(size int) bool {
-	return q.store.budget.Allows(q.heldBytes, int64(size+messageOverhead))
+// chargeSlots follows a change in the size of a ring. A session has paid for one
+// message in flight.
+func (q *Queue) chargeSlots() {
+	budget := q.store.budget
+	budget.State.Recharge(&q.windowBytes, max(q.flight.Cap()-1, 0)*entryOverhead+q.leases.Cap()*leaseBytes)
+	budget.Queued.Recharge(&q.slotBytes, (q.ready.Cap()+q.volatile.Cap())*entryOverhead)
 }
 
 func (q *Queue) push(m *message, r *Recipient) {
-	switch {
-	case r.Logged:
+	if r.Logged {
 		m.needed = !q.pushLogged(m, r) || m.needed
-	case r.Ahead:
-		q.pushAhead(m, r)
-	default:
-		borrowed := r.Lender != nil && q.online // The lender has seen to the room.
-		for !borrowed && q.loose.Len() > 0 && q.policy.Overflow == DropOldest && !q.mayHold(0) {
-			q.dropFront(&q.loose, DropQueueFull)
-		}
-		q.unlogged.add(q.enter(q.loose.Add(), m, r).size)
+	} else {
+		q.unlogged.add(q.enter(&q.volatile, m, r).size)
 	}
 	if m.Expires != Forever {
 		q.watchExpiry(m.Expires)
@@ -187,8 +185,7 @@ func (q *Queue) push(m *message, r *Recipient) {
 
 // pushLogged reports whether the entry was kept in memory.
 func (q *Queue) pushLogged(m *message, r *Recipient) bool {
-	// The disk does not record the lender, who has seen to the room.
-	keep, wasBehind := q.Flowing() && (r.Lender != nil || q.mayHold(0)), q.behind()
+	keep, wasBehind := r.Cached && q.Flowing(), q.behind()
 	if !wasBehind && q.ready.Len() == 0 {
 		q.next = m.seq // Nothing older is left to send, so no read need look there.
 	}
@@ -197,7 +194,7 @@ func (q *Queue) pushLogged(m *message, r *Recipient) bool {
 	q.end = m.seq + 1
 	switch {
 	case keep:
-		q.enter(q.ready.Add(), m, r)
+		q.enter(&q.ready, m, r)
 		q.loaded = q.end
 	case !wasBehind:
 		q.loaded = m.seq
@@ -206,17 +203,13 @@ func (q *Queue) pushLogged(m *message, r *Recipient) bool {
 	return keep
 }
 
-// pushAhead numbers the entry zero, which is older than any message.
-func (q *Queue) pushAhead(m *message, r *Recipient) {
-	place := sort.Search(q.loose.Len(), func(i int) bool { return q.loose.At(i).seq > 0 })
-	e := q.enter(q.loose.Insert(place), m, r)
-	e.seq = 0
-	q.unlogged.add(e.size)
-}
-
-// enter fills in a new entry.
-func (q *Queue) enter(e *Entry, m *message, r *Recipient) *Entry {
-	e.Terms, e.logged, e.lender = r.Terms, r.Logged, r.Lender
+// enter adds an entry to ready or volatile.
+func (q *Queue) enter(ring *memory.Ring[Entry], m *message, r *Recipient) *Entry {
+	grows, e := ring.Growth() > 0, ring.Add()
+	if grows {
+		q.chargeSlots()
+	}
+	e.Terms, e.logged, e.bypassed = r.Terms, r.Logged, r.Bypassed
 	e.seq, e.received, e.size = m.seq, m.Received, int32(m.Size())
 	q.give(e, m)
 	return e
@@ -224,21 +217,31 @@ func (q *Queue) enter(e *Entry, m *message, r *Recipient) *Entry {
 
 // give puts m's body behind e.
 func (q *Queue) give(e *Entry, m *message) {
-	e.message = m.hold()
-	q.store.lastResort.count(e, +1)
+	queued := &q.store.budget.Queued
+	if m.entries++; m.entries == 1 {
+		queued.Charge(int64(cap(m.buf) + messageOverhead))
+	}
+	queued.Charge(e.idBytes())
 	q.heldBytes += int64(e.size) + entryOverhead
-	q.store.budget.Charge(e.overhead())
+	e.message = m.hold()
 }
 
-// strip lets go of e's body, if it has one.
+// strip lets go of e's body, if it has one. For a volatile entry that is the end.
 func (q *Queue) strip(e *Entry) {
-	if e.message != nil {
-		q.store.lastResort.count(e, -1)
-		q.store.release(e.message)
-		q.heldBytes -= int64(e.size) + entryOverhead
-		q.store.budget.Charge(-e.overhead())
-		e.message, e.SubIDs = nil, nil
+	m, queued := e.message, &q.store.budget.Queued
+	if m == nil {
+		return
 	}
+	if e.bypassed {
+		q.store.consumeBypassed(m, q)
+	}
+	if m.entries--; m.entries == 0 {
+		queued.Charge(-int64(cap(m.buf) + messageOverhead))
+	}
+	queued.Charge(-e.idBytes())
+	q.heldBytes -= int64(e.size) + entryOverhead
+	e.message, e.SubIDs = nil, nil
+	m.release()
 }
 
 // consume accounts for the end of e's message in this queue. Its removal from
@@ -261,25 +264,12 @@ func (q *Queue) consume(e *Entry, overtook bool, due Time) {
 	e.logged = false
 }
 
-// withdraw gives up the claim on a pending message that will never be stored.
-func (q *Queue) withdraw(m *message) {
-	size := int32(m.Size())
-	q.logged.remove(size)
-	q.pending.remove(size)
-	if i := q.findLogged(m.seq); i >= 0 {
-		if e := q.flight.At(i); e.message != nil {
-			e.logged = false
-			q.unlogged.add(size)
-			return
-		}
-		q.removeFromFlight(i)
+// committed says that the disk now has the message, so that the queue need not.
+func (q *Queue) committed(seq Seq) {
+	if i := q.findLogged(seq); i >= 0 && q.flight.At(i).state != waiting {
+		q.strip(q.flight.At(i))
 	}
-	for i := range q.ready.Len() {
-		if q.ready.At(i).seq == m.seq {
-			q.strip(q.ready.At(i))
-			q.ready.Remove(i)
-			break
-		}
+	if q.online && q.behind() {
+		q.owner.Wake()
 	}
-	q.CountDrop(DropStoreFull, 1)
 }

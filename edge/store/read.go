@@ -51,14 +51,6 @@ type foundMessage struct {
 // startRead serves the queues that wait for backlog, those with a client first.
 func (s *Store) startRead() Time {
 	job := &s.read
-	if s.now >= s.starvedDue {
-		for range s.starved.Len() {
-			q := s.starved.Pop()
-			q.starved = false
-			q.read()
-		}
-		s.starvedDue = s.now.Add(readRetryInterval)
-	}
 	for !job.running && s.now >= job.retryAt && s.reads.Len()+s.probes.Len() > 0 {
 		var q *Queue
 		if s.reads.Len() > 0 {
@@ -72,18 +64,18 @@ func (s *Store) startRead() Time {
 			s.readFor(q, want)
 		}
 	}
-	due := Forever
-	if s.starved.Len() > 0 {
-		due = s.starvedDue
-	}
 	if job.retryAt > s.now {
-		due = min(due, job.retryAt)
+		return job.retryAt
 	}
-	return due
+	return Forever
 }
 
 func (s *Store) readFor(q *Queue, want int64) {
-	for _, seg := range s.segments {
+	first, found := s.segments.find(q.backlog.segment)
+	if !found {
+		first = 0
+	}
+	for _, seg := range s.segments[first:] {
 		if !seg.mayHold(q.id, q.loaded) || seg.first >= q.end {
 			continue
 		}

@@ -32,8 +32,8 @@ func (q *Queue) shedMemory() {
 
 // shedFlight drops what has its packet id, but expired as it waited to go out.
 func (q *Queue) shedFlight() {
-	for int(q.sent) < q.flight.Len() {
-		if e := q.flight.At(int(q.sent)); e.message == nil || q.expires(e) > q.store.now {
+	for q.cursor() < q.flight.Len() {
+		if e := q.flight.At(q.cursor()); e.message == nil || q.expires(e) > q.store.now {
 			return
 		}
 		q.Skip(DropExpired)
@@ -82,17 +82,26 @@ func (q *Queue) evicted(e *Entry) {
 	}
 }
 
+// MakeRoom drops the oldest volatile messages until MayHold says yes, and reports
+// whether it does.
+func (q *Queue) MakeRoom(bytes int64) bool {
+	for q.volatile.Len() > 0 && !q.MayHold(bytes) {
+		q.dropFront(&q.volatile, DropQueueFull)
+	}
+	return q.MayHold(bytes)
+}
+
 // excess returns how many bytes drop-oldest has to drop. Once a large queue has
 // to read from disk for that, it drops 1/256 more, so that it reads seldom.
 func (q *Queue) excess() int64 {
-	if q.policy.Overflow != DropOldest {
+	if !q.policy.DropOldest {
 		return 0
 	}
 	limit := q.policy.MaxBytes
 	if q.backlog != nil && q.backlog.trimming {
 		limit -= limit >> 20 << 12
 	}
-	return max(0, q.logged.Bytes+q.unlogged.Bytes-limit)
+	return max(0, q.Load().Bytes-limit)
 }
 
 func (q *Queue) overLimit() bool { return q.excess() > 0 }

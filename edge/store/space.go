@@ -96,15 +96,11 @@ func (s *Store) claimForCopy(bytes int64) int64 {
 	return ordinary + sp.copying
 }
 
-// MayPass reports whether there is memory for a message that should never need
-// the disk, although Room says no.
-func (s *Store) MayPass() bool {
-	return s.uncommittedWeight() < 2*s.space.uncommittedMax && s.uncommitted.passingWeight < 2*s.waitingBytesMax()
+// MayQueue reports whether a message that will probably be consumed before it is
+// written can join those that wait for a commit, although Room says Busy.
+func (s *Store) MayQueue(size int) bool {
+	return s.uncommittedWeight() < 2*s.space.uncommittedMax && s.Fits(size)
 }
-
-// waitingBytesMax bounds the memory that waits for the disk. Publishers must be
-// paused well before the budget is spent, for then they could only be cut off.
-func (s *Store) waitingBytesMax() int64 { return min(uncommittedBytesMax, s.budget.Max/16) }
 
 // RoomToMoveIn is Room for another queue's message, logged again for this one.
 // That frees as much as it takes, though not at once, so a full store only slows
@@ -115,7 +111,7 @@ func (q *Queue) RoomToMoveIn(size int) Room {
 	sp, u := &s.space, &s.upkeep
 	reclaiming := u.busy || u.checkpointsOwed > 0 || len(u.doomed) > 0
 	switch room := s.Room(size); {
-	case room == Free, room == Busy && s.MayPass() && s.Fits(size):
+	case room == Free, room == Busy && s.MayQueue(size):
 		return Free
 	case room == Busy, reclaiming, s.uncommittedWeight() >= sp.segmentBytes:
 		return Busy
@@ -168,7 +164,7 @@ func (s *Store) measure() {
 func (s *Store) setLimits() {
 	sp, u := &s.space, &s.upkeep
 	// One commit can make a segment this much too long, and compaction may copy it.
-	sp.uncommittedMax = min(s.waitingBytesMax(), s.config.MaxSize/16)
+	sp.uncommittedMax = min(uncommittedBytesMax, s.budget.Max/16, s.config.MaxSize/16)
 	// A new checkpoint is written beside two that will grow to its size.
 	checkpoints := u.nextCheckpointBytes() + max(0, -u.checkpointSurplus())
 	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - sp.uncommittedMax - checkpoints
@@ -199,7 +195,7 @@ func (s *Store) evict() {
 	if len(victims) == 0 {
 		return
 	}
-	if victims[0].policy.Overflow != DropOldest {
+	if !victims[0].policy.DropOldest {
 		sp.blocked = victims[0]
 		return
 	}
@@ -228,7 +224,7 @@ func (s *Store) largestQueues() []*Queue {
 			continue
 		}
 		all = append(all, q)
-		if !q.online && !q.policy.Spool && q.policy.Overflow == DropOldest {
+		if !q.online && !q.policy.Spool && q.policy.DropOldest {
 			abandoned = append(abandoned, q)
 			abandonedBytes += q.logged.Bytes
 		}
@@ -246,7 +242,7 @@ func (s *Store) largestQueues() []*Queue {
 		}
 	}
 	peers := slices.DeleteFunc(all, func(q *Queue) bool {
-		return q == largest || q.policy.Overflow != DropOldest || q.logged.Bytes < largest.logged.Bytes/8*7
+		return q == largest || !q.policy.DropOldest || q.logged.Bytes < largest.logged.Bytes/8*7
 	})
 	return append([]*Queue{largest}, peers...)
 }

@@ -153,9 +153,6 @@ type State struct {
 type Owner interface {
 	// Wake says that the queue may have something to send.
 	Wake()
-	// Receptive reports whether a message of this size would be taken from the
-	// queue at once.
-	Receptive(size int) bool
 	// Refuses reports whether the client would have to Skip a message, and why.
 	Refuses(*Entry) (DropReason, bool)
 	// Dropped says that messages of the queue have been discarded.

@@ -73,19 +73,17 @@ type Store struct {
 
 	read                 readJob
 	reads, probes        memory.Ring[*Queue] // online and offline
-	starved              memory.Ring[*Queue] // waiting for memory to read into
-	overdraft            overdraft
-	lastResort           lastResort
-	starvedDue           Time
+	overdrawn            memory.Ring[*Queue] // hold bodies that must go at the end of the turn
 	expiring             memory.Ring[*Queue]
 	expiryDue, lastSweep Time
 
 	ledger       ledger
 	clocksReadAt Time
 
-	space  space
-	upkeep upkeep
-	stats  Stats
+	space   space
+	upkeep  upkeep
+	stats   Stats
+	tickets []*ticket // spare ones
 }
 
 // Tick reads the clock at the start of a turn, and returns the time.
@@ -103,6 +101,7 @@ func (s *Store) Turn(notBefore Time) Time {
 		}
 		return min(s.startCommit(0), s.now.Add(commitRetryInterval))
 	}
+	s.evictOverdrawn()
 	next := min(s.sweepExpired(), s.startRead(), s.startUpkeep())
 	if s.lowDisk() {
 		next = min(next, s.now.Add(lowDiskPoll))
@@ -138,7 +137,7 @@ func (s *Store) Shrink() {
 	if !s.commit.active {
 		s.commit.frame.buf = nil
 	}
-	if len(s.changed) == 0 {
+	if s.tickets = nil; len(s.changed) == 0 {
 		s.changed = nil
 	}
 }

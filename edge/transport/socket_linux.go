@@ -112,6 +112,11 @@ func (s *socket) serve(events uint32, buffer []byte) {
 }
 
 func (s *socket) read(buffer []byte) {
+	if s.state == serving {
+		if buffer = buffer[:s.conn.Readable(len(buffer))]; len(buffer) == 0 {
+			return
+		}
+	}
 	n, errno := transfer(unix.SYS_READ, s.fd, buffer)
 	switch {
 	case n > 0 && s.state == serving:

@@ -65,8 +65,10 @@ type stream struct {
 	cutOff  *time.Timer // ends a closed link that takes too long
 
 	inbox   *chunk
-	readErr error // what follows the inbox
-	grown   bool  // the wire holds more than the core knows
+	taken   *chunk // the inbox before it, while the core has not had all of that
+	rest    []byte // what it has not had
+	readErr error  // what follows the inbox
+	grown   bool   // the wire holds more than the core knows
 	paused  bool
 	posted  bool // deliver is waiting for the core
 
@@ -133,7 +135,7 @@ func (s *stream) received(data []byte, err error) {
 	}
 	if !s.closed && len(data) > 0 {
 		if s.inbox == nil {
-			s.inbox = wholeChunks.get()
+			s.inbox = s.service.server.streams.lendInbox()
 		}
 		s.inbox.fill(data)
 	}
@@ -144,7 +146,7 @@ func (s *stream) received(data []byte, err error) {
 }
 
 func (s *stream) postInbox() {
-	if !s.posted && !s.paused && !s.closed && (s.inbox != nil || s.readErr != nil || s.grown) {
+	if !s.posted && !s.paused && !s.closed && (s.inbox != nil || s.taken != nil || s.readErr != nil || s.grown) {
 		s.posted = true
 		s.service.server.broker.Post(s.deliver)
 	}
@@ -159,20 +161,34 @@ func (s *stream) deliverInbox() {
 		s.mu.Unlock()
 		return
 	}
-	inbox, err := s.inbox, s.readErr
-	if s.grown = false; inbox != nil {
-		s.inbox = nil
+	taken, rest, err := s.taken, s.rest, s.readErr
+	if s.taken, s.grown = nil, false; taken == nil && s.inbox != nil {
+		taken, rest, s.inbox = s.inbox, s.inbox.bytes, nil
 		s.changed.Broadcast()
-		s.postInbox()
 	}
 	s.mu.Unlock()
 
-	if s.account(); inbox != nil {
-		s.conn.Receive(inbox.bytes)
-		inbox.free()
-	} else if err != nil {
-		s.conn.Lost(err)
+	if s.account(); taken == nil {
+		if err != nil {
+			s.conn.Lost(err)
+		}
+		return
 	}
+	for len(rest) > 0 && !s.paused && !s.closed { // Only the core writes these two.
+		n := s.conn.Readable(len(rest))
+		s.conn.Receive(rest[:n])
+		rest = rest[n:]
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(rest) > 0 && !s.closed {
+		s.taken, s.rest = taken, rest
+	} else {
+		s.rest = nil
+		s.service.server.streams.returnInbox(taken)
+	}
+	s.postInbox()
 }
 
 // PauseReads implements edge.Link.
@@ -258,7 +274,9 @@ func (s *stream) Close() {
 	if s.closed {
 		return
 	}
-	s.closed, s.inbox = true, nil
+	s.service.server.streams.returnInbox(s.inbox)
+	s.service.server.streams.returnInbox(s.taken)
+	s.closed, s.inbox, s.taken, s.rest = true, nil, nil, nil
 	s.cutOff = time.AfterFunc(lingerTime, s.abort)
 	s.changed.Broadcast()
 	s.startWriter()

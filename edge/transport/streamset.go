@@ -15,11 +15,14 @@ const (
 	// have none, so that a few such clients do not slow the rest.
 	sharedChunks = 256
 	burstChunks  = 192
+	// They share these for their input, so that clients that are not read hold little.
+	sharedInboxes = 64
 )
 
 // A streamSet holds the streams that have joined and whose sockets are open.
 type streamSet struct {
 	lent    atomic.Int32 // whole chunks
+	inboxes atomic.Int32 // the same
 	running sync.WaitGroup
 
 	mu      sync.Mutex
@@ -66,6 +69,25 @@ func (set *streamSet) lendChunk(held int) *chunk {
 func (set *streamSet) returnChunk(c *chunk) {
 	if c.pool == &wholeChunks {
 		set.lent.Add(-1)
+	}
+	c.free()
+}
+
+func (set *streamSet) lendInbox() *chunk {
+	if set.inboxes.Add(1) <= sharedInboxes {
+		return wholeChunks.get()
+	}
+	set.inboxes.Add(-1)
+	return smallChunks.get()
+}
+
+// returnInbox takes nil too.
+func (set *streamSet) returnInbox(c *chunk) {
+	if c == nil {
+		return
+	}
+	if c.pool == &wholeChunks {
+		set.inboxes.Add(-1)
 	}
 	c.free()
 }

@@ -44,7 +44,7 @@ func (b *Broker) raise(alarm Alarm, level slog.Level) {
 		s.alarms = make(map[string]Alarm)
 	}
 	s.alarms[alarm.Name] = alarm
-	b.log.logger.LogAttrs(context.Background(), level, "alarm raised", slog.String("alarm", alarm.Name), slog.String("detail", alarm.Message))
+	b.alarmLog.LogAttrs(context.Background(), level, "alarm raised", slog.String("alarm", alarm.Name), slog.String("detail", alarm.Message))
 	b.publishAlarmsLocked()
 }
 
@@ -55,7 +55,7 @@ func (b *Broker) ClearAlarm(name string) {
 	defer s.mu.Unlock()
 	if _, raised := s.alarms[name]; raised {
 		delete(s.alarms, name)
-		b.log.logger.LogAttrs(context.Background(), slog.LevelInfo, "alarm cleared", slog.String("alarm", name))
+		b.alarmLog.LogAttrs(context.Background(), slog.LevelInfo, "alarm cleared", slog.String("alarm", name))
 		b.publishAlarmsLocked()
 	}
 }

@@ -44,6 +44,8 @@ const (
 // A client's own trouble.
 const (
 	thrownOff      event = "clients/thrown-off"
+	slowClient     event = "clients/slow"
+	hung           event = "clients/hung"
 	tooLargeForOne event = "clients/too-large"
 )
 
@@ -70,6 +72,8 @@ var eventTexts = map[event]string{
 	underMinFree:      "storage.min_free is refusing what would have to be stored for %s",
 
 	thrownOff:      "the broker keeps having to disconnect %s",
+	slowClient:     "messages are overflowing from memory to disk, because they come faster than they are taken by %s",
+	hung:           "the broker has disconnected %s, and discarded what a clean session had queued",
 	tooLargeForOne: "messages are being dropped because they are over the packet size that is accepted by %s",
 
 	lostToQueueLimit: "messages were dropped because a queue was full, for %s; 'limpet sessions show' has the counts",

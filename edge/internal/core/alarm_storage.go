@@ -126,7 +126,7 @@ func roughly(d time.Duration) string {
 	switch {
 	case d < 2*time.Minute:
 		return "under 2 minutes"
-	case d >= 48*time.Hour:
+	case d >= 36*time.Hour:
 		unit, name = 24*time.Hour, "days"
 	case d >= 2*time.Hour:
 		unit, name = time.Hour, "hours"
@@ -145,7 +145,7 @@ func (b *Broker) storeLimit() event {
 }
 
 func (b *Broker) reportDamage(loss store.Loss) {
-	b.log.warn("stored data is lost to damage", slog.String("where", loss.String()))
+	b.log.Warn("stored data is lost to damage", slog.String("where", loss.String()))
 	b.report(lostToDamage, loss.String(), "")
 }
 

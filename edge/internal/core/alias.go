@@ -44,7 +44,7 @@ func (a *aliases) bytes() int64 {
 }
 
 func (c *Conn) chargeAlias(bytes int) bool {
-	if budget := &c.broker.budget; bytes <= 0 || budget.Allows(c.aliases.charged, int64(bytes)) {
+	if budget := &c.broker.budget.State; bytes <= 0 || budget.Allows(c.aliases.charged, int64(bytes)) {
 		budget.Charge(int64(bytes))
 		c.aliases.charged += int64(bytes)
 		return true

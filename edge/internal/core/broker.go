@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/internal/pace"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -29,6 +31,9 @@ var (
 	ErrInvalid = errors.New("invalid")
 )
 
+// logLinesPerMinute bounds each kind of line, as a log on an SD card wears it too.
+const logLinesPerMinute = 10
+
 // Options is what Open needs.
 type Options struct {
 	Settings Settings
@@ -43,17 +48,20 @@ type Options struct {
 
 // Broker is an MQTT broker with its store.
 type Broker struct {
-	settings     Settings
-	policies     []*policy // one for each profile, then the default
-	version      string
-	log          throttledLog
-	machine      store.Machine
-	store        *store.Store
-	budget       memory.Budget
-	heapBudget   atomic.Int64
-	overdrawn    *Conn // the last to send past the budget
-	extraGreeter *Conn // the last to be greeted past the links' share of it
+	settings Settings
+	policies []*policy // one for each profile, then the default
+	version  string
+	log      *slog.Logger // throttled
+	alarmLog *slog.Logger
+	machine  store.Machine
+	store    *store.Store
 
+	budget        *memory.Budget
+	heapBudget    atomic.Int64
+	largestPacket int64
+	pressure      pressure
+
+	started        time.Time // by this process's clock
 	now, startedAt store.Time
 	timers         timers
 	mailbox        mailbox
@@ -61,6 +69,7 @@ type Broker struct {
 	stopped        chan struct{}
 
 	conns         []*Conn
+	clients       []*Client
 	connected     int // network clients that were admitted
 	logins        logins
 	sessions      map[string]*session
@@ -69,13 +78,13 @@ type Broker struct {
 	retained      retainedValues
 
 	// What the end of the turn has to see to.
-	awake   memory.Ring[*session] // may have something to deliver
-	dirty   memory.Ring[*Conn]    // have replies or bytes to send
-	stalled memory.Ring[*Conn]    // have a packet that waits for the store
+	awake   memory.Ring[*session]    // may have something to deliver
+	dirty   memory.Ring[*connection] // have replies or bytes to send
+	stalled memory.Ring[*connection] // have a packet that waits for the store
 
 	// What the next commit may release.
 	durable       store.Commit
-	waiting       memory.Ring[*Conn]
+	waiting       memory.Ring[*connection]
 	commitWaiters []commitWaiter
 	linger        pace.Linger
 
@@ -90,7 +99,7 @@ type Broker struct {
 	expiring   expiring
 	storeWatch storeWatch
 
-	figures      figures
+	statistics   statistics
 	trafficWatch trafficWatch
 	operators    atomic.Uint64 // numbers their sessions
 }
@@ -117,13 +126,14 @@ type traffic struct {
 // driver turns the broker.
 func Open(o Options) (*Broker, error) {
 	b := &Broker{version: o.Version, sessions: make(map[string]*session), stopped: make(chan struct{})}
-	b.log.init(o.Log, &b.now)
+	b.log, b.alarmLog = logs.Throttle(o.Log, logLinesPerMinute, time.Minute), cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	b.budget, b.pressure.timer.owner = new(memory.Budget), timerFunc(b.relieve)
 	b.machine = store.RealMachine(b.Post)
 	if o.Machine != nil {
 		b.machine = *o.Machine
 	}
 	b.retained.expiry.owner, b.tidier.timer.owner = timerFunc(b.expireRetained), timerFunc(b.tidy)
-	b.figures.timer.owner = timerFunc(b.onFiguresTimer)
+	b.statistics.timer.owner = timerFunc(b.onStatisticsTimer)
 	b.tidier.onQuiet = o.OnQuiet
 	b.events = events{raised: make(map[event]*eventAlarm), thrownOff: make(map[string]repeats)}
 	b.events.timer.owner = timerFunc(func() { b.endEvents(b.now) })
@@ -131,18 +141,18 @@ func Open(o Options) (*Broker, error) {
 	b.adopt(o.Settings)
 
 	st, state, err := store.Open(store.Options{
-		Dir: o.Settings.Storage.Dir, Config: b.storeConfig(), Machine: b.machine, Budget: &b.budget,
+		Dir: o.Settings.Storage.Dir, Config: b.storeConfig(), Machine: b.machine, Budget: b.budget,
 		Retained: b.retained.tree.All(),
 		Lost:     b.reportDamage,
 		Warn: func(message string, cause error) {
-			b.log.warn("storage: "+message, slog.String("cause", cause.Error()))
+			b.log.Warn("storage: "+message, slog.String("cause", cause.Error()))
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
 	b.store, b.now = st, st.Tick()
-	b.startedAt = b.now
+	b.startedAt, b.started = b.now, time.Now()
 	b.restore(state)
 	b.publishAlarmsLocked() // Nobody else has the broker yet.
 	return b, nil
@@ -150,7 +160,8 @@ func Open(o Options) (*Broker, error) {
 
 func (b *Broker) adopt(s Settings) {
 	b.settings, b.policies = s, newPolicies(&s)
-	b.budget.Max = s.Limits.memory()
+	b.largestPacket = s.Limits.LargestPacket()
+	b.budget.Resize(s.Limits.memory(), b.largestPacket)
 	b.heapBudget.Store(b.budget.Max + b.retained.bytes)
 	b.logins.epoch++
 }
@@ -174,6 +185,8 @@ func (b *Broker) Configure(ctx context.Context, s Settings) error {
 		for _, id := range slices.Sorted(maps.Keys(b.sessions)) { // So that a simulation repeats.
 			s := b.sessions[id]
 			s.renewWill()
+			s.renewAccess()
+			s.queue.Unpark()
 			s.applyPolicy()
 		}
 		return nil
@@ -236,6 +249,10 @@ func (b *Broker) shutdown(done func(error)) {
 			c := b.conns[len(b.conns)-1]
 			c.sendReplies()
 			c.disconnect(mqtt.ServerShuttingDown, "")
+		}
+		for _, cl := range slices.Clone(b.clients) {
+			cl.sendReplies()
+			cl.close()
 		}
 		b.timers = nil
 		b.store.Close(func(err error) {

@@ -3,19 +3,25 @@ package core
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
 )
 
-// clientInbox is how many of a Client's publishes may wait for the core.
-const clientInbox = 64
+const (
+	// clientInbox is how many of a Client's publishes may wait for the core, beside one
+	// that is over clientLargeBytes.
+	clientInbox      = 64
+	clientLargeBytes = 16 << 10
+)
 
 // Message is what an in-process client publishes and receives.
 type Message struct {
@@ -40,6 +46,8 @@ type Message struct {
 	// refused with ErrNoRoom, so is this one.
 	Follows bool
 }
+
+func (m *Message) size() int { return len(m.Topic) + len(m.Payload) + len(m.Properties) }
 
 func (m *Message) content(now store.Time) store.Content {
 	c := store.Content{
@@ -74,18 +82,15 @@ type ClientOptions struct {
 // Client is a session's client inside this process. Its methods may be called
 // from any goroutine but the core's.
 type Client struct {
-	broker  *Broker
 	options ClientOptions
-	slots   chan struct{} // one for each publish in inbox, or on its way there
+	slots   [2]chan struct{} // small and large: one for each publish in inbox, or on its way there
 	gone    chan struct{}
 	note    atomic.Pointer[string]
 
 	// The core's.
-	conn       *Conn
-	inbox      memory.Ring[publishRequest]
-	deliveries chan Delivery
-	epoch      uint32 // counts Pause and Resume, which void earlier deliveries
-	heldBytes  int    // of deliveries that are not acknowledged
+	connection
+	inbox memory.Ring[publishRequest]
+	outlet
 }
 
 type publishRequest struct {
@@ -102,16 +107,17 @@ func (b *Broker) OpenClient(ctx context.Context, o ClientOptions) (*Client, erro
 	}
 	// Once the core has opened it, the caller must get it, or nobody could close it.
 	return get(context.WithoutCancel(ctx), b, func() (*Client, error) {
-		cl := &Client{broker: b, options: o, slots: make(chan struct{}, clientInbox), gone: make(chan struct{})}
+		cl := &Client{options: o, gone: make(chan struct{})}
+		cl.slots = [2]chan struct{}{make(chan struct{}, clientInbox), make(chan struct{}, 1)}
+		cl.connection = connection{broker: b, endpoint: cl, timer: timer{owner: cl}, state: connected, unhurried: o.Unhurried}
+		b.clients = append(b.clients, cl)
 		who := store.Identity{ClientID: o.ID, Kind: byte(max(o.Kind, Device)), Family: o.Family}
 		if o.Persistent {
 			who.Expiry = Never
 		}
 		s, _, _ := b.claimSession(&who, !o.Persistent, "")
 		s.options, s.abandoned = &cl.options, false
-		cl.conn = b.newConn()
-		cl.conn.local, cl.conn.state, cl.conn.version = cl, connected, mqtt.V5
-		s.join(cl.conn, who, store.Presence{ConnectedAt: b.now, Online: true, CleanStart: !o.Persistent})
+		s.join(&cl.connection, who, store.Presence{ConnectedAt: b.now, Online: true, CleanStart: !o.Persistent})
 		cl.note.Store(new(s.Note))
 		return cl, nil
 	})
@@ -146,8 +152,8 @@ func (b *Broker) SessionIDs(ctx context.Context, prefix string) ([]string, error
 // post runs task on the core, unless the client has closed by then.
 func (cl *Client) post(task func(s *session)) {
 	cl.broker.Post(func() {
-		if cl.conn.state != closed {
-			task(cl.conn.session)
+		if cl.state != closed {
+			task(cl.session)
 		}
 	})
 }
@@ -155,12 +161,12 @@ func (cl *Client) post(task func(s *session)) {
 // askClient is ask for a request that needs the client to be open.
 func askClient[T any](ctx context.Context, cl *Client, request func(s *session, answer func(T, error))) (T, error) {
 	return ask(ctx, cl.broker, func(answer func(T, error)) {
-		if cl.conn.state == closed {
+		if cl.state == closed {
 			var nothing T
 			answer(nothing, ErrClosed)
 			return
 		}
-		request(cl.conn.session, answer)
+		request(cl.session, answer)
 	})
 }
 
@@ -203,39 +209,43 @@ func (cl *Client) Publish(ctx context.Context, m Message, done func(error)) erro
 	if m.Stamped {
 		since = time.Now()
 	}
-	if err := cl.takeSlot(ctx); err != nil {
+	if err := cl.takeSlot(ctx, cl.slotsFor(&m)); err != nil {
 		return err
 	}
 	if done == nil {
 		done = func(error) {}
 	}
 	cl.broker.Post(func() {
-		if cl.conn.state == closed {
+		if cl.state == closed {
 			done(ErrClosed)
 			return
 		}
-		if cl.inbox.Push(publishRequest{m, since, done}); !cl.conn.paused {
+		if cl.inbox.Push(publishRequest{m, since, done}); !cl.paused {
 			cl.publishWaiting()
 		}
 	})
 	return nil
 }
 
+func (cl *Client) slotsFor(m *Message) chan struct{} {
+	return cl.slots[index(m.size() > clientLargeBytes)]
+}
+
 // takeSlot looks at ctx only if it has to wait, so that a caller with no time
 // left still gets a slot that is free.
-func (cl *Client) takeSlot(ctx context.Context) error {
+func (cl *Client) takeSlot(ctx context.Context, slots chan struct{}) error {
 	select {
 	case <-cl.gone:
 		return ErrClosed
 	default:
 	}
 	select {
-	case cl.slots <- struct{}{}:
+	case slots <- struct{}{}:
 		return nil
 	default:
 	}
 	select {
-	case cl.slots <- struct{}{}:
+	case slots <- struct{}{}:
 		return nil
 	case <-cl.gone:
 		return ErrClosed
@@ -244,20 +254,27 @@ func (cl *Client) takeSlot(ctx context.Context) error {
 	}
 }
 
-func (cl *Client) publishWaiting() {
-	for request := cl.inbox.Front(); request != nil; request = cl.inbox.Front() {
-		if cl.conn.mustWait() || !cl.publish(request) {
-			cl.conn.pause()
-			return
-		}
-		cl.inbox.Pop()
-		<-cl.slots
+func (cl *Client) resume() {
+	if cl.paused && cl.state != closed {
+		cl.publishWaiting()
 	}
 }
 
-func (cl *Client) publish(request *publishRequest) bool {
-	b, c := cl.broker, cl.conn
-	in := incoming{Content: request.content(b.now), origin: c.session.origin(), transient: request.Transient}
+func (cl *Client) publishWaiting() {
+	cl.paused = false
+	for request := cl.inbox.Front(); request != nil; request = cl.inbox.Front() {
+		if cl.paused = cl.busy() || !cl.publishOne(request); cl.paused {
+			return
+		}
+		<-cl.slotsFor(&request.Message)
+		cl.inbox.Pop()
+	}
+}
+
+func (cl *Client) publishOne(request *publishRequest) bool {
+	b, c := cl.broker, &cl.connection
+	in := &b.router.in
+	*in = publication{Content: request.content(b.now), origin: c.session.origin(), transient: request.Transient}
 	if in.Stamped && in.Waited != Never {
 		in.Waited += time.Since(request.since)
 	}
@@ -268,22 +285,44 @@ func (cl *Client) publish(request *publishRequest) bool {
 		answer.Reason = mqtt.QuotaExceeded
 	case topic.CheckName(in.Topic) != nil, badProperties != nil:
 		answer.Reason = mqtt.TopicNameInvalid
-	case int64(in.Size()) > b.settings.Limits.MaxPacketSize:
-		b.report(overPacketSize, c.name(), "")
+	case int64(in.Size()) > b.largestPacket:
+		b.report(overPacketSize, c.session.ClientID, "")
 		answer.Reason = mqtt.TopicNameInvalid
 	case b.stopping:
 		answer.Reason = mqtt.UnspecifiedError
-	case !c.publish(&in, &answer):
+	case !c.publish(in, &answer):
 		return false
 	}
 	c.refusedOne = answer.Reason == mqtt.QuotaExceeded
-	if in.QoS == 0 {
-		b.store.Return(answer.receipt)
-		answer.receipt = store.Receipt{}
-	}
 	b.totals.packetsIn++
 	c.reply(answer)
 	return true
+}
+
+func (cl *Client) mayAnswer(int) bool { return true }
+
+func (cl *Client) answer(r reply) {
+	switch {
+	case !r.Reason.Failed():
+		r.done(nil)
+	case r.Reason == mqtt.QuotaExceeded:
+		r.done(ErrNoRoom)
+	case r.Reason == mqtt.UnspecifiedError:
+		r.done(ErrStorage)
+	default:
+		r.done(ErrInvalid)
+	}
+}
+
+func (cl *Client) endTurn()                       {}
+func (cl *Client) disconnect(mqtt.Reason, string) { cl.close() }
+func (cl *Client) who() slog.Attr                 { return logs.Text("client_id", cl.options.ID) }
+
+func (cl *Client) onTimer() {
+	if cl.review(); cl.state != closed {
+		cl.poll()
+		cl.session.Wake()
+	}
 }
 
 // Note returns what SaveNote last saved, in this run or an earlier one.
@@ -310,7 +349,7 @@ func (cl *Client) leave(remove bool) {
 	// It fails only if the client or the broker has closed already.
 	_, _ = askClient(context.Background(), cl, func(s *session, answer func(struct{}, error)) {
 		cl.drain(cl.broker.deadline(), func() {
-			if cl.conn.close(); remove && !s.ended && s.conn == nil {
+			if cl.close(); remove && !s.ended && s.conn == nil {
 				s.end(DropPurged)
 			}
 			answer(struct{}{}, nil)
@@ -321,17 +360,22 @@ func (cl *Client) leave(remove bool) {
 // drain calls done once every publish has its answer, or at the deadline.
 func (cl *Client) drain(deadline store.Time, done func()) {
 	b := cl.broker
-	if cl.inbox.Len()+cl.conn.replies.Len() == 0 || b.now >= deadline {
+	if cl.inbox.Len()+cl.replies.Len() == 0 || b.now >= deadline {
 		done()
 		return
 	}
 	b.afterCommit(b.store.Flush(), func(error) { cl.drain(deadline, done) })
 }
 
-// closed is called when the client's connection closes, for whatever reason.
-func (cl *Client) closed() {
+func (cl *Client) close() {
+	if cl.state == closed {
+		return
+	}
+	b := cl.broker
+	b.clients = slices.DeleteFunc(b.clients, func(other *Client) bool { return other == cl })
 	close(cl.gone)
 	cl.endDeliveries()
+	cl.end()
 	for cl.inbox.Len() > 0 {
 		cl.inbox.Pop().done(ErrClosed)
 	}

@@ -4,21 +4,32 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 const (
-	// clientHeldBytes bounds a Client's unacknowledged deliveries beside its window.
-	clientHeldBytes = 4 << 20
-	// clientSpare is the room in its channel for QoS 0, of which a large message
-	// may use only the first few places.
-	clientSpare      = 256
-	clientLargeBytes = 16 << 10
-	clientLargeSpare = 4
+	// clientChannel is the room in a Client's channel for each of QoS 0 and QoS 1.
+	clientChannel = 256
+	// Nobody says when a channel has room again, so the core looks: soon while that
+	// pays, and then less and less often.
+	pollMin, pollMax = time.Millisecond, 250 * time.Millisecond
 )
+
+// outlet is a Client's deliveries. Transit pays for each: at QoS 1 until it is
+// acknowledged, and at QoS 0 until it has been taken from the channel.
+type outlet struct {
+	deliveries chan Delivery
+	windowSize int
+	inChannel  memory.Ring[int32] // for each, the bytes that its leaving frees
+	untaken    int64              // their sum
+	held       int64              // bytes that are not acknowledged
+	full       bool
+	pollEvery  time.Duration
+	epoch      uint32 // counts Pause and Resume, which void earlier deliveries
+}
 
 // DropReason is why a message was discarded.
 type DropReason = store.DropReason
@@ -43,6 +54,8 @@ type Delivery struct {
 	// Seq rises within a session, and is the same when a message is delivered
 	// again. It is zero at QoS 0.
 	Seq uint64
+	// At is when Age and Expiry were true.
+	At time.Time
 	// Age is the time since the broker received it.
 	Age time.Duration
 	// AgeExact is false if Age is too low, by an unknown time with the power off.
@@ -55,18 +68,24 @@ type Delivery struct {
 	Full bool
 
 	received store.Time
-	size     int
+	claim
+}
+
+// claim is what acknowledges a delivery.
+type claim struct {
+	seq      store.Seq
+	size     int32
 	epoch    uint32
 	packetID uint16
 }
 
 func (b *Broker) newDelivery(content *store.Content, terms store.Terms) Delivery {
 	c := content.Clone()
-	downtime, known := b.store.Downtime(c.Received)
 	d := Delivery{
 		Message: Message{Topic: string(c.Topic), Payload: c.Payload, Properties: c.Properties, QoS: terms.QoS, Retain: terms.Retain, Waited: c.Waited, Stamped: c.Stamped},
-		Age:     max(0, b.now.Sub(c.Received)) + downtime, AgeExact: known, SubIDs: terms.SubIDs, received: c.Received, size: c.Size(),
+		At:      b.started.Add(b.now.Sub(b.startedAt)), SubIDs: terms.SubIDs, received: c.Received,
 	}
+	d.Age, d.AgeExact = b.age(c.Received)
 	if c.Expires != store.Forever {
 		d.Expiry = max(1, b.store.Expiry(&c).Sub(b.now))
 	}
@@ -78,15 +97,15 @@ func (b *Broker) newDelivery(content *store.Content, terms store.Terms) Delivery
 // is dropped and counted. Pause, Close and another Resume close the channel.
 func (cl *Client) Resume(window int) <-chan Delivery {
 	window = min(max(window, 1), math.MaxUint16)
-	deliveries := make(chan Delivery, window+clientSpare)
+	deliveries := make(chan Delivery, min(window, clientChannel)+clientChannel)
 	cl.broker.Post(func() {
-		if cl.conn.state == closed {
+		if cl.state == closed {
 			close(deliveries)
 			return
 		}
-		cl.pause(cl.conn.session)
-		cl.deliveries, cl.conn.receiveMax = deliveries, uint16(window)
-		cl.conn.session.attach()
+		cl.pause(cl.session)
+		cl.deliveries, cl.windowSize = deliveries, window
+		cl.session.attach()
 	})
 	return deliveries
 }
@@ -104,63 +123,105 @@ func (cl *Client) endDeliveries() {
 	if cl.deliveries != nil {
 		close(cl.deliveries)
 	}
-	cl.deliveries, cl.heldBytes = nil, 0
-	cl.epoch++
+	cl.broker.budget.Transit.Charge(-cl.held - cl.untaken)
+	cl.outlet = outlet{epoch: cl.epoch + 1}
 }
+
+func (cl *Client) window() int                           { return cl.windowSize }
+func (cl *Client) fits(*store.Content, store.Terms) bool { return true }
 
 func (cl *Client) backedUp() bool {
 	if len(cl.deliveries) == cap(cl.deliveries) {
-		cl.conn.wakeBy(cl.broker.now.Add(retryInterval))
+		cl.pollSoon()
 		return true
 	}
-	return cl.heldBytes >= clientHeldBytes
+	return cl.full
 }
 
-func (cl *Client) hasSpareRoom() bool { return len(cl.deliveries) < clientSpare }
+func (cl *Client) pollSoon() { cl.wakeBy(cl.broker.now.Add(max(cl.pollEvery, pollMin))) }
 
-func (cl *Client) deliverQueued(e *store.Entry) {
-	d := cl.broker.newDelivery(e.Content(), e.Terms)
-	if d.QoS > 0 {
-		d.Seq, d.epoch, d.packetID = uint64(e.Seq()), cl.epoch, e.PacketID
-		cl.heldBytes += d.size
-		d.Full = cl.heldBytes >= clientHeldBytes || cl.conn.session.queue.InFlight() >= cl.conn.window()
+func (cl *Client) poll() {
+	cl.pollEvery = min(2*max(cl.pollEvery, pollMin), pollMax)
+	if cl.collect(); cl.untaken > memory.Allowance {
+		cl.pollSoon()
 	}
-	cl.send(d)
 }
 
-func (cl *Client) deliverDirect(c *store.Content, terms store.Terms) {
-	if !cl.hasSpareRoom() || c.Size() > clientLargeBytes && len(cl.deliveries) >= clientLargeSpare {
-		cl.conn.session.queue.CountDrop(DropSlowReader, 1)
-		return
+// collect accounts for what has been taken from the channel.
+func (cl *Client) collect() {
+	for cl.inChannel.Len() > len(cl.deliveries) {
+		size := int64(cl.inChannel.Pop())
+		cl.broker.budget.Transit.Charge(-size)
+		cl.untaken, cl.pollEvery = cl.untaken-size, pollMin
 	}
-	cl.send(cl.broker.newDelivery(c, terms))
 }
 
-func (cl *Client) send(d Delivery) {
+func (cl *Client) send(m outbound) sendResult {
+	b, size := cl.broker, int64(m.content.Size())
+	cl.collect()
+	switch {
+	case m.QoS == 0 && (len(cl.deliveries) >= clientChannel || cl.untaken >= slowReaderBytes):
+		cl.pollSoon()
+		return slow
+	case cl.held+cl.untaken+size > memory.Allowance && !b.mayTransit(cl.untaken, size):
+		cl.awaitTransit(size)
+		return noMemory
+	}
+	b.budget.Transit.Charge(size)
+	d := b.newDelivery(m.content, m.Terms)
+	if m.QoS == 0 {
+		cl.inChannel.Push(int32(size))
+		if cl.untaken += size; cl.untaken > memory.Allowance {
+			cl.wakeBy(b.now.Add(pollMax))
+		}
+	} else {
+		cl.inChannel.Push(0)
+		cl.held += size
+		cl.reviewShare()
+		d.Seq, d.claim = uint64(m.seq), claim{m.seq, int32(size), cl.epoch, m.packetID}
+		d.Full = cl.full || cl.session.queue.InFlight() >= cl.windowSize
+	}
 	cl.deliveries <- d // Only the core sends, and it has looked for room.
-	cl.conn.countSent(d.QoS, len(d.Payload))
-	cl.broker.totals.packetsOut++
+	return sent
 }
 
-// settle reports whether d is still the client's to acknowledge, and if so
-// frees its place.
-func (cl *Client) settle(s *session, d *Delivery) bool {
-	if d.packetID == 0 || d.epoch != cl.epoch {
+// reviewShare gives a client a quarter of what a socket would get. It may hold its
+// deliveries for hours, to batch them, and must leave room for the largest packet.
+func (cl *Client) reviewShare() {
+	cl.full = cl.held > 0 && !cl.broker.budget.Transit.Allows(4*cl.held, 0)
+}
+
+// settle frees a delivery's place, and reports whether it is still the client's to
+// acknowledge.
+func (cl *Client) settle(s *session, c claim) bool {
+	if c.packetID == 0 || c.epoch != cl.epoch {
 		return false
 	}
-	cl.heldBytes = max(0, cl.heldBytes-d.size)
+	size := min(int64(c.size), cl.held)
+	cl.broker.budget.Transit.Charge(-size)
+	if cl.held -= size; cl.full {
+		cl.reviewShare()
+	}
 	s.acknowledged()
-	return s.queue.Awaits(d.packetID, store.Seq(d.Seq))
+	return s.queue.Awaits(c.packetID, c.seq)
 }
 
 // Ack takes deliveries out of the queue, all in one commit. Any order will do, and
 // it is harmless at QoS 0 or after Pause.
 func (cl *Client) Ack(deliveries ...Delivery) {
-	deliveries = slices.Clone(deliveries)
+	var claims []claim
+	for i := range deliveries {
+		if deliveries[i].packetID != 0 {
+			claims = append(claims, deliveries[i].claim)
+		}
+	}
+	if len(claims) == 0 {
+		return
+	}
 	cl.post(func(s *session) {
-		for i := range deliveries {
-			if d := &deliveries[i]; cl.settle(s, d) {
-				s.queue.Acknowledge(d.packetID)
+		for _, c := range claims {
+			if cl.settle(s, c) {
+				s.queue.Acknowledge(c.packetID)
 			}
 		}
 	})
@@ -169,7 +230,7 @@ func (cl *Client) Ack(deliveries ...Delivery) {
 // Discard is Ack, counted as a drop.
 func (cl *Client) Discard(d Delivery, why DropReason) {
 	cl.post(func(s *session) {
-		if d.packetID == 0 || cl.settle(s, &d) {
+		if d.packetID == 0 || cl.settle(s, d.claim) {
 			s.queue.Acknowledge(d.packetID)
 			s.queue.CountDrop(why, 1)
 		}
@@ -201,29 +262,24 @@ func (cl *Client) Move(ctx context.Context, d Delivery, to *Client) error {
 var errMakingRoom = errors.New("the store is making room")
 
 func (cl *Client) move(s *session, d *Delivery, to *Client, deadline store.Time) error {
-	if to.conn.state == closed {
+	if to.state == closed {
 		return ErrClosed
 	}
 	if d.packetID != 0 && (d.epoch != cl.epoch || !s.queue.Awaits(d.packetID, store.Seq(d.Seq))) {
-		cl.settle(s, d) // It has left the queue, and must not go on taking up room.
+		cl.settle(s, d.claim) // It has left the queue, and must not go on taking up room.
 		return ErrClosed
 	}
-	target, content := to.conn.session, d.content(cl.broker.now)
+	content := d.content(cl.broker.now)
 	content.Received = d.received
-	logged, room := target.logs(&content), store.Free
-	if logged {
-		room = target.queue.RoomToMoveIn(content.Size())
-	}
-	why, fits := target.queue.Fit(content.Size(), logged)
-	fits = fits || why == DropStoreFull // Being the largest queue bars only what adds to the store.
+	one, room := to.session.planMove(&content, store.Terms{QoS: 1, Retain: d.Retain, SubIDs: d.SubIDs})
 	switch {
-	case fits && room == store.Busy && cl.broker.now < deadline:
+	case room == store.Busy && cl.broker.now < deadline:
 		return errMakingRoom
-	case !fits, room != store.Free:
+	case room != store.Free:
 		return ErrNoRoom
 	}
-	target.take(&content, store.Recipient{Terms: store.Terms{QoS: 1, Retain: d.Retain, SubIDs: d.SubIDs}, Logged: logged}, logged)
-	if cl.settle(s, d) {
+	one.enqueue(&content, one.Logged)
+	if cl.settle(s, d.claim) {
 		s.queue.Moved(d.packetID)
 	}
 	return nil

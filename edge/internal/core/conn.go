@@ -7,24 +7,18 @@ import (
 	"net"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
-	"github.com/limpet-mqtt/limpet/edge/internal/pace"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 const (
 	connectTimeout = 10 * time.Second
-	// stallTimeout is how long a client may stop in the middle of a packet, or
-	// hold memory that others need without reading.
-	stallTimeout = 30 * time.Second
-	// slowestPacket is the time allowed for each byte of a packet on top of that.
+	// slowestPacket is the time allowed for each byte of a packet, on top of stallTimeout.
 	slowestPacket = time.Millisecond
-
-	connBytes = 512 // charged for a connection and a plain socket
-	// modestLinkBytes is what a link needs for small packets, and is never denied.
-	modestLinkBytes = 24 << 10
+	// connBytes is charged for a connection, a plain socket and their allowances.
+	connBytes = 512 + 2*memory.Allowance + freeReplies*replyBytes
 )
 
 // Link is a connection's socket as the core sees it. Its methods are called on
@@ -58,122 +52,70 @@ type Peer struct {
 	CertName string
 }
 
-type connState uint8
-
-const (
-	greeting connState = iota // no CONNECT has been accepted
-	admitted                  // it has a session, and CONNACK waits for the disk
-	connected
-	closed
-)
-
-// Conn is one client's connection. Its methods must be called on the core, and
-// do nothing once it has closed. An idle one holds no buffer.
+// Conn is a network client's connection. Its methods must be called on the core,
+// and do nothing once it has closed. An idle one holds no buffer.
 type Conn struct {
-	broker  *Broker
-	link    Link    // nil for an in-process client
-	local   *Client // nil for a network client
-	session *session
+	connection
+	link    Link
 	peer    Peer
 	pass    Pass
 	login   *login
 	aliases *aliases
-
 	in, out *memory.Buffer
-	replies memory.Ring[reply]
-	pace    pace.Publisher
-	timer   timer
 
 	heardAt      store.Time // the last byte
 	partialSince store.Time // the first byte of the packet in `in`; for CONNECT, the start
-	stalledSince store.Time // when the store first had no room, or zero
 	refuseAt     store.Time // when a refused publish closes the connection, or zero
 	blockedSince store.Time // when the link last took anything while full, or zero
 
 	place         int32 // in Broker.conns
 	maxPacketSize uint32
-	answerBytes   int32 // of answers in out, at most
-	unanswered    int32 // publishes among replies
-	subacksOwed   int32
 	linkBytes     int32 // charged for what the link holds
 	receiveMax    uint16
-	purgedUnacked uint16 // gone from the queue, but the client still counts them against that
-	state         connState
 	version       mqtt.Version
 	isBridge      bool // Mosquitto's try_private
-	receiving     bool // the session's queue is attached
-	paused        bool
-	owesPrompt    bool
-	refusedOne    bool // the last publish found no room, so those behind it must not pass it
-
-	// Whether it is in each of the Broker's lists of connections.
-	dirty, waiting, stalled bool
+	wantsInput    bool // it waits in line for that account
+	owesPong      bool
 }
 
 // Accept starts a connection.
 func (b *Broker) Accept(link Link, peer Peer) *Conn {
-	c := b.newConn()
-	c.link, c.peer = link, peer
+	c := &Conn{link: link, peer: peer, place: int32(len(b.conns)), heardAt: b.now, partialSince: b.now}
+	c.broker, c.endpoint, c.timer.owner = b, c, c
+	b.conns = append(b.conns, c)
+	b.budget.State.Charge(connBytes)
 	// Past max_connections there is still room to greet, so that a refusal has a
 	// reason and a device can take over its own dead connection.
-	greeters := len(b.conns) - b.connected
-	if b.stopping || greeters > max(b.settings.Limits.MaxConnections, 64) || !b.budget.Fits(0) {
-		if !b.budget.Fits(0) {
-			b.report(overMemory, c.name(), "")
-		} else if !b.stopping {
-			b.report(overConnections, c.name(), "too many have yet to log in")
-		}
+	switch greeters := len(b.conns) - b.connected; {
+	case b.stopping:
 		c.close()
-		return c
+	case !b.budget.State.Fits(0):
+		c.overLimit(overMemory, mqtt.QuotaExceeded, "")
+	case greeters > max(b.settings.Limits.MaxConnections, 64):
+		c.overLimit(overConnections, mqtt.QuotaExceeded, "too many have yet to log in")
+	default:
+		c.wakeBy(b.now.Add(connectTimeout))
 	}
-	c.wakeBy(b.now.Add(connectTimeout))
-	return c
-}
-
-func (b *Broker) newConn() *Conn {
-	c := &Conn{broker: b, place: int32(len(b.conns)), heardAt: b.now, partialSince: b.now}
-	c.timer.owner = c
-	b.conns = append(b.conns, c)
-	b.budget.Charge(connBytes)
 	return c
 }
 
 // LinkHolds tells the core how much memory the link keeps for itself, if that is
 // more than a plain socket's.
 func (c *Conn) LinkHolds(bytes int32) {
-	budget, more := &c.broker.budget, int64(bytes-c.linkBytes)
+	budget, more := c.broker.budget, int64(bytes-c.linkBytes)
 	switch {
-	case more == 0 || c.state == closed:
-	case !c.linkMayGrow(bytes, more):
+	case more <= 0 || c.state == closed:
+	case !budget.State.Fits(more), c.state != greeting && !budget.Spares(more):
 		c.overLimit(overMemory, mqtt.QuotaExceeded, "no memory for its link's buffers")
 	default:
-		c.linkBytes = bytes
-		budget.ChargeLink(more)
+		budget.State.Recharge(&c.linkBytes, int(bytes))
 	}
-}
-
-func (c *Conn) linkMayGrow(to int32, by int64) bool {
-	budget := &c.broker.budget
-	if c.state == greeting {
-		return budget.AllowsLinks(by) || c.greetPastShare() // Admission decides the rest, and can give a reason.
-	}
-	return to <= modestLinkBytes || budget.AllowsLinks(by) && budget.AllowsProgress(by)
-}
-
-// greetPastShare lets one link at a time be greeted although admitted ones have
-// grown into the room for that.
-func (c *Conn) greetPastShare() bool {
-	b := c.broker
-	if b.extraGreeter == nil || b.extraGreeter.state != greeting {
-		b.extraGreeter = c
-	}
-	return b.extraGreeter == c
 }
 
 // Lost tells the core that the link has failed or the client has hung up.
 func (c *Conn) Lost(cause error) {
 	if c.state != closed {
-		c.broker.log.debug("connection lost", c.who(), slog.Any("cause", cause))
+		c.broker.log.Debug("connection lost", c.who(), slog.Any("cause", cause))
 		c.close()
 	}
 }
@@ -194,10 +136,9 @@ func (c *Conn) disconnect(reason mqtt.Reason, detail string) {
 	}
 	alarmed := detail != "" && c.session != nil && reason != mqtt.KeepAliveTimeout && c.broker.noteThrownOff(c.name(), detail)
 	if detail != "" && !alarmed {
-		c.broker.log.info("client disconnected", c.who(), slog.String("reason", reason.String()), slog.String("detail", detail))
+		c.broker.log.Info("client disconnected", c.who(), slog.String("reason", reason.String()), slog.String("detail", detail))
 	}
 	switch {
-	case c.link == nil:
 	case c.state == connected && c.version == mqtt.V5:
 		c.sendBytes((&mqtt.Disconnect{Reason: reason}).Append(nil, c.version))
 	case c.state != connected && c.version != 0:
@@ -219,31 +160,24 @@ func (c *Conn) close() {
 		return
 	}
 	b := c.broker
-	if c.link != nil {
-		c.flush()
-		c.link.Close()
-	}
-	c.state = closed
-	c.in, c.out = c.in.Consume(c.in.Len(), &b.budget), c.out.Consume(c.out.Len(), &b.budget)
-	c.dropReplies()
-	b.budget.Charge(-connBytes - c.aliases.bytes())
-	b.budget.ChargeLink(-int64(c.linkBytes))
-	b.timers.stop(&c.timer)
+	c.flush()
+	c.link.Close()
+	c.in, c.out = c.in.Consume(c.in.Len(), &b.budget.Input), c.out.Consume(c.out.Len(), &b.budget.Transit)
+	b.budget.State.Charge(-connBytes - c.aliases.bytes() - int64(c.linkBytes))
 
 	last := b.conns[len(b.conns)-1]
 	last.place, b.conns[c.place] = c.place, last
 	b.conns[len(b.conns)-1] = nil
 	b.conns = b.conns[:len(b.conns)-1]
 
-	if c.session == nil {
-		return
-	}
-	if c.local == nil {
+	if s := c.session; s != nil {
 		b.connected--
-	} else {
-		c.local.closed()
+		s.Resubscribe = s.Resubscribe && c.heardAt == s.ConnectedAt // Or it has had its CONNACK.
+		if s.WillArmed {
+			s.willPass = &willPass{c.peer.Listener, c.pass}
+		}
 	}
-	c.session.leave()
+	c.end()
 }
 
 // name names the client in an alarm: by its host, until its id is known.
@@ -266,17 +200,10 @@ func (c *Conn) who() slog.Attr {
 	return slog.String("address", c.link.RemoteAddr())
 }
 
-func (c *Conn) wakeBy(at store.Time) {
-	if c.state != closed {
-		c.broker.timers.wakeBy(&c.timer, at)
-	}
-}
-
 func (c *Conn) onTimer() {
-	b := c.broker
-	c.sendReplies()
-	c.resume()
-	if c.refuseAt > b.now {
+	now := c.broker.now
+	c.review()
+	if c.refuseAt > now {
 		c.wakeBy(c.refuseAt)
 	} else if c.refuseAt != 0 {
 		c.closeForRefusal()
@@ -284,23 +211,17 @@ func (c *Conn) onTimer() {
 	if c.state == closed {
 		return
 	}
-	deadline, reason, detail := c.silenceDeadline()
-	if b.now >= deadline {
+	if deadline, reason, detail := c.silenceDeadline(); now >= deadline {
 		c.disconnect(reason, detail)
-		return
+	} else {
+		c.wakeBy(deadline)
 	}
-	c.wakeBy(deadline)
-	if first := c.replies.Front(); first != nil {
-		c.wakeBy(first.deadline)
-	}
-	if c.stalled {
-		c.wakeBy(b.now.Add(retryInterval))
-	}
-	if c.receiving || c.local != nil {
-		c.session.Wake()
-	}
-	if c.blockedSince != 0 {
-		c.checkBlocked()
+}
+
+func (c *Conn) watchSilence() {
+	if c.state != closed {
+		deadline, _, _ := c.silenceDeadline()
+		c.wakeBy(deadline)
 	}
 }
 
@@ -308,7 +229,7 @@ func (c *Conn) onTimer() {
 func (c *Conn) silenceDeadline() (deadline store.Time, reason mqtt.Reason, detail string) {
 	deadline = store.Forever
 	switch {
-	case c.link == nil, c.paused && !c.ignoresAnswers():
+	case c.paused && !c.backedUp():
 		return deadline, 0, "" // It is we who are not listening.
 	case c.state == greeting:
 		return c.partialSince.Add(connectTimeout), mqtt.UnspecifiedError, "no CONNECT in time"
@@ -322,12 +243,4 @@ func (c *Conn) silenceDeadline() (deadline store.Time, reason mqtt.Reason, detai
 		}
 	}
 	return deadline, mqtt.KeepAliveTimeout, "silent for 1.5 times its keep-alive"
-}
-
-// enlist adds c to one of the Broker's lists, unless listed says it is there.
-func (c *Conn) enlist(list *memory.Ring[*Conn], listed *bool) {
-	if !*listed {
-		*listed = true
-		list.Push(c)
-	}
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -76,7 +76,7 @@ func (b *Broker) checkConnect(p *mqtt.Connect) (mqtt.Reason, string) {
 }
 
 func (c *Conn) refuseLogin(p *mqtt.Connect, reason mqtt.Reason, cause error) {
-	c.broker.log.warn("login refused", c.who(), logs.Text("client_id", p.ClientID), logs.Text("user", p.User), logs.Text("cause", cause.Error()))
+	c.broker.log.Warn("login refused", c.who(), logs.Text("client_id", p.ClientID), logs.Text("user", p.User), logs.Text("cause", cause.Error()))
 	c.disconnect(reason, "")
 }
 
@@ -101,7 +101,7 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 	b := c.broker
 	ack := mqtt.Connack{
 		ReceiveMaximum: receiveMaximum, TopicAliasMaximum: aliasesMax,
-		MaxPacketSize: uint32(min(b.settings.Limits.MaxPacketSize, mqtt.MaxBodyBytes)),
+		MaxPacketSize: uint32(min(b.largestPacket, mqtt.MaxBodyBytes)),
 	}
 	if p.ClientID == "" {
 		p.ClientID = "auto-" + rand.Text()
@@ -141,11 +141,12 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 	b.totals.mostConnected = max(b.totals.mostConnected, b.connected)
 	address := c.link.RemoteAddr()
 	s, resumed, discardedAt := b.claimSession(&who, p.CleanStart, address)
-	s.join(c, who, store.Presence{
+	s.access = c.pass.Access
+	s.join(&c.connection, who, store.Presence{
 		Address: address, ConnectedAt: b.now, KeepAlive: keepAlive, Version: byte(p.Version),
 		Online: true, CleanStart: p.CleanStart, WillArmed: who.Will != nil,
 	})
-	b.log.debug("client connected", c.who(), slog.Bool("resumed", resumed))
+	b.log.Debug("client connected", c.who(), slog.Bool("resumed", resumed))
 	if s.Resubscribe {
 		s.forgetUnreleased() // A client that is told of no session reuses its packet ids.
 	}
@@ -176,7 +177,7 @@ func (c *Conn) identity(p *mqtt.Connect) store.Identity {
 	if p.Will != nil && mayPublish(c.pass.Access, p.Will.Topic) {
 		who.Will = newWill(p.Will)
 	} else if p.Will != nil {
-		c.broker.log.warn("will ignored: its topic is not allowed", logs.Text("client_id", p.ClientID), logs.Text("topic", p.Will.Topic))
+		c.broker.log.Warn("will ignored: its topic is not allowed", logs.Text("client_id", p.ClientID), logs.Text("topic", p.Will.Topic))
 	}
 	return who
 }
@@ -200,9 +201,7 @@ func (c *Conn) checkRoom(old *session, who *store.Identity, needsDisk bool) even
 		return overConnections
 	case old == nil && len(b.sessions) >= limits.MaxSessions:
 		return overSessions
-	case growth > 0 && !b.budget.Allows(0, growth):
-		return overMemory
-	case c.linkBytes > 0 && !b.budget.AdmitsLink() && (!takesOver || old.conn.linkBytes == 0):
+	case (growth > 0 || !takesOver) && !b.budget.Admits(max(growth, 0)):
 		return overMemory
 	case needsDisk && b.store.Room(0) == store.Full:
 		return b.storeLimit()
@@ -220,7 +219,7 @@ func (b *Broker) claimSession(who *store.Identity, cleanStart bool, address stri
 		if b.now.Sub(s.ConnectedAt) < contestWindow {
 			detail = "its client id was taken over, from " + s.Address + " by " + address + "; give each client its own"
 		}
-		s.conn.disconnect(mqtt.SessionTakenOver, detail)
+		s.conn.endpoint.disconnect(mqtt.SessionTakenOver, detail)
 	}
 	switch {
 	case s == nil || s.ended:
@@ -253,6 +252,6 @@ func (c *Conn) onDisconnect(h mqtt.Header, body []byte) {
 	if p.Reason == mqtt.Success {
 		s.cancelWill() // [MQTT-3.14.4-3]
 	}
-	c.broker.log.debug("client said goodbye", c.who())
+	c.broker.log.Debug("client said goodbye", c.who())
 	c.close()
 }

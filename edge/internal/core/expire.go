@@ -1,7 +1,7 @@
 package core
 
 import (
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -20,8 +20,11 @@ func (s *session) schedule() {
 
 func (s *session) onTimer() {
 	b := s.broker
-	if s.group != nil {
-		s.Wake() // It has waited for room in the store or in memory, or for a message to expire.
+	if s.crowded {
+		s.reviewDraining()
+	}
+	if s.ended || s.group != nil || s.conn != nil {
+		s.Wake() // A group has waited for a member, or for room in the store.
 		return
 	}
 	if s.expiresAt() <= b.now {
@@ -36,7 +39,7 @@ func (s *session) onTimer() {
 
 func (s *session) expire() {
 	b := s.broker
-	b.log.debug("session expired", logs.Text("client_id", s.ClientID))
+	b.log.Debug("session expired", logs.Text("client_id", s.ClientID))
 	b.totals.expiredSessions++
 	if s.queue.Load().Count > 0 {
 		b.report(lostWithSession, s.ClientID, "")

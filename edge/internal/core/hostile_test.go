@@ -41,7 +41,7 @@ func retainedPacket(name string) []byte {
 }
 
 func TestAProfileNeedsAProvedUser(t *testing.T) {
-	var b Broker
+	b := newTreadmill(t)
 	settings := DefaultSettings()
 	settings.Sessions.Profiles = []Profile{{User: "historian", MaxExpiry: Never}}
 	b.adopt(settings)
@@ -64,21 +64,21 @@ func TestARetainedValuePaysForItsPublishersID(t *testing.T) {
 	}
 }
 
-func TestEndedSessionsAreNotKeptAsReadersOfFigures(t *testing.T) {
+func TestEndedSessionsAreNotKeptAsReadersOfStatistics(t *testing.T) {
 	m := newTreadmill(t)
 	for i := range 10 {
 		c := m.connectDeaf(fmt.Sprint(i)).conn
 		c.Receive(subscribePacket("$SYS/#"))
 		c.Lost(nil)
 	}
-	if held := len(m.figures.readers); held != 0 {
+	if held := len(m.statistics.readers); held != 0 {
 		t.Errorf("%d ended sessions are held", held)
 	}
 }
 
 func TestUnreadAnswersKeepWithinMaxMemory(t *testing.T) {
 	m := newTreadmill(t)
-	m.budget.Max = 4 << 20
+	m.budget.Resize(4<<20, 0)
 	var links []*deafLink
 	for i := range 200 {
 		links = append(links, m.connectDeaf(fmt.Sprint(i)))
@@ -88,8 +88,8 @@ func TestUnreadAnswersKeepWithinMaxMemory(t *testing.T) {
 		l.conn.Receive(pings)
 		m.turns(1)
 	}
-	if m.budget.Used > m.budget.Max {
-		t.Errorf("%d bytes are held, of %d", m.budget.Used, m.budget.Max)
+	if !m.budget.Transit.Fits(0) {
+		t.Errorf("too much is held: %+v", m.budget)
 	}
 }
 
@@ -158,11 +158,11 @@ func TestSubscriptionIdentifiersCountAgainstMaxMemory(t *testing.T) {
 		reader.conn.Receive(subscribe.Append(nil, mqtt.V5))
 		m.turns(1)
 	}
-	before := m.budget.Used
+	before := m.budget.Used()
 	for range batch {
 		sensor.conn.Receive((&mqtt.Publish{Topic: []byte(strings.Repeat("a/", levels) + "end"), QoS: 1, PacketID: 1}).Append(nil, mqtt.V5))
 	}
-	if charged, least := m.budget.Used-before, int64(batch*4<<levels); charged < least {
+	if charged, least := m.budget.Used()-before, int64(batch*4<<levels); charged < least {
 		t.Errorf("%d bytes are charged for %d of identifiers", charged, least)
 	}
 }

@@ -49,7 +49,7 @@ func (i Importer) Session(ctx context.Context, from Origin, expiry time.Duration
 			return ErrConflict
 		case len(b.sessions) >= b.settings.Limits.MaxSessions:
 			return overLimit(overSessions)
-		case !b.budget.Allows(0, identityBytes(&who)):
+		case !b.budget.Admits(identityBytes(&who)):
 			return overLimit(overMemory)
 		}
 		s := b.newSession(who.ClientID, nil)
@@ -75,12 +75,7 @@ func (i Importer) Unreleased(ctx context.Context, clientID string, packetID uint
 		if _, known := s.unreleased[packetID]; known {
 			return ErrConflict
 		}
-		if s.unreleased == nil {
-			s.unreleased = map[uint16]struct{}{}
-		}
-		s.unreleased[packetID] = struct{}{}
-		i.Broker.budget.Charge(unreleasedBytes)
-		s.queue.SaveReceive(packetID, i.Broker.store.FlushDue())
+		s.awaitRelease(packetID, i.Broker.store.FlushDue())
 		return nil
 	})
 }
@@ -94,7 +89,9 @@ func (i Importer) Enqueue(ctx context.Context, m Message, to Copy) error {
 	return i.change(ctx, to.ClientID, m.size(), func(s *session) error {
 		c := i.content(&m)
 		if to.PacketID == 0 {
-			s.take(&c, store.Recipient{Terms: terms, Logged: true}, false)
+			one := single{target: s.target(terms)}
+			one.mode, one.Logged = durable, true
+			one.enqueue(&c, false)
 			return nil
 		}
 		c.Expires = store.Forever // [MQTT-4.3.3-7]
@@ -109,7 +106,7 @@ func (i Importer) Enqueue(ctx context.Context, m Message, to Copy) error {
 func (i Importer) Retain(ctx context.Context, m Message, from Origin) error {
 	b := i.Broker
 	return i.store(ctx, m.size(), func() error {
-		in := i.incoming(&m, &from)
+		in := i.publication(&m, &from)
 		if _, taken := b.retained.tree.Get(in.Topic); taken {
 			return ErrConflict
 		} else if !b.mayRetain(in) {
@@ -124,17 +121,14 @@ func (i Importer) Retain(ctx context.Context, m Message, from Origin) error {
 func (i Importer) Publish(ctx context.Context, m Message, from Origin) error {
 	b := i.Broker
 	return i.store(ctx, m.size(), func() error {
-		in := i.incoming(&m, &from)
+		in := i.publication(&m, &from)
 		if m.Retain && !b.mayRetain(in) {
 			return overLimit(overRetainedBytes)
 		}
-		b.route(in)
-		b.dispatch(in, b.unhurried())
+		b.publishOwn(in)
 		return nil
 	})
 }
-
-func (m *Message) size() int { return len(m.Topic) + len(m.Payload) + len(m.Properties) }
 
 // content lets QoS 2 through, unlike an in-process client's.
 func (i Importer) content(m *Message) store.Content {
@@ -143,8 +137,8 @@ func (i Importer) content(m *Message) store.Content {
 	return c
 }
 
-func (i Importer) incoming(m *Message, from *Origin) *incoming {
-	return &incoming{Content: i.content(m), origin: from.ClientID, author: authorOf(new(from.identity()))}
+func (i Importer) publication(m *Message, from *Origin) *publication {
+	return &publication{Content: i.content(m), origin: from.ClientID, author: authorOf(new(from.identity()))}
 }
 
 func (i Importer) change(ctx context.Context, clientID string, size int, change func(*session) error) error {

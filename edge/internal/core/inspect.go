@@ -115,7 +115,7 @@ func (s *session) info() SessionInfo {
 // subscription's or another that no network client can have.
 func (s *session) isInternal() bool { return strings.HasPrefix(s.ClientID, reservedIDPrefix) }
 
-func (s *session) isConnected() bool { return s.conn != nil || s.group != nil && s.group.online > 0 }
+func (s *session) isConnected() bool { return s.conn != nil || s.receiving() }
 
 // oldestAge is zero if the queue is empty, or its head has not been read yet.
 func (s *session) oldestAge() time.Duration {

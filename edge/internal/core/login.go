@@ -3,6 +3,7 @@ package core
 import (
 	"bytes"
 	"runtime"
+	"slices"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
@@ -40,7 +41,7 @@ func (c *Conn) authenticate(p *mqtt.Connect) *login {
 		return l
 	}
 	l.Password = bytes.Clone(p.Password)
-	b.budget.Charge(l.bytes())
+	b.budget.State.Charge(l.bytes())
 	b.logins.line.Push(c)
 	b.startLogins()
 	return nil
@@ -62,14 +63,14 @@ func (b *Broker) startLogins() {
 		c := b.logins.line.Pop()
 		l, gate := c.login, c.gate()
 		if c.state == closed {
-			b.budget.Charge(-l.bytes())
+			b.budget.State.Charge(-l.bytes())
 			continue
 		}
 		l.epoch = b.logins.epoch
 		b.logins.running++
 		b.machine.Go(func() { l.check(gate) }, func() {
 			b.logins.running--
-			b.budget.Charge(-l.bytes())
+			b.budget.State.Charge(-l.bytes())
 			l.done = true
 			c.resume()
 			b.startLogins()
@@ -79,7 +80,7 @@ func (b *Broker) startLogins() {
 
 // renewPass holds a client to its listener's present gate.
 func (c *Conn) renewPass() {
-	if c.local != nil || c.session == nil || c.state == closed {
+	if c.session == nil || c.state == closed {
 		return
 	}
 	pass, err := c.broker.renew(c.peer.Listener, c.pass)
@@ -91,7 +92,7 @@ func (c *Conn) renewPass() {
 		c.disconnect(mqtt.NotAuthorized, "the new config no longer admits it")
 		return
 	}
-	c.pass = pass
+	c.pass, c.session.access = pass, pass.Access
 	if s := c.session; s.WillArmed && !mayPublish(pass.Access, s.Will.Topic) {
 		s.cancelWill()
 	}
@@ -104,8 +105,25 @@ func (b *Broker) renew(listener string, pass Pass) (Pass, error) {
 	return Pass{}, ErrNotAuthorized
 }
 
-func (c *Conn) mayReceive(topic []byte) bool {
-	return c.pass.Access == nil || c.pass.Access.MayReceive(topic)
+// mayRead holds an offline session to its rights too, so that nobody can fill the
+// store through a subscription that was revoked.
+func (s *session) mayRead(topic []byte) bool {
+	if s.group != nil {
+		return slices.ContainsFunc(s.group.members, func(m *subscription) bool { return m.session.mayRead(topic) })
+	}
+	return s.access == nil || s.access.MayReceive(topic)
+}
+
+// renewAccess gives an offline session today's rights on its last listener. If that
+// is gone, it keeps what it has, and its next connection decides.
+func (s *session) renewAccess() {
+	if gate := s.broker.settings.Gates[s.Listener]; gate != nil && s.conn == nil && !s.isInternal() {
+		s.access = gate.Access(passOf(s.ClientID, s.User, s.Proof))
+	}
+}
+
+func passOf(clientID, user string, proof byte) Pass {
+	return Pass{ClientID: clientID, User: user, Proof: Proof(proof)}
 }
 
 // authorOf is nil for a client that came by no listener, or by one that the disk
@@ -127,7 +145,7 @@ func (b *Broker) mayStillPublish(clientID string, author *store.Author, topic []
 	if author == nil {
 		return true
 	}
-	pass := Pass{ClientID: clientID, User: author.User, Proof: Proof(author.Proof)}
+	pass := passOf(clientID, author.User, author.Proof)
 	if gate := b.settings.Gates[author.Listener]; gate != nil {
 		return mayPublish(gate.Access(pass), topic)
 	}

@@ -99,7 +99,7 @@ func (b *Broker) whenDurable(commit store.Commit, done func(error)) {
 // Disconnect ends a network client's connection, and so publishes its will.
 func (b *Broker) Disconnect(ctx context.Context, clientID string) error {
 	_, err := b.act(ctx, clientID, ActionDisconnect, func(s *session) (int64, store.Commit, error) {
-		s.conn.disconnect(mqtt.AdministrativeAction, "")
+		s.conn.endpoint.disconnect(mqtt.AdministrativeAction, "")
 		return 0, 0, nil
 	})
 	return err
@@ -116,8 +116,8 @@ func (b *Broker) RemoveSession(ctx context.Context, clientID string) (int64, err
 // PurgeSession empties a session's queue, and says how many messages it held.
 func (b *Broker) PurgeSession(ctx context.Context, clientID string) (int64, error) {
 	return b.act(ctx, clientID, ActionPurge, func(s *session) (count int64, commit store.Commit, _ error) {
-		if c := s.online(); c != nil {
-			c.purgedUnacked += s.queue.AwaitedAcks()
+		if !s.isInternal() {
+			s.queue.KeepWindow()
 		}
 		count = s.queue.Purge(DropPurged)
 		s.Wake()

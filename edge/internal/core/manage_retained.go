@@ -16,8 +16,8 @@ func (b *Broker) VisitRetained(ctx context.Context, filter, after string, visit 
 	if err := topic.CheckFilter(filter); err != nil {
 		return refuse(ErrInvalid, "%v", err)
 	}
-	if after == "" && coversFigures(filter) {
-		if err := b.do(ctx, func() error { b.refreshFigures(); return nil }); err != nil {
+	if after == "" && coversStatistics(filter) {
+		if err := b.do(ctx, func() error { b.refreshStatistics(); return nil }); err != nil {
 			return err
 		}
 	}

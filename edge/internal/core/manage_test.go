@@ -155,31 +155,31 @@ func TestASweepSeesEachLastingSessionOnceWhileOthersComeAndGo(t *testing.T) {
 	}
 }
 
-func TestFiguresCostNothingOnceNobodyReadsThem(t *testing.T) {
+func TestStatisticsCostNothingOnceNobodyReadsThem(t *testing.T) {
 	h := newHandCranked(t)
 	uptime := func() string {
-		if value, ok := h.retained.tree.Get([]byte(figuresPrefix + "uptime")); ok {
+		if value, ok := h.retained.tree.Get([]byte(statisticsPrefix + "uptime")); ok {
 			return string(value.Payload)
 		}
 		return ""
 	}
 	var reader *Conn
 	h.turn(func() { reader = h.connect("reader") })
-	if uptime() != "" || h.timers.has(&h.figures.timer) {
+	if uptime() != "" || h.timers.has(&h.statistics.timer) {
 		t.Fatal("there are figures before anyone has asked")
 	}
 	h.turn(func() {
 		reader.Receive((&mqtt.Subscribe{PacketID: 1, Subscriptions: []mqtt.Subscription{{Filter: "$SYS/+/uptime"}}}).Append(nil, mqtt.V311))
 	})
 	first := uptime()
-	h.skew += figuresInterval
+	h.skew += statisticsInterval
 	if h.turn(func() {}); first == "" || uptime() == first {
 		t.Fatalf("the uptime went from %q to %q", first, uptime())
 	}
 
 	h.turn(func() { reader.Lost(nil) })
-	h.skew += figuresInterval
-	if h.turn(func() {}); uptime() != "" || h.timers.has(&h.figures.timer) {
+	h.skew += statisticsInterval
+	if h.turn(func() {}); uptime() != "" || h.timers.has(&h.statistics.timer) {
 		t.Fatal("the figures outlast their reader")
 	}
 }

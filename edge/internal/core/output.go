@@ -1,7 +1,13 @@
 package core
 
 import (
+	"math"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/edge/internal/pace"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 const (
@@ -11,85 +17,197 @@ const (
 	writeBytesMin = 4 << 10
 	writeBytesMax = 96 << 10
 
-	// slowReaderBytes is how much QoS 0 may wait for a link that is full.
+	// slowReaderBytes is how much QoS 0 may wait for a client that does not keep up,
+	// and answerBytes how many answers on top of that.
 	slowReaderBytes = 1 << 20
-	// answerBytesMax is how many answers may, before we stop reading requests.
-	answerBytesMax = 64 << 10
+	answerBytes     = 64 << 10
 
 	ackBytesMax = 8
 )
 
-// reserve makes room to append a packet of this size to c.out.Data.
-func (c *Conn) reserve(size int) {
+// reserve makes room to append a packet of this size to c.out.Data, unless limit
+// bytes wait for a full link already.
+func (c *Conn) reserve(size, limit int) sendResult {
 	b := c.broker
 	if c.out.Len() >= writeBytesMin && c.out.Len()+size > min(writeBytesMax, turnBytes/(b.dirty.Len()+1)) {
 		c.flush()
 	}
-	c.out = c.out.Reserve(size, &b.budget)
-	c.enlist(&b.dirty, &c.dirty)
-	b.totals.packetsOut++
+	if c.backedUp() && c.out.Len() >= limit {
+		return slow
+	}
+	if c.out.Spare() < size && !c.growOutput(size) {
+		if c.flush(); !c.growOutput(size) {
+			if !c.backedUp() {
+				c.awaitTransit(memory.Cost(size))
+			}
+			return noMemory
+		}
+	}
+	c.Wake()
+	return sent
 }
 
-// sendBytes sends an answer, unless it is over the client's Maximum Packet Size
-// [MQTT-3.1.2-25].
-func (c *Conn) sendBytes(packet []byte) {
-	if c.tooLarge(len(packet)) {
+func (c *Conn) growOutput(more int) bool {
+	b, size := c.broker, c.out.SizeFor(more)
+	if cost := memory.Cost(size); cost > 0 && !b.mayTransit(c.out.Cost(), cost) {
+		return false
+	}
+	c.out = c.out.Resize(size, &b.budget.Transit)
+	return true
+}
+
+func (c *Conn) window() int {
+	if c.receiveMax == 0 {
+		return c.session.policy.window
+	}
+	return min(int(c.receiveMax), c.session.policy.window)
+}
+
+func (c *Conn) backedUp() bool { return c.blockedSince != 0 }
+
+func (c *Conn) tooLarge(size int) bool {
+	return size > mqtt.MaxBodyBytes || c.maxPacketSize != 0 && int64(size) > int64(c.maxPacketSize)
+}
+
+func (c *Conn) fits(content *store.Content, terms store.Terms) bool {
+	unlimited := c.maxPacketSize == 0 && content.Size() < mqtt.MaxBodyBytes/2
+	return unlimited || !c.tooLarge(c.broker.packetFor(content, terms).Size(c.version))
+}
+
+// packetFor returns the PUBLISH for a message. It lasts until the next call.
+func (b *Broker) packetFor(c *store.Content, terms store.Terms) *mqtt.Publish {
+	p := &b.outbound
+	p.Topic, p.Payload, p.Properties = c.Topic, c.Payload, c.Properties
+	p.QoS, p.Retain, p.SubscriptionIDs = terms.QoS, terms.Retain, terms.SubIDs
+	p.PacketID, p.Dup, p.TopicAlias = 0, false, 0
+	if p.HasExpiry = c.Expires != store.Forever; p.HasExpiry {
+		left := (b.store.Expiry(c).Sub(b.now) - time.Millisecond + time.Second - 1) / time.Second // [MQTT-3.3.2-6]
+		p.Expiry = uint32(min(max(left, 0), math.MaxUint32))
+	}
+	return p
+}
+
+func (c *Conn) send(m outbound) sendResult {
+	if m.fanOut && len(m.SubIDs) == 0 && !c.aliases.sends() && m.content.Size() < writeBytesMin {
+		return c.sendEncoded(&m)
+	}
+	p := c.broker.packetFor(m.content, m.Terms)
+	p.PacketID, p.Dup = m.packetID, m.dup
+	size := p.Size(c.version)
+	aliased := c.aliases.sends() && !c.tooLarge(size+aliasBytesMax)
+	if aliased {
+		size += aliasBytesMax
+	}
+	result := c.reserve(size, slowReaderBytes)
+	if result != sent {
+		return result
+	}
+	if aliased {
+		c.applyAlias(p)
+	}
+	c.out.Data = p.Append(c.out.Data, c.version)
+	return sent
+}
+
+// sendEncoded sends the message being applied, each form of which is encoded once.
+func (c *Conn) sendEncoded(m *outbound) sendResult {
+	b := c.broker
+	packet := &b.router.packets[index(c.version == mqtt.V5)][index(m.Retain)]
+	if len(*packet) == 0 {
+		*packet = b.packetFor(m.content, m.Terms).Append(*packet, c.version)
+	}
+	result := c.reserve(len(*packet), slowReaderBytes)
+	if result == sent {
+		c.out.Data = append(c.out.Data, *packet...)
+	}
+	return result
+}
+
+func index(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func (c *Conn) mayAnswer(size int) bool { return c.reserve(size, slowReaderBytes+answerBytes) == sent }
+
+// sendBytes sends a packet, unless there is no room or it is over the client's
+// Maximum Packet Size [MQTT-3.1.2-25].
+func (c *Conn) sendBytes(packet []byte) bool {
+	if c.tooLarge(len(packet)) || !c.mayAnswer(len(packet)) {
+		return false
+	}
+	c.out.Data = append(c.out.Data, packet...)
+	c.broker.totals.packetsOut++
+	return true
+}
+
+func (c *Conn) answer(r reply) {
+	switch {
+	case r.Reason == mqtt.UnspecifiedError && (r.Type != mqtt.TypePuback || c.version != mqtt.V5):
+		// Any other request has changed the session, and a refusal would tell the
+		// client that it had not. It will ask again when it is back.
+		c.disconnect(mqtt.ServerBusy, ErrStorage.Error())
+	case r.Reason == mqtt.QuotaExceeded && c.version != mqtt.V5:
+		c.closeForRefusal()
+	case c.tooLarge(len(r.packet)):
+		c.disconnect(mqtt.PacketTooLarge, "its Maximum Packet Size leaves no room for "+r.Type.String())
+	case r.packet == nil:
+		c.out.Data = r.Append(c.out.Data, c.version)
+		c.broker.totals.packetsOut++
+	default:
+		c.sendBytes(r.packet)
+		c.answered(r.Type)
+	}
+}
+
+// answered starts what had to wait for a CONNACK or SUBACK.
+func (c *Conn) answered(t mqtt.Type) {
+	switch t {
+	case mqtt.TypeConnack:
+		c.state = connected
+		c.pace = pace.New(time.Duration(c.broker.now))
+		c.session.attach()
+		c.watchSilence()
+	case mqtt.TypeSuback:
+		c.subacksOwed--
+		c.session.Wake()
+	default:
+	}
+}
+
+// pong answers a ping, now or when there is room.
+func (c *Conn) pong() {
+	var packet [2]byte
+	c.owesPong = !c.sendBytes(mqtt.AppendPing(packet[:0], mqtt.TypePingresp))
+}
+
+func (c *Conn) endTurn() {
+	if c.state == closed {
 		return
 	}
-	c.reserveAnswer(len(packet))
-	c.out.Data = append(c.out.Data, packet...)
-}
-
-func (c *Conn) sendAck(ack mqtt.Ack) {
-	c.reserveAnswer(ackBytesMax)
-	c.out.Data = ack.Append(c.out.Data, c.version)
-}
-
-func (c *Conn) reserveAnswer(size int) {
-	c.reserve(size)
-	c.answerBytes += int32(size)
-}
-
-// ignoresAnswers reports whether too many wait for the link to take more requests.
-func (c *Conn) ignoresAnswers() bool { return c.blockedSince != 0 && c.answerBytes >= answerBytesMax }
-
-// finishTurn sends what the turn has left for this client.
-func (c *Conn) finishTurn() {
-	c.sendReplies()
-	if c.link != nil && c.state != closed {
-		if c.owesPrompt && c.out == nil {
-			c.prompt()
-		}
-		c.flush()
-		// An answer cannot be refused for lack of memory, so this is what bounds them.
-		if c.answerBytes > writeBytesMin && !c.broker.budget.Fits(0) {
-			c.disconnect(mqtt.QuotaExceeded, "it does not read its answers, and memory is short")
+	if c.owesPong {
+		c.pong()
+	}
+	if c.owesPrompt && c.out == nil {
+		if link, ok := c.link.(Prompter); ok {
+			link.Prompt()
 		}
 	}
-	c.dirty, c.owesPrompt = false, false
-	c.resume()
-}
-
-func (c *Conn) prompt() {
-	if link, ok := c.link.(Prompter); ok {
-		link.Prompt()
-	}
+	c.flush()
 }
 
 func (c *Conn) flush() {
-	if c.out == nil || c.blockedSince != 0 {
+	if c.out == nil || c.backedUp() {
 		return
 	}
 	b := c.broker
 	n := c.link.Write(c.out.Bytes())
 	b.totals.bytesOut += uint64(n)
-	if c.out = c.out.Consume(n, &b.budget); c.out == nil {
-		c.answerBytes = 0
-		return
+	if c.out = c.out.Consume(n, &b.budget.Transit); c.out != nil {
+		c.blockedSince = b.now
 	}
-	c.answerBytes = min(c.answerBytes, int32(c.out.Len()))
-	c.blockedSince = b.now
-	c.wakeBy(b.now.Add(stallTimeout))
 }
 
 // Writable tells the core that the link has room again.
@@ -99,27 +217,9 @@ func (c *Conn) Writable() {
 	}
 	c.blockedSince = 0
 	c.flush()
-	c.enlist(&c.broker.dirty, &c.dirty)
+	c.sendReplies()
+	c.Wake()
 	if c.receiving {
 		c.session.Wake()
 	}
-}
-
-// checkBlocked lets a client read as slowly as it likes, unless it has stopped
-// altogether and holds memory that others need.
-func (c *Conn) checkBlocked() {
-	b := c.broker
-	if b.now.Sub(c.blockedSince) >= stallTimeout && !b.budget.Allows(int64(c.out.Len()), b.settings.Limits.MaxPacketSize) {
-		c.disconnect(mqtt.QuotaExceeded, "it has stopped reading, and memory is short")
-		return
-	}
-	c.wakeBy(b.now.Add(stallTimeout))
-}
-
-// backedUp reports whether queued messages should wait for the link.
-func (c *Conn) backedUp() bool {
-	if c.local != nil {
-		return c.local.backedUp()
-	}
-	return c.blockedSince != 0
 }

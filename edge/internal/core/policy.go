@@ -19,6 +19,7 @@ type policy struct {
 	maxExpiry  time.Duration
 	window     int
 	queueQoS0  bool
+	whenFull   WhenFull
 	queue      store.Policy
 }
 
@@ -32,21 +33,16 @@ func newPolicies(s *Settings) []*policy {
 
 func newPolicy(s *Settings, p *Profile) *policy {
 	base := &s.Sessions
+	whenFull := cmp.Or(p.WhenFull, base.WhenFull)
 	return &policy{
 		user: p.User, clientID: p.ClientID, kind: p.Type,
 		durability: cmp.Or(p.Durability, s.Storage.Durability),
 		maxExpiry:  cmp.Or(p.MaxExpiry, base.MaxExpiry),
 		window:     min(cmp.Or(p.MaxInflight, base.MaxInflight), math.MaxUint16),
 		queueQoS0:  *cmp.Or(p.QueueQoS0, &base.QueueQoS0),
-		queue: store.Policy{
-			MaxBytes: cmp.Or(p.MaxQueuedBytes, base.MaxQueuedBytes),
-			Overflow: cmp.Or(p.WhenFull, base.WhenFull).overflow(),
-		},
+		whenFull:   whenFull,
+		queue:      store.Policy{MaxBytes: cmp.Or(p.MaxQueuedBytes, base.MaxQueuedBytes), DropOldest: whenFull == DropOldest},
 	}
-}
-
-func (w WhenFull) overflow() store.Overflow {
-	return [...]store.Overflow{DropOldest: store.DropOldest, DropNewest: store.DropNewest, Reject: store.Reject}[w]
 }
 
 func (d Durability) saferThan(other Durability) bool { return d < other }
@@ -87,19 +83,21 @@ func (s *session) applyPolicy() {
 	b := s.broker
 	s.policy = s.choosePolicy()
 	s.queue.SetPolicy(s.policy.queue)
-	switch stores := s.policy.stores(&s.Identity); {
+	stores := s.policy.stores(&s.Identity)
+	switch {
 	case stores && !s.queue.Stored():
 		s.savedAt = s.queue.Persist(b.now)
 	case !stores && s.Expiry > 0 && s.queue.Load().Count == 0:
 		s.savedAt = max(s.savedAt, s.queue.Forget())
 	}
 	s.keepWill()
-	if s.queue.Stored() {
-		s.persistGroups()
+	if stores {
+		s.eachGroup(func(g *group) { g.persistFor(s) })
 	}
 	if s.conn == nil {
 		s.schedule()
-	} else {
+	}
+	if s.conn != nil || s.receiving() {
 		s.Wake()
 	}
 }
@@ -132,14 +130,18 @@ func (s *session) inProcessPolicy() *policy {
 	return p
 }
 
-// ruleFor returns the first topic rule that matches, or an empty one.
-func (b *Broker) ruleFor(name []byte) TopicRule {
-	for _, rule := range b.settings.Topics {
-		if topic.Match(rule.Filter, name) {
-			return rule
+// ruleFor returns the first topic rule that matches, or an empty one. $SYS is never stored.
+func (b *Broker) ruleFor(name []byte) (rule TopicRule) {
+	for i := range b.settings.Topics {
+		if topic.Match(b.settings.Topics[i].Filter, name) {
+			rule = b.settings.Topics[i]
+			break
 		}
 	}
-	return TopicRule{}
+	if isSystemTopic(name) {
+		rule.Durability = Memory
+	}
+	return rule
 }
 
 // durability returns how a message is kept for this session, given what its

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -57,16 +57,17 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 		c.disconnect(mqtt.ReceiveMaximumExceeded, "more publishes open than the Receive Maximum")
 		return true
 	}
-	in := incoming{Content: contentOf(p), origin: s.origin(), author: s.author, pin: p.QoS == 2 && s.queue.Stored()}
+	in := &b.router.in
+	*in = publication{Content: contentOf(p), origin: s.origin(), author: s.author, pin: p.QoS == 2 && s.queue.Stored()}
 	in.Received, in.Expires = b.now, store.Forever
 	if p.HasExpiry {
 		in.Expires = b.now.Add(max(seconds(p.Expiry), 1))
 	}
-	if !c.publish(&in, &answer) {
+	if !c.publish(in, &answer) {
 		return false
 	}
-	if p.QoS == 2 && !answer.Reason.Failed() {
-		c.awaitRelease(&in, &answer)
+	if answer.Reason == mqtt.TopicNameInvalid && c.version != mqtt.V5 {
+		c.disconnect(answer.Reason, "")
 	}
 	if p.QoS > 0 && c.state != closed {
 		c.refusedOne = answer.Reason == mqtt.QuotaExceeded && c.version != mqtt.V5
@@ -97,75 +98,101 @@ func (c *Conn) overQuota() bool {
 	return max(int(c.unanswered), len(c.session.unreleased)) >= receiveMaximum
 }
 
-// publish routes a client's message and fills in its answer, or returns false
-// if the message must wait for the store.
-func (c *Conn) publish(in *incoming, answer *reply) bool {
-	b := c.broker
+// publish takes a client's message and fills in its answer, or returns false if the
+// message must wait for room.
+func (c *connection) publish(in *publication, answer *reply) bool {
+	b, s := c.broker, c.session
 	switch {
 	case topic.Levels(in.Topic) > b.settings.Limits.MaxTopicLevels:
-		b.report(overTopicLevels, c.name(), "")
-		if answer.Reason = mqtt.TopicNameInvalid; c.local == nil && c.version != mqtt.V5 {
-			c.disconnect(answer.Reason, "")
-		}
-	case !mayPublish(c.pass.Access, in.Topic):
-		b.log.warn("publish denied", c.who(), logs.Text("topic", in.Topic))
-		c.session.queue.CountDrop(DropDenied, 1)
+		b.report(overTopicLevels, s.ClientID, "")
+		answer.Reason = mqtt.TopicNameInvalid
+	case !mayPublish(s.access, in.Topic):
+		b.log.Warn("publish denied", c.endpoint.who(), logs.Text("topic", in.Topic))
+		s.queue.CountDrop(DropDenied, 1)
 		answer.Reason = mqtt.NotAuthorized
-	case in.QoS == 2 && !b.budget.Allows(int64(len(c.session.unreleased))*unreleasedBytes, unreleasedBytes):
-		b.report(overMemory, c.name(), "too many QoS 2 messages await PUBREL")
+	case in.QoS == 2 && !b.budget.State.Allows(int64(len(s.unreleased))*unreleasedBytes, unreleasedBytes):
+		b.report(overMemory, s.ClientID, "too many QoS 2 messages await PUBREL")
 		answer.Reason = mqtt.QuotaExceeded
-	default:
-		if !c.routeAndDispatch(in, answer) {
-			return false
-		}
+	case !c.route(in, answer):
+		return false
 	}
-	c.session.traffic.received[in.QoS]++
+	s.traffic.received[in.QoS]++
 	b.totals.received[in.QoS]++
 	b.totals.payloadIn += uint64(len(in.Payload))
 	return true
 }
 
-func (c *Conn) routeAndDispatch(in *incoming, answer *reply) bool {
+func (c *connection) route(in *publication, answer *reply) bool {
 	b := c.broker
-	b.route(in)
-	if in.room == roomSoon {
-		patience := b.settings.Storage.Timeout
-		if in.QoS == 0 {
-			patience = min(patience, soundDiskWait)
-		}
-		if c.stall(patience) {
-			return false
-		}
-	} else if in.needsDisk {
+	patience := b.settings.Storage.Timeout
+	if in.QoS == 0 {
+		patience = min(patience, soundDiskWait)
+	}
+	p := b.plan(in)
+	room := b.room(p, in.Size())
+	how := admit(p, room, c.mayStall(patience), in.QoS > 0)
+	switch {
+	case how == wait:
+		c.stall()
+		return false
+	case how == accept && (p.stored || p.bytes > 0):
 		c.stalledSince = 0
 	}
-	u := b.unhurried()
-	if in.QoS > 0 {
-		if paced := c.urgency(); in.awaited {
-			u = paced
-			if c.owesPrompt = !in.flowing && u.due > b.now; c.owesPrompt {
-				c.Wake()
-			}
-		}
-		in.waiter = c
+	if in.QoS == 0 {
+		b.apply(in, p, how, b.unhurried(), nil)
+		return true
 	}
-	in.due = u.due
-	answer.receipt, answer.Reason = b.dispatch(in, u)
-	answer.deadline = u.due.Add(b.settings.Storage.Timeout)
+	paced := c.paced()
+	if how == reject {
+		b.reportRejection(in, p, room)
+		answer.Reason = mqtt.QuotaExceeded
+		return true
+	}
+	awaited := p.synced || how == bypass || p.retainAs == Sync || in.pin && b.settings.Storage.Durability != Async
+	due := b.unhurried()
+	if awaited {
+		due = paced
+		if c.owesPrompt = !p.flowing && due.stored > b.now; c.owesPrompt {
+			c.Wake()
+		}
+	}
+	answer.receipt, answer.bypassed = b.apply(in, p, how, due, c), how == bypass
+	answer.deadline = due.stored.Add(b.settings.Storage.Timeout)
+	if in.QoS == 2 { // Its packet id goes into the commit that has the message.
+		if commit := c.session.awaitRelease(answer.PacketID, due.stored); awaited {
+			answer.receipt = answer.receipt.And(commit)
+		}
+	}
 	return true
 }
 
-// awaitRelease records a QoS 2 packet id, in the commit that has its message.
-func (c *Conn) awaitRelease(in *incoming, answer *reply) {
-	s := c.session
+// reportRejection raises the alarm for the limit that has refused a message.
+func (b *Broker) reportRejection(in *publication, p *plan, room store.Room) {
+	switch {
+	case p.limit == "" && room == store.Busy && !b.storeWatch.health.Full:
+		b.log.Warn("publish refused: the disk is too slow", logs.Text("client_id", in.origin))
+	case p.limit == "", p.limit == overStoreSize:
+		b.report(b.storeLimit(), in.origin, "")
+	case p.limit == overQueuedBytes:
+		b.report(p.limit, p.full.ClientID, "")
+	default:
+		b.report(p.limit, in.origin, "")
+	}
+	for i := range p.targets {
+		if t := &p.targets[i]; t.mode == overflow || t.mode == dropped && t.why == DropQueueFull {
+			t.session.watchDraining()
+		}
+	}
+}
+
+// awaitRelease records a QoS 2 packet id, with the returned commit.
+func (s *session) awaitRelease(packetID uint16, due store.Time) store.Commit {
 	if s.unreleased == nil {
 		s.unreleased = make(map[uint16]struct{})
 	}
-	s.unreleased[answer.PacketID] = struct{}{}
-	c.broker.budget.Charge(unreleasedBytes)
-	if commit := s.queue.SaveReceive(answer.PacketID, in.due); in.awaited {
-		answer.receipt = answer.receipt.And(commit)
-	}
+	s.unreleased[packetID] = struct{}{}
+	s.broker.budget.State.Charge(unreleasedBytes)
+	return s.queue.SaveReceive(packetID, due)
 }
 
 // onRelease handles PUBREL. The client will reuse the id after PUBCOMP, so the
@@ -175,7 +202,7 @@ func (c *Conn) onRelease(packetID uint16) {
 	answer := mqtt.Ack{Type: mqtt.TypePubcomp, PacketID: packetID}
 	if _, known := s.unreleased[packetID]; known {
 		delete(s.unreleased, packetID)
-		b.budget.Charge(-unreleasedBytes)
+		b.budget.State.Charge(-unreleasedBytes)
 		s.releasedAt = s.queue.SaveRelease(packetID, b.now)
 	} else {
 		answer.Reason = mqtt.PacketIdentifierNotFound
@@ -188,6 +215,6 @@ func (s *session) forgetUnreleased() {
 	for _, id := range slices.Sorted(maps.Keys(s.unreleased)) {
 		s.savedAt = s.queue.SaveRelease(id, s.broker.now)
 	}
-	s.broker.budget.Charge(-int64(len(s.unreleased)) * unreleasedBytes)
+	s.broker.budget.State.Charge(-int64(len(s.unreleased)) * unreleasedBytes)
 	s.unreleased = nil
 }

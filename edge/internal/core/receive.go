@@ -2,19 +2,55 @@ package core
 
 import (
 	"fmt"
-	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
-const (
-	// retryInterval is how often something that waits for memory or room looks again.
-	retryInterval = 100 * time.Millisecond
-	// soundDiskWait is how long a busy disk may take to make room. QoS 0 must keep
-	// flowing, so it waits no longer.
-	soundDiskWait = 250 * time.Millisecond
-)
+// Readable returns how many bytes, up to most, the driver may pass to Receive now.
+// If none, it has paused the link.
+//
+// Any of them may have to be kept. So reading is free only while Input would still
+// have room for two of the largest packets. Past that, a client gets its allowance,
+// and the rest of a longer packet only with room for the whole of it and its copy in
+// the store. So every packet that has begun can end.
+func (c *Conn) Readable(most int) int {
+	b := c.broker
+	switch {
+	case b.budget.Input.Fits(memory.Cost(c.in.SizeFor(most)) + 2*store.Footprint(int(b.largestPacket))):
+		return most
+	case c.in == nil:
+		return min(most, memory.Allowance)
+	case !c.paused && c.reservePacket():
+		return min(most, c.missing())
+	case !c.paused:
+		c.wantsInput = true
+		b.pressure.readers.join(c, &b.budget.Input)
+		c.pause()
+	}
+	return 0
+}
+
+// reservePacket makes room for the rest of the packet that has begun, if it can.
+func (c *Conn) reservePacket() bool {
+	input, size := &c.broker.budget.Input, c.in.Len()+c.missing()
+	if c.in.Spare() >= c.missing() {
+		return true
+	}
+	if cost := memory.Cost(size); cost > 0 && !input.Fits(cost+store.PendingBytes(size)) {
+		return false
+	}
+	c.in = c.in.Resize(size, input)
+	return true
+}
+
+// readOn is a turn in the line for Input.
+func (c *Conn) readOn() bool {
+	c.wantsInput = c.state != closed && !c.reservePacket()
+	c.resume()
+	return !c.wantsInput
+}
 
 // Receive takes any fragment of the client's stream, and keeps no reference to it.
 func (c *Conn) Receive(data []byte) {
@@ -27,9 +63,7 @@ func (c *Conn) Receive(data []byte) {
 	// Only the packet that was cut is copied. The rest are parsed where they lie.
 	for c.in != nil && !c.paused && len(data) > 0 {
 		n := min(len(data), c.missing())
-		if !c.keep(data[:n]) {
-			return
-		}
+		c.keep(data[:n])
 		data = data[n:]
 		c.parseKept()
 	}
@@ -50,21 +84,22 @@ func (c *Conn) missing() int {
 	return max(1, h.Size+h.Length-c.in.Len())
 }
 
-// keep holds bytes for later. Memory is spent as they arrive, never on the word
-// of a header.
-func (c *Conn) keep(data []byte) bool {
+// keep holds bytes for later. While there is plenty, memory is spent as they arrive,
+// and not on the word of a header.
+func (c *Conn) keep(data []byte) {
 	b := c.broker
-	if !b.budget.Allows(int64(c.in.Len()), int64(len(data))) && (!c.paused || !b.budget.Fits(int64(len(data)))) {
-		c.overLimit(overMemory, mqtt.QuotaExceeded, "no memory for its packet")
-		return false
-	}
 	if c.in == nil && c.state != greeting {
 		c.partialSince = b.now
 		c.wakeBy(b.now.Add(stallTimeout))
 	}
-	c.in = c.in.Reserve(len(data), &b.budget)
+	if c.in.Spare() < len(data) {
+		size := c.in.SizeFor(len(data))
+		if c.in != nil {
+			size = min(size, c.in.Len()+max(len(data), c.missing(), memory.Allowance-c.in.Len()))
+		}
+		c.in = c.in.Resize(size, &b.budget.Input)
+	}
 	c.in.Data = append(c.in.Data, data...)
-	return true
 }
 
 func (c *Conn) parseKept() {
@@ -76,7 +111,7 @@ func (c *Conn) parseKept() {
 	} else if n > 0 {
 		c.partialSince = c.broker.now
 	}
-	c.in = in.Consume(n, &c.broker.budget)
+	c.in = in.Consume(n, &c.broker.budget.Input)
 }
 
 // parse handles the whole packets at the start of data, until one has to wait,
@@ -93,7 +128,7 @@ func (c *Conn) parse(data []byte) (n int) {
 			return n
 		case c.state == greeting && h.Type != mqtt.TypeConnect:
 			c.disconnect(mqtt.ProtocolError, "the first packet is not CONNECT") // [MQTT-3.1.0-1]
-		case int64(size) > b.settings.Limits.MaxPacketSize:
+		case int64(size) > b.largestPacket:
 			c.refuseTooLarge(h, data[n+h.Size:])
 		case size > len(data)-n:
 			return n
@@ -122,8 +157,7 @@ func (c *Conn) refuseTooLarge(h mqtt.Header, start []byte) {
 
 // mustWait reports whether no packet at all can be handled now.
 func (c *Conn) mustWait() bool {
-	return c.state == admitted || c.login != nil && !c.login.done || c.stalled ||
-		c.replies.Len() >= repliesMax || c.ignoresAnswers()
+	return c.state == admitted || c.login != nil && !c.login.done || c.wantsInput || c.busy()
 }
 
 // handle acts on one packet, or returns false if it must be offered again later.
@@ -160,8 +194,7 @@ func (c *Conn) onPing(h mqtt.Header) {
 		c.fail(err)
 		return
 	}
-	c.reserveAnswer(ackBytesMax)
-	c.out.Data = mqtt.AppendPing(c.out.Data, mqtt.TypePingresp)
+	c.pong()
 }
 
 // mayChangeSession holds back changes to a stored session while too many wait
@@ -174,69 +207,28 @@ func (c *Conn) mayChangeSession() bool {
 	return false
 }
 
-// stall has the current packet offered again, unless it has waited for patience
-// already or the disk is known to fail: the client's pings wait behind it. The
-// wait ends only when something gets through, so that a client is not held up
-// anew for each packet.
-func (c *Conn) stall(patience time.Duration) bool {
-	b := c.broker
-	if c.stalledSince == 0 {
-		c.stalledSince = b.now
-	}
-	if b.now.Sub(c.stalledSince) >= patience || b.diskFailing() {
-		return false
-	}
-	c.enlist(&b.stalled, &c.stalled)
-	c.wakeBy(b.now.Add(retryInterval))
-	return true
-}
-
-func (b *Broker) diskFailing() bool {
-	return b.storeWatch.health.Failure != nil || b.storeWatch.health.Stalled
-}
-
 func (c *Conn) stallOrFail() {
-	if !c.stall(c.broker.settings.Storage.Timeout) {
+	if c.mayStall(c.broker.settings.Storage.Timeout) {
+		c.stall()
+	} else {
 		c.disconnect(mqtt.ServerBusy, ErrStorage.Error())
-	}
-}
-
-func (b *Broker) retryStalled() {
-	for range b.stalled.Len() {
-		c := b.stalled.Pop()
-		if b.store.Room(0) == store.Busy && b.now.Sub(c.stalledSince) < soundDiskWait && c.state != closed {
-			b.stalled.Push(c)
-			continue
-		}
-		c.stalled = false
-		c.resume()
 	}
 }
 
 func (c *Conn) pause() {
 	if !c.paused && c.state != closed {
 		c.paused = true
-		if c.link != nil {
-			c.link.PauseReads(true)
-		}
+		c.link.PauseReads(true)
 	}
 }
 
-// resume takes up the packets that had to wait, if they no longer have to.
 func (c *Conn) resume() {
 	if !c.paused || c.state == closed || c.mustWait() {
 		return
 	}
 	c.paused = false
-	if c.local != nil {
-		c.local.publishWaiting()
-		return
-	}
 	c.link.PauseReads(false)
 	c.heardAt, c.partialSince = c.broker.now, c.broker.now
 	c.parseKept()
-	if c.state != closed {
-		deadline, _, _ := c.silenceDeadline()
-		c.wakeBy(deadline)
-	}
+	c.watchSilence()
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/edge/internal/pace"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
@@ -15,6 +14,8 @@ const (
 	// repliesMax leaves room for other requests beside those.
 	repliesMax = 2 * receiveMaximum
 	replyBytes = 96
+	// freeReplies is how many a connection has paid for.
+	freeReplies = 4
 )
 
 // reply is an answer that may have to wait for the disk. A connection's replies
@@ -25,63 +26,84 @@ type reply struct {
 	packet   []byte      // the whole of a CONNACK, SUBACK or UNSUBACK
 	done     func(error) // an in-process client's
 	mqtt.Ack
+	bypassed bool // it is the store's lack of room that keeps it waiting
 }
 
 func (r *reply) answersPublish() bool { return r.Type == mqtt.TypePuback || r.Type == mqtt.TypePubrec }
 
-func (r *reply) bytes() int64 { return int64(replyBytes + len(r.packet)) }
-
 // after returns a receipt for a commit alone.
 func after(commit store.Commit) store.Receipt { return store.Receipt{}.And(commit) }
 
+// busy reports whether no request can be taken now.
+func (c *connection) busy() bool {
+	growth := int64(c.replies.Growth()) * replyBytes
+	return c.stalled || c.replies.Len() >= repliesMax ||
+		growth > 0 && c.replies.Len() >= freeReplies && !c.broker.budget.Input.Allows(int64(c.replyBytes), growth)
+}
+
 // reply sends r once it is safe and all earlier ones have gone.
-func (c *Conn) reply(r reply) {
+func (c *connection) reply(r reply) {
 	b := c.broker
 	if r.answersPublish() {
 		c.unanswered++
 	}
-	if c.replies.Len() == 0 && b.store.Outcome(r.receipt) == store.Safe {
-		c.answer(&r, store.Safe)
+	if c.replies.Len() == 0 && b.store.Safe(r.receipt) && c.endpoint.mayAnswer(max(len(r.packet), ackBytesMax)) {
+		c.sendReply(&r)
 		return
 	}
 	if r.deadline == 0 {
 		r.deadline = b.deadline()
 	}
-	b.budget.Charge(r.bytes())
 	c.replies.Push(r)
-	c.enlist(&b.waiting, &c.waiting)
+	c.chargeReplies()
+	b.budget.Input.Charge(int64(len(r.packet)))
+	enlist(&b.waiting, &c.waiting, c)
 	c.wakeBy(r.deadline)
 }
 
-// Wake implements store.Waiter.
-func (c *Conn) Wake() { c.enlist(&c.broker.dirty, &c.dirty) }
+func (c *connection) popReply() reply {
+	r := c.replies.Pop()
+	c.broker.budget.Input.Charge(-int64(len(r.packet)))
+	return r
+}
 
-// sendReplies sends those that are settled or overdue.
-func (c *Conn) sendReplies() {
+func (c *connection) chargeReplies() {
+	c.broker.budget.Input.Recharge(&c.replyBytes, max(0, c.replies.Cap()-freeReplies)*replyBytes)
+}
+
+func (c *connection) shrinkReplies() {
+	c.replies.Shrink()
+	c.chargeReplies()
+}
+
+// sendReplies sends those that are safe or overdue.
+func (c *connection) sendReplies() {
 	b := c.broker
 	for first := c.replies.Front(); first != nil; first = c.replies.Front() {
-		outcome := b.store.Outcome(first.receipt)
-		if outcome == store.Waiting && b.now < first.deadline {
+		safe := b.store.Safe(first.receipt)
+		if !safe && b.now < first.deadline {
+			c.wakeBy(first.deadline)
 			return
 		}
-		r := c.replies.Pop()
-		b.budget.Charge(-r.bytes())
-		c.answer(&r, outcome)
+		if !c.endpoint.mayAnswer(max(len(first.packet), ackBytesMax)) {
+			return
+		}
+		r := c.popReply()
+		switch {
+		case safe:
+		case r.bypassed:
+			b.report(b.storeLimit(), c.session.ClientID, "")
+			r.Reason = mqtt.QuotaExceeded
+		default:
+			r.Reason = mqtt.UnspecifiedError
+		}
+		c.sendReply(&r)
 	}
 }
 
-// answer sends a reply. One that is still Waiting has timed out.
-func (c *Conn) answer(r *reply, outcome store.Outcome) {
+func (c *connection) sendReply(r *reply) {
 	b := c.broker
 	b.store.Return(r.receipt)
-	switch outcome {
-	case store.Refused:
-		b.report(b.storeLimit(), c.name(), "")
-		r.Reason = mqtt.QuotaExceeded
-	case store.Waiting:
-		r.Reason = mqtt.UnspecifiedError
-	case store.Safe:
-	}
 	if r.answersPublish() {
 		c.pace.Answered(time.Duration(b.now))
 		c.unanswered--
@@ -89,63 +111,18 @@ func (c *Conn) answer(r *reply, outcome store.Outcome) {
 			b.totals.refused++
 		}
 	}
-	switch {
-	case c.local != nil:
-		r.done(errorOf(r.Reason))
-	case outcome == store.Waiting && (r.Type != mqtt.TypePuback || c.version != mqtt.V5):
-		// Any other request has changed the session, and a refusal would tell the
-		// client that it had not. It will ask again when it is back.
-		c.disconnect(mqtt.ServerBusy, ErrStorage.Error())
-	case r.Reason == mqtt.QuotaExceeded && c.version != mqtt.V5:
-		c.closeForRefusal()
-	case c.tooLarge(len(r.packet)):
-		c.disconnect(mqtt.PacketTooLarge, "its Maximum Packet Size leaves no room for "+r.Type.String())
-	case r.packet == nil:
-		c.sendAck(r.Ack)
-	default:
-		c.sendBytes(r.packet)
-		c.answered(r.Type)
-	}
+	c.endpoint.answer(*r)
 }
 
-// answered starts what had to wait for a CONNACK or SUBACK.
-func (c *Conn) answered(t mqtt.Type) {
-	switch t {
-	case mqtt.TypeConnack:
-		c.state = connected
-		c.pace = pace.New(time.Duration(c.broker.now))
-		c.session.attach()
-		deadline, _, _ := c.silenceDeadline()
-		c.wakeBy(deadline)
-	case mqtt.TypeSuback:
-		c.subacksOwed--
-		c.session.Wake()
-	default:
-	}
-}
-
-func errorOf(reason mqtt.Reason) error {
-	switch {
-	case !reason.Failed():
-		return nil
-	case reason == mqtt.QuotaExceeded:
-		return ErrNoRoom
-	case reason == mqtt.UnspecifiedError:
-		return ErrStorage
-	default:
-		return ErrInvalid
-	}
-}
-
-func (c *Conn) dropReplies() {
+func (c *connection) dropReplies() {
 	for c.replies.Len() > 0 {
-		r := c.replies.Pop()
-		c.broker.budget.Charge(-r.bytes())
+		r := c.popReply()
 		c.broker.store.Return(r.receipt)
 		if r.done != nil {
 			r.done(ErrClosed)
 		}
 	}
+	c.shrinkReplies()
 }
 
 // releaseCommitted answers all that a new commit has made safe.
@@ -162,9 +139,9 @@ func (b *Broker) releaseCommitted() {
 				expected += before - c.unanswered
 			}
 			if c.replies.Len() > 0 {
-				c.enlist(&b.waiting, &c.waiting)
+				enlist(&b.waiting, &c.waiting, c)
 			}
-			c.resume()
+			c.endpoint.resume()
 		}
 		b.linger.Start(time.Duration(b.now), int(expected), b.store.LastSync())
 	}

@@ -50,6 +50,11 @@ func (b *Broker) restore(state *store.State) {
 			s.applyPolicy() // Not before now, because a group's depends on its members.
 		}
 	}
+	for _, stored := range state.Sessions {
+		if s := b.sessions[stored.ClientID]; s != nil && s.Expiry == 0 && s.group == nil {
+			s.end(DropPurged) // It ended with its connection, and had only overflowed to disk.
+		}
+	}
 	for _, who := range state.Wills { // Their sessions ended with the crash.
 		b.store.ForgetWill(who.ClientID)
 		b.publishWill(who, false)
@@ -62,14 +67,14 @@ func (b *Broker) restoreSession(stored *store.Session, state *store.State) {
 	if orphan {
 		stored.Identity = store.Identity{ClientID: b.orphanID(), Kind: byte(Device), Expiry: Never}
 		stored.Presence, stored.Subscriptions = store.Presence{Online: true}, nil
-		b.log.warn("damage cost a queue its session; connect with this client id to collect its messages",
+		b.log.Warn("damage cost a queue its session; connect with this client id to collect its messages",
 			slog.String("client_id", stored.ClientID), slog.Int64("messages", stored.Queue.Load().Count))
 	}
 	s := b.newSession(stored.ClientID, stored.Queue)
 	s.setIdentity(stored.Identity)
 	s.Presence, s.unreleased = stored.Presence, stored.Unreleased
 	s.WillArmed = s.WillArmed && s.Will != nil
-	b.budget.Charge(int64(len(s.unreleased)) * unreleasedBytes)
+	b.budget.State.Charge(int64(len(s.unreleased)) * unreleasedBytes)
 	if s.Online {
 		s.Online, s.DisconnectedAt = false, b.now
 		s.queue.SavePresence(b.now)
@@ -81,6 +86,7 @@ func (b *Broker) restoreSession(stored *store.Session, state *store.State) {
 		b.newGroup(s)
 	}
 	s.policy = b.policyFor(&s.Identity)
+	s.renewAccess()
 	if Kind(s.Kind) == Bridge {
 		s.GraceUntil = max(s.GraceUntil, b.now.Add(spoolGrace))
 	}

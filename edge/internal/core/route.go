@@ -4,72 +4,94 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
-	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
 )
 
-// incoming is a message on its way through the broker. First route decides who
-// gets it and how, and changes nothing, so that the publisher can still be made
-// to wait. Then dispatch carries that out.
-type incoming struct {
+// A message goes through three steps. plan decides who gets it and how, and admit
+// whether it gets in. Neither changes anything, so its publisher can still be made
+// to wait, or be refused. Then apply carries the plan out, and nothing is taken back.
+
+// publication is a message on its way in.
+type publication struct {
 	store.Content
 	origin    string
 	author    *store.Author
-	waiter    store.Waiter
-	due       store.Time
 	pin       bool // it shares a commit with a change to its publisher's session
 	transient bool
-
-	// What route found.
-	room       room
-	retainAs   Durability
-	needsDisk  bool
-	flowing    bool // its recipients may consume it before that
-	awaited    bool // the publisher's answer waits for the disk
-	queuedSync bool // and that includes a queued copy
 }
 
-// room is whether the store can take a message.
-type room uint8
+// plan is what is to be done with a message.
+type plan struct {
+	targets  []target
+	retainAs Durability // zero unless it is retained
+	bytes    int64      // of the Queued account that the copies take
 
-const (
-	roomEnough  room = iota
-	roomAnyway       // preset for a will, which cannot wait for a busy disk
-	roomPassing      // none, but its recipients should consume it before that matters
-	roomSoon
-	roomNone
-)
+	stored  bool // it needs room on disk
+	flowing bool // unless it is consumed first, as it probably will be
+	synced  bool // its publisher's answer waits until the queued copies are safe
 
-// router is the working space of one routing, reused by the next.
-type router struct {
-	matches []*topic.Entry[*subscription]
-	targets []target
-	offer   store.Offer
-	single  store.Offer // for a message to one queue, which may interrupt a routing
-	fanOut  fanOut
+	limit    event    // that refuses it, if any
+	full     *session // whose queue is at that limit, if any
+	draining bool     // a queue that lacks memory has a client that may soon free some
 }
 
 // target is one session's copy of a message.
 type target struct {
+	store.Recipient
 	session *session
-	store.Terms
-	lender *store.Queue
-	way    way
-	why    DropReason
+	mode    deliveryMode
+	why     DropReason
 }
 
-type way uint8
+type deliveryMode uint8
 
 const (
-	direct way = iota // QoS 0, straight to the socket
-	loose             // queued in memory
-	logged            // queued durably
+	direct     deliveryMode = iota // QoS 0, straight to the client
+	volatile                       // queued in memory
+	durable                        // queued in the log
+	overflow                       // queued in the log, for lack of memory
+	displacing                     // queued in memory, in place of its queue's oldest
 	dropped
-	rejected // dropped, and the publisher should be refused
 	ignored
 )
+
+// router is the working space of one routing, reused by the next.
+type router struct {
+	in      publication // a client's, which would otherwise be allocated
+	matches []*topic.Entry[*subscription]
+	plan    plan
+	offer   store.Offer
+	packets [2][2][]byte // at QoS 0, by whether it is MQTT 5 and whether Retain is set
+}
+
+// plan returns what lasts until the next call.
+func (b *Broker) plan(in *publication) *plan {
+	rule := b.ruleFor(in.Topic)
+	if rule.TTL > 0 {
+		in.Expires = min(in.Expires, in.Received.Add(rule.TTL))
+	}
+	if in.transient {
+		rule.Durability = Memory
+	}
+	p := &b.router.plan
+	*p = plan{targets: p.targets[:0], stored: in.pin, flowing: in.QoS < 2 && !in.pin}
+	b.findTargets(p, in)
+	for i := range p.targets {
+		p.choose(&p.targets[i], &in.Content, rule.Durability)
+	}
+	if !in.Retain {
+		return p
+	}
+	p.retainAs = cmp.Or(rule.Durability, b.settings.Storage.Durability)
+	if p.retainAs != Memory && len(in.Payload) > 0 { // Clearing a value needs no room.
+		p.stored, p.flowing = true, false
+	}
+	if p.limit == "" && !b.mayRetain(in) {
+		p.limit = overRetainedBytes
+	}
+	return p
+}
 
 // termsFor returns how a subscription wants a live message.
 func (sub *subscription) termsFor(c *store.Content) store.Terms {
@@ -80,223 +102,154 @@ func (sub *subscription) termsFor(c *store.Content) store.Terms {
 	return terms
 }
 
-func (b *Broker) route(in *incoming) {
-	rule := b.ruleFor(in.Topic)
-	if rule.TTL > 0 {
-		in.Expires = min(in.Expires, in.Received.Add(rule.TTL))
-	}
-	if in.transient || isSystemTopic(in.Topic) {
-		rule.Durability = Memory
-	}
-	b.findTargets(in)
-	in.flowing = true
-	for i := range b.router.targets {
-		t := &b.router.targets[i]
-		if t.choose(in, rule.Durability); t.way == logged {
-			in.needsDisk = true
-			in.queuedSync = in.queuedSync || t.session.durability(rule.Durability) == Sync
-			in.flowing = in.flowing && t.QoS < 2 && t.session.queue.Flowing()
-		}
-	}
-	in.awaited = in.queuedSync
-	if in.pin {
-		in.needsDisk, in.flowing = true, false
-		in.awaited = in.awaited || b.settings.Storage.Durability != Async
-	}
-	if in.Retain {
-		if in.retainAs = cmp.Or(rule.Durability, b.settings.Storage.Durability); in.retainAs != Memory {
-			in.awaited = in.awaited || in.retainAs == Sync
-			// Clearing a value needs no room.
-			in.needsDisk, in.flowing = in.needsDisk || len(in.Payload) > 0, in.flowing && len(in.Payload) == 0
-		}
-	}
-	in.awaited = in.awaited && in.QoS > 0
-	if in.needsDisk {
-		in.room = b.findRoom(in)
-	}
-	if in.room == roomPassing {
-		// It may yet be refused, so even an async publisher has to await its fate.
-		in.queuedSync, in.awaited = true, in.QoS > 0
-	}
-}
-
-func (b *Broker) findRoom(in *incoming) room {
-	mayPass := in.flowing && in.QoS < 2 && b.store.MayPass()
-	switch room := b.store.Room(in.Size()); {
-	case room == store.Free, room == store.Busy && in.room == roomAnyway:
-		return roomEnough
-	case room == store.Busy && mayPass && b.store.Fits(in.Size()):
-		return roomEnough
-	case room == store.Busy:
-		return roomSoon
-	case mayPass:
-		return roomPassing
-	default:
-		return roomNone
-	}
-}
-
 // findTargets gives each matching session one copy, at the highest QoS and with
 // all identifiers of its matching subscriptions [MQTT-3.3.4-2].
-func (b *Broker) findTargets(in *incoming) {
+func (b *Broker) findTargets(p *plan, in *publication) {
 	r := &b.router
-	r.targets = r.targets[:0]
 	r.matches = b.subscriptions.Match(in.Topic, r.matches[:0])
-	anyShared := false
 	for _, match := range r.matches {
 		sub := match.Value
-		s := sub.session
-		switch {
-		case s.group != nil:
-			anyShared = true
+		switch s := sub.session; {
 		case sub.NoLocal && s.origin() == in.origin:
-		case !r.has(s):
-			r.add(target{session: s, Terms: sub.termsFor(&in.Content)})
+		case int(s.routedAs) >= len(p.targets) || p.targets[s.routedAs].session != s:
+			s.routedAs = int32(len(p.targets))
+			p.targets = append(p.targets, s.target(sub.termsFor(&in.Content)))
 		default:
-			t, terms := &r.targets[s.routedAs], sub.termsFor(&in.Content)
+			t, terms := &p.targets[s.routedAs], sub.termsFor(&in.Content)
 			t.QoS, t.Retain = max(t.QoS, terms.QoS), t.Retain || terms.Retain
-			if len(terms.SubIDs) > 0 {
-				// Appending copies the first time, since a subscription's own list is full.
-				t.SubIDs = append(t.SubIDs, terms.SubIDs...)
-			}
+			// Appending copies the first time, since a subscription's own list is full.
+			t.SubIDs = append(t.SubIDs, terms.SubIDs...)
 		}
 	}
-	if !anyShared {
+}
+
+func (s *session) target(terms store.Terms) target {
+	return target{session: s, Recipient: store.Recipient{Queue: s.queue, Terms: terms}}
+}
+
+// choose sets the mode in which a target gets the message.
+func (p *plan) choose(t *target, c *store.Content, byTopic Durability) {
+	s := t.session
+	switch online := s.receiving(); {
+	case !online && isSystemTopic(c.Topic): // Stale status is of no use to anyone.
+		t.mode = ignored
+	case slices.Contains(t.SubIDs, Exclude):
+		t.mode = ignored
+	case !s.mayRead(c.Topic):
+		t.mode, t.why = dropped, DropDenied
+	case t.QoS > 0, s.policy.queueQoS0 && s.group == nil && (!online || s.queue.Unsent()):
+		p.chooseQueue(t, c.Size(), byTopic)
+	case !online:
+		t.mode, t.why = dropped, DropOffline
+	default:
+		t.mode = direct
+	}
+}
+
+// chooseQueue is choose for a copy that has to be queued.
+func (p *plan) chooseQueue(t *target, size int, byTopic Durability) {
+	s, durability := t.session, t.session.durability(byTopic)
+	t.Logged = durability != Memory
+	if why, fits := s.queue.Fit(size, t.Logged); !fits {
+		p.drop(t, why, overQueuedBytes)
 		return
 	}
-	for _, match := range r.matches {
-		if g := match.Value.session.group; g != nil {
-			r.add(g.target(&in.Content))
-		}
-	}
-}
-
-func (r *router) has(s *session) bool {
-	return int(s.routedAs) < len(r.targets) && r.targets[s.routedAs].session == s
-}
-
-func (r *router) add(t target) {
-	t.session.routedAs = int32(len(r.targets))
-	r.targets = append(r.targets, t)
-}
-
-// choose sets the way by which the target gets the message.
-func (t *target) choose(in *incoming, byTopic Durability) {
-	s := t.session
-	c := s.online()
+	t.Cached = t.Logged && s.queue.Flowing()
+	inMemory := (t.Cached || !t.Logged) && p.hold(t, size)
 	switch {
-	case c == nil && isSystemTopic(in.Topic):
-		t.way = ignored // Stale status is of no use to anyone.
-	case slices.Contains(t.SubIDs, Exclude):
-		t.way = ignored
-	case c != nil && !c.mayReceive(in.Topic):
-		t.way, t.why = dropped, DropDenied
-	case t.QoS > 0, s.policy.queueQoS0 && s.group == nil && t.lender == nil && (c == nil || s.queue.Unsent()):
-		if t.way = logged; s.durability(byTopic) == Memory {
-			t.way = loose
-		}
-		if why, fits := s.queue.Fit(in.Size(), t.way == logged); !fits && t.lender == nil { // A lender has seen to the room.
-			if t.way, t.why = dropped, why; s.queue.Rejects() {
-				t.way = rejected
-			}
-		}
-	case c == nil:
-		t.way, t.why = dropped, DropOffline
+	case t.Logged:
+		t.mode, t.Cached = durable, inMemory
+		p.stored = true
+		p.flowing = p.flowing && inMemory && t.QoS < 2
+		p.synced = p.synced || durability == Sync
+	case inMemory:
+		t.mode = volatile
+	case s.mayOverflow(byTopic):
+		t.mode, t.Logged = overflow, true
+		p.stored, p.flowing, p.draining = true, false, true
+	case s.policy.queue.DropOldest:
+		t.mode = displacing
 	default:
-		t.way = direct
+		p.drop(t, DropQueueFull, overMemory)
+		p.draining = p.draining || p.full == s && s.receiving()
 	}
 }
 
-// refuses reports whether the publisher must be told no, and raises the alarm for
-// the limit. Then nobody gets the message, so that it can be sent again without harm.
-func (b *Broker) refuses(in *incoming) bool {
-	if in.waiter == nil {
-		return false // Nobody to tell: those who can get it, do.
+// need returns what the Queued account must have for one more copy.
+func (p *plan) need(t *target, size int) int64 {
+	if p.bytes == 0 {
+		return store.Footprint(size) + t.Cost()
 	}
-	i := slices.IndexFunc(b.router.targets, func(t target) bool { return t.way == rejected })
-	switch {
-	case in.room == roomSoon && !b.storeWatch.health.Full:
-		b.log.warn("publish refused: the disk is too slow", logs.Text("client_id", in.origin))
-	case in.room >= roomSoon, i >= 0 && b.router.targets[i].why == DropStoreFull:
-		b.report(b.storeLimit(), in.origin, "")
-	case i >= 0:
-		b.report(overQueuedBytes, b.router.targets[i].session.ClientID, "")
-	case in.Retain && !b.mayRetain(in):
-		b.report(overRetainedBytes, in.origin, "")
-	default:
+	return p.bytes + t.Cost()
+}
+
+// hold plans to keep a copy in memory, if there is room.
+func (p *plan) hold(t *target, size int) bool {
+	need := p.need(t, size)
+	if !t.Queue.MayHold(need) {
 		return false
 	}
+	p.bytes = need
 	return true
 }
 
-// dispatch delivers, queues and retains a message that has just been routed.
-// The receipt must be returned to the store.
-func (b *Broker) dispatch(in *incoming, u urgency) (store.Receipt, mqtt.Reason) {
-	if b.refuses(in) {
-		return store.Receipt{}, mqtt.QuotaExceeded
+// drop is for a queue with no room. By default that refuses the message as a whole.
+func (p *plan) drop(t *target, why DropReason, limit event) {
+	t.mode, t.why = dropped, why
+	if why == DropStoreFull {
+		limit = overStoreSize
 	}
-	receipt := b.enqueue(in, u)
-	if !in.queuedSync || in.waiter == nil {
-		b.store.Return(receipt)
-		receipt = store.Receipt{}
+	if t.session.policy.whenFull == Reject {
+		p.limit, p.full = limit, t.session
 	}
-	if in.Retain {
-		if commit := b.retain(in, u.due); in.retainAs == Sync {
-			receipt = receipt.And(commit)
-		}
-	}
-	r := &b.router
-	r.fanOut.reset()
-	for i := range r.targets {
-		if t := &r.targets[i]; t.way == direct {
-			t.session.conn.sendDirect(&in.Content, t.Terms)
-		}
-	}
-	return receipt, mqtt.Success
 }
 
-func (b *Broker) enqueue(in *incoming, u urgency) store.Receipt {
-	r := &b.router
-	recipients := r.offer.Recipients[:0]
-	for i := range r.targets {
-		t := &r.targets[i]
-		if t.way == logged && in.room >= roomSoon {
-			if t.way, t.why = dropped, DropStoreFull; t.session.queue.Flowing() {
-				t.way = loose
-			}
-		}
-		switch t.way {
-		case loose, logged:
-			recipients = append(recipients, store.Recipient{Queue: t.session.queue, Terms: t.Terms, Logged: t.way == logged, Lender: t.lender})
-		case dropped, rejected:
-			t.session.queue.CountDrop(t.why, 1)
-		case direct, ignored:
-		}
+// admission is whether a message gets in.
+type admission uint8
+
+const (
+	accept admission = iota
+	// bypass does without the disk. Those who can take the message at once get it from
+	// memory, and its publisher is answered when they have acknowledged it.
+	bypass
+	wait
+	// reject gives it to nobody, so that it can be sent again without harm.
+	reject
+)
+
+// admit decides by the store's room, and by whether there is a publisher that can
+// be kept waiting, and be told no.
+func admit(p *plan, room store.Room, mayWait, mayReject bool) admission {
+	lacksDisk, limited := p.stored && room != store.Free, p.limit != ""
+	switch {
+	case mayWait && lacksDisk && room == store.Busy, mayWait && p.draining && (lacksDisk || limited):
+		return wait
+	case mayReject && (limited || lacksDisk && !p.flowing):
+		return reject
+	case lacksDisk:
+		return bypass
+	default:
+		return accept
 	}
-	if len(recipients) == 0 {
-		return store.Receipt{}
-	}
-	r.offer = store.Offer{
-		Content: in.Content, Recipients: recipients, Due: u.due, Patience: u.patience, Pin: in.pin, Waiter: in.waiter,
-	}
-	if in.room == roomPassing {
-		// Just short of the timeout, so that the publisher is told the real cause.
-		r.offer.Passing, r.offer.Patience = true, b.now.Add(b.settings.Storage.Timeout/10*9)
-	}
-	return b.store.Publish(&r.offer)
 }
 
-// take queues a message that the broker already holds for one session. A pin
-// makes that atomic with its removal from another queue.
-func (s *session) take(c *store.Content, to store.Recipient, pin bool) {
-	b := s.broker
-	o, u := &b.router.single, b.unhurried()
-	to.Queue = s.queue
-	*o = store.Offer{Content: *c, Recipients: append(o.Recipients[:0], to), Due: u.due, Patience: u.patience, Pin: pin}
-	b.store.Return(b.store.Publish(o))
+// room returns the store's room for a planned message.
+func (b *Broker) room(p *plan, size int) store.Room {
+	if !p.stored {
+		return store.Free
+	}
+	room := b.store.Room(size)
+	if room == store.Busy && p.flowing && b.store.MayQueue(size) {
+		room = store.Free
+	}
+	return b.withInput(room, size)
 }
 
-// logs reports whether a message for this session should go through the log.
-func (s *session) logs(c *store.Content) bool {
-	return !isSystemTopic(c.Topic) && s.durability(s.broker.ruleFor(c.Topic).Durability) != Memory
+// withInput makes a free store a busy one, while Input has no room for the message.
+func (b *Broker) withInput(room store.Room, size int) store.Room {
+	if input := &b.budget.Input; room == store.Free && !input.Fits(min(store.PendingBytes(size), input.Max/2)) {
+		b.store.Flush()
+		return store.Busy
+	}
+	return room
 }

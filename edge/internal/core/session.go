@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	sessionBytes    = 768 // charged for a session and its queue
+	sessionBytes    = 896 // charged for a session and its queue
 	unreleasedBytes = 16
 )
 
@@ -19,12 +19,13 @@ type session struct {
 	store.Identity
 	store.Presence
 	queue         *store.Queue
-	conn          *Conn
+	conn          *connection
+	access        Access // nil if it may do anything
 	policy        *policy
 	group         *group              // if it is a shared subscription's queue
 	subscriptions []*subscription     // by filter
 	unreleased    map[uint16]struct{} // QoS 2 packet ids that await PUBREL
-	backfill      *backfill
+	replay        *replay
 	options       *ClientOptions // of its last in-process client
 	willPass      *willPass
 	author        *store.Author // shared by the values that it retains
@@ -39,13 +40,18 @@ type session struct {
 	// disarmedAt is the commit that says that the will has gone.
 	disarmedAt store.Commit
 
-	routedAs  int32 // its place among the targets of the last routing that picked it
-	shared    int32 // how many of its subscriptions are
-	awake     bool
-	ended     bool
-	abandoned bool // a spool whose bridge has left the config
+	drainingDue store.Time // when a crowded session is next looked at
 
-	eagerBackfills uint8 // in this turn
+	routedAs   int32 // its place among the targets of the last routing that picked it
+	shared     int32 // how many of its subscriptions are
+	awake      bool
+	ended      bool
+	crowded    bool // its queue has outgrown its share of memory
+	deferring  bool // QoS 0 waits in its queue, and none may overtake that
+	missedSome bool // a group has parked messages while its client hung
+	abandoned  bool // a spool whose bridge has left the config
+
+	eagerReplays uint8 // in this turn
 }
 
 // newSession adds a session, with a recovered queue or else a new one.
@@ -58,7 +64,7 @@ func (b *Broker) newSession(clientID string, queue *store.Queue) *session {
 		queue.Adopt(s)
 	}
 	b.sessions[clientID] = s
-	b.budget.Charge(identityBytes(&s.Identity))
+	b.budget.State.Charge(identityBytes(&s.Identity))
 	return s
 }
 
@@ -71,7 +77,7 @@ func identityBytes(who *store.Identity) int64 {
 }
 
 func (s *session) setIdentity(who store.Identity) {
-	s.broker.budget.Charge(identityBytes(&who) - identityBytes(&s.Identity))
+	s.broker.budget.State.Charge(identityBytes(&who) - identityBytes(&s.Identity))
 	who.ClientID = s.ClientID // The string that the map of sessions holds.
 	s.Identity = who
 }
@@ -83,7 +89,7 @@ func (s *session) origin() string { return cmp.Or(s.Family, s.ClientID) }
 
 // join gives the session to a connection. Only what a power cut must not undo
 // is committed at once; that a client came back can wait.
-func (s *session) join(c *Conn, who store.Identity, presence store.Presence) {
+func (s *session) join(c *connection, who store.Identity, presence store.Presence) {
 	b := s.broker
 	if who.Will == nil {
 		who.Will = s.Will // Unarmed, it means nothing and need not be written out.
@@ -99,7 +105,7 @@ func (s *session) join(c *Conn, who store.Identity, presence store.Presence) {
 	s.setIdentity(who)
 	s.author = authorOf(&who)
 	presence.Resubscribe = s.Resubscribe
-	s.Presence, s.willPass, s.disarmedAt = presence, nil, 0
+	s.Presence, s.willPass, s.disarmedAt, s.crowded = presence, nil, 0, false
 	b.timers.stop(&s.timer)
 	if changed {
 		s.savedAt = s.queue.SaveIdentity(b.now)
@@ -111,44 +117,43 @@ func (s *session) join(c *Conn, who store.Identity, presence store.Presence) {
 
 // attach starts deliveries to the session's connection.
 func (s *session) attach() {
-	s.conn.receiving = true
+	s.conn.receiving, s.conn.servedAt = true, s.broker.now
 	s.queue.Attach()
 	s.Wake()
 	s.eachGroup((*group).memberCame)
-	s.resumeFigures()
+	s.resumeStatistics()
 }
 
 // detach stops them.
 func (s *session) detach() {
 	if s.conn.receiving {
 		s.conn.receiving = false
-		s.queue.Detach(s.giveBack)
+		s.queue.Detach()
 		s.eachGroup((*group).memberWent)
 	}
 }
 
 // online returns the connection that takes deliveries, or nil.
-func (s *session) online() *Conn {
+func (s *session) online() *connection {
 	if s.conn != nil && s.conn.receiving {
 		return s.conn
 	}
 	return nil
 }
 
+// receiving reports whether anyone takes from the session's queue.
+func (s *session) receiving() bool { return s.online() != nil || s.group != nil && s.group.online > 0 }
+
 // leave is called when the session's connection has closed.
 func (s *session) leave() {
-	b, c := s.broker, s.conn
+	b := s.broker
 	s.detach()
 	s.conn, s.Online, s.DisconnectedAt = nil, false, b.now
-	s.Resubscribe = s.Resubscribe && c.heardAt == s.ConnectedAt // Or it has had its CONNACK.
 	if s.Expiry == 0 {
 		s.end(DropPurged)
 		return
 	}
 	s.queue.SavePresence(b.store.FlushDue())
-	if s.WillArmed {
-		s.willPass = &willPass{c.peer.Listener, c.pass}
-	}
 	if s.willAt() <= b.now {
 		s.publishWill()
 	}
@@ -160,24 +165,21 @@ func (s *session) end(why DropReason) store.Commit {
 	b := s.broker
 	s.ended = true
 	delete(b.sessions, s.ClientID)
-	delete(b.figures.readers, s)
+	delete(b.statistics.readers, s)
 	b.timers.stop(&s.timer)
 	commit := s.queue.Remove(why)
 	for len(s.subscriptions) > 0 {
 		s.unsubscribe(s.subscriptions[len(s.subscriptions)-1].Filter)
 	}
 	b.discards.add(s.ClientID, commit, b.store.Durable())
-	b.budget.Charge(-identityBytes(&s.Identity) - int64(len(s.unreleased))*unreleasedBytes)
+	b.budget.State.Charge(-identityBytes(&s.Identity) - int64(len(s.unreleased))*unreleasedBytes)
 	s.publishWill()
 	return commit
 }
 
 // Wake implements store.Owner.
 func (s *session) Wake() {
-	if !s.awake {
-		s.awake = true
-		s.broker.awake.Push(s)
-	}
+	enlist(&s.broker.awake, &s.awake, s)
 }
 
 // Describe implements store.Owner.

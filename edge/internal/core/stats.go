@@ -173,7 +173,7 @@ func (b *Broker) counters() Stats {
 			PayloadBytesReceived: t.payloadIn, PayloadBytesSent: t.payloadOut,
 		},
 		Retained: RetainedStats{Count: b.retained.count, Bytes: b.retained.bytes, MaxBytes: limits.MaxRetainedBytes},
-		Memory:   MemoryStats{UsedBytes: b.budget.Used, MaxBytes: b.budget.Max},
+		Memory:   MemoryStats{UsedBytes: b.budget.Used(), MaxBytes: b.budget.Max},
 		Storage:  storageStats(&b.settings.Storage, &stored),
 	}
 }

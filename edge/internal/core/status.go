@@ -48,9 +48,8 @@ func (b *Broker) publishStatus() {
 
 // publishSystem sets one of the broker's own retained topics.
 func (b *Broker) publishSystem(name string, payload []byte) {
-	in := incoming{origin: statusOrigin, Content: store.Content{
+	in := publication{origin: statusOrigin, Content: store.Content{
 		Topic: []byte(name), Payload: payload, Retain: true, Received: b.now, Expires: store.Forever,
 	}}
-	b.route(&in)
-	b.dispatch(&in, b.unhurried())
+	b.publishOwn(&in)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/edge/internal/logs"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
@@ -39,7 +39,7 @@ type subscription struct {
 	ids     []uint32                    // the ID, as messages share it
 	entry   *topic.Entry[*subscription] // nil for a member of a group
 	group   *group
-	// owedRetained says that it is in its session's backfill.
+	// owedRetained says that it is in its session's replay.
 	owedRetained bool
 }
 
@@ -88,20 +88,20 @@ func (c *Conn) onSubscribe(h mqtt.Header, body []byte) {
 	}
 	c.subacksOwed++
 	c.reply(reply{receipt: after(s.savedAt), packet: ack.Append(nil, c.version), Ack: mqtt.Ack{Type: ack.Type}})
-	if s.backfill != nil && c.subacksOwed == 0 && s.eagerBackfills < eagerBackfillsMax {
-		s.eagerBackfills++
-		s.sendRetained() // Ahead of whatever is published next.
+	if s.replay != nil && c.subacksOwed == 0 && s.eagerReplays < eagerReplaysMax {
+		s.eagerReplays++
+		s.replayRetained() // Ahead of whatever is published next.
 	}
 }
 
 func (c *Conn) subscribe(options Subscription) mqtt.Reason {
 	if inner, _, _ := checkFilter(options.Filter); c.pass.Access != nil && !c.pass.Access.MaySubscribe(inner) {
-		c.broker.log.warn("subscription denied", c.who(), logs.Text("filter", options.Filter))
+		c.broker.log.Warn("subscription denied", c.who(), logs.Text("filter", options.Filter))
 		return mqtt.NotAuthorized
 	}
 	reason, err := c.session.subscribe(options)
 	if err != nil {
-		c.broker.log.warn("subscription refused", c.who(), logs.Text("filter", options.Filter), logs.Text("cause", err.Error()))
+		c.broker.log.Warn("subscription refused", c.who(), logs.Text("filter", options.Filter), logs.Text("cause", err.Error()))
 	}
 	return reason
 }
@@ -121,9 +121,9 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 		b.report(overTopicLevels, s.ClientID, "")
 		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: the filter is over limits.max_topic_levels", ErrInvalid)
 	}
-	if coversFigures(options.Filter) {
-		b.refreshFigures() // First, so that they arrive once, as retained values.
-		s.offerFigures()
+	if coversStatistics(options.Filter) {
+		b.refreshStatistics() // First, so that they arrive once, as retained values.
+		s.offerStatistics()
 	}
 	i, existed := s.findSubscription(options.Filter)
 	if !existed || s.subscriptions[i].Subscription != options {
@@ -133,19 +133,19 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 		}
 		s.addSubscription(options)
 		s.savedAt = s.queue.SaveSubscription(options, b.now)
-		if g := s.subscriptions[i].group; g != nil && s.queue.Stored() {
+		if g := s.subscriptions[i].group; g != nil && s.policy.stores(&s.Identity) {
 			g.persistFor(s)
 		}
 	}
 	if !shared && (options.RetainHandling == retainedAlways || options.RetainHandling == retainedIfNew && !existed) {
-		s.startBackfill(s.subscriptions[i])
+		s.startReplay(s.subscriptions[i])
 	}
 	return mqtt.Reason(options.QoS), nil
 }
 
 // subscriptionLimit names the limit that a change would break, if any.
 func (s *session) subscriptionLimit(filter string, existed, shared bool) event {
-	b := s.broker
+	b, growth := s.broker, int64(subscriptionBytes+len(filter))
 	switch {
 	case s.options != nil:
 		return "" // The config asked for it.
@@ -157,7 +157,7 @@ func (s *session) subscriptionLimit(filter string, existed, shared bool) event {
 		return overSubscriptions
 	case shared && b.sessions[filter] == nil && len(b.sessions) >= b.settings.Limits.MaxSessions:
 		return overSessions // which counts shared subscriptions
-	case !b.budget.Allows(int64(len(s.subscriptions))*subscriptionBytes, int64(subscriptionBytes+len(filter))):
+	case !b.budget.Spares(growth) || !b.budget.State.Allows(int64(len(s.subscriptions))*subscriptionBytes, growth):
 		return overMemory
 	default:
 		return ""
@@ -184,7 +184,7 @@ func (s *session) addSubscription(options Subscription) {
 	sub := &subscription{session: s}
 	sub.set(options)
 	s.subscriptions = slices.Insert(s.subscriptions, i, sub)
-	b.budget.Charge(int64(subscriptionBytes + len(sub.Filter)))
+	b.budget.State.Charge(int64(subscriptionBytes + len(sub.Filter)))
 	b.totals.subscriptions++
 	if _, shared, _ := checkFilter(sub.Filter); shared {
 		b.groupFor(sub.Filter).add(sub)
@@ -204,8 +204,8 @@ func (s *session) unsubscribe(filter string) (existed bool) {
 	sub := s.subscriptions[i]
 	s.subscriptions = slices.Delete(s.subscriptions, i, i+1)
 	s.savedAt = s.queue.SaveUnsubscribe(filter, b.now)
-	s.stopBackfill(sub)
-	b.budget.Charge(-int64(subscriptionBytes + len(filter)))
+	s.stopReplay(sub)
+	b.budget.State.Charge(-int64(subscriptionBytes + len(filter)))
 	b.totals.subscriptions--
 	if sub.group != nil {
 		sub.group.remove(sub)

@@ -37,7 +37,7 @@ func (b *Broker) tidy() {
 		return
 	}
 	for _, c := range b.conns {
-		if c.replies.Shrink(); c.session != nil {
+		if c.shrinkReplies(); c.session != nil {
 			c.session.queue.Shrink()
 		}
 	}

@@ -68,8 +68,11 @@ func (b *Broker) EndTurn() time.Duration {
 	b.timers.fire(b.now)
 	b.releaseCommitted()
 	b.retryStalled()
+	b.serveLines()
 	for range b.awake.Len() {
-		b.awake.Pop().deliver()
+		s := b.awake.Pop()
+		s.awake, s.eagerReplays = false, 0
+		s.deliver()
 	}
 	for b.dirty.Len() > 0 {
 		b.dirty.Pop().finishTurn()
@@ -78,8 +81,9 @@ func (b *Broker) EndTurn() time.Duration {
 	next = min(next, b.watchStore(), b.commitWaitersDue())
 	b.planTidy()
 	b.noteTraffic()
+	lineMoves := b.watchPressure()
 	switch next = min(next, b.timers.next()); {
-	case b.awake.Len()+b.dirty.Len() > 0, b.store.Durable() != b.durable:
+	case b.awake.Len()+b.dirty.Len() > 0, lineMoves, b.store.Durable() != b.durable:
 		return 0
 	case next == store.Forever:
 		return Never

@@ -55,7 +55,7 @@ func (s *session) willGrace() time.Duration {
 // usually stands for a retained "online", which does.
 func (s *session) keepWill() {
 	b := s.broker
-	if s.WillArmed && s.Will.Retain && !s.policy.stores(&s.Identity) && cmp.Or(b.ruleFor(s.Will.Topic).Durability, b.settings.Storage.Durability) != Memory {
+	if s.WillArmed && s.Will.Retain && !s.queue.Stored() && cmp.Or(b.ruleFor(s.Will.Topic).Durability, b.settings.Storage.Durability) != Memory {
 		b.store.KeepWill(s.Identity)
 	} else {
 		b.store.ForgetWill(s.ClientID)
@@ -79,7 +79,7 @@ func (s *session) publishWill() {
 }
 
 func (b *Broker) publishWill(who *store.Identity, pin bool) {
-	in := incoming{Content: who.Will.Content, origin: who.ClientID, author: authorOf(who), pin: pin, room: roomAnyway}
+	in := publication{Content: who.Will.Content, origin: who.ClientID, author: authorOf(who), pin: pin}
 	if !b.mayStillPublish(in.origin, in.author, in.Topic) {
 		return
 	}
@@ -87,9 +87,7 @@ func (b *Broker) publishWill(who *store.Identity, pin bool) {
 	if who.Will.Lifetime > 0 {
 		in.Expires = b.now.Add(who.Will.Lifetime)
 	}
-	b.route(&in)
-	receipt, _ := b.dispatch(&in, b.unhurried())
-	b.store.Return(receipt)
+	b.publishOwn(&in)
 }
 
 // renewWill cancels the delayed will of a client that has lost the right to it.

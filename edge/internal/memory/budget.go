@@ -2,56 +2,87 @@
 // reuses instead of allocating. None of it is safe for concurrent use.
 package memory
 
-// modestBytes is what a client may hold and still count as a light user.
-const modestBytes = 16 << 10
+import "math/bits"
 
-// Budget is the one account to which all that clients make the broker hold is
-// charged. Its last quarter is kept for light users, so that a few greedy
-// clients cannot lock the others out.
+// Budget is limits.max_memory, in four accounts of fixed size. Emptying one never
+// takes bytes from it or from one above it, so none can deadlock.
 type Budget struct {
-	Used, Max int64
-	links     int64 // the part of Used that TLS and WebSocket links keep
+	// State holds sessions, subscriptions and connections. Newcomers are refused.
+	State Account
+	// Input holds unfinished packets, uncommitted messages and unsent replies.
+	// Reading stops.
+	Input Account
+	// Queued holds the bodies of queued messages. They overflow to disk.
+	Queued Account
+	// Transit holds output and in-process deliveries. They wait in line.
+	Transit Account
+
+	Max int64
 }
 
-// Allows reports whether a client that holds held bytes may have more.
-func (b *Budget) Allows(held, more int64) bool {
-	if held+more <= modestBytes {
-		return b.Fits(more)
+// The jobs that write and read the disk work on a few copies of a packet. Up to an
+// ordinary size that is part of what the process takes beside the budget.
+const diskCopies, ordinaryPacket = 4, 1 << 20
+
+// NewBudget returns a budget of total bytes.
+func NewBudget(total int64) *Budget {
+	b := new(Budget)
+	b.Resize(total, 0)
+	return b
+}
+
+// Resize divides a new total among the accounts.
+func (b *Budget) Resize(total, largestPacket int64) {
+	share := total / 16
+	b.Max = total
+	b.State.Max = 9*share - diskCopies*max(0, largestPacket-ordinaryPacket)
+	b.Input.Max = 3 * share
+	b.Queued.Max = 2 * share
+	b.Transit.Max = 2 * share
+}
+
+// LargestPacket returns the size of which a total has room for three in Input and
+// two in Transit, in the buffers that they would get.
+func LargestPacket(total int64) int64 {
+	if share := total / 16; share >= 1<<largestShift {
+		return share
 	}
-	return b.Used+more <= b.Max-b.Max/4
+	return 1 << bits.Len64(uint64(total)/32)
 }
 
-// AllowsProgress is Allows for a client that needs more before it can let go of
-// what it has.
-func (b *Budget) AllowsProgress(more int64) bool { return b.Allows(0, more) || b.Spares(more) }
+// Used returns what all accounts hold.
+func (b *Budget) Used() int64 { return b.State.Used + b.Input.Used + b.Queued.Used + b.Transit.Used }
 
-// Spares reports whether more bytes would leave light users half of what is kept for them.
-func (b *Budget) Spares(more int64) bool { return b.Used+more <= b.Max-b.Max/8 }
+// Admits reports whether State has more bytes for a newcomer, and Spares for a
+// client that it has admitted. The last bytes are for reading a CONNECT, so that a
+// client can learn why it is refused, or take over its own dead connection.
+func (b *Budget) Admits(more int64) bool { return b.Spares(more + b.greeting()) }
 
-// Fits reports whether more bytes fit at all.
-func (b *Budget) Fits(more int64) bool { return b.Used+more <= b.Max }
+// Spares is described at Admits.
+func (b *Budget) Spares(more int64) bool { return b.State.Fits(more + b.greeting()) }
 
-// Links are held for as long as their clients like, however idle, so they have a
-// share of the budget. Clients are admitted up to less than that, so that one more
-// can still be greeted: to learn why it is refused, or to take over its dead link.
+func (b *Budget) greeting() int64 { return max(b.State.Max/64, 32<<10) }
 
-// AllowsLinks reports whether links may keep more bytes between them.
-func (b *Budget) AllowsLinks(more int64) bool { return b.links+more <= b.Max/8*5 }
+// Account is one share of a Budget.
+type Account struct{ Used, Max int64 }
 
-// AdmitsLink reports whether a link that has been charged may stay.
-func (b *Budget) AdmitsLink() bool { return b.links <= b.Max/16*9 }
+// Fits reports whether more bytes are free.
+func (a *Account) Fits(more int64) bool { return a.Used+more <= a.Max }
 
-// ChargeLink is Charge for what a link keeps.
-func (b *Budget) ChargeLink(n int64) {
-	b.links += n
-	b.Charge(n)
+// Allows reports whether one that holds held bytes may have more. This is a
+// dynamic threshold, as in a switch's buffer: the fuller the account, the less each
+// may hold. One alone gets 38%, and a hundred together 90%. A grant also leaves as
+// much again, up to an eighth, so there is always room for something smaller.
+func (a *Account) Allows(held, more int64) bool {
+	free := float64(a.Max - a.Used)
+	return a.Fits(more+min(more, a.Max/8)) && float64(held)*float64(a.Max) <= free*free
 }
 
 // Charge records that n more bytes are held, or fewer if n is negative.
-func (b *Budget) Charge(n int64) { b.Used += n }
+func (a *Account) Charge(n int64) { a.Used += n }
 
-// LargestPacket returns the size of the largest packet that a total has room for.
-func LargestPacket(total int64) int64 { return total / 16 }
-
-// NewBudget returns a budget of total bytes.
-func NewBudget(total int64) *Budget { return &Budget{Max: total} }
+// Recharge charges the difference between *charged and what is held now.
+func (a *Account) Recharge(charged *int32, now int) {
+	a.Used += int64(now) - int64(*charged)
+	*charged = int32(now)
+}

@@ -11,6 +11,10 @@ const (
 
 	// SizeClasses is the number of buffer sizes that are worth pooling.
 	SizeClasses = largestShift - smallestShift + 1
+
+	// Allowance is the largest Buffer that costs its account nothing. A connection
+	// has paid for two from State, so small packets flow whatever others hold.
+	Allowance = 512
 )
 
 // SizeClass returns the smallest class that holds size bytes, and its capacity.
@@ -43,36 +47,65 @@ func (b *Buffer) Bytes() []byte {
 // Len returns the length of Bytes.
 func (b *Buffer) Len() int { return len(b.Bytes()) }
 
-// Reserve returns a buffer with b's bytes to whose Data n more can be appended
-// in place. It replaces b.
-func (b *Buffer) Reserve(n int, budget *Budget) *Buffer {
-	if b != nil && cap(b.Data)-len(b.Data) >= n {
-		return b
+// Spare returns how many bytes can be appended to Data in place.
+func (b *Buffer) Spare() int {
+	if b == nil {
+		return 0
 	}
-	// Growing in proportion keeps a run of small additions linear.
-	class, capacity := SizeClass(b.Len() + max(n, b.Len()/2))
-	var grown *Buffer
+	return cap(b.Data) - len(b.Data)
+}
+
+// Cost returns what an account is charged for a buffer of this size.
+func Cost(size int) int64 {
+	if size <= Allowance {
+		return 0
+	}
+	_, capacity := SizeClass(size)
+	return int64(capacity)
+}
+
+// Cost returns what its account is charged for b.
+func (b *Buffer) Cost() int64 {
+	if b == nil {
+		return 0
+	}
+	return Cost(cap(b.Data))
+}
+
+// SizeFor returns the size to which b should grow for n more bytes. Growing in
+// proportion keeps a run of small additions linear.
+func (b *Buffer) SizeFor(n int) int {
+	if size := b.Len() + n; size <= Allowance {
+		return size
+	}
+	return b.Len() + max(n, b.Len()/2)
+}
+
+// Resize returns a buffer with b's bytes and room for size in all. It replaces b.
+func (b *Buffer) Resize(size int, account *Account) *Buffer {
+	class, capacity := SizeClass(size)
+	var resized *Buffer
 	if class < SizeClasses {
-		grown, _ = bufferPools[class].Get().(*Buffer)
+		resized, _ = bufferPools[class].Get().(*Buffer)
 	}
-	if grown == nil {
-		grown = &Buffer{Data: make([]byte, 0, capacity)}
+	if resized == nil {
+		resized = &Buffer{Data: make([]byte, 0, capacity)}
 	}
-	budget.Charge(int64(capacity))
-	grown.Data = append(grown.Data, b.Bytes()...)
-	b.Consume(b.Len(), budget)
-	return grown
+	account.Charge(resized.Cost())
+	resized.Data = append(resized.Data, b.Bytes()...)
+	b.Consume(b.Len(), account)
+	return resized
 }
 
 // Consume drops the first n bytes and returns b, or nil once it is used up.
-func (b *Buffer) Consume(n int, budget *Budget) *Buffer {
+func (b *Buffer) Consume(n int, account *Account) *Buffer {
 	if b == nil {
 		return nil
 	}
 	if b.start += n; b.start < len(b.Data) {
 		return b
 	}
-	budget.Charge(-int64(cap(b.Data)))
+	account.Charge(-b.Cost())
 	if class, _ := SizeClass(cap(b.Data)); class < SizeClasses {
 		b.Data, b.start = b.Data[:0], 0
 		bufferPools[class].Put(b)

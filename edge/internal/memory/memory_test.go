@@ -17,10 +17,6 @@ func TestRingAgreesWithASlice(t *testing.T) {
 			if ring.Shrink(); len(ring.slots) > 2*len(model) {
 				t.Fatalf("%d slots are kept for %d items", len(ring.slots), len(model))
 			}
-		case choice < 15:
-			i := random.IntN(len(model) + 1)
-			*ring.Insert(i) += step
-			model = slices.Insert(model, i, step)
 		case choice < 50 || len(model) == 0:
 			ring.Push(step)
 			model = append(model, step)
@@ -40,14 +36,14 @@ func TestRingAgreesWithASlice(t *testing.T) {
 
 func TestBufferKeepsItsBytesAndItsAccount(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	var budget Budget
+	var budget Account
 	var buffer *Buffer
 	var model []byte
 	for step := range 2000 {
 		added := bytes.Repeat([]byte{byte(step)}, 1+random.IntN(1<<random.IntN(18)))
-		buffer = buffer.Reserve(len(added), &budget)
+		buffer = buffer.Resize(buffer.SizeFor(len(added)), &budget)
 		buffer.Data, model = append(buffer.Data, added...), append(model, added...)
-		if budget.Used != int64(cap(buffer.Data)) {
+		if size := int64(cap(buffer.Data)); budget.Used != size && (budget.Used != 0 || size > Allowance) {
 			t.Fatalf("step %d: %d bytes are charged for a buffer of %d", step, budget.Used, cap(buffer.Data))
 		}
 		n := min(len(model), random.IntN(2*len(model)))
@@ -59,11 +55,30 @@ func TestBufferKeepsItsBytesAndItsAccount(t *testing.T) {
 }
 
 func TestGreedyClientsLeaveRoomForLightOnes(t *testing.T) {
-	budget := Budget{Max: 8 << 20}
-	for budget.AllowsProgress(100 << 10) {
-		budget.Charge(100 << 10)
+	for _, greedy := range []int{1, 100, 1000} {
+		account, held := Account{Max: 16 << 20}, make([]int64, greedy)
+		for _, size := range []int64{1 << 20, 100 << 10, 10 << 10} {
+			for i := range 1000 * greedy {
+				if account.Allows(held[i%greedy], size) {
+					held[i%greedy] += size
+					account.Charge(size)
+				}
+			}
+		}
+		if held[0] > account.Max/2 || !account.Allows(0, 1<<10) {
+			t.Errorf("%d clients hold %d bytes, the first of them %d", greedy, account.Used, held[0])
+		}
 	}
-	if budget.Allows(0, 100<<10) || budget.Allows(modestBytes, 1) || !budget.Allows(0, modestBytes) {
-		t.Errorf("wrong verdicts with %d of %d used", budget.Used, budget.Max)
+}
+
+func TestEachAccountHasRoomForItsLargestPackets(t *testing.T) {
+	for total := int64(1 << 20); total < 1<<31; total += total / 7 {
+		var b Budget
+		largest := LargestPacket(total)
+		b.Resize(total, largest)
+		buffer := Cost(int(largest))
+		if !b.Input.Fits(3*buffer) || !b.Transit.Fits(2*buffer) || b.State.Max < total/4 {
+			t.Errorf("a packet of %d bytes does not fit %+v", largest, b)
+		}
 	}
 }

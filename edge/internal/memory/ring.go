@@ -10,6 +10,17 @@ type Ring[T any] struct {
 // Len returns the number of items.
 func (r *Ring[T]) Len() int { return int(r.count) }
 
+// Cap returns the number of slots, used or not.
+func (r *Ring[T]) Cap() int { return len(r.slots) }
+
+// Growth returns how many slots the next Add would allocate.
+func (r *Ring[T]) Growth() int {
+	if r.Len() < len(r.slots) {
+		return 0
+	}
+	return max(1, len(r.slots))
+}
+
 // At returns the item that has i others before it.
 func (r *Ring[T]) At(i int) *T { return &r.slots[(int(r.head)+i)&(len(r.slots)-1)] }
 
@@ -33,18 +44,6 @@ func (r *Ring[T]) Add() *T {
 	return r.At(r.Len() - 1)
 }
 
-// Insert is Add at place i, at a cost that grows with i.
-func (r *Ring[T]) Insert(i int) *T {
-	r.Add()
-	r.head = (r.head - 1) & int32(len(r.slots)-1)
-	for j := range i {
-		*r.At(j) = *r.At(j + 1)
-	}
-	var zero T
-	*r.At(i) = zero
-	return r.At(i)
-}
-
 // Pop removes and returns the oldest item.
 func (r *Ring[T]) Pop() T {
 	item := *r.Front()
@@ -52,15 +51,21 @@ func (r *Ring[T]) Pop() T {
 	return item
 }
 
-// Remove takes out item i, at a cost that grows with i.
+// Remove takes out item i, at a cost that grows with its distance from either end.
 func (r *Ring[T]) Remove(i int) {
+	var zero T
+	if r.count--; i > r.Len()/2 {
+		for ; i < r.Len(); i++ {
+			*r.At(i) = *r.At(i + 1)
+		}
+		*r.At(i) = zero
+		return
+	}
 	for ; i > 0; i-- {
 		*r.At(i) = *r.At(i - 1)
 	}
-	var zero T
 	r.slots[r.head] = zero
 	r.head = (r.head + 1) & int32(len(r.slots)-1)
-	r.count--
 }
 
 // Shrink lets go of the storage that a past burst needed.

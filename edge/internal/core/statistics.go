@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	figuresPrefix   = "$SYS/broker/"
-	storageTopic    = statusPrefix + "storage"
-	figuresInterval = 10 * time.Second
+	statisticsPrefix   = "$SYS/broker/"
+	storageTopic       = statusPrefix + "storage"
+	statisticsInterval = 10 * time.Second
 )
 
-// figures is Mosquitto's $SYS/broker/ topics, and $SYS/limpet/storage. They exist
+// statistics is Mosquitto's $SYS/broker/ topics, and $SYS/limpet/storage. They exist
 // only while a connected client subscribes to them, so they cost an idle broker
 // nothing, and nobody is ever sent a stale one.
-type figures struct {
+type statistics struct {
 	timer       timer
 	readers     map[*session]struct{}
 	published   map[string]string // payloads by topic
@@ -31,44 +31,44 @@ type figures struct {
 	loads       map[string]*load
 }
 
-// coversFigures reports whether a filter, shared or not, may match one of them.
-func coversFigures(filter string) bool {
+// coversStatistics reports whether a filter, shared or not, may match one of them.
+func coversStatistics(filter string) bool {
 	if !strings.HasPrefix(filter, "$") {
 		return false
 	}
 	inner, _, _ := checkFilter(filter)
-	return topic.Overlap(inner, figuresPrefix+"#") || topic.Match(inner, storageTopic)
+	return topic.Overlap(inner, statisticsPrefix+"#") || topic.Match(inner, storageTopic)
 }
 
-func (s *session) readsFigures() bool {
+func (s *session) readsStatistics() bool {
 	first, _ := s.findSubscription("$")
 	last, _ := s.findSubscription("%") // The character after $.
 	return s.online() != nil &&
-		slices.ContainsFunc(s.subscriptions[first:last], func(sub *subscription) bool { return coversFigures(sub.Filter) })
+		slices.ContainsFunc(s.subscriptions[first:last], func(sub *subscription) bool { return coversStatistics(sub.Filter) })
 }
 
-// offerFigures keeps the figures coming to a session that subscribes to some.
-func (s *session) offerFigures() {
-	f := &s.broker.figures
+// offerStatistics keeps the statistics coming to a session that subscribes to some.
+func (s *session) offerStatistics() {
+	f := &s.broker.statistics
 	if f.readers == nil {
 		f.readers = make(map[*session]struct{})
 	}
 	f.readers[s] = struct{}{}
 }
 
-// resumeFigures is for a client that comes back to its subscriptions.
-func (s *session) resumeFigures() {
-	if b := s.broker; s.readsFigures() {
-		s.offerFigures()
-		b.timers.wakeBy(&b.figures.timer, b.now)
+// resumeStatistics is for a client that comes back to its subscriptions.
+func (s *session) resumeStatistics() {
+	if b := s.broker; s.readsStatistics() {
+		s.offerStatistics()
+		b.timers.wakeBy(&b.statistics.timer, b.now)
 	}
 }
 
-func (b *Broker) onFiguresTimer() {
-	f := &b.figures
-	maps.DeleteFunc(f.readers, func(s *session, _ struct{}) bool { return !s.readsFigures() })
+func (b *Broker) onStatisticsTimer() {
+	f := &b.statistics
+	maps.DeleteFunc(f.readers, func(s *session, _ struct{}) bool { return !s.readsStatistics() })
 	if len(f.readers) > 0 {
-		b.refreshFigures()
+		b.refreshStatistics()
 		return
 	}
 	for name := range f.published {
@@ -77,31 +77,33 @@ func (b *Broker) onFiguresTimer() {
 	f.readers, f.published = nil, nil
 }
 
-// refreshFigures publishes those that have changed: at once, unless there are
+// refreshStatistics publishes those that have changed: at once, unless there are
 // too many sessions to count in a turn.
-func (b *Broker) refreshFigures() {
-	f := &b.figures
-	b.timers.wakeBy(&f.timer, b.now.Add(figuresInterval))
+func (b *Broker) refreshStatistics() {
+	f := &b.statistics
+	b.timers.wakeBy(&f.timer, b.now.Add(statisticsInterval))
 	if f.refreshing || f.published != nil && f.refreshedAt == b.now {
 		return
 	}
 	f.refreshing = true
 	b.measure(func(stats Stats) {
 		f.refreshing, f.refreshedAt = false, b.now
-		b.timers.wakeBy(&f.timer, b.now.Add(figuresInterval))
-		b.publishFigures(&stats)
+		b.timers.wakeBy(&f.timer, b.now.Add(statisticsInterval))
+		b.publishStatistics(&stats)
 	})
 }
 
-func (b *Broker) publishFigures(stats *Stats) {
-	count := func(name string, value uint64) { b.publishFigure(figuresPrefix+name, strconv.FormatUint(value, 10)) }
+func (b *Broker) publishStatistics(stats *Stats) {
+	count := func(name string, value uint64) {
+		b.publishStatistic(statisticsPrefix+name, strconv.FormatUint(value, 10))
+	}
 	countWithLoad := func(name, loadName string, value uint64) {
 		count(name, value)
 		b.publishLoad(loadName, value, stats.UptimeSeconds)
 	}
 	c, m := &stats.Clients, &stats.Messages
-	b.publishFigure(figuresPrefix+"version", "limpet version "+stats.Version)
-	b.publishFigure(figuresPrefix+"uptime", strconv.FormatInt(int64(stats.UptimeSeconds), 10)+" seconds")
+	b.publishStatistic(statisticsPrefix+"version", "limpet version "+stats.Version)
+	b.publishStatistic(statisticsPrefix+"uptime", strconv.FormatInt(int64(stats.UptimeSeconds), 10)+" seconds")
 	count("clients/connected", uint64(c.Connected))
 	count("clients/active", uint64(c.Connected))
 	count("clients/disconnected", uint64(c.Offline))
@@ -128,11 +130,11 @@ func (b *Broker) publishFigures(stats *Stats) {
 	b.publishLoad("connections", c.Connects, stats.UptimeSeconds)
 
 	storage, _ := json.Marshal(&stats.Storage) // Finite numbers and strings cannot fail.
-	b.publishFigure(storageTopic, string(storage))
+	b.publishStatistic(storageTopic, string(storage))
 }
 
-func (b *Broker) publishFigure(name, payload string) {
-	f := &b.figures
+func (b *Broker) publishStatistic(name, payload string) {
+	f := &b.statistics
 	if f.published == nil {
 		f.published = make(map[string]string)
 	}
@@ -154,7 +156,7 @@ type load struct {
 }
 
 func (b *Broker) publishLoad(name string, count uint64, uptime float64) {
-	f := &b.figures
+	f := &b.statistics
 	if f.loads == nil {
 		f.loads = make(map[string]*load)
 	}
@@ -164,7 +166,7 @@ func (b *Broker) publishLoad(name string, count uint64, uptime float64) {
 	l := f.loads[name]
 	l.update(count, uptime)
 	for i, minutes := range loadMinutes {
-		b.publishFigure(figuresPrefix+"load/"+name+"/"+strconv.Itoa(minutes)+"min", strconv.FormatFloat(l.averages[i], 'f', 2, 64))
+		b.publishStatistic(statisticsPrefix+"load/"+name+"/"+strconv.Itoa(minutes)+"min", strconv.FormatFloat(l.averages[i], 'f', 2, 64))
 	}
 }
 

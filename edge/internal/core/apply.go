@@ -1,0 +1,151 @@
+package core
+
+import (
+	"github.com/limpet-mqtt/limpet/edge/store"
+)
+
+// apply delivers, queues and retains a message that was admitted. A waiter must
+// return the receipt to the store.
+func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, waiter store.Waiter) store.Receipt {
+	r := &b.router
+	for i := range r.packets {
+		r.packets[i][0], r.packets[i][1] = r.packets[i][0][:0], r.packets[i][1][:0]
+	}
+	recipients := r.offer.Recipients[:0]
+	for i := range p.targets {
+		t := &p.targets[i]
+		if t.mode == direct {
+			p.sendDirect(t, &in.Content)
+		} else if how == bypass {
+			t.bypass()
+		}
+		if p.prepare(t, in.Size()) {
+			recipients = append(recipients, t.Recipient)
+		}
+	}
+	if !p.synced && how != bypass {
+		waiter = nil
+	}
+	r.offer = store.Offer{Content: in.Content, Recipients: recipients, Due: due.stored, Patience: due.flowing, Pin: in.pin, Waiter: waiter}
+	receipt := b.store.Publish(&r.offer)
+	if in.Retain {
+		if commit := b.retain(in, p.retainAs, how == bypass && len(in.Payload) > 0, due.stored); p.retainAs == Sync {
+			receipt = receipt.And(commit)
+		}
+	}
+	return receipt
+}
+
+// bypass keeps a copy off the disk.
+func (t *target) bypass() {
+	switch {
+	case t.mode == durable && t.Cached:
+		t.mode, t.Logged, t.Bypassed = volatile, false, true
+	case t.mode == durable, t.mode == overflow:
+		t.mode, t.why = dropped, DropStoreFull
+	}
+}
+
+// prepare readies a target's queue and reports whether it is to get the message, or
+// else counts the drop.
+func (p *plan) prepare(t *target, size int) bool {
+	switch t.mode {
+	case volatile, durable:
+		return true
+	case overflow:
+		t.session.overflow()
+		return true
+	case displacing:
+		if t.session.watchDraining(); t.Queue.MakeRoom(p.need(t, size)) {
+			return p.hold(t, size)
+		}
+		t.Queue.CountDrop(DropQueueFull, 1)
+	case dropped:
+		if t.why == DropQueueFull {
+			t.session.watchDraining()
+		}
+		t.Queue.CountDrop(t.why, 1)
+	case direct, ignored:
+	}
+	return false
+}
+
+// sendDirect sends a copy at QoS 0, or else changes its mode. A client that is too
+// far behind loses it. If only memory lacks, it waits in the client's queue, where
+// all clients share one body.
+func (p *plan) sendDirect(t *target, c *store.Content) {
+	s := t.session
+	if s.group != nil {
+		s.group.sendDirect(c)
+		return
+	}
+	conn := s.conn
+	if s.awake {
+		conn.sendQueued() // So that, as far as the window allows, it overtakes nothing.
+	}
+	if !conn.endpoint.fits(c, t.Terms) {
+		t.mode, t.why = dropped, DropTooLarge
+		return
+	}
+	result := noMemory
+	if s.deferring = s.deferring && s.queue.Unsent(); !s.deferring {
+		result = conn.send(outbound{content: c, Terms: t.Terms, fanOut: len(p.targets) > 1})
+	}
+	switch {
+	case result == sent:
+	case result == noMemory && s.queue.Held() < 2*slowReaderBytes && p.hold(t, c.Size()):
+		t.mode, s.deferring = volatile, true
+	default:
+		t.mode, t.why = dropped, DropSlowReader
+	}
+}
+
+// publishOwn publishes what has no publisher that could wait or be refused: a will,
+// or the broker's status. Those who can get it, do. Its memory is paid for already,
+// so it need not wait for a busy disk.
+func (b *Broker) publishOwn(in *publication) {
+	p, room := b.plan(in), store.Free
+	if p.stored && b.store.Room(in.Size()) == store.Full {
+		room = store.Full
+	}
+	b.apply(in, p, admit(p, room, false, false), b.unhurried(), nil)
+}
+
+// single is a message that the broker holds already, planned for one more queue.
+type single struct {
+	plan
+	target
+}
+
+func (s *session) planFor(c *store.Content, terms store.Terms, byTopic Durability) single {
+	one := single{target: s.target(terms)}
+	one.chooseQueue(&one.target, c.Size(), byTopic)
+	return one
+}
+
+// enqueue carries out planFor. A pin makes that atomic with the message's removal
+// from another queue.
+func (one *single) enqueue(c *store.Content, pin bool) {
+	if b := one.session.broker; one.prepare(&one.target, c.Size()) {
+		o, due := &b.router.offer, b.unhurried()
+		*o = store.Offer{Content: *c, Recipients: append(o.Recipients[:0], one.Recipient), Due: due.stored, Patience: due.flowing, Pin: pin}
+		b.store.Publish(o)
+	}
+}
+
+// planMove is planFor for a message that leaves another queue, with the room for it.
+func (s *session) planMove(c *store.Content, terms store.Terms) (single, store.Room) {
+	b := s.broker
+	one := s.planFor(c, terms, b.ruleFor(c.Topic).Durability)
+	if one.mode == dropped && one.why == DropStoreFull {
+		one.mode = durable // Being the largest queue bars only what adds to the store.
+	}
+	switch {
+	case one.mode == dropped:
+		return one, store.Full
+	case one.Logged:
+		return one, b.withInput(s.queue.RoomToMoveIn(c.Size()), c.Size())
+	default:
+		return one, store.Free
+	}
+}

@@ -1,0 +1,34 @@
+package core
+
+import (
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/pace"
+	"github.com/limpet-mqtt/limpet/edge/store"
+)
+
+// consumerGrace is the least that online consumers get to make a commit needless.
+const consumerGrace = 10 * time.Millisecond
+
+// deadlines is when a message must be committed.
+type deadlines struct {
+	stored  store.Time // if a recipient will read it from disk
+	flowing store.Time // if all are online, and may yet consume it
+}
+
+func (b *Broker) unhurried() deadlines { return deadlines{b.store.FlushDue(), b.store.FlushDue()} }
+
+// paced must be asked once for each publish that gets an answer, stored or not.
+func (c *connection) paced() deadlines {
+	b := c.broker
+	b.linger.Arrived()
+	disk := pace.Disk{CommitDelay: b.settings.Storage.CommitDelay, LastSync: b.store.LastSync()}
+	hold := c.pace.Published(time.Duration(b.now), int(c.unanswered), disk)
+	switch {
+	case c.unanswered+1 >= receiveMaximum:
+		hold = 0
+	case c.unhurried:
+		return b.unhurried()
+	}
+	return deadlines{min(b.store.SharedDue(), b.now.Add(hold)), b.now.Add(max(hold, min(consumerGrace, disk.CommitDelay)))}
+}

@@ -1,0 +1,134 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/limpet-mqtt/limpet/edge/store"
+)
+
+const (
+	// replayEffort is how many values one session's turn looks at.
+	replayEffort = 1024
+	// replayCredit is how many may be queued behind other messages.
+	replayCredit = 64
+	// eagerReplaysMax is how many SUBSCRIBE packets in a turn get their values at once.
+	eagerReplaysMax = 8
+)
+
+// replay is the retained values that new subscriptions have yet to get. It is
+// a place in the tree, not a list, so a slow reader costs nothing and misses none.
+type replay struct {
+	subscriptions []*subscription
+	after         string // where the first of them has got to
+	credit        int
+}
+
+func (s *session) startReplay(sub *subscription) {
+	if s.replay == nil {
+		s.replay = &replay{credit: replayCredit}
+	}
+	if f := s.replay; !sub.owedRetained {
+		f.subscriptions, sub.owedRetained = append(f.subscriptions, sub), true
+	} else if f.subscriptions[0] == sub {
+		f.after = ""
+	}
+	s.Wake()
+}
+
+func (s *session) stopReplay(sub *subscription) {
+	if !sub.owedRetained {
+		return
+	}
+	f := s.replay
+	sub.owedRetained = false
+	switch i := slices.Index(f.subscriptions, sub); {
+	case len(f.subscriptions) == 1:
+		s.replay = nil
+	case i == 0:
+		f.subscriptions, f.after = f.subscriptions[1:], ""
+	default:
+		f.subscriptions = slices.Delete(f.subscriptions, i, i+1)
+	}
+}
+
+// replayRetained goes on with the replay for as long as the client keeps up.
+func (s *session) replayRetained() {
+	const slice = replayEffort / 16
+	for effort := replayEffort; s.replay != nil && s.wantsRetained(); effort -= slice {
+		if effort <= 0 {
+			s.Wake()
+			return
+		}
+		r, sub := s.replay, s.replay.subscriptions[0]
+		var last *store.Retained
+		var stuck bool
+		resume, done := s.broker.retained.tree.Scan(sub.Filter, r.after, slice, func(value *store.Retained) bool {
+			if stuck = !s.sendRetained(sub, value); !stuck {
+				last = value
+			}
+			return !stuck && s.wantsRetained()
+		})
+		switch {
+		case stuck && last != nil:
+			r.after = string(last.Topic)
+			return
+		case stuck:
+			return
+		case done:
+			s.stopReplay(sub)
+		default:
+			r.after = resume
+		}
+	}
+}
+
+func (s *session) wantsRetained() bool {
+	b := s.broker
+	switch c := s.conn; {
+	case c == nil:
+		return false
+	case c.receiving:
+		return c.ready() && (s.replay.credit > 0 || s.vacant())
+	case s.options == nil || !s.replay.subscriptions[0].Upgrade:
+		return false
+	}
+	// A paused Client queues them now. Left until Resume, a value would follow its own
+	// live copy, or be lost in a restart.
+	room := b.store.Room(0)
+	if room == store.Busy {
+		s.conn.wakeBy(b.now.Add(retryInterval))
+	}
+	return room == store.Free
+}
+
+// sendRetained reports false if the value has to wait. The session is then woken
+// when its client has taken something, or memory has come free.
+func (s *session) sendRetained(sub *subscription, value *store.Retained) bool {
+	b, c := s.broker, &value.Content
+	if b.store.Expiry(c) <= b.now || !s.mayRead(c.Topic) || s.excludes(c.Topic) ||
+		sub.NoLocal && value.Publisher == s.origin() || !b.mayStillPublish(value.Publisher, value.Author, c.Topic) {
+		return true
+	}
+	terms := sub.termsFor(c)
+	terms.Retain = true // [MQTT-3.3.1-9]
+	if !s.conn.endpoint.fits(c, terms) {
+		s.queue.CountDrop(DropTooLarge, 1)
+		return true
+	}
+	if terms.QoS == 0 {
+		return s.conn.send(outbound{content: c, Terms: terms}) == sent
+	}
+	one := s.planFor(c, terms, b.ruleFor(c.Topic).Durability)
+	if one.Logged && (value.Transient || b.withInput(b.store.Room(c.Size()), c.Size()) != store.Free) {
+		one = s.planFor(c, terms, Memory) // Better from memory than not at all.
+	}
+	if one.mode == dropped && s.queue.Load().Count > 0 {
+		return false
+	}
+	s.replay.credit = max(0, s.replay.credit-1)
+	one.enqueue(c, false)
+	if s.conn.receiving {
+		s.conn.sendQueued()
+	}
+	return true
+}

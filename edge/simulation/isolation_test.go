@@ -1,0 +1,161 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+)
+
+// One client's trouble stays its own.
+
+func TestAMemberThatUnsubscribesAndLeavesLosesNothing(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, defaults)
+	regular, casual := s.absentee("regular", sharedFilter), s.online("casual", fleeting)
+	casual.withhold = true
+	casual.subscribe(sharedFilter, 1)
+	sent := s.online("panel", fleeting).publish(5, chore)
+	s.rest()
+	casual.ask(request{filter: sharedFilter, unsubscribe: true})
+	s.rest()
+	casual.leave()
+	s.rest()
+	regular.connect()
+	s.rest()
+	s.expectMessages(regular.received, sent)
+}
+
+func TestAMemberIsPassedOverForWhatIsAboveItsPacketSize(t *testing.T) {
+	t.Parallel()
+	s, h := newScene(t, defaults), lasting
+	h.maxPacketSize = 200
+	s.online("small", h).subscribe(sharedFilter, 1)
+	large := s.subscriber("large", sharedFilter)
+	sent := s.online("panel", fleeting).publish(10, message{topic: chore.topic, qos: 1, size: 1000})
+	s.rest()
+	s.expectMessages(large.received, sent)
+}
+
+func TestAMemberCatchesUpAsAnySubscriberDoesAndWritesNoCopies(t *testing.T) {
+	t.Parallel()
+	catchUp := func(filter string) (received int, stored int64) {
+		s := smallStore(t, edge.Reject)
+		s.disk.syncTime = 20 * ms
+		worker := s.absentee("worker", filter)
+		s.online("panel", hasty).publish(700, message{topic: chore.topic, qos: 1, size: bulky.size})
+		s.rest()
+		before := s.stats().Stored
+		worker.ackTime = 50 * ms
+		worker.connect()
+		s.run(400 * ms)
+		return len(worker.received), s.stats().Stored - before
+	}
+	ordinary, _ := catchUp(sharedPrefix + "#")
+	if member, stored := catchUp(sharedFilter); member < ordinary*9/10 || stored > 0 {
+		t.Errorf("a member got %d messages, for which %d were stored again; an ordinary subscriber got %d", member, stored, ordinary)
+	}
+}
+
+func TestASlowCleanSubscriberMissesNothingAndCostsOthersNothing(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 4 << 20 })
+	slow, healthy := s.online("slow", fleeting), s.online("healthy", fleeting)
+	slow.subscribe("data/#", 1)
+	healthy.subscribe("other/#", 1)
+	slow.ackTime, healthy.ackTime = 5*time.Second, 100*ms
+	sensor := s.online("sensor", hasty)
+	behind := sensor.publish(1500, bulky)
+	others := slices.Concat(sensor.publish(500, message{topic: "other/a", qos: 1, size: 200}), sensor.publish(5, message{topic: "other/a", qos: 1, size: 100_000}))
+	s.run(3 * time.Second)
+	s.expectMessages(healthy.received, others)
+	s.expect(s.alarmed("clients/slow"), "alarms: %v", s.broker.Alarms())
+	s.run(10 * time.Minute)
+	s.expectMessages(slow.received, behind)
+	s.expect(s.syncsFor(func() { slow.subscribe("more/#", 1) }) == 0, "the session has stayed on disk")
+}
+
+func TestHungSubscribersAreDisconnectedAndHoldUpNoPublisher(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 4 << 20 })
+	deaf := fleeting
+	deaf.buffer = 4 << 10
+	var hung []*client
+	for i := range 100 {
+		c := s.online(fmt.Sprint("hung", i), deaf)
+		c.subscribe("data/#", 1)
+		hung = append(hung, c)
+	}
+	s.rest()
+	for _, c := range hung {
+		c.link.deafUntil = s.now + time.Hour
+	}
+	healthy, sensor := s.subscriber("healthy", "data/#"), s.online("sensor", habits{version: mqtt.V5, window: 4})
+	sent := sensor.publish(60, message{topic: "data/a", qos: 1, size: 60_000})
+	s.expect(len(accepted(sent)) == len(sent), "%d of %d were accepted", len(accepted(sent)), len(sent))
+	s.run(2 * time.Minute)
+	s.expectMessages(healthy.received, sent)
+	s.expect(!slices.ContainsFunc(hung, s.hasSession) && s.alarmed("clients/hung"), "sessions remain, or the alarms are %v", s.broker.Alarms())
+}
+
+func TestAnOverflowedSessionDoesNotOutliveAPowerCut(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 1 << 20 })
+	slow := s.online("slow", fleeting)
+	slow.subscribe("data/#", 1)
+	slow.withhold = true
+	s.online("sensor", hasty).publish(200, bulky)
+	s.rest()
+	s.expect(s.stats().Stored > 0, "nothing has overflowed")
+	s.restartAfter(0)
+	s.expect(!s.hasSession(slow) && len(s.broker.Alarms()) == 0, "its session is back, or the alarms are %v", s.broker.Alarms())
+}
+
+func TestWhatMayNotOverflowSlowsItsPublisher(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory, s.Storage.Durability = 1<<20, edge.Memory })
+	slow := s.online("slow", fleeting)
+	slow.subscribe("data/#", 1)
+	slow.ackTime = time.Second
+	sent := s.online("sensor", hasty).publish(300, bulky)
+	s.rest()
+	s.expectMessages(slow.received, sent)
+	s.expect(s.stats().Stored == 0, "messages were stored")
+}
+
+func TestPacketsThatStopHalfwayHoldUpNobodyForLong(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 4 << 20 })
+	reader, sensor := s.subscriber("reader", "data/#"), s.online("sensor", fleeting)
+	packet := (&mqtt.Publish{Topic: []byte("data/a"), Payload: noise[:200_000]}).Append(nil, mqtt.V5)
+	for i := range 12 {
+		s.online(fmt.Sprint("stalled", i), fleeting).link.send(packet[:150_000])
+	}
+	s.run(100 * ms)
+	start := s.now
+	sent := sensor.publish(20, reading)
+	s.expect(s.now-start < time.Second, "small messages took %v", s.now-start)
+	sent = append(sent, sensor.publish(1, message{topic: "data/a", qos: 1, size: 200_000})...)
+	s.expect(s.now-start < 20*time.Second, "a large message took %v", s.now-start)
+	s.rest()
+	s.expectMessages(reader.received, sent)
+}
+
+func TestLargeQoS0ReachesMoreClientsThanMemoryHasCopiesFor(t *testing.T) {
+	t.Parallel()
+	s, h := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 4 << 20 }), fleeting
+	h.buffer = 16 << 10
+	var readers []*client
+	for i := range 40 {
+		readers = append(readers, s.online(fmt.Sprint("reader", i), h))
+		readers[i].subscribe("data/#", 0)
+	}
+	sent := s.online("camera", fleeting).publish(1, message{topic: "data/a", size: 100_000})
+	s.rest()
+	for _, reader := range readers {
+		s.expectMessages(reader.received, sent)
+	}
+}

@@ -1,0 +1,120 @@
+package store
+
+const leaseBytes = 24
+
+// lease is all that a member keeps of a shared subscription's message. The
+// subscription's queue owns the message until it is acknowledged, so losing a lease
+// loses nothing, and a member that hangs holds no body.
+type lease struct {
+	from     *Queue // nil if the message was purged from the holder's own queue
+	seq      Seq
+	packetID uint16
+}
+
+// find returns the place of the message in its queue's flight, or -1 if it has gone.
+func (l *lease) find() int {
+	if q := l.from; q != nil {
+		if i := q.flightFrom(l.seq); i < q.flight.Len() && q.flight.At(i).seq == l.seq {
+			return i
+		}
+	}
+	return -1
+}
+
+// Lease records that the entry from Next has gone to a member's client, with an id
+// from its FreePacketID. The member's Acknowledge ends it, and its Detach returns it.
+func (q *Queue) Lease(member *Queue, packetID uint16) {
+	member.leases.Push(lease{q, q.flight.At(q.cursor()).seq, packetID})
+	member.chargeSlots()
+	q.pass(leased)
+}
+
+// Leases returns how many messages of shared subscriptions the queue's client holds.
+func (q *Queue) Leases() int { return q.leases.Len() }
+
+func (q *Queue) findLease(packetID uint16) int {
+	for i := range q.leases.Len() {
+		if q.leases.At(i).packetID == packetID {
+			return i
+		}
+	}
+	return -1
+}
+
+func (q *Queue) endLease(packetID uint16) {
+	held := q.findLease(packetID)
+	if held < 0 {
+		return
+	}
+	l := *q.leases.At(held)
+	q.leases.Remove(held)
+	if i := l.find(); i >= 0 {
+		l.from.finish(i)
+		l.from.owner.Wake()
+	}
+}
+
+func (q *Queue) revokeLeases() {
+	for q.leases.Len() > 0 {
+		l := q.leases.Pop()
+		if i := l.find(); i >= 0 {
+			l.from.resend(i)
+		}
+	}
+}
+
+// resend makes the entry at place i of flight wait again.
+func (q *Queue) resend(i int) {
+	e := q.flight.At(i)
+	e.state, q.sent = waiting, min(q.sent, int32(i))
+	if e.needsBody() && e.seq < q.loaded {
+		q.unload()
+	}
+	if q.online {
+		q.owner.Wake()
+	}
+}
+
+// recall resends all entries that are in a state.
+func (q *Queue) recall(state flightState) {
+	for i := range q.flight.Len() {
+		if q.flight.At(i).state == state {
+			q.resend(i)
+		}
+	}
+	if state == parked {
+		q.parked = 0
+	}
+}
+
+// parkedMax bounds the list that each commit of the queue's progress repeats.
+const parkedMax = 1024
+
+// Park passes over the entry from Next until Unpark, and reports whether it could.
+func (q *Queue) Park() bool {
+	if q.parked == parkedMax {
+		return false
+	}
+	q.parked++
+	q.pass(parked)
+	return true
+}
+
+// Unpark offers the parked messages again.
+func (q *Queue) Unpark() {
+	if q.parked > 0 {
+		q.recall(parked)
+	}
+}
+
+// KeepWindow comes before a Purge of which the client knows nothing. What it has
+// yet to acknowledge goes on counting against its Receive Maximum.
+func (q *Queue) KeepWindow() {
+	for i := range q.cursor() {
+		if e := q.flight.At(i); e.QoS == 1 {
+			q.leases.Push(lease{packetID: e.PacketID})
+		}
+	}
+	q.idsWrapped = true // The leases are out of order.
+	q.chargeSlots()
+}
