@@ -91,6 +91,9 @@ func (c *Change) Commit() (changes []string) {
 // start runs a plan, in place of old if that is not nil.
 func (m *Manager) start(p *plan, old *bridge) (b *bridge, err error) {
 	b = &bridge{plan: p, deadLettersLeft: make(chan struct{}, 1)}
+	if len(p.ControlTopics) > 0 {
+		b.controller = m.controller
+	}
 	if old != nil {
 		old.stop(old.plan.StateTopic == p.StateTopic)
 		b.tracker, b.meter = old.tracker, old.meter
@@ -99,7 +102,8 @@ func (m *Manager) start(p *plan, old *bridge) (b *bridge, err error) {
 		return nil, err
 	}
 	if old == nil {
-		b.tracker, b.meter = newTracker(m.broker, m.log, p.Name), upstream.NewMeter(b.spool.State().Used)
+		saved := b.spool.State()
+		b.tracker, b.meter = newTracker(m.broker, m.log, p.Name, saved.History), upstream.NewMeter(saved.Used)
 	}
 	b.tracker.setConnecting(p.endpoints)
 	b.publishState("0")
@@ -117,9 +121,8 @@ func (b *bridge) stop(keepState bool) {
 	b.running.Wait()
 	b.tracker.clearWarnings()
 	b.publishState(map[bool]string{true: "0"}[keepState])
-	if b.plan.MaxBytesPerDay > 0 {
-		b.noteUsed(1)
-	}
+	b.tracker.setConnecting(b.plan.endpoints)
+	b.save()
 	b.spool.Close()
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/batch"
 	"github.com/limpet-mqtt/limpet/bridge/internal/cloud"
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
@@ -132,15 +133,18 @@ func (p *plan) checkRules(report reporter) {
 		return
 	}
 	for i, r := range p.Out {
-		r.check(under(report, "out", i))
+		if report := under(report, "out", i); r.check(report) {
+			r.checkOutbound(report, p)
+		}
 	}
-	guarded := slices.ContainsFunc(p.dialects(), p.preventsEcho)
+	guarded := slices.ContainsFunc(p.dialects(), p.allowsOverlap)
 	for i, r := range p.In {
 		report := under(report, "in", i)
 		r.checkInbound(report)
 		if r.check(report) && !guarded && p.wouldEcho(p.in[i]) {
 			report("filter", fmt.Sprintf("an out rule also sends to %q, and with neither No Local (MQTT 5) nor try_private "+
-				"the upstream would send those messages back; give the two directions separate upstream topics", p.in[i].Filter))
+				"the upstream would send those messages back; give the two directions separate upstream topics, "+
+				"or accept that with try_private = false", p.in[i].Filter))
 		}
 	}
 }
@@ -160,6 +164,9 @@ func (r *Rule) check(report reporter) bool {
 	}
 	if r.TTL < 0 {
 		report("ttl", `must not be negative; use a time such as "1h", or remove the key`)
+	}
+	if !slices.Contains([]string{"", stampProperty, stampPayload, stampNone}, r.Stamp) {
+		report("stamp", fmt.Sprintf(`%q is not one of "property", "payload", "none"`, r.Stamp))
 	}
 	key, problem := r.topicProblem()
 	if problem != "" {
@@ -199,6 +206,43 @@ func (r *Rule) topicProblem() (key, problem string) {
 	return "", ""
 }
 
+func (r *Rule) checkOutbound(report reporter, p *plan) {
+	const day = 24 * time.Hour
+	if r.Unbatch {
+		report("unbatch", "only in rules use this key; an out rule takes batch")
+	}
+	if r.Summary != 0 && (r.Summary < time.Second || day%r.Summary != 0) {
+		report("summary", fmt.Sprintf(`%v does not fit the clock; use 1s or more that divides a day, such as "1m" or "15m"`, r.Summary))
+	}
+	if r.Batch != 0 && (r.Batch < 10*time.Millisecond || r.Batch > day) {
+		report("batch", fmt.Sprintf("%v is out of range; use 10ms to 24h", r.Batch))
+	}
+	route := outRoute(*r, &p.preset)
+	if wait := r.Batch + r.Summary; wait > 0 && !route.Upgrade {
+		report("qos", "batch and summary gather their messages in the spool; remove qos and queue_qos0")
+	} else if r.TTL > 0 && r.TTL <= wait {
+		report("ttl", fmt.Sprintf("messages would expire while they wait %v for their batch or summary; raise it", wait))
+	}
+	for key, value := range map[string]string{"batch_topic": r.BatchTopic, "compression": r.Compression} {
+		if value != "" && r.Batch == 0 {
+			report(key, `this key does nothing without batch; add batch = "5m", or remove it`)
+		} else if value != "" && route.Telemetry {
+			report(key, "ThingsBoard takes a batch as a plain array on its telemetry topic; remove this key")
+		}
+	}
+	switch err := topic.CheckName(route.BatchTopic); {
+	case route.BatchTopic == "":
+	case p.Preset == cloud.ThingsBoard:
+		report("batch", `ThingsBoard takes batches only of telemetry with its time; remove this key, or the rule's stamp and upstream topic`)
+	case err != nil:
+		report("batch_topic", fmt.Sprintf("%v; give one topic without wildcards", err))
+	case slices.Contains(p.ReservedTopics, route.BatchTopic):
+		report("batch_topic", "[fleet] uses this topic; choose another")
+	case !slices.Contains([]string{batch.Gzip, batch.Zstd, batch.None}, route.Compression):
+		report("compression", fmt.Sprintf(`%q is not one of "gzip", "zstd", "none"`, r.Compression))
+	}
+}
+
 func (r *Rule) checkInbound(report reporter) {
 	outOnly := func(key string, set bool) {
 		if set {
@@ -208,6 +252,13 @@ func (r *Rule) checkInbound(report reporter) {
 	outOnly("priority", r.Priority != 0)
 	outOnly("remote_topic", r.RemoteTopic != "")
 	outOnly("queue_qos0", r.QueueQoS0 != nil)
+	outOnly("summary", r.Summary != 0)
+	outOnly("batch", r.Batch != 0)
+	outOnly("batch_topic", r.BatchTopic != "")
+	outOnly("compression", r.Compression != "")
+	if r.Stamp == stampPayload || r.Stamp != "" && !r.Unbatch {
+		report("stamp", `an in rule takes this key only with unbatch, as "property" or "none"; remove it`)
+	}
 	if strings.HasPrefix(r.LocalPrefix+r.Filter, "$SYS/") {
 		report("filter", `local topics under $SYS are the broker's own; add a local_prefix such as "upstream/"`)
 	}
@@ -228,6 +279,9 @@ func (p *plan) checkLogin(report reporter) {
 		report("cert_file", "a certificate needs its key; add key_file")
 	case p.CertFile == "" && p.KeyFile != "":
 		report("key_file", "a key needs its certificate; add cert_file")
+	}
+	if !p.VerifyName && p.CAFile == "" {
+		report("verify_name", "any public certificate would then do; set ca_file to a private authority, or remove this key")
 	}
 	secure := slices.ContainsFunc(p.endpoints, func(e upstream.Endpoint) bool { return e.Secure })
 	if len(p.endpoints) > 0 && !secure && p.CAFile+p.CertFile != "" {
@@ -283,9 +337,18 @@ func (s *Settings) Notes() []string {
 		case r.TTL > 0:
 			note("messages on %q are dropped once they are %v old (ttl)", r.Filter, r.TTL)
 		}
+		if r.BatchTopic != "" && !batch.MayHold(r.BatchTopic, r.Rename(r.Filter)) {
+			note("unbatch would refuse the batches on %q, as their topics %q are not beside or below it", r.BatchTopic, r.Rename(r.Filter))
+		}
 	}
 	if s.MaxQueuedBytes > 0 && s.WhenFull > 0 && s.WhenFull != edge.Reject {
 		note(`messages are dropped once the spool holds max_queued_bytes; when_full = "reject" refuses the publisher instead`)
+	}
+	if s.TryPrivate != nil && !*s.TryPrivate && slices.ContainsFunc(p.in, p.wouldEcho) {
+		note("without No Local the upstream sends back what matches rules of both directions, so local subscribers get it twice")
+	}
+	if kept := p.sessionKept(new(mqtt.Connack)); kept > 0 && len(s.In) > 0 {
+		note("%s keeps messages for the in rules through an outage of only %v, unless that is raised in the account", s.Preset, kept)
 	}
 	if len(s.In) > 0 && p.cleanStart() {
 		note("with clean_start, the upstream keeps nothing for the in rules while the link is down")

@@ -59,9 +59,21 @@ func TestCheckNamesKeyAndFix(t *testing.T) {
 		"in[0].priority: only out rules":      func(s *Settings) { s.In = []Rule{rule("cmd", priority(1))} },
 		"in[0].filter: local topics under":    func(s *Settings) { s.In = []Rule{rule("$SYS/#")} },
 		"in[1].filter: an out rule also sends": func(s *Settings) {
-			s.In, s.ProtocolVersion, s.TryPrivate = []Rule{rule("cmd"), rule("+/set")}, "3.1.1", new(false)
+			s.In, s.ProtocolVersion = []Rule{rule("cmd"), rule("+/set")}, "3.1.1"
+			s.Preset, s.Username, s.Password = "hivemq-cloud", "u", "p"
 		},
-		"neither No Local": func(s *Settings) { withCert(s); s.Preset, s.In = "aws-iot", s.Out },
+		"verify_name: any public":                   func(s *Settings) { s.VerifyName = false },
+		`out[0].stamp: "header"`:                    func(s *Settings) { s.Out[0].Stamp = "header" },
+		"out[0].summary: 7m0s does not fit":         func(s *Settings) { s.Out[0].Summary = 7 * time.Minute },
+		"out[0].batch: -1s":                         func(s *Settings) { s.Out[0].Batch = -time.Second },
+		"out[0].qos: batch and summary":             func(s *Settings) { s.Out[0].Batch, s.Out[0].QoS = time.Minute, 0 },
+		"out[0].ttl: messages would expire":         func(s *Settings) { s.Out[0].Batch, s.Out[0].TTL = time.Minute, time.Minute },
+		"out[0].compression: this key does nothing": func(s *Settings) { s.Out[0].Compression = "zstd" },
+		`out[0].compression: "xz"`:                  func(s *Settings) { s.Out[0].Batch, s.Out[0].Compression = time.Minute, "xz" },
+		"out[0].batch_topic: ":                      func(s *Settings) { s.Out[0].Batch, s.Out[0].BatchTopic = time.Minute, "a/#" },
+		"out[0].unbatch: only in rules":             func(s *Settings) { s.Out[0].Unbatch = true },
+		"in[0].batch: only out rules":               func(s *Settings) { s.In = []Rule{rule("cmd", batched(time.Minute))} },
+		"neither No Local":                          func(s *Settings) { withCert(s); s.Preset, s.In = "aws-iot", s.Out },
 	} {
 		got := problems(config(edit))
 		if !strings.Contains(got, want) || strings.Count(got, "\n") != 1 || strings.Contains(got, "hunter2") {
@@ -74,11 +86,14 @@ func TestNotes(t *testing.T) {
 	plain := config()
 	same(t, plain.Notes())
 	for want, edit := range map[string]func(*Settings){
-		"never used":  func(s *Settings) { s.Out = append(s.Out, rule("sensors/a")) },
-		"(ttl)":       func(s *Settings) { s.Out[0].TTL = time.Hour },
-		"when_full":   func(s *Settings) { s.MaxQueuedBytes, s.WhenFull = 1<<20, edge.DropOldest },
-		"clean_start": func(s *Settings) { withCommands(s); s.CleanStart = new(true) },
-		"unencrypted": func(s *Settings) { s.Username, s.Password = "u", "p" },
+		"never used":           func(s *Settings) { s.Out = append(s.Out, rule("sensors/a")) },
+		"(ttl)":                func(s *Settings) { s.Out[0].TTL = time.Hour },
+		"when_full":            func(s *Settings) { s.MaxQueuedBytes, s.WhenFull = 1<<20, edge.DropOldest },
+		"clean_start":          func(s *Settings) { withCommands(s); s.CleanStart = new(true) },
+		"get it twice":         func(s *Settings) { s.In, s.TryPrivate = s.Out, new(false) },
+		"only 1h0m0s":          func(s *Settings) { withCommands(s); s.Preset = "aws-iot" },
+		"unbatch would refuse": func(s *Settings) { s.Out[0].Batch, s.Out[0].BatchTopic = time.Minute, "elsewhere/batch" },
+		"unencrypted":          func(s *Settings) { s.Username, s.Password = "u", "p" },
 	} {
 		s := config(edit)
 		mentions(t, strings.Join(s.Notes(), "\n"), want)

@@ -1,6 +1,8 @@
 package bridge
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -23,10 +25,16 @@ const (
 // go one at a time, so that one which is refused, ignored or hung up on is
 // known, and can be put off while all else goes on.
 type request struct {
-	kind   mqtt.Type // SUBSCRIBE, UNSUBSCRIBE, or PUBLISH to the status topic
-	filter string
-	qos    byte
-	echoes bool // it would bring back what the bridge sends
+	kind    mqtt.Type // SUBSCRIBE, UNSUBSCRIBE or PUBLISH
+	filter  string
+	qos     byte
+	echoes  bool // it would bring back what the bridge sends
+	control bool // it subscribes to a control topic
+
+	// A Controller's PUBLISH is sent once, and its result goes to done. Without
+	// these, a PUBLISH is the one to the status topic.
+	publish *mqtt.Publish
+	done    chan error
 
 	failures int
 	hangUps  int
@@ -49,6 +57,10 @@ func (p *plan) requests(subscribed []string) []*request {
 			i, wanted = len(wanted), append(wanted, &request{kind: mqtt.TypeSubscribe, filter: filter, echoes: p.wouldEcho(in)})
 		}
 		wanted[i].qos = max(wanted[i].qos, in.QoS)
+	}
+	for _, name := range p.ControlTopics {
+		wanted = slices.DeleteFunc(wanted, func(r *request) bool { return r.filter == name })
+		wanted = append(wanted, &request{kind: mqtt.TypeSubscribe, filter: name, qos: 1, control: true})
 	}
 	var all []*request
 	for _, filter := range subscribed {
@@ -73,13 +85,15 @@ type controlQueue struct {
 	pendingID uint16
 	askedAt   time.Time
 	nextAt    time.Time
+	// awaitsController is true until a Controller has had its first word.
+	awaitsController bool
 }
 
 func (l *link) openControl() {
 	l.control.pendingID = lastMessageID
 	for _, r := range l.requests {
 		r.notBefore = time.Time{}
-		r.barred = r.echoes && !l.plan.preventsEcho(l.conn.Dialect)
+		r.barred = r.echoes && !l.plan.allowsOverlap(l.conn.Dialect)
 		if r.barred {
 			r.problem = "an out rule also sends there, and this upstream offers neither No Local nor try_private " +
 				"to keep those messages from coming back; give the two directions separate upstream topics"
@@ -94,17 +108,23 @@ func (l *link) openControl() {
 		}
 	}
 	l.showRequests()
+	if l.controller != nil {
+		l.control.awaitsController = true
+		l.helpers.Go(func() { l.controller.Serve(l.helping, channel{l}) })
+	}
 }
 
 func (l *link) sendRequests() {
-	if l.control.pending != nil && l.due(l.control.askedAt.Add(l.plan.AckTimeout)) {
+	if l.control.pending != nil && l.due(l.control.askedAt.Add(l.plan.AckTimeout+l.requestAllowance())) {
 		l.putOff(fmt.Sprintf("no answer within %v", l.plan.AckTimeout))
 	}
 	if l.control.pending != nil || len(l.control.todo) == 0 || !l.due(l.control.nextAt) {
 		return
 	}
 	i := slices.IndexFunc(l.control.todo, func(r *request) bool {
-		return l.due(r.notBefore) && (r.kind != mqtt.TypePublish || len(l.inflight) < l.limits.Inflight)
+		// A command that answers "online" must not be taken for an old one.
+		early := r.kind == mqtt.TypePublish && r.done == nil && l.inbox.lag.Load() != nil && !l.due(l.began.Add(2*catchUpBusy))
+		return l.due(r.notBefore) && !early && (r.kind != mqtt.TypePublish || len(l.inflight) < l.limits.Inflight)
 	})
 	if i < 0 {
 		return
@@ -126,21 +146,39 @@ func (l *link) ask(r *request) {
 		l.conn.Send(&mqtt.Unsubscribe{PacketID: l.control.pendingID, Filters: []string{r.filter}})
 	case r.kind == mqtt.TypeSubscribe:
 		sub := mqtt.Subscription{Filter: r.filter, QoS: r.qos}
-		if version == mqtt.V5 && !l.plan.preset.NoNoLocal {
+		if !r.control {
+			l.inbox.lag.CompareAndSwap(nil, &lag{since: l.now, noticed: l.now}) // retained values may follow
+		}
+		if version == mqtt.V5 && !l.plan.preset.NoNoLocal && !r.control {
 			sub.NoLocal, sub.RetainAsPublished, sub.RetainHandling = true, true, spool.RetainedIfNew
 		}
 		r.unsubscribed = false
 		l.setSubscribed(r.filter, true)
 		l.conn.Send(&mqtt.Subscribe{PacketID: l.control.pendingID, Subscriptions: []mqtt.Subscription{sub}})
 	default:
-		online := l.plan.presence(l.plan.OnlinePayload, &l.limits)
-		online.PacketID = l.control.pendingID
+		publish := cmp.Or(r.publish, new(l.plan.presence(l.plan.OnlinePayload, &l.limits)))
+		publish.PacketID = l.control.pendingID
 		if l.limits.OnlyQoS0 {
-			online.PacketID, l.control.pending = 0, nil
+			publish.QoS = 0
+			l.onRequestAck(mqtt.TypePuback, publish.PacketID, mqtt.Success)
 		}
-		l.conn.Send(&online)
-		l.pacer.Charge(l.now, &l.limits, online.Size(version))
+		l.conn.Send(publish)
+		l.pacer.Charge(l.now, &l.limits, publish, publish.Size(version))
 	}
+}
+
+// requestAllowance is the time that the pending request needs on a slow link.
+func (l *link) requestAllowance() time.Duration {
+	if r := l.control.pending; r != nil && r.publish != nil {
+		return time.Duration(len(r.publish.Payload)) * time.Second / slowBytesPerSecond
+	}
+	return 0
+}
+
+// isSubscribing reports whether a subscription is being made, or about to be.
+func (l *link) isSubscribing() bool {
+	subscribes := func(r *request) bool { return r != nil && r.kind == mqtt.TypeSubscribe && !r.notBefore.After(l.now) }
+	return subscribes(l.control.pending) || slices.ContainsFunc(l.control.todo, subscribes)
 }
 
 // requestsFirst reports whether messages should still wait. That way the reply
@@ -149,7 +187,7 @@ func (l *link) requestsFirst() bool {
 	if l.due(l.began.Add(requestHeadStart)) {
 		return false
 	}
-	return l.control.pending != nil || slices.ContainsFunc(l.control.todo, func(r *request) bool { return !r.notBefore.After(l.now) })
+	return l.control.awaitsController || l.control.pending != nil || slices.ContainsFunc(l.control.todo, func(r *request) bool { return !r.notBefore.After(l.now) })
 }
 
 // requestsInFlight is how much of the upstream's window the pending request takes.
@@ -177,12 +215,20 @@ func (l *link) onRequestAck(in mqtt.Type, id uint16, reason mqtt.Reason) {
 	if !r.barred {
 		r.problem = ""
 	}
+	if r.done != nil {
+		r.done <- nil
+	}
 	r.failures, l.control.pending = 0, nil
 	l.showRequests()
 }
 
 func (l *link) putOff(problem string) {
 	r := l.control.pending
+	if r.done != nil {
+		r.done <- errors.New(problem)
+		l.control.pending = nil
+		return
+	}
 	r.failures++
 	r.problem, r.notBefore = problem, l.now.Add(requestWait(r.failures))
 	l.control.todo, l.control.pending = append(l.control.todo, r), nil

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/cloud"
@@ -87,8 +88,31 @@ func (p *plan) tlsFor(e *upstream.Endpoint) *tls.Config {
 	config.NextProtos = p.ALPN
 	if len(p.ALPN) == 0 && p.preset.ALPNOn443 != "" && !e.WebSocket && e.URL.Port() == "443" {
 		config.NextProtos = []string{p.preset.ALPNOn443}
+		if p.CertFile == "" {
+			config.NextProtos[0] = p.preset.PasswordALPNOn443
+		}
+	}
+	if p.CAFile != "" {
+		config.InsecureSkipVerify = true // in favour of this
+		config.VerifyConnection = func(s tls.ConnectionState) error { return p.verifyPrivate(s.PeerCertificates, config) }
 	}
 	return config
+}
+
+// verifyPrivate is the usual check of a chain, but for the name. Private
+// authorities still put that in the common name, which Go no longer reads.
+func (p *plan) verifyPrivate(chain []*x509.Certificate, config *tls.Config) error {
+	leaf, intermediates := *chain[0], x509.NewCertPool()
+	for _, cert := range chain[1:] {
+		intermediates.AddCert(cert)
+	}
+	if _, err := leaf.Verify(x509.VerifyOptions{Roots: config.RootCAs, Intermediates: intermediates}); err != nil || !p.VerifyName {
+		return err
+	}
+	if len(leaf.DNSNames)+len(leaf.IPAddresses) == 0 {
+		leaf.DNSNames, leaf.IPAddresses = []string{leaf.Subject.CommonName}, []net.IP{net.ParseIP(leaf.Subject.CommonName)}
+	}
+	return leaf.VerifyHostname(config.ServerName)
 }
 
 func (p *plan) serverName(e *upstream.Endpoint) string { return cmp.Or(p.ServerName, e.URL.Hostname()) }

@@ -9,6 +9,9 @@ import (
 
 const deadLettersListedMax = 1000
 
+// A Selection is the dead letters from one ID through another. Zero leaves an end open.
+type Selection = spool.Selection
+
 // DeadLetters returns a bridge's oldest dead letters: up to limit of them, and
 // never more than a thousand.
 func (m *Manager) DeadLetters(ctx context.Context, name string, limit int) ([]DeadLetter, error) {
@@ -21,33 +24,42 @@ func (m *Manager) DeadLetters(ctx context.Context, name string, limit int) ([]De
 		for i, d := range queued {
 			priority, reason := spool.Unwrap(&d)
 			letters[i] = DeadLetter{
-				Topic: d.Topic, Payload: d.Payload, Retain: d.Retain,
+				ID: d.Seq, Topic: d.Topic, Payload: d.Payload, Retain: d.Retain,
 				Priority: priority, AgeSeconds: seconds(d.Age), Reason: reason,
+			}
+			if r := b.spool.RouteFor(priority, d.Topic); r != nil {
+				letters[i].UpstreamTopic = r.Rename(d.Topic)
 			}
 		}
 		return letters, err
 	})
 }
 
-// RetryDeadLetters moves a bridge's dead letters to the end of its spool, and
-// says how many it moved.
+// Retry moves dead letters to the end of their bridge's spool, and says how many it moved.
+func (m *Manager) Retry(ctx context.Context, name string, which Selection) (int64, error) {
+	return m.takeDeadLetters(name, func(s *spool.Spool) (int64, error) { return s.RetryDeadLetters(ctx, which) })
+}
+
+// Clear discards dead letters, and says how many.
+func (m *Manager) Clear(ctx context.Context, name string, which Selection) (int64, error) {
+	return m.takeDeadLetters(name, func(s *spool.Spool) (int64, error) { return s.ClearDeadLetters(ctx, which) })
+}
+
+// RetryDeadLetters is Retry for all of them.
 func (m *Manager) RetryDeadLetters(ctx context.Context, name string) (int64, error) {
-	return m.emptyDeadLetters(name, func(s *spool.Spool) (int64, error) { return s.RetryDeadLetters(ctx) })
+	return m.Retry(ctx, name, Selection{})
 }
 
-// ClearDeadLetters discards a bridge's dead letters, and says how many there were.
+// ClearDeadLetters is Clear for all of them.
 func (m *Manager) ClearDeadLetters(ctx context.Context, name string) (int64, error) {
-	return m.emptyDeadLetters(name, func(s *spool.Spool) (int64, error) { return s.Dead.Purge(ctx) })
+	return m.Clear(ctx, name, Selection{})
 }
 
-func (m *Manager) emptyDeadLetters(name string, empty func(*spool.Spool) (int64, error)) (int64, error) {
+func (m *Manager) takeDeadLetters(name string, take func(*spool.Spool) (int64, error)) (int64, error) {
 	return withBridge(m, name, func(b *bridge) (int64, error) {
 		b.deadInUse.Lock()
 		defer b.deadInUse.Unlock()
-		n, err := empty(b.spool)
-		if n > 0 {
-			b.tracker.warn(warnDeadLetters, "")
-		}
+		n, err := take(b.spool)
 		poke(b.deadLettersLeft)
 		poke(b.tracker.changed)
 		return n, err

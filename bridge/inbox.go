@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/batch"
 	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
@@ -34,8 +36,11 @@ const (
 // An inbound is a message from the upstream.
 type inbound struct {
 	edge.Message
-	ack     mqtt.Ack // no PacketID at QoS 0
+	// unbatch is the rule of a batch that is still packed, under its upstream topic.
+	unbatch *spool.Route
+	ack     mqtt.Ack // no PacketID at QoS 0, or ahead of a batch's last message
 	size    int
+	arrived time.Time
 	settled bool // it is safe here, or was never to be published
 }
 
@@ -45,19 +50,24 @@ type inbound struct {
 // come the same way: what does not fit is left unacknowledged, and fetched
 // again by reconnecting.
 type inbox struct {
-	plan    *plan
-	tracker *tracker
-	client  *edge.Client
-	version mqtt.Version
-	routes  spool.Routes // those that cannot echo on this connection
+	plan       *plan
+	tracker    *tracker
+	client     *edge.Client
+	controller Controller
+	version    mqtt.Version
+	routes     spool.Routes // those that are not barred on this connection
 
 	incoming chan *inbound
 	safe     chan mqtt.Ack
 	missed   chan struct{} // asks for a new connection
 
+	lag               atomic.Pointer[lag] // nil while messages arrive as they are published
+	arrived, answered atomic.Int64
+
 	// These belong to run.
-	queue    []*inbound
-	bytes    int
+	waiting  []*inbound // as they arrived
+	bytes    int        // of those
+	queue    []*inbound // the oldest, with their batches unpacked
 	next     int        // the first in queue that has not been offered
 	offered  []*inbound // with the broker
 	results  chan error // for offered, in order
@@ -68,12 +78,9 @@ type inbox struct {
 }
 
 func newInbox(u *uplink, d upstream.Dialect) *inbox {
-	usable := u.plan.in
-	if !u.plan.preventsEcho(d) {
-		usable = slices.DeleteFunc(slices.Clone(usable), u.plan.wouldEcho)
-	}
 	return &inbox{
-		plan: u.plan, tracker: u.tracker, client: u.spool.Main, version: d.Version, routes: usable,
+		plan: u.plan, tracker: u.tracker, client: u.spool.Main, controller: u.controller, version: d.Version,
+		routes:   slices.DeleteFunc(slices.Clone(u.plan.in), func(r spool.Route) bool { return u.plan.wouldEcho(r) && !u.plan.allowsOverlap(d) }),
 		incoming: make(chan *inbound), safe: make(chan mqtt.Ack, inboxWindow), missed: make(chan struct{}, 1),
 		results: make(chan error, inboxWindow),
 		retries: backoff{first: 50 * time.Millisecond, last: 2 * time.Second},
@@ -83,62 +90,104 @@ func newInbox(u *uplink, d upstream.Dialect) *inbox {
 // receive runs on the reader. A message that can never be published is
 // acknowledged and counted, or the upstream would send it for ever.
 func (b *inbox) receive(ctx context.Context, h mqtt.Header, body []byte) {
-	m := &inbound{ack: ackFor(h, body), size: len(body)}
-	drop, detail := b.translate(h, body, &m.Message)
-	if drop != "" {
-		b.tracker.countDrop(drop, detail)
+	wireTopic, ack := outline(h, body)
+	m := &inbound{ack: ack, size: len(body), arrived: time.Now()}
+	if b.arrived.Add(1); ack.PacketID == 0 {
+		b.answered.Add(1)
 	}
-	if drop != "" || b.plan.cameFromHere(m.Properties) {
-		*m = inbound{ack: m.ack, settled: true}
+	var publish mqtt.Publish
+	switch control := slices.Contains(b.plan.ControlTopics, wireTopic); {
+	case control:
+		if h.Length <= MaxControlBytes && b.controller != nil && publish.Decode(b.version, h, body) == nil {
+			b.controller.Receive(wireTopic, publish.Payload)
+		}
+	case int64(h.Length) > b.plan.MaxInboundSize:
+		b.tracker.countDrop(dropTooLarge, fmt.Sprintf("%.100q has %d bytes, more than max_inbound_size", wireTopic, h.Length))
+	default:
+		if err := publish.Decode(b.version, h, body); err != nil {
+			b.tracker.countDrop(dropInvalid, err.Error())
+		} else {
+			b.translate(&publish, m)
+		}
+	}
+	if m.Topic == "" {
+		m.size, m.settled = 0, true
 	}
 	send(ctx, b.incoming, m)
 }
 
-// ackFor finds the acknowledgement for a PUBLISH that may not decode.
-func ackFor(h mqtt.Header, body []byte) mqtt.Ack {
-	qos := h.Flags >> 1 & 3
-	if qos == 0 || len(body) < 2 {
-		return mqtt.Ack{}
+// outline finds the topic and the acknowledgement of a PUBLISH that may not decode.
+func outline(h mqtt.Header, body []byte) (name string, ack mqtt.Ack) {
+	if len(body) < 2 {
+		return "", ack
 	}
-	at := 2 + int(binary.BigEndian.Uint16(body))
-	if len(body) < at+2 {
-		return mqtt.Ack{}
+	end := min(len(body), 2+int(binary.BigEndian.Uint16(body)))
+	if qos := h.Flags >> 1 & 3; qos > 0 && len(body) >= end+2 {
+		ack = mqtt.Ack{Type: mqtt.TypePuback, PacketID: binary.BigEndian.Uint16(body[end:])}
+		if qos == 2 { // from a subscription that another program left in the session
+			ack.Type = mqtt.TypePubrec
+		}
 	}
-	ack := mqtt.Ack{Type: mqtt.TypePuback, PacketID: binary.BigEndian.Uint16(body[at:])}
-	if qos == 2 { // from a subscription that another program left in the session
-		ack.Type = mqtt.TypePubrec
-	}
-	return ack
+	return string(body[2:end]), ack
 }
 
-// translate turns a PUBLISH into a local message, or says why it is dropped.
-func (b *inbox) translate(h mqtt.Header, body []byte, m *edge.Message) (drop, detail string) {
-	if int64(h.Length) > b.plan.MaxInboundSize {
-		return dropTooLarge, fmt.Sprintf("it has %d bytes, more than max_inbound_size", h.Length)
-	}
-	var publish mqtt.Publish
-	if err := publish.Decode(b.version, h, body); err != nil {
-		return dropInvalid, err.Error()
-	}
+// translate gives m the local message for a PUBLISH, if there is to be one.
+func (b *inbox) translate(publish *mqtt.Publish, m *inbound) {
 	name, properties := b.plan.preset.FromWire(string(publish.Topic), publish.Properties)
 	r := b.routes.Match(name)
-	if r == nil {
-		return dropNoRule, fmt.Sprintf("no in rule takes %q", name)
+	waited := b.lag.Load().waited(m.arrived, publish.Retain)
+	switch {
+	case r == nil:
+		b.tracker.countDrop(dropNoRule, fmt.Sprintf("no in rule takes %.100q", name))
+	case r.Unbatch:
+		m.unbatch, m.Message = r, edge.Message{Topic: name, Payload: publish.Payload, QoS: publish.QoS, Waited: waited}
+	default:
+		remote := batch.Message{Topic: name, Payload: publish.Payload, Retain: publish.Retain, Properties: properties}
+		if publish.HasExpiry {
+			remote.Expiry = max(publish.Expiry, 1)
+		}
+		m.Message = b.local(r, &remote, publish.QoS, waited)
 	}
-	*m = edge.Message{
-		Topic: r.Rename(name), Payload: publish.Payload, QoS: min(publish.QoS, r.QoS), Retain: r.Retains(publish.Retain),
-		Properties: b.plan.markHop(properties, b.plan.Peer), Expiry: r.TTL,
+}
+
+// local applies a rule to a message. One that has been here before gets no topic.
+func (b *inbox) local(r *spool.Route, m *batch.Message, qos byte, waited time.Duration) edge.Message {
+	if b.plan.cameFromHere(m.Properties) {
+		return edge.Message{}
 	}
-	if left := time.Duration(max(publish.Expiry, 1)) * time.Second; publish.HasExpiry && (r.TTL == 0 || left < r.TTL) {
-		m.Expiry = left
+	return edge.Message{
+		Topic: r.Rename(m.Topic), Payload: m.Payload, QoS: min(qos, r.QoS), Retain: r.Retains(m.Retain), Waited: waited,
+		Properties: b.plan.markHop(m.Properties, b.plan.Peer), Expiry: stricter(r.TTL, time.Duration(m.Expiry)*time.Second),
 	}
-	return "", ""
+}
+
+// unpack returns the messages of a batch, and then its acknowledgement.
+func (b *inbox) unpack(packed *inbound) (all []*inbound) {
+	messages, err := batch.Decode(packed.Topic, packed.Payload, b.plan.MaxInboundSize)
+	if errors.Is(err, batch.ErrTooLarge) {
+		b.tracker.countDrop(dropTooLarge, fmt.Sprintf("the batch on %.100q is %v; see max_inbound_size", packed.Topic, err))
+	} else if err != nil {
+		b.tracker.countDrop(dropInvalid, fmt.Sprintf("the batch on %.100q: %v", packed.Topic, err))
+	}
+	for i := range messages {
+		m := &messages[i]
+		waited := max(packed.Waited, packed.arrived.Sub(m.Time))
+		if m.ClockUnset {
+			waited = edge.Never
+		}
+		if packed.unbatch.Stamp != stampNone {
+			m.Properties = stampLate(m, packed.arrived)
+		}
+		local := b.local(packed.unbatch, m, packed.QoS, waited)
+		all = append(all, &inbound{Message: local, arrived: packed.arrived, settled: local.Topic == ""})
+	}
+	return append(all, &inbound{ack: packed.ack, settled: true})
 }
 
 func (b *inbox) run(ctx context.Context) {
 	defer b.tracker.warn(warnInbound, "")
 	var retry <-chan time.Time
-	for b.offer(ctx) && b.release(ctx) {
+	for b.release(ctx) && b.offer(ctx) {
 		if b.refused && len(b.offered) == 0 && retry == nil {
 			retry = time.After(b.retries.next())
 		}
@@ -159,12 +208,12 @@ func (b *inbox) run(ctx context.Context) {
 	}
 }
 
-func (b *inbox) full() bool { return len(b.queue) >= inboxMessagesMax || b.bytes >= inboxBytesMax }
+func (b *inbox) full() bool { return len(b.waiting) >= inboxMessagesMax || b.bytes >= inboxBytesMax }
 
 func (b *inbox) accept(m *inbound) {
 	resent := m.ack.PacketID != 0
 	if !b.full() && (!b.skipping || !resent) {
-		b.queue = append(b.queue, m)
+		b.waiting = append(b.waiting, m)
 		b.bytes += m.size
 		return
 	}
@@ -174,7 +223,7 @@ func (b *inbox) accept(m *inbound) {
 	}
 }
 
-// offer publishes what is waiting. It returns false once the broker is gone.
+// offer publishes what is queued. It returns false once the broker is gone.
 func (b *inbox) offer(ctx context.Context) bool {
 	window := inboxWindow
 	if b.stuck {
@@ -185,8 +234,10 @@ func (b *inbox) offer(ctx context.Context) bool {
 		if m.settled {
 			continue
 		}
-		m.Follows = len(b.offered) > 0
-		if err := b.client.Publish(ctx, m.Message, func(err error) { b.results <- err }); err != nil {
+		offer := m.Message
+		offer.Follows = len(b.offered) > 0
+		offer.Waited += min(time.Since(m.arrived).Truncate(time.Millisecond), edge.Never-offer.Waited)
+		if err := b.client.Publish(ctx, offer, func(err error) { b.results <- err }); err != nil {
 			return false
 		}
 		b.offered = append(b.offered, m)
@@ -202,9 +253,10 @@ func (b *inbox) settle(err error) {
 	case err == nil:
 		b.tracker.countReceived()
 	case errors.Is(err, edge.ErrInvalid):
-		b.tracker.countDrop(dropInvalid, fmt.Sprintf("the broker refused %q: %v", m.Topic, err))
+		b.tracker.countDrop(dropInvalid, fmt.Sprintf("the broker refused %.100q: %v", m.Topic, err))
 	default:
 		b.refused, b.stuck = true, true
+		b.lag.CompareAndSwap(nil, &lag{since: m.arrived, noticed: time.Now()}) // later ones now wait at the upstream
 		b.tracker.warn(warnInbound, fmt.Sprintf("inbound messages wait unacknowledged, as the broker cannot store them (%v)", err))
 		return
 	}
@@ -216,17 +268,27 @@ func (b *inbox) settle(err error) {
 	}
 }
 
-// release acknowledges settled messages in the order in which they came.
+// release acknowledges settled messages in the order in which they came, and
+// fills the queue. Only one batch is unpacked at a time.
 func (b *inbox) release(ctx context.Context) bool {
-	for len(b.queue) > 0 && b.queue[0].settled {
-		m := b.queue[0]
-		b.queue, b.bytes, b.next = without(b.queue, 0), b.bytes-m.size, max(0, b.next-1)
-		if m.ack.PacketID != 0 && !send(ctx, b.safe, m.ack) {
-			return false
+	for {
+		switch {
+		case len(b.queue) > 0 && b.queue[0].settled:
+			m := b.queue[0]
+			b.queue, b.bytes, b.next = without(b.queue, 0), b.bytes-m.size, max(0, b.next-1)
+			if m.ack.PacketID != 0 && !send(ctx, b.safe, m.ack) {
+				return false
+			}
+		case len(b.waiting) > 0 && b.waiting[0].unbatch == nil && len(b.queue) < inboxWindow:
+			b.queue, b.waiting = append(b.queue, b.waiting[0]), without(b.waiting, 0)
+		case len(b.waiting) > 0 && len(b.queue) == 0:
+			b.bytes -= b.waiting[0].size
+			b.queue, b.waiting = b.unpack(b.waiting[0]), without(b.waiting, 0)
+		default:
+			if b.skipping && len(b.queue) == 0 {
+				poke(b.missed)
+			}
+			return true
 		}
 	}
-	if b.skipping && len(b.queue) == 0 {
-		poke(b.missed)
-	}
-	return true
 }

@@ -51,6 +51,10 @@ func TestInboundRules(t *testing.T) {
 		dropped := s.status().Dropped
 		same(s, []uint64{dropped[dropNoRule], dropped[dropTooLarge], dropped[dropInvalid]}, 1, 1, 1)
 		equal(s, "connections", len(cloud.logins()), 1)
+
+		s.restart(config())
+		same(s, s.alarms(), "loss/bridge")
+		equal(s, "counted for good", s.status().Dropped[dropNoRule], 1)
 	})
 }
 

@@ -36,8 +36,12 @@ type link struct {
 	now  time.Time // of this turn
 	wake time.Time // the earliest time that this turn waits for
 
+	helping context.Context // ends with the connection
+	helpers sync.WaitGroup
+
 	packets     chan packet
-	deliveries  chan outbound
+	deliveries  chan *message
+	submitted   chan *request
 	inbox       *inbox
 	primaries   chan *upstream.Conn
 	primary     *upstream.Conn
@@ -47,6 +51,13 @@ type link struct {
 	outbox
 	control controlQueue
 	probe   probe
+	catchUp catchUp
+	// proven is false while the connection may be one more that takes nothing and drops.
+	proven bool
+
+	folded                   map[*window]bool
+	foldedGrew, foldedShrank bool          // since they were saved
+	stepped                  time.Duration // how far the clock has been set since began
 }
 
 // A packet is anything from the upstream but a PUBLISH, or the reader's last word.
@@ -60,23 +71,24 @@ func newLink(u *uplink, c *upstream.Conn) *link {
 	now := time.Now()
 	return &link{
 		uplink: u, conn: c, limits: u.plan.limitsFor(c.Version, &c.Connack), began: now, now: now, inbox: newInbox(u, c.Dialect),
-		packets: make(chan packet, 64), deliveries: make(chan outbound, 64), primaries: make(chan *upstream.Conn, 1),
+		packets: make(chan packet, 64), deliveries: make(chan *message, 64), submitted: make(chan *request), folded: map[*window]bool{}, primaries: make(chan *upstream.Conn, 1),
 	}
 }
 
 // run serves the connection until it fails or ctx ends, and closes it.
 func (l *link) run(ctx context.Context, onFallback bool) outcome {
-	var helpers sync.WaitGroup
 	helping, dismiss := context.WithCancel(context.WithoutCancel(ctx))
-	helpers.Go(func() { send(helping, l.packets, packet{err: l.read(helping)}) })
-	helpers.Go(func() { l.conn.WriteLoop(helping) })
-	helpers.Go(func() { l.inbox.run(helping) })
+	l.helping = helping
+	l.openCatchUp(ctx)
+	l.helpers.Go(func() { send(helping, l.packets, packet{err: l.read(helping)}) })
+	l.helpers.Go(func() { l.conn.WriteLoop(helping) })
+	l.helpers.Go(func() { l.inbox.run(helping) })
 	if onFallback {
 		every := l.failbacks.next()
-		helpers.Go(func() { l.failback(helping, every, l.primaries) })
+		l.helpers.Go(func() { l.failback(helping, every, l.primaries) })
 	}
 	l.openControl()
-	l.openOutbox(helping, &helpers)
+	l.openOutbox()
 
 	err := l.serve(ctx)
 
@@ -88,7 +100,13 @@ func (l *link) run(ctx context.Context, onFallback bool) outcome {
 	l.conn.Close()
 	progress := parting || l.judge(err)
 	l.closeOutbox()
-	helpers.Wait()
+	l.helpers.Wait()
+	l.closeCatchUp()
+	if l.lastLife = time.Since(l.began); l.acked > 0 || parting || l.lastLife >= stableSpell {
+		l.fruitless = 0
+	} else {
+		l.fruitless++
+	}
 	if len(l.primaries) > 0 {
 		l.primary = <-l.primaries
 	}
@@ -127,10 +145,14 @@ func (l *link) serve(ctx context.Context) (err error) {
 		case p := <-l.packets:
 			l.now = time.Now()
 			err = l.handle(ctx, p)
-		case o := <-l.deliveries:
-			l.admit(o)
+		case m := <-l.deliveries:
+			l.now = time.Now()
+			l.admit(m)
+		case r := <-l.submitted:
+			l.control.todo, l.control.awaitsController = append(l.control.todo, r), false
 		case ack := <-safe:
 			l.acknowledge(ack)
+			l.inbox.answered.Add(1)
 		case <-l.conn.Written:
 			l.conn.Recycle()
 		case <-l.deadLettersLeft:
@@ -154,13 +176,19 @@ func (l *link) serve(ctx context.Context) (err error) {
 func (l *link) turn(ctx context.Context) error {
 	l.now = time.Now()
 	l.wake = l.now.Add(l.conn.KeepAlive())
+	if !l.proven && (l.fruitless < 2 || l.due(l.began.Add(min(2*l.lastLife+time.Second, stableSpell)))) {
+		l.setProven()
+	}
 	if l.leaving == nil {
+		l.resumeLanes(ctx)
+		l.watchCatchUp()
 		l.sendRequests()
+		l.gather(ctx)
 		l.sendMessages(ctx)
 	} else if len(l.inflight) == 0 && len(l.inbox.safe) == 0 {
 		return l.leaving
 	}
-	if _, waiting := l.conn.Pinged(); !waiting && l.due(l.conn.PingDue()) {
+	if _, waiting := l.conn.Pinged(); !waiting && l.due(l.pingDue()) {
 		l.conn.Ping(l.now)
 	}
 	// Events that are ready may add to this write, which saves headers on the wire.
@@ -168,6 +196,15 @@ func (l *link) turn(ctx context.Context) error {
 		l.acksWaiting = 0
 	}
 	return l.checkSilence()
+}
+
+func (l *link) pingDue() time.Time { return l.conn.PingDue(l.now, len(l.inflight) > 0) }
+
+func (l *link) setProven() {
+	if !l.proven {
+		l.proven = true
+		l.showState()
+	}
 }
 
 // due reports whether t has come, and otherwise sees to a turn at t.
@@ -189,10 +226,10 @@ func (l *link) checkSilence() error {
 	if len(l.packets) > 0 {
 		return nil // it may be among these
 	}
-	var allowance time.Duration
+	allowance := l.requestAllowance()
 	if len(l.inflight) > 0 {
 		if l.slow {
-			allowance = time.Duration(l.inflight[0].size) * time.Second / slowBytesPerSecond
+			allowance += time.Duration(l.inflight[0].size) * time.Second / slowBytesPerSecond
 		}
 		if l.due(later(l.oldestSince, l.conn.HeardBulk()).Add(l.plan.AckTimeout + allowance)) {
 			return fmt.Errorf("%w to a message within %v (ack_timeout)", upstream.ErrUnanswered, l.plan.AckTimeout)
@@ -208,7 +245,7 @@ func (l *link) checkSilence() error {
 // read is the reader. Messages go straight to the inbox.
 func (l *link) read(ctx context.Context) error {
 	for ctx.Err() == nil {
-		switch h, body, err := l.conn.Read(int(l.plan.MaxInboundSize)); {
+		switch h, body, err := l.conn.Read(max(int(l.plan.MaxInboundSize), MaxControlBytes)); {
 		case err != nil:
 			return err
 		case h.Type == mqtt.TypePublish:

@@ -27,19 +27,23 @@ type Manager struct {
 	broker *edge.Broker
 	log    *slog.Logger
 
-	mu      sync.RWMutex
-	bridges []*bridge // by name
-	orphans []string  // the sessions that have no bridge
-	closed  bool
+	mu         sync.RWMutex
+	bridges    []*bridge // by name
+	orphans    []string  // the sessions that have no bridge
+	closed     bool
+	controller Controller
 }
 
 // A bridge is one plan at work.
 type bridge struct {
-	plan    *plan
-	spool   *spool.Spool
-	tracker *tracker
-	meter   *upstream.Meter
+	plan       *plan
+	spool      *spool.Spool
+	tracker    *tracker
+	meter      *upstream.Meter
+	controller Controller // nil unless the plan has control topics
+
 	pace    speedometer
+	savedAt time.Time
 
 	deadInUse       sync.Mutex // held to retry or clear
 	deadLettersLeft chan struct{}

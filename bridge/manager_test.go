@@ -88,12 +88,12 @@ func TestSpoolOutlivesEditsToItsRules(t *testing.T) {
 				s.apply(config(withAlarms, func(s *Settings) {
 					s.Out = append(s.Out, rule("logs/#", func(r *Rule) { r.RemotePrefix = "old/" }))
 				}))
-				s.publish(message("sensors/a", "edited"), message("sensors/fire", "promoted"), message("logs/a", "removed"), message("alarms/a", "no lane"))
+				s.publish(plain("sensors/a", "edited"), plain("sensors/fire", "promoted"), plain("logs/a", "removed"), plain("alarms/a", "no lane"))
 				edited := config(func(s *Settings) {
 					s.Out = []Rule{rule("sensors/#", func(r *Rule) { r.RemotePrefix = "new/" }), rule("sensors/fire", priority(2))}
 				})
 				change(s, edited)
-				s.publish(message("logs/a", "too late"), message("alarms/a", "too late"))
+				s.publish(plain("logs/a", "too late"), plain("alarms/a", "too late"))
 				s.restart(edited)
 				cloud.restore()
 				s.awaitDrained()
@@ -110,7 +110,7 @@ func TestSpoolOutlivesEditsToItsRules(t *testing.T) {
 func TestMessageWhoseRuleIsForgottenBecomesADeadLetter(t *testing.T) {
 	onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
 		s.apply(config())
-		s.publish(message("sensors/a", "1"))
+		s.publish(plain("sensors/a", "1"))
 		for n := range 32 + 1 {
 			s.apply(config(func(s *Settings) { s.Out[0].Filter = string(rune('A' + n)) }))
 		}

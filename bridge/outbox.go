@@ -1,103 +1,149 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"hash/crc32"
 	"slices"
-	"sync"
 	"time"
+	"unicode/utf8"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/batch"
 	"github.com/limpet-mqtt/limpet/bridge/internal/poison"
 	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
-// QoS 0 messages have no window, so these bound how many wait in each lane.
 const (
+	// QoS 0 messages have no window, so these bound how many wait in each lane.
 	volatileMax      = 1024
 	volatileBytesMax = 1 << 20
+	// gatherWindow is how many more messages a lane hands over for batches and
+	// summaries. A backlog drains at up to that many in a round trip.
+	gatherWindow = 6000
+	// clockWait is how long after its first connection a gateway that has booted
+	// gives a time service, before it dates a backlog without one.
+	clockWait = 30 * time.Second
+	// formerExclude marks, in a spool of format 1, a copy of what a higher lane has.
+	formerExclude = 1
+	// unspooled is set in the Seq of a message that no lane holds.
+	unspooled = 1 << 63
 )
 
-// formerExclude marks, in a spool of format 1, a copy of what a higher lane has.
-const formerExclude = 1
-
-// An outbound is a message that a lane has handed to the link.
-type outbound struct {
+// A message is a delivery from a lane, or the summary of some.
+type message struct {
 	edge.Delivery
-	queue   *queue
-	arrived time.Time // when Age and Expiry were true
+	At     time.Time // when Age and Expiry were true
+	queue  *queue
+	route  *spool.Route
+	window *window // of a summary
 }
 
-// at returns the delivery with its times brought up to date.
-func (p *outbound) at(now time.Time) edge.Delivery {
-	d, waited := p.Delivery, max(0, now.Sub(p.arrived))
-	d.Age += waited
-	if d.Expiry > 0 {
-		d.Expiry = max(d.Expiry-waited, time.Nanosecond)
-	}
-	return d
-}
+func (m *message) isSpooled() bool { return m.QoS > 0 && m.Seq < unspooled }
 
-func (p *outbound) outline() poison.Message {
-	return poison.Message{Seq: p.Seq, Topic: p.Topic, Size: len(p.Payload)}
-}
+// An outbound is what leaves as one PUBLISH: a message, or a batch of them.
+type outbound struct {
+	messages  []*message
+	batched   bool
+	bytes     int    // of the messages' topics, properties and payloads
+	objection string // why it can never be sent
+	encoded   []byte // the batch, once it has been made
 
-// sparing stretches the wait before a large outbound is tried again, for the data plan's sake.
-func (p *outbound) sparing(wait time.Duration) time.Duration {
-	return wait * time.Duration(1+len(p.Payload)/(100<<10))
-}
-
-// A queue holds the messages of one lane that are ready to be sent.
-type queue struct {
-	*spool.Lane
-	waiting       []outbound
-	volatile      int // how many of them are QoS 0
-	volatileBytes int
-}
-
-func (q *queue) push(p outbound) {
-	q.waiting = append(q.waiting, p)
-	q.count(&p, 1)
-}
-
-func (q *queue) take(i int) outbound {
-	p := q.waiting[i]
-	q.waiting = without(q.waiting, i)
-	q.count(&p, -1)
-	return p
-}
-
-// putBack returns a QoS 1 outbound to its place, ahead of all that is younger.
-func (q *queue) putBack(p outbound) {
-	i := slices.IndexFunc(q.waiting, func(other outbound) bool { return other.QoS == 0 || other.Seq > p.Seq })
-	if i < 0 {
-		i = len(q.waiting)
-	}
-	q.waiting = slices.Insert(q.waiting, i, p)
-}
-
-func (q *queue) count(p *outbound, sign int) {
-	if p.QoS == 0 {
-		q.volatile += sign
-		q.volatileBytes += sign * len(p.Payload)
-	}
-}
-
-// A flight is an outbound message that has been sent and not acknowledged.
-type flight struct {
-	outbound
+	// In flight:
 	id   uint16
 	size int
 	// receipt is the ping whose answer stands in for a PUBACK, with an upstream
 	// that takes only QoS 0.
 	receipt   uint64
-	overtaken bool // a younger flight has been answered
+	overtaken bool // a younger one has been answered
+}
+
+func newOutbound(batched bool, messages ...*message) *outbound {
+	o := &outbound{batched: batched}
+	for _, m := range messages {
+		o.add(m)
+	}
+	return o
+}
+
+func (o *outbound) add(m *message) {
+	o.messages = append(o.messages, m)
+	o.bytes += len(m.Topic) + len(m.Properties) + len(m.Payload)
+}
+
+// first stands for all: they share a queue, a QoS and how they are sent.
+func (o *outbound) first() *message { return o.messages[0] }
+
+func (o *outbound) outline() poison.Message {
+	return poison.Message{Seq: o.first().Seq, Topic: o.first().Topic, Size: o.bytes}
+}
+
+// sparing stretches the wait before a large message is tried again, for the data plan's sake.
+func (o *outbound) sparing(wait time.Duration) time.Duration {
+	return wait * time.Duration(1+o.bytes/(100<<10))
+}
+
+// A queue is what a link holds of one lane.
+type queue struct {
+	*spool.Lane
+	resumed       bool
+	held          int64       // deliveries that the lane awaits an answer for
+	waiting       []*outbound // ready to be sent
+	volatile      int         // how many of them are QoS 0
+	volatileBytes int
+	gathering
+}
+
+func (q *queue) push(o *outbound) {
+	q.waiting = append(q.waiting, o)
+	q.count(o, 1)
+}
+
+func (q *queue) take(i int) *outbound {
+	o := q.waiting[i]
+	q.waiting = without(q.waiting, i)
+	q.count(o, -1)
+	return o
+}
+
+// putBack returns what was taken at QoS 1 to its place, ahead of all that is younger.
+func (q *queue) putBack(returned ...*outbound) {
+	seq := returned[0].first().Seq
+	i := slices.IndexFunc(q.waiting, func(o *outbound) bool { return o.first().QoS == 0 || o.first().Seq > seq })
+	if i < 0 {
+		i = len(q.waiting)
+	}
+	returned[0].encoded, returned[0].overtaken = nil, false
+	q.waiting = slices.Insert(q.waiting, i, returned...)
+}
+
+func (q *queue) count(o *outbound, sign int) {
+	if o.first().QoS == 0 {
+		q.volatile += sign
+		q.volatileBytes += sign * o.bytes
+	}
+}
+
+// ack takes deliveries out of the lane, all in one commit.
+func (q *queue) ack(deliveries ...edge.Delivery) {
+	q.Ack(deliveries...)
+	q.settled(deliveries...)
+}
+
+// settled follows deliveries that have left the lane.
+func (q *queue) settled(deliveries ...edge.Delivery) {
+	for i := range deliveries {
+		if d := &deliveries[i]; d.QoS > 0 && d.Seq < unspooled {
+			q.held--
+			q.full = false
+		}
+	}
 }
 
 // outbox is the part of a link's state that is about sending messages.
 type outbox struct {
-	queues        []*queue // by falling priority
-	inflight      []flight // oldest first
+	queues        []*queue    // by falling priority
+	inflight      []*outbound // oldest first
 	inflightBytes int64
 	oldestSince   time.Time // when inflight[0] became the oldest
 	lastID        uint16
@@ -110,50 +156,173 @@ type outbox struct {
 	overBudget  bool
 }
 
-// openOutbox starts deliveries from every lane. Each may hand over two
-// windows' worth, so that the next messages are off the disk before their turn.
-func (l *link) openOutbox(ctx context.Context, helpers *sync.WaitGroup) {
+func (l *link) openOutbox() {
 	l.holds = backoff{first: l.backoff.first, last: l.backoff.last}
 	l.probe.idleUntil = l.now.Add(jitter(time.Second))
 	l.showSuspects()
 	for _, lane := range l.spool.Lanes {
-		q := &queue{Lane: lane}
-		l.queues = append(l.queues, q)
-		deliveries := lane.Resume(2*l.limits.Inflight + l.detector.Suspects())
-		helpers.Go(func() {
+		l.queues = append(l.queues, &queue{Lane: lane})
+	}
+	l.loadWindows()
+}
+
+// resumeLanes starts deliveries. Each lane may hand over two windows' worth, so
+// that the next messages are off the disk before their turn.
+func (l *link) resumeLanes(ctx context.Context) {
+	for _, q := range l.queues {
+		if q.resumed || q.Priority == 0 && l.awaitsClock(ctx) {
+			continue
+		}
+		window := 2*l.limits.Inflight + l.detector.Suspects()
+		if l.spool.Gathers() {
+			window += gatherWindow
+		}
+		deliveries := q.Resume(window)
+		q.resumed, q.lastDelivery = true, l.now
+		l.helpers.Go(func() {
 			for d := range deliveries {
-				if !send(ctx, l.deliveries, outbound{Delivery: d, queue: q, arrived: time.Now()}) {
+				if !send(l.helping, l.deliveries, &message{Delivery: d, At: time.Now(), queue: q}) {
 					return
 				}
 			}
+		})
+		l.refreshStatus(ctx, q)
+	}
+}
+
+// awaitsClock reports whether the clock may be about to be set. The uplink and
+// the time service come back together, and the uplink is the quicker.
+func (l *link) awaitsClock(ctx context.Context) bool {
+	if l.beforeStart == 0 || l.due(l.firstUp.Add(clockWait)) {
+		return false
+	}
+	_, exact := l.tracker.broker.Since(ctx, l.beforeStart)
+	l.due(l.now.Add(time.Second))
+	return !exact
+}
+
+// refreshStatus sends the present value of each $SYS topic that a lane forwards,
+// since none is spooled while the link is down.
+func (l *link) refreshStatus(ctx context.Context, q *queue) {
+	for i := range l.plan.out {
+		r := &l.plan.out[i]
+		if r.Priority != q.Priority || !isStatus(r.Filter) {
+			continue
+		}
+		_ = l.tracker.broker.VisitRetained(ctx, r.Filter, "", func(d edge.Delivery) bool { // fails only once the broker has stopped
+			if l.plan.out.Match(d.Topic) == r && d.Topic != l.plan.StateTopic {
+				d.QoS, d.Seq = r.QoS, unspooled|uint64(crc32.ChecksumIEEE([]byte(d.Topic)))
+				l.admit(&message{Delivery: d, At: time.Now(), queue: q})
+			}
+			return true
 		})
 	}
 }
 
 func (l *link) closeOutbox() {
 	l.releaseCanary()
+	l.saveWindows()
 	for _, q := range l.queues {
-		for _, p := range q.waiting {
-			if p.QoS == 0 {
-				q.Discard(p.Delivery, edge.DropOffline)
+		for _, o := range q.waiting {
+			if o.first().QoS == 0 {
+				l.discard(o.first(), edge.DropOffline)
 			}
 		}
 		q.Pause()
 	}
 }
 
-func (l *link) admit(p outbound) {
-	switch q := p.queue; {
-	case slices.Contains(p.SubIDs, formerExclude):
-		q.Ack(p.Delivery)
-	case p.QoS == 0 && !l.affords(q):
-		q.Discard(p.Delivery, edge.DropOffline)
-	case p.QoS == 0 && (q.volatile >= volatileMax || q.volatileBytes >= volatileBytesMax):
-		q.Discard(p.Delivery, edge.DropSlowReader)
-	default:
-		q.push(p)
+// admit takes a message from a lane.
+func (l *link) admit(m *message) {
+	q := m.queue
+	if m.isSpooled() {
+		q.held++
+		q.full, q.lastDelivery, q.current = m.Full, l.now, later(q.current, m.received())
 	}
-	l.tracker.noteTraffic(p.Topic)
+	l.tracker.noteTraffic(m.Topic)
+	switch m.route = l.spool.RouteFor(q.Priority, m.Topic); {
+	case slices.Contains(m.SubIDs, formerExclude), l.plan.isHomebound(m.Properties):
+		q.ack(m.Delivery)
+	case m.QoS == 0 && !l.affords(q):
+		l.discard(m, edge.DropOffline)
+	case m.QoS == 0 && (q.volatile >= volatileMax || q.volatileBytes >= volatileBytesMax):
+		l.discard(m, edge.DropSlowReader)
+	case m.expired(l.now):
+		l.discard(m, edge.DropExpired)
+	case m.isSpooled() && m.route != nil && m.route.Summary > 0 && batch.IsReading(m.Payload, m.Retain):
+		l.summarise(m)
+	default:
+		l.enqueue(m)
+	}
+}
+
+// enqueue makes a message wait for its turn, alone or in a batch.
+func (l *link) enqueue(m *message) {
+	var objection string
+	switch r := m.route; {
+	case r == nil:
+		objection = "no out rule matches its topic any more"
+	case slices.Contains(l.plan.ReservedTopics, r.Rename(m.Topic)):
+		objection = "its upstream topic is reserved for [fleet]"
+	case r.Telemetry && !utf8.Valid(m.Payload):
+		objection = "ThingsBoard takes only text and JSON as telemetry"
+	case r.Batch > 0 && m.QoS > 0:
+		l.addToBatch(m)
+		return
+	}
+	o := newOutbound(false, m)
+	o.objection = objection
+	m.queue.push(o)
+}
+
+// release takes messages of one queue out of the spool.
+func (l *link) release(messages ...*message) {
+	deliveries := make([]edge.Delivery, 0, len(messages))
+	for _, m := range messages {
+		if l.forget(m); m.window == nil {
+			deliveries = append(deliveries, m.Delivery)
+		} else {
+			deliveries = m.window.appendReadings(deliveries)
+		}
+	}
+	messages[0].queue.ack(deliveries...)
+}
+
+// discard drops a message, and counts that.
+func (l *link) discard(m *message, why edge.DropReason) {
+	_ = l.dispose(m, func(d edge.Delivery) error {
+		m.queue.Discard(d, why)
+		return nil
+	})
+}
+
+// dispose takes a message out of its lane by another way than an
+// acknowledgement, unless that fails. A summary stands in its first reading's place.
+func (l *link) dispose(m *message, way func(edge.Delivery) error) error {
+	deliveries := []edge.Delivery{m.Delivery}
+	if m.window != nil {
+		deliveries = append(m.window.appendReadings(nil), edge.Delivery{Seq: unspooled})
+	}
+	d := deliveries[0]
+	d.Message = m.Message
+	d.Expiry = m.expiry(l.now)
+	err := way(d)
+	if err == nil || errors.Is(err, edge.ErrClosed) { // then the broker has dropped it meanwhile
+		l.forget(m)
+		m.queue.settled(deliveries[0])
+		m.queue.ack(deliveries[1:]...)
+	}
+	return err
+}
+
+// forget drops what is remembered about a message that is leaving the spool.
+func (l *link) forget(m *message) {
+	delete(l.batchEnds, m.Seq)
+	l.timestamps.Forget(m.Seq)
+	if m.window != nil && l.folded[m.window] {
+		delete(l.folded, m.window)
+		l.foldedShrank = true
+	}
 }
 
 // affords reports whether the day's bytes allow sending from a queue.
@@ -162,10 +331,8 @@ func (l *link) affords(q *queue) bool { return q.Priority > 0 || !l.overBudget }
 // find returns the most urgent outbound that may be sent and passes a test.
 func (l *link) find(test func(*outbound) bool) (q *queue, i int) {
 	for _, q := range l.queues {
-		for i := 0; i < len(q.waiting) && l.affords(q); i++ {
-			if test(&q.waiting[i]) {
-				return q, i
-			}
+		if i := slices.IndexFunc(q.waiting, test); i >= 0 && l.affords(q) {
+			return q, i
 		}
 	}
 	return nil, 0
@@ -175,34 +342,22 @@ func (l *link) backlogged() bool {
 	return len(l.inflight) > 0 || slices.ContainsFunc(l.queues, func(q *queue) bool { return len(q.waiting) > 0 && l.affords(q) })
 }
 
-func (l *link) track(f flight) {
+func (l *link) track(o *outbound) {
 	if len(l.inflight) == 0 {
 		l.oldestSince = l.now
 	}
-	l.inflight = append(l.inflight, f)
-	l.inflightBytes += int64(f.size)
+	l.inflight = append(l.inflight, o)
+	l.inflightBytes += int64(o.size)
 }
 
-func (l *link) untrack(i int) flight {
-	f := l.inflight[i]
+func (l *link) untrack(i int) *outbound {
+	o := l.inflight[i]
 	l.inflight = without(l.inflight, i)
-	l.inflightBytes -= int64(f.size)
+	l.inflightBytes -= int64(o.size)
 	if i == 0 {
 		l.oldestSince = l.now
 	} else {
 		l.inflight[0].overtaken = true
 	}
-	return f
-}
-
-// showState puts on the tracker why a connected bridge is not sending everything.
-func (l *link) showState() {
-	state, cause := Up, ""
-	switch {
-	case l.holdCause != "":
-		state = Paused
-	case l.overBudget:
-		state, cause = Limited, "max_bytes_per_day is spent: only priority rules are sent until midnight UTC"
-	}
-	l.tracker.update(func(s *Status) { s.State, s.Cause = state, cmp.Or(l.holdCause, cause) })
+	return o
 }

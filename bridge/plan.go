@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/batch"
 	"github.com/limpet-mqtt/limpet/bridge/internal/cloud"
 	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
@@ -92,10 +93,14 @@ func outRoute(r Rule, p *cloud.Preset) spool.Route {
 	out := spool.Route{
 		Filter: r.LocalPrefix + r.Filter, Strip: r.LocalPrefix, Prefix: r.RemotePrefix, Topic: r.RemoteTopic,
 		QoS: byte(r.QoS), Upgrade: r.QoS > 0 && (r.QueueQoS0 == nil || *r.QueueQoS0),
-		Retain: r.Retain, Priority: r.Priority, TTL: r.TTL,
+		Retain: r.Retain, Priority: r.Priority, TTL: r.TTL, Stamp: r.Stamp, Summary: r.Summary, Batch: r.Batch,
 	}
 	if api, _, ok := strings.Cut(p.DefaultTopic, "/"); ok && r.RemotePrefix == "" && !strings.HasPrefix(r.Filter, api+"/") {
 		out.Topic = cmp.Or(out.Topic, p.DefaultTopic)
+	}
+	out.Telemetry = out.Rename(out.Filter) == p.DefaultTopic && r.Stamp != stampNone
+	if r.Batch > 0 && !out.Telemetry {
+		out.BatchTopic, out.Compression = cmp.Or(r.BatchTopic, r.RemotePrefix+"batch"), cmp.Or(r.Compression, batch.Gzip)
 	}
 	return out
 }
@@ -103,7 +108,7 @@ func outRoute(r Rule, p *cloud.Preset) spool.Route {
 func inRoute(r Rule) spool.Route {
 	return spool.Route{
 		Filter: r.RemotePrefix + r.Filter, Strip: r.RemotePrefix, Prefix: r.LocalPrefix,
-		QoS: byte(r.QoS), Retain: r.Retain, TTL: r.TTL,
+		QoS: byte(r.QoS), Retain: r.Retain, TTL: r.TTL, Stamp: r.Stamp, Unbatch: r.Unbatch,
 	}
 }
 
@@ -147,8 +152,10 @@ func (p *plan) dialects() []upstream.Dialect {
 // bring back what the bridge has sent.
 func (p *plan) wouldEcho(in spool.Route) bool { return !p.preset.NeverEchoes && p.out.Reach(in.Filter) }
 
-func (p *plan) preventsEcho(d upstream.Dialect) bool {
-	return d.Private || d.Version == mqtt.V5 && !p.preset.NoNoLocal
+// allowsOverlap reports whether topics may be mapped both ways: the dialect keeps
+// the bridge's own messages from coming back, or the user has done without that.
+func (p *plan) allowsOverlap(d upstream.Dialect) bool {
+	return d.Private || d.Version == mqtt.V5 && !p.preset.NoNoLocal || p.TryPrivate != nil && !*p.TryPrivate
 }
 
 func (p *plan) cleanStart() bool {
@@ -163,6 +170,26 @@ func (p *plan) sessionExpiry() time.Duration {
 		return 0
 	}
 	return cmp.Or(p.SessionExpiry, p.preset.SessionExpiry, defaultSessionExpiry)
+}
+
+// sessionKept returns how long the upstream keeps commands for a bridge that is
+// away, or 0 if that is not known.
+func (p *plan) sessionKept(ack *mqtt.Connack) time.Duration {
+	switch {
+	case p.cleanStart():
+		return 0
+	case ack.SessionExpiry != nil:
+		return time.Duration(*ack.SessionExpiry) * time.Second
+	}
+	return min(p.preset.SessionKept, p.sessionExpiry())
+}
+
+// longestWait returns the longest that a rule keeps a message from leaving.
+func (p *plan) longestWait() (wait time.Duration) {
+	for i := range p.out {
+		wait = max(wait, p.out[i].Summary+p.out[i].Batch)
+	}
+	return wait
 }
 
 // limitsFor settles a connection's limits. The config and the upstream's
@@ -180,11 +207,11 @@ func (p *plan) limitsFor(version mqtt.Version, ack *mqtt.Connack) cloud.Limits {
 	return l
 }
 
-func stricter[T int | int64](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+func stricter[T int | int64 | time.Duration](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
 // presence is a message on the status topic.
 func (p *plan) presence(payload string, l *cloud.Limits) mqtt.Publish {
-	publish := mqtt.Publish{Topic: []byte(p.preset.WireTopic(p.StatusTopic, nil)), Payload: []byte(payload), Retain: !l.NoRetain}
+	publish := mqtt.Publish{Topic: []byte(p.preset.WireTopic(p.StatusTopic, nil, []byte(payload))), Payload: []byte(payload), Retain: !l.NoRetain}
 	if !l.OnlyQoS0 {
 		publish.QoS = 1
 	}

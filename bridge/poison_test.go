@@ -61,9 +61,11 @@ func TestUndeliverableMessageIsSetAside(t *testing.T) {
 				}
 				mentions(s, letters[0].Reason, c.reason)
 				status := s.status()
-				if status.DeadLetters != 1 || len(status.Warnings) > 0 || status.BytesSent > 7*limit {
+				if status.DeadLetters != 1 || status.BytesSent > 7*limit {
 					s.Fatalf("%+v", status)
 				}
+				s.restart(config())
+				same(s, s.alarms(), "bridge/cloud/dead-letters")
 			})
 		})
 	}
@@ -169,7 +171,7 @@ func TestProbeEndsWhenTheSuspectExpires(t *testing.T) {
 		s.publish(readings(2, 9)...)
 		s.awaitDrained()
 		same(s, cloud.numbers(), span(2, 9)...)
-		same(s, s.status().Warnings)
+		same(s, s.alarms(), "loss/bridge")
 	})
 }
 
@@ -184,9 +186,11 @@ func TestQuotaRefusalIsRetried(t *testing.T) {
 				s.publish(readings(1, 200)...)
 				time.Sleep(time.Hour)
 				s.within(time.Minute, "the cause", func() bool { return strings.Contains(s.status().Cause, "0x97") })
+				same(s, s.alarms(), "bridge/cloud/quota")
 				cloud.set(func(h *habits) { h.onPublish = nil })
 				s.awaitDrained()
 				same(s, cloud.numbers(), span(1, 200)...)
+				same(s, s.alarms())
 				equal(s, "dead letters", s.status().DeadLetters, 0)
 			})
 		})
@@ -207,7 +211,8 @@ func TestFullDeadLettersPauseTheBridge(t *testing.T) {
 		if paused.DeadLetters == 0 || paused.DeadLetters > 100 || paused.DeadLetters+paused.SpoolMessages != 300 {
 			s.Fatalf("%+v", paused)
 		}
-		mentions(s, alarms.latest(), "bridge/cloud/dead-letters", "0x87")
+		mentions(s, alarms.latest(), "bridge/cloud/dead-letters")
+		mentions(s, paused.Cause, "dead letters are full", "0x87")
 
 		cloud.set(func(h *habits) { h.onPublish = nil })
 		moved, err := s.RetryDeadLetters(s.Context(), "cloud")
@@ -242,8 +247,8 @@ func TestFullDeadLettersStopTheHangUps(t *testing.T) {
 
 func TestDeadLetterCommands(t *testing.T) {
 	onSite(t, habits{onPublish: always(answer(mqtt.PayloadFormatInvalid))}, func(s *site, cloud *remote) {
-		s.apply(config(withAlarms))
-		alarm := message("alarms/fire", "now")
+		s.apply(config(withAlarms, func(s *Settings) { s.Out[1].Stamp = stampNone }))
+		alarm := plain("alarms/fire", "now")
 		alarm.Properties = (&mqtt.Properties{ContentType: "a/b", User: []mqtt.UserProperty{{Key: "k", Value: "v"}}}).Append(nil)
 		s.publish(alarm)
 		s.awaitDrained()
@@ -282,5 +287,25 @@ func TestUndeliverableQoS0IsOnlyCounted(t *testing.T) {
 		settle()
 		same(s, cloud.numbers(), 2, 3)
 		equal(s, "too large", s.status().Dropped["too_large"], 1)
+	})
+}
+
+func TestSomeDeadLettersAreRetriedOrCleared(t *testing.T) {
+	onSite(t, habits{onPublish: always(answer(mqtt.NotAuthorized))}, func(s *site, cloud *remote) {
+		s.apply(config(func(s *Settings) { s.Out[0].RemotePrefix = "site/" }))
+		s.publish(readings(1, 6)...)
+		s.awaitDrained()
+		cloud.set(func(h *habits) { h.onPublish = nil })
+		letters := s.deadLetters()
+		equal(s, "upstream topic", letters[0].UpstreamTopic, "site/sensors/n")
+		retried, err := s.Retry(s.Context(), "cloud", Selection{From: letters[2].ID, Through: letters[3].ID})
+		s.must(err)
+		cleared, err := s.Clear(s.Context(), "cloud", Selection{From: letters[5].ID})
+		s.must(err)
+		s.awaitDrained()
+		same(s, []int64{retried, cleared}, 2, 1)
+		same(s, cloud.numbers(), 3, 4)
+		left := s.deadLetters()
+		same(s, []uint64{uint64(len(left)), left[0].ID, left[2].ID}, 3, letters[0].ID, letters[4].ID)
 	})
 }

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/tls"
@@ -8,11 +9,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
@@ -26,6 +29,7 @@ type service struct {
 	perSecond               int
 	packetSize              int
 	topicBytes, topicLevels int
+	connectGap              time.Duration
 	clientCert              bool
 	alpn                    string
 	login                   func(*visit) error
@@ -56,7 +60,11 @@ func (s *site) standIn(c *remote, limits service) func(*Settings) {
 			}
 			return nil, nil
 		}
-		h.onConnect = func(v *visit) answer { return judge(errors.Join(breach(v.Bridge, "the bridge bit"), limits.login(v))) }
+		var lastConnect time.Time
+		h.onConnect = func(v *visit) answer {
+			defer func() { lastConnect = time.Now() }()
+			return judge(errors.Join(breach(v.Bridge, "the bridge bit"), breach(time.Since(lastConnect) < limits.connectGap, "connects so close"), limits.login(v)))
+		}
 		h.onPublish = func(v *visit, p *mqtt.Publish) answer { return judge(limits.check(v, p)) }
 		if limits.subscribe != nil {
 			h.onSubscribe = func(_ *visit, p *mqtt.Subscribe) answer { return judge(limits.subscribe(p)) }
@@ -108,8 +116,8 @@ func (s *site) drainThrough(c *remote, undeliverable ...edge.Message) {
 }
 
 var (
-	deepTopic = message("sensors/1/2/3/4/5/6/7/8", "deep")
-	longTopic = message("sensors/"+strings.Repeat("x", 250), "long")
+	deepTopic = plain("sensors/1/2/3/4/5/6/7/8/9/a/b/c/d/e/f", "deep")
+	longTopic = plain("sensors/"+strings.Repeat("x", 250), "long")
 )
 
 func plainSubscription(p *mqtt.Subscribe) error {
@@ -118,27 +126,50 @@ func plainSubscription(p *mqtt.Subscribe) error {
 
 func TestAWSIoT(t *testing.T) {
 	onSite(t, habits{}, func(s *site, cloud *remote) {
-		var lastConnect time.Time
+		lastRetained := map[string]time.Time{}
 		reach := s.standIn(cloud, service{
 			inflight: 100, perSecond: 100, packetSize: 128 << 10, topicBytes: 256, topicLevels: 8,
-			clientCert: true, alpn: "x-amzn-mqtt-ca", subscribe: plainSubscription,
-			login: func(v *visit) error {
-				defer func() { lastConnect = time.Now() }()
-				return breach(time.Since(lastConnect) < time.Second || v.SessionExpiry > 7*86400, "that CONNECT")
+			connectGap: time.Second, clientCert: true, alpn: "x-amzn-mqtt-ca", subscribe: plainSubscription,
+			login: func(v *visit) error { return breach(v.SessionExpiry > 7*86400, "that CONNECT") },
+			publish: func(p *mqtt.Publish) error {
+				if !p.Retain {
+					return nil
+				}
+				defer func() { lastRetained[string(p.Topic)] = time.Now() }()
+				return breach(time.Since(lastRetained[string(p.Topic)]) < time.Second, "two retained publishes in a second")
 			},
 		})
 		s.apply(config(reach, withCommands, func(s *Settings) {
 			s.Preset, s.URLs, s.MaxBackoff = "aws-iot", []string{"mqtts://cloud.test:443"}, 10*time.Millisecond
 			s.Out = append(s.Out, rule("bulk/#", func(r *Rule) { r.RemotePrefix = "$aws/rules/store/" }))
 		}))
-		s.drainThrough(cloud, padded(0, 128<<10), deepTopic, longTopic)
+		s.drainThrough(cloud, padded(0, 128<<10), plain("sensors/1/2/3/4/5/6/7/8", "deep"), longTopic)
 
-		s.publish(message("bulk/2/3/4/5/6/7/8", "ingested"))
+		s.publish(plain("bulk/2/3/4/5/6/7/8", "ingested"))
 		s.awaitDrained()
 		equal(s, "last", cloud.seen()[400], "$aws/rules/store/bulk/2/3/4/5/6/7/8=ingested")
+		equal(s, "session kept", s.status().UpstreamSessionSeconds, 3600)
+
+		for n := range 900 {
+			s.must(s.sensor.Publish(s.Context(), retained(fmt.Sprint("sensors/", n%2), fmt.Sprint("value ", n)), nil))
+		}
+		s.within(15*time.Second, "a retained backlog", func() bool { return cloud.count() == 401+900 })
+		last := cloud.arrivals()[401+898:]
+		same(s, []bool{last[0].Retain, last[1].Retain}, true, true)
+
 		cloud.set(func(h *habits) { h.lifetime = 400 * time.Millisecond })
 		cloud.cut(nil)
 		settle()
+	})
+}
+
+func TestAWSCustomAuthorizer(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
+		reach := s.standIn(cloud, service{alpn: "mqtt", login: func(v *visit) error { return breach(v.User == "", "that login") }})
+		s.apply(config(reach, func(s *Settings) {
+			s.Preset, s.URLs, s.Username = "aws-iot", []string{"mqtts://cloud.test:443"}, "gw?x-amz-customauthorizer-name=a"
+		}))
+		s.awaitState(Up)
 	})
 }
 
@@ -146,10 +177,10 @@ func TestAzureEventGrid(t *testing.T) {
 	onSite(t, habits{}, func(s *site, cloud *remote) {
 		var subscribes []arrival
 		reach := s.standIn(cloud, service{
-			inflight: 100, inflightBytes: 64 << 10, perSecond: 1000, packetSize: 512 << 10, topicBytes: 256, topicLevels: 8,
-			clientCert: true,
-			login:      func(v *visit) error { return breach(v.User != "gw-auth" || v.SessionExpiry > 8*3600, "that CONNECT") },
-			publish:    func(p *mqtt.Publish) error { return breach(p.Retain && len(p.Payload) > 64<<10, "so much to retain") },
+			inflight: 100, inflightBytes: 64 << 10, perSecond: 1000, packetSize: 512 << 10, topicBytes: 256, topicLevels: 15,
+			connectGap: time.Second, clientCert: true,
+			login:   func(v *visit) error { return breach(v.User != "gw-auth" || v.SessionExpiry > 8*3600, "that CONNECT") },
+			publish: func(p *mqtt.Publish) error { return breach(p.Retain && len(p.Payload) > 64<<10, "so much to retain") },
 			subscribe: func(p *mqtt.Subscribe) error {
 				subscribes = append(subscribes, arrival{at: time.Now()})
 				return errors.Join(plainSubscription(p), breach(busiestSecond(subscribes) > 5, "so many requests a second"))
@@ -157,16 +188,19 @@ func TestAzureEventGrid(t *testing.T) {
 		})
 		cloud.set(func(h *habits) { h.roundTrip = 20 * time.Millisecond })
 		s.apply(config(reach, func(s *Settings) {
-			s.Preset, s.Username = "azure-event-grid", "gw-auth"
+			s.Preset, s.Username, s.MaxBackoff = "azure-event-grid", "gw-auth", 10*time.Millisecond
 			for n := range 12 {
 				s.In = append(s.In, rule(fmt.Sprint("cmd/", n)))
 			}
 		}))
-		s.publish(slices.Repeat([]edge.Message{message("sensors/photo", strings.Repeat("x", 20_000))}, 20)...)
-		s.publish(retained("sensors/map", strings.Repeat("x", 100_000)))
+		s.publish(slices.Repeat([]edge.Message{plain("sensors/photo", strings.Repeat("x", 20_000))}, 20)...)
+		s.publish(retained("sensors/map", strings.Repeat("x", 100_000)), plain("sensors/2/3/4/5/6/7/8/9/a/b/c/d/e/f", "deep enough"))
 		s.drainThrough(cloud, padded(0, 512<<10), deepTopic, longTopic)
 		settle()
 		equal(s, "subscriptions", len(cloud.asked()), 12)
+		cloud.set(func(h *habits) { h.lifetime = 100 * time.Millisecond })
+		cloud.cut(nil)
+		settle()
 	})
 }
 
@@ -192,7 +226,8 @@ func TestAzureIoTHub(t *testing.T) {
 			inflight: 16, perSecond: 100, packetSize: 256 << 10, login: hubLogin,
 			publish: func(p *mqtt.Publish) error {
 				bag, ok := strings.CutPrefix(string(p.Topic), events)
-				return breach(!ok || strings.Contains(bag, "/"), "that topic")
+				marked := strings.Contains(bag, "%24.ct=application%2Fjson") && strings.Contains(bag, "%24.ce=utf-8")
+				return errors.Join(breach(!ok || strings.Contains(bag, "/"), "that topic"), breach(json.Valid(p.Payload) != marked, "a body that it cannot route"))
 			},
 			subscribe: func(p *mqtt.Subscribe) error {
 				return breach(p.Subscriptions[0].Filter != devicebound+"#", "that filter")
@@ -207,19 +242,20 @@ func TestAzureIoTHub(t *testing.T) {
 
 		time.Sleep(50 * time.Hour) // two tokens expire
 		equal(s, "connects", s.status().Connects, 3)
-		rich := message("sensors/room 1", "{}")
+		rich := plain("sensors/room 1", "{}")
 		rich.Properties = (&mqtt.Properties{ContentType: "application/json", User: []mqtt.UserProperty{{Key: "unit", Value: "°C"}}}).Append(nil)
 		s.publish(rich)
 		cloud.push(command(1, devicebound+"%24.mid=7&topic=cmd%2Frelay&by=ops", "on"), command(2, devicebound+"%24.mid=8&bad=%00", "hello"))
 		settle()
-		equal(s, "last", cloud.seen()[cloud.count()-1], events+"topic=sensors%2Froom%201&%24.ct=application%2Fjson&unit=%C2%B0C={}")
+		equal(s, "last", cloud.seen()[cloud.count()-1], events+"topic=sensors%2Froom%201&%24.ct=application%2Fjson&%24.ce=utf-8&unit=%C2%B0C={}")
 		same(s, local.seen(), "hub/cmd/relay=on", "hub/devicebound=hello")
 		same(s, local.all()[0].Properties, mqtt.AppendUserProperty(nil, "by", "ops")...)
 	})
 }
 
 func TestHubRefusalMentionsAnUnsetClock(t *testing.T) {
-	onSite(t, habits{onConnect: func(*visit) answer { return answer(mqtt.NotAuthorized) }}, func(s *site, _ *remote) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, newRemote(habits{onConnect: func(*visit) answer { return answer(mqtt.NotAuthorized) }}).dial)
 		s.apply(config(func(s *Settings) { s.Preset, s.Password = "azure-iot-hub", exampleDeviceKey }))
 		s.awaitState(Down) // the fake clock starts in 2000
 		mentions(s, s.status().Cause, "clock is unset")
@@ -238,25 +274,113 @@ func TestHiveMQCloud(t *testing.T) {
 	})
 }
 
+// A timeSeries stores telemetry as ThingsBoard does: one value for each key and
+// millisecond, which is that of its arrival unless it brings one.
+type timeSeries map[string]map[int64]string
+
+func (stored timeSeries) take(p *mqtt.Publish) error {
+	if string(p.Topic) != "v1/devices/me/telemetry" {
+		return breach(!strings.HasPrefix(string(p.Topic), "v1/devices/me/") || !json.Valid(p.Payload), "that message")
+	}
+	var entries []map[string]json.RawMessage
+	if json.Unmarshal(p.Payload, &entries) != nil {
+		if err := json.Unmarshal(slices.Concat([]byte("["), p.Payload, []byte("]")), &entries); err != nil {
+			return err
+		}
+	}
+	for _, entry := range entries {
+		ts, values := time.Now().UnixMilli(), entry
+		if entry["ts"] != nil {
+			values = nil
+			if err := errors.Join(json.Unmarshal(entry["ts"], &ts), json.Unmarshal(entry["values"], &values)); err != nil {
+				return err
+			}
+		}
+		for key, value := range values {
+			if stored[key] == nil {
+				stored[key] = map[int64]string{}
+			}
+			stored[key][ts] = string(value)
+		}
+	}
+	return nil
+}
+
+func (stored timeSeries) inOrder(key string) (values []string) {
+	for _, ts := range slices.Sorted(maps.Keys(stored[key])) {
+		values = append(values, stored[key][ts])
+	}
+	return values
+}
+
+func (s *site) thingsBoard(c *remote) (timeSeries, func(*Settings)) {
+	stored := timeSeries{}
+	reach := s.standIn(c, service{
+		packetSize: 65536, subscribe: plainSubscription, publish: stored.take,
+		login: func(v *visit) error { return breach(v.User != "token" || v.KeepAlive >= 600, "that CONNECT") },
+	})
+	return stored, func(s *Settings) {
+		reach(s)
+		s.Preset, s.Username = "thingsboard", "token"
+	}
+}
+
 func TestThingsBoard(t *testing.T) {
 	onSite(t, habits{connack: mqtt.Connack{SessionPresent: true}}, func(s *site, cloud *remote) {
-		reach := s.standIn(cloud, service{
-			packetSize: 65536, subscribe: plainSubscription,
-			login: func(v *visit) error { return breach(v.User != "token" || v.KeepAlive >= 600, "that CONNECT") },
-			publish: func(p *mqtt.Publish) error {
-				return breach(!strings.HasPrefix(string(p.Topic), "v1/devices/me/") || !json.Valid(p.Payload), "that message")
-			},
-		})
+		stored, reach := s.thingsBoard(cloud)
 		s.apply(config(reach, func(s *Settings) {
-			s.Preset, s.Username = "thingsboard", "token"
-			s.Out = append(s.Out, rule("v1/devices/me/attributes"))
+			s.Out = append(s.Out, rule("v1/devices/me/attributes"), rule("sums/#", func(r *Rule) { r.Summary = time.Minute }))
 			s.In = []Rule{rule("rpc/request/+", func(r *Rule) { r.RemotePrefix = "v1/devices/me/" })}
 		}))
-		s.drainThrough(cloud, padded(0, 65536))
+		s.publish(
+			plain("sensors/huge", strings.Repeat("x", 65536)), plain("sensors/photo", "\xff"), plain("sensors/door", "open"),
+			plain("sensors/a", `{"V":13.1,"I":null,"captured_at":"2026-02-01T00:00:00.000Z"}`), plain("sensors/b", `{"ts":5,"values":{"own":1}}`),
+			plain("v1/devices/me/attributes", "{}"), plain("sums/level", "1"), plain("sums/level", "2"),
+		)
+		s.awaitDrained()
+		same(s, []string{stored.inOrder("door")[0], stored["V"][dayOne.AddDate(0, -1, 0).UnixMilli()], stored["own"][5]}, `"open"`, "13.1", "1")
+		same(s, stored.inOrder("level_mean"), "1.5")
+		same(s, slices.Sorted(maps.Keys(stored)), "V", "door", "level", "level_max", "level_mean", "level_min", "own")
+		equal(s, "dead letters", len(s.deadLetters()), 2)
+		mentions(s, strings.Join(cloud.seen(), " "), "v1/devices/me/attributes={}")
 		cloud.cut(nil)
-		s.publish(message("v1/devices/me/attributes", "{}"))
 		settle()
-		same(s, []string{string(cloud.arrivals()[0].Topic), cloud.seen()[400]}, "v1/devices/me/telemetry", "v1/devices/me/attributes={}")
 		same(s, cloud.asked(), "+v1/devices/me/rpc/request/+", "+v1/devices/me/rpc/request/+")
 	})
+}
+
+func TestThingsBoardKeepsAWholeBacklogThroughItsRateLimit(t *testing.T) {
+	const pointsPerHour = 700
+	for name, c := range map[string]struct {
+		version string
+		batch   time.Duration
+	}{"singly": {"5", 0}, "over MQTT 3": {"3.1.1", 0}, "in arrays": {"5", time.Minute}} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {
+				stored, reach := s.thingsBoard(cloud)
+				cloud.set(func(h *habits) {
+					take, spent := h.onPublish, map[int]int{}
+					h.onPublish = func(v *visit, p *mqtt.Publish) answer {
+						points := bytes.Count(p.Payload, []byte(`"ts"`))
+						if spent[time.Now().Hour()]+points > pointsPerHour {
+							return map[mqtt.Version]answer{mqtt.V5: disconnectWith + 0x83, mqtt.V311: hangUp}[v.Version]
+						}
+						spent[time.Now().Hour()] += points
+						return take(v, p)
+					}
+				})
+				s.apply(config(reach, func(s *Settings) {
+					s.ProtocolVersion, s.Out[0].Batch, s.MaxBackoff = c.version, c.batch, 10*time.Minute
+				}))
+				s.publish(readings(1, 2000)...) // within one millisecond
+				cloud.restore()
+				time.Sleep(30 * time.Minute)
+				same(s, s.alarms(), "bridge/cloud/quota")
+				s.within(12*time.Hour, "an empty spool", func() bool { return s.status().SpoolMessages == 0 })
+				equal(s, "values", strings.Join(stored.inOrder("n"), " "), strings.Trim(fmt.Sprint(span(1, 2000)), "[]"))
+				equal(s, "first time", stored["n"][dayOne.UnixMilli()], "1")
+				same(s, s.alarms())
+			})
+		})
+	}
 }

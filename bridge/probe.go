@@ -7,6 +7,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/poison"
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
 // A probe is the poison detector's work on one connection.
@@ -40,16 +41,16 @@ func (l *link) pick() (*queue, int) {
 	if !l.probe.canaryPassed {
 		// QoS 0 waits: it cannot be a canary, and may be the real culprit.
 		q, i := l.find(func(o *outbound) bool {
-			if d.IsSuspect(o.Seq) {
+			if d.IsSuspect(o.first().Seq) {
 				return d.HasPrecedent(o.outline(), l.now)
 			}
-			return o.QoS > 0 && (d.Suspects() < poison.SuspectsMax || o.queue.Priority > 0)
+			return o.first().QoS > 0 && (d.Suspects() < poison.SuspectsMax || o.first().queue.Priority > 0)
 		})
 		if q != nil {
 			return q, i
 		}
 	}
-	q, i := l.find(func(o *outbound) bool { return d.IsSuspect(o.Seq) })
+	q, i := l.find(func(o *outbound) bool { return d.IsSuspect(o.first().Seq) })
 	if q == nil { // they have expired or been purged
 		d.EndProbe()
 		l.releaseCanary()
@@ -67,14 +68,14 @@ func (l *link) pick() (*queue, int) {
 
 // passed tells the detector of a delivery, and reports whether it is kept as the canary.
 func (l *link) passed(o *outbound) (kept bool) {
-	suspects, wasSuspect := l.detector.Suspects(), l.detector.IsSuspect(o.Seq)
+	suspects, wasSuspect := l.detector.Suspects(), l.detector.IsSuspect(o.first().Seq)
 	if l.detector.Passed(o.outline(), l.now); suspects == 0 {
 		return false
 	}
 	l.probe.canaryPassed = l.detector.Suspects() > 0
 	switch canary := l.probe.canary; {
 	case wasSuspect && canary != nil:
-		canary.queue.putBack(*canary)
+		canary.first().queue.putBack(canary)
 		l.probe.canary = nil
 	case !wasSuspect && canary == nil:
 		l.probe.canary, kept = o, true
@@ -85,7 +86,7 @@ func (l *link) passed(o *outbound) (kept bool) {
 
 func (l *link) releaseCanary() {
 	if canary := l.probe.canary; canary != nil {
-		canary.queue.Ack(canary.Delivery)
+		l.release(canary.messages...)
 	}
 	l.probe.canary, l.probe.canaryPassed = nil, false
 }
@@ -94,20 +95,39 @@ func (l *link) releaseCanary() {
 // brought a probe closer to its end.
 func (l *link) blameMessages(cause error) (narrowed bool) {
 	defer l.showSuspects()
-	switch r, refused := errors.AsType[*upstream.Refusal](cause); {
+	r, refused := errors.AsType[*upstream.Refusal](cause)
+	if len(l.inflight) == 0 {
+		if !l.linkProven() && (!refused || !r.Transient()) {
+			l.detector.EndProbe()
+		}
+		l.detector.FailedIdle()
+		return false
+	}
+	oldest, blamed := l.inflight[0], refused && r.FaultsMessage()
+	switch {
+	case refused && r.Reason == mqtt.TopicAliasInvalid && !l.noAliases:
+		l.noAliases = true
+	case refused && r.IsLimit():
+		l.warnOfLimit(cause)
+		if l.acked == 0 && len(oldest.messages) > 1 { // it may be more than the limit ever allows at once
+			l.split(oldest, 2)
+		}
 	case refused && r.Transient():
-	case len(l.inflight) > 0:
+	case oldest.first().route.Telemetry && !blamed: // it is well formed, and MQTT 3 has no other way to plead a limit
+		if l.acked == 0 && l.fruitless > 0 {
+			l.warnOfLimit(cause)
+		}
+	case l.detector.Probing() && len(oldest.messages) > 1:
+		l.split(oldest, 2)
+		return l.detector.Suspects() == 0
+	default:
 		narrowed = l.detector.Failed(poison.Failure{
-			Oldest: l.inflight[0].outline(), InFlight: len(l.inflight), Overtaken: l.inflight[0].overtaken,
-			Blamed: refused && r.FaultsMessage(), AfterCanary: l.probe.canaryPassed, Cause: upstream.Explain(cause),
+			Oldest: oldest.outline(), InFlight: len(l.inflight), Overtaken: oldest.overtaken,
+			Blamed: blamed, AfterCanary: l.probe.canaryPassed, Cause: upstream.Explain(cause),
 		}, l.now)
-		if l.detector.Verdict(l.inflight[0].Seq) != "" {
+		if l.detector.Verdict(oldest.first().Seq) != "" {
 			l.retests.reset()
 		}
-	case l.linkProven():
-		l.detector.FailedIdle()
-	default:
-		l.detector.EndProbe()
 	}
 	return narrowed
 }

@@ -1,8 +1,10 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"math"
 	"sync"
 	"time"
@@ -19,15 +21,22 @@ const (
 	waitingInterval = 5 * time.Second
 	// idleInterval lets the bytes of pings be shown.
 	idleInterval = time.Hour
-	// The day's bytes are stored at each hundredth of the allowance, but no
-	// more often than this. A power cut forgets at most one such step.
-	tallyStepMin = 4 << 10
+	// The usage is saved at each hundredth of the day's allowance, or else of the
+	// month so far, but in no smaller steps than these. A power cut forgets one step.
+	budgetStepMin = 4 << 10
+	monthStepMin  = 256 << 10
+	// saveInterval is how long an outage lasts before it is saved, and the least
+	// time between two saves of the drop counts.
+	saveInterval = time.Minute
+	// projectionAfter is the least time from which a month is projected.
+	projectionAfter = 10 * time.Second
 )
 
 // report keeps $SYS/limpet/bridge/NAME true until ctx ends. With the link up
 // and the spool empty it sleeps until something happens.
 func (b *bridge) report(ctx context.Context) {
 	for connected := false; ; {
+		b.showAlarms(ctx)
 		status := b.status(ctx)
 		if ctx.Err() != nil {
 			return
@@ -38,8 +47,8 @@ func (b *bridge) report(ctx context.Context) {
 		}
 		payload, _ := json.Marshal(status) // its numbers are finite
 		b.tracker.broker.SetStatus(b.tracker.name, payload)
-		if b.plan.MaxBytesPerDay > 0 {
-			b.noteUsed(max(b.plan.MaxBytesPerDay/100, tallyStepMin))
+		if b.needsSaving(time.Now()) {
+			b.save()
 		}
 		if !b.awaitNews(ctx, &status) {
 			return
@@ -62,7 +71,7 @@ func (b *bridge) awaitNews(ctx context.Context, last *Status) bool {
 		case <-b.tracker.changed:
 			return true
 		case <-timer.C:
-			if now := b.status(ctx); !quiet || now.SpoolMessages > 0 || now.BytesToday != last.BytesToday {
+			if now := b.status(ctx); !quiet || b.needsSaving(time.Now()) || now.SpoolMessages > 0 || now.BytesToday != last.BytesToday {
 				return true
 			}
 			timer.Reset(wait)
@@ -72,23 +81,65 @@ func (b *bridge) awaitNews(ctx context.Context, last *Status) bool {
 	}
 }
 
-// noteUsed saves the day's bytes once they are step or more past what is saved.
-func (b *bridge) noteUsed(step int64) {
-	_, _, today := b.meter.Read(time.Now())
-	if saved := b.spool.State().Used; today.Bytes >= step && (saved.Day != today.Day || today.Bytes-saved.Bytes >= step) {
-		b.spool.Save(func(s *spool.State) { s.Used = today })
+// showAlarms raises those that must outlast a restart, and so follow from what is stored.
+func (b *bridge) showAlarms(ctx context.Context) {
+	var budget, letters string
+	status, _ := b.tracker.read()
+	if _, _, usage := b.meter.Read(time.Now()); status.State == Limited || b.plan.MaxBytesPerDay > 0 && usage.Bytes >= b.plan.MaxBytesPerDay {
+		budget = budgetSpent + "; the rest waits in the spool; raise it, or send less with batch or summary"
 	}
+	dead, err := b.spool.Dead.Backlog(ctx)
+	if err != nil {
+		return
+	}
+	if dead.Messages > 0 {
+		letters = b.tracker.deadLettersWarning()
+	}
+	b.tracker.warn(warnBudget, budget)
+	b.tracker.warn(warnDeadLetters, letters)
+}
+
+// needsSaving reports whether enough has happened to be worth a commit.
+func (b *bridge) needsSaving(now time.Time) bool {
+	saved, past := b.spool.State(), b.tracker.history()
+	_, _, usage := b.meter.Read(now)
+	step := max(usage.MonthBytes/100, monthStepMin)
+	if b.plan.MaxBytesPerDay > 0 {
+		step = max(b.plan.MaxBytesPerDay/100, budgetStepMin)
+	}
+	unsaved := usage.MonthBytes - saved.Used.MonthBytes
+	if unsaved < 0 {
+		unsaved = usage.MonthBytes
+	}
+	return unsaved >= step ||
+		past.DownSince != saved.DownSince && (past.DownSince == 0 || b.tracker.mark(now)-past.DownSince >= saveInterval) ||
+		!maps.Equal(past.Dropped, saved.Dropped) && now.Sub(b.savedAt) >= saveInterval
+}
+
+func (b *bridge) save() {
+	b.savedAt = time.Now()
+	_, _, usage := b.meter.Read(b.savedAt)
+	past := b.tracker.history()
+	b.spool.Save(func(s *spool.State) { s.History, s.Used = past, usage })
 }
 
 func (b *bridge) status(ctx context.Context) Status {
 	now := time.Now()
 	s, paced := b.tracker.read()
+	past := b.tracker.history()
+	s.LastDelivery, s.DownSince = b.tracker.timeOf(ctx, past.LastDelivery), b.tracker.timeOf(ctx, past.DownSince)
 	// Counting back on the monotonic clock keeps this true when the wall clock is set late.
 	s.Since = now.Add(-now.Sub(s.Since)).UTC().Truncate(time.Second)
+	if !s.Connected {
+		s.Since, s.Protocol, s.Fallback, s.TLSResumed = cmp.Or(s.DownSince, s.Since), "", false, false
+	}
+	s.Dropped = map[string]uint64{}
+	spool.AddCounts(s.Dropped, past.Dropped)
 
-	var today upstream.Tally
-	s.BytesSent, s.BytesReceived, today = b.meter.Read(now)
-	s.BytesToday, s.MaxBytesPerDay = today.Bytes, b.plan.MaxBytesPerDay
+	var usage upstream.Usage
+	s.BytesSent, s.BytesReceived, usage = b.meter.Read(now)
+	s.BytesToday, s.BytesThisMonth, s.MaxBytesPerDay = usage.Bytes, usage.MonthBytes, b.plan.MaxBytesPerDay
+	s.ProjectedMonthBytes = b.meter.ProjectedMonth(now, max(projectionAfter, 2*b.plan.longestWait()))
 
 	backlog, deadLetters, err := b.spool.Backlog(ctx)
 	if err != nil {

@@ -1,16 +1,15 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
@@ -36,8 +35,8 @@ func (l *link) watchBudget() {
 	if l.plan.MaxBytesPerDay == 0 {
 		return
 	}
-	_, _, today := l.meter.Read(l.now)
-	over := today.Bytes+int64(l.conn.Unwritten()) >= l.plan.MaxBytesPerDay
+	_, _, usage := l.meter.Read(l.now)
+	over := usage.Bytes+int64(l.conn.Unwritten()) >= l.plan.MaxBytesPerDay
 	if over {
 		l.due(l.now.Add(l.now.Truncate(upstream.Day).Add(upstream.Day).Sub(l.now)))
 	}
@@ -60,68 +59,83 @@ func (l *link) maySend() bool {
 func (l *link) nextID() uint16 { return l.lastID%lastMessageID + 1 }
 
 // dispatch sends a waiting outbound or otherwise disposes of it. It returns
-// false if the outbound must wait.
+// false if it must wait.
 func (l *link) dispatch(ctx context.Context, q *queue, i int) bool {
-	d := q.waiting[i].at(l.now)
-	r := l.spool.RouteFor(q.Priority, d.Topic)
-	switch {
-	case r == nil:
-		l.deadLetter(ctx, q.take(i), "no out rule matches its topic any more", edge.DropNoRule)
-		return true
-	case d.Expiry == time.Nanosecond || r.TTL > 0 && d.Age > r.TTL:
-		q.Discard(q.take(i).Delivery, edge.DropExpired)
-		return true
-	case l.plan.isHomebound(d.Properties):
-		q.Ack(q.take(i).Delivery)
+	o := q.waiting[i]
+	if slices.ContainsFunc(o.messages, func(m *message) bool { return m.expired(l.now) }) {
+		l.dropExpired(q.take(i))
 		return true
 	}
-	name := l.plan.preset.WireTopic(r.Rename(d.Topic), d.Properties)
-	publish := l.publishFor(&d, r, name)
-	size := publish.Size(l.conn.Version)
-	objection := l.limits.Objection(name, size)
-	if objection == "" {
-		objection = l.detector.Verdict(d.Seq)
-	}
-	if objection != "" {
-		l.deadLetter(ctx, q.take(i), objection, edge.DropTooLarge)
+	if o.objection != "" {
+		l.refuse(ctx, q.take(i), o.objection, edge.DropNoRule)
 		return true
 	}
-	if limit := l.limits.InflightBytes; limit > 0 && len(l.inflight) > 0 && l.inflightBytes+int64(size) > limit {
+	publish := l.encode(o)
+	if o.first().QoS == 0 || l.limits.OnlyQoS0 {
+		publish.QoS = 0
+	}
+	o.size = l.sizeOf(&publish)
+	if limit := l.limits.PacketSize; limit > 0 && int64(o.size) > limit && len(o.messages) > 1 {
+		l.split(q.take(i), int(int64(o.size)/limit)+1)
+		return true
+	}
+	if objection := cmp.Or(l.limits.Objection(string(publish.Topic), o.size), l.detector.Verdict(o.first().Seq)); objection != "" {
+		l.refuse(ctx, q.take(i), objection, edge.DropTooLarge)
+		return true
+	}
+	if limit := l.limits.InflightBytes; limit > 0 && len(l.inflight) > 0 && l.inflightBytes+int64(o.size) > limit {
 		return false
 	}
-	l.transmit(q.take(i), &publish, size)
+	// Where retaining is rationed, a value that is about to be replaced does without.
+	if publish.Retain && !l.due(l.pacer.NextRetained(publish.Topic)) {
+		if !slices.ContainsFunc(q.waiting[i+1:], o.isReplacedBy) {
+			return false
+		}
+		publish.Retain = false
+	}
+	l.transmit(q.take(i), &publish)
 	return true
 }
 
-func (l *link) publishFor(d *edge.Delivery, r *spool.Route, name string) mqtt.Publish {
-	publish := mqtt.Publish{
-		Topic: []byte(name), Payload: d.Payload, Retain: r.Retains(d.Retain) && l.limits.MayRetain(d.Payload),
-		Properties: l.plan.markHop(d.Properties, l.plan.NodeID),
-		Expiry:     wholeSeconds(d.Expiry), HasExpiry: d.Expiry > 0,
-	}
-	if d.QoS > 0 && !l.limits.OnlyQoS0 {
-		publish.QoS, publish.PacketID = 1, l.nextID()
-	}
-	return publish
+func (o *outbound) isReplacedBy(next *outbound) bool {
+	m, n := o.first(), next.first()
+	return !next.batched && next.objection == "" && n.route.Retains(n.Retain) && n.route.Rename(n.Topic) == m.route.Rename(m.Topic)
 }
 
-func (l *link) transmit(p outbound, publish *mqtt.Publish, size int) {
+func (l *link) dropExpired(o *outbound) {
+	fresh := newOutbound(o.batched)
+	for _, m := range o.messages {
+		if m.expired(l.now) {
+			l.discard(m, edge.DropExpired)
+		} else {
+			fresh.add(m)
+		}
+	}
+	if len(fresh.messages) > 0 {
+		fresh.first().queue.putBack(fresh)
+	}
+}
+
+func (l *link) transmit(o *outbound, publish *mqtt.Publish) {
+	l.pacer.Charge(l.now, &l.limits, publish, o.size)
+	publish.PacketID = l.nextID()
+	if !l.noAliases && (l.limits.PacketSize == 0 || int64(o.size)+upstream.AliasBytes <= l.limits.PacketSize) {
+		l.conn.Alias(publish)
+	}
 	l.conn.Send(publish)
-	l.pacer.Charge(l.now, &l.limits, size)
-	if p.QoS == 0 {
-		l.tracker.countSent(p.Topic)
+	if o.encoded = nil; o.first().QoS == 0 {
+		l.tracker.countSent(o)
 		return
 	}
 	l.lastID = l.nextID()
-	f := flight{outbound: p, id: l.lastID, size: size}
-	if l.limits.OnlyQoS0 {
-		f.receipt = l.conn.Ping(l.now)
+	if o.id = l.lastID; l.limits.OnlyQoS0 {
+		o.receipt = l.conn.Ping(l.now)
 	}
-	l.track(f)
+	l.track(o)
 }
 
 func (l *link) onPuback(ctx context.Context, ack mqtt.Ack) error {
-	i := slices.IndexFunc(l.inflight, func(f flight) bool { return f.id == ack.PacketID })
+	i := slices.IndexFunc(l.inflight, func(o *outbound) bool { return o.id == ack.PacketID })
 	if i < 0 {
 		return nil // some servers acknowledge twice
 	}
@@ -129,14 +143,20 @@ func (l *link) onPuback(ctx context.Context, ack mqtt.Ack) error {
 	case !ack.Reason.Failed():
 		l.delivered(l.untrack(i))
 	case refused.FaultsMessage():
-		l.deadLetter(ctx, l.untrack(i).outbound, refused.Error(), edge.DropDenied)
+		l.refuse(ctx, l.untrack(i), refused.Error(), edge.DropDenied)
 	case refused.Transient():
-		l.hold(l.untrack(i).outbound, fmt.Sprintf("the upstream is turning messages away: %v (0x%02X); retrying", ack.Reason, byte(ack.Reason)))
+		l.hold(l.untrack(i), fmt.Sprintf("the upstream is turning messages away: %v (0x%02X); retrying", ack.Reason, byte(ack.Reason)))
+		l.warnOfLimit(refused)
 	default:
 		// The fault may be the message's or the upstream's, as with a hang-up.
 		return fmt.Errorf("a message failed: %w", refused)
 	}
 	return nil
+}
+
+func (l *link) warnOfLimit(cause error) {
+	l.tracker.warn(warnQuota, "the upstream seems to be limiting this bridge, so messages wait in the spool; "+
+		"lower max_rate, send less with batch or summary, or raise the upstream's quota: "+upstream.Explain(cause))
 }
 
 func (l *link) onPong() {
@@ -145,20 +165,24 @@ func (l *link) onPong() {
 	}
 }
 
-func (l *link) delivered(f flight) {
+func (l *link) delivered(o *outbound) {
 	l.acked++
-	if !l.passed(&f.outbound) {
-		f.queue.Ack(f.Delivery)
+	if !l.passed(o) {
+		l.release(o.messages...)
 	}
-	l.tracker.countSent(f.Topic)
+	l.tracker.countSent(o)
+	l.setProven()
 	l.endHold()
+	if !l.backlogged() {
+		l.tracker.warn(warnQuota, "")
+	}
 }
 
-// hold puts an outbound message back, and stops sending for a while.
-func (l *link) hold(p outbound, cause string) {
-	p.queue.putBack(p)
+// hold puts an outbound back, and stops sending for a while.
+func (l *link) hold(o *outbound, cause string) {
+	o.first().queue.putBack(o)
 	if !l.now.Before(l.holdUntil) {
-		l.holdUntil = l.now.Add(p.sparing(jitter(l.holds.next())))
+		l.holdUntil = l.now.Add(o.sparing(jitter(l.holds.next())))
 	}
 	l.singlyUntil = l.holdUntil.Add(singlySpell)
 	l.holdCause = cause
@@ -167,39 +191,49 @@ func (l *link) hold(p outbound, cause string) {
 
 // endHold follows a message that went through, unless it was sent before the hold.
 func (l *link) endHold() {
-	if l.now.Before(l.holdUntil) {
-		return
-	}
-	l.tracker.warn(warnDeadLetters, "")
-	if l.holdCause != "" {
+	if l.holdCause != "" && !l.now.Before(l.holdUntil) {
 		l.holdCause = ""
 		l.holds.reset()
 		l.showState()
 	}
 }
 
-// deadLetter moves an outbound message that the upstream will not take to the dead letters.
-// If they are full it stays at the head of the spool, and comes up again now
-// and then. QoS 0 is only counted.
-func (l *link) deadLetter(ctx context.Context, p outbound, reason string, drop edge.DropReason) {
-	if p.QoS == 0 {
-		p.queue.Discard(p.Delivery, drop)
-		return
-	}
-	err := l.spool.DeadLetter(ctx, p.queue.Lane, p.at(l.now), reason)
+// refuse deals with what the upstream will not take. A batch is split, until the
+// guilty message is alone and becomes a dead letter. If those are full it stays at
+// the head of the spool, and comes up again now and then. QoS 0 is only counted.
+func (l *link) refuse(ctx context.Context, o *outbound, reason string, drop edge.DropReason) {
+	m := o.first()
 	switch {
+	case len(o.messages) > 1:
+		l.split(o, 2)
+		return
+	case m.QoS == 0:
+		l.discard(m, drop)
+		return
+	case o.batched && !m.route.Telemetry:
+		reason += fmt.Sprintf(" (alone in a batch on %q)", m.route.BatchTopic)
+	}
+	switch err := l.dispose(m, func(d edge.Delivery) error { return l.spool.DeadLetter(ctx, m.queue.Lane, d, reason) }); {
 	case err == nil:
-		l.detector.Forget(p.Seq)
-		l.tracker.log.Warn("set a message aside as a dead letter", logs.Text("topic", p.Topic), "reason", reason)
-		l.tracker.noteTraffic(p.Topic)
+		l.detector.Forget(m.Seq)
+		l.tracker.noteDeadLetter(m.Topic, reason)
 		l.endHold()
 	case errors.Is(err, edge.ErrNoRoom):
-		cause := fmt.Sprintf("the dead letters are full, or the store is, so sending is paused; the next message cannot go either (%s); "+
-			"mend the cause, then run: limpet bridge dead-letters retry %s (or clear)", reason, l.plan.Name)
-		l.hold(p, cause)
-		l.tracker.warn(warnDeadLetters, cause)
-	case ctx.Err() == nil:
-		// The broker has dropped it meanwhile, or will deliver it again on the next connection.
-		l.tracker.log.Debug("could not set a message aside", "error", err)
+		l.hold(o, fmt.Sprintf("the dead letters are full, or the store is, so sending is paused; the next message cannot go either (%s)", reason))
+	case !errors.Is(err, edge.ErrClosed):
+		l.hold(o, "cannot set a message aside: "+err.Error())
+	}
+}
+
+// showState tells the tracker why a connected bridge is not sending everything.
+func (l *link) showState() {
+	switch {
+	case !l.proven:
+	case l.holdCause != "":
+		l.tracker.setConnected(Paused, l.holdCause)
+	case l.overBudget:
+		l.tracker.setConnected(Limited, budgetSpent)
+	default:
+		l.tracker.setConnected(Up, "")
 	}
 }

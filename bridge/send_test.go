@@ -29,7 +29,7 @@ func TestSmallestConfigSpoolsFromFirstBoot(t *testing.T) {
 				mentions(s, strings.Join(settings.Notes(), "\n"), c.note)
 				s.apply(settings)
 				fleeting := edge.Message{Topic: "sensors/a", Payload: []byte("fleeting")}
-				s.publish(fleeting, message("sensors/a", "kept"), message("other", "local"))
+				s.publish(fleeting, plain("sensors/a", "kept"), plain("other", "local"))
 				cloud.restore()
 				s.awaitDrained()
 				same(s, cloud.seen(), c.want...)
@@ -128,7 +128,7 @@ func TestRateLimitHoldsAndAlarmPassesBacklog(t *testing.T) {
 		cloud.restore()
 		s.within(time.Hour, "a start", func() bool { return cloud.count() > 300 })
 		raised := time.Now()
-		s.publish(message("alarms/fire", "now"))
+		s.publish(plain("alarms/fire", "now"))
 		s.awaitDrained()
 
 		arrivals := cloud.arrivals()
@@ -145,7 +145,7 @@ func TestUpstreamWindowHoldsAlsoOnResend(t *testing.T) {
 	onSite(t, h, func(s *site, cloud *remote) {
 		s.apply(config(withAlarms, func(s *Settings) { s.StatusTopic = "up" }))
 		s.publish(readings(1, 100)...)
-		s.publish(message("alarms/a", "x"), message("alarms/b", "x"))
+		s.publish(plain("alarms/a", "x"), plain("alarms/b", "x"))
 		cloud.restore()
 		s.within(time.Hour, "a start", func() bool { return cloud.count() > 30 })
 		cloud.cut(nil)
@@ -187,6 +187,7 @@ func TestStaleMessagesExpire(t *testing.T) {
 		}
 		same(s, cloud.numbers(), 1, 2, 3, 4, 14)
 		equal(s, "expired", s.status().Dropped["expired"], 3)
+		same(s, s.alarms(), "loss/bridge")
 	})
 }
 
@@ -214,7 +215,7 @@ func TestRulesShapeMessages(t *testing.T) {
 		}))
 		rich := retained("home/t", "1")
 		rich.Properties = (&mqtt.Properties{ContentType: "text/plain", User: []mqtt.UserProperty{{Key: "k", Value: "v"}}}).Append(nil)
-		s.publish(rich, retained("plain/t", "2"), message("last/t", "3"))
+		s.publish(rich, retained("plain/t", "2"), plain("last/t", "3"))
 		s.awaitDrained()
 		same(s, cloud.seen(), "sites/7/t=1", "plain/t=2", "latest=3")
 		a := cloud.arrivals()
@@ -227,7 +228,8 @@ func TestMessageInSeveralPrioritiesIsSentOnce(t *testing.T) {
 		s.apply(config(func(s *Settings) {
 			s.Out = append(s.Out, rule("+/fire", priority(5)), rule("sensors/+", priority(1)), rule("sensors/#"))
 		}))
-		s.publish(message("sensors/a/b", "low"), message("sensors/a", "middle"), message("sensors/fire", "high"))
+		s.publish(plain("sensors/a/b", "low"), plain("sensors/a", "middle"), plain("sensors/fire", "high"))
+		equal(s, "backlog", s.status().SpoolMessages, 3)
 		cloud.restore()
 		s.awaitDrained()
 		same(s, slices.Sorted(slices.Values(cloud.seen())), "sensors/a/b=low", "sensors/a=middle", "sensors/fire=high")
@@ -251,11 +253,16 @@ func TestDailyBudget(t *testing.T) {
 
 		s.restart(settings)
 		s.awaitState(Limited)
-		s.publish(message("alarms/fire", "now"))
+		same(s, s.alarms(), "bridge/cloud/budget")
+		s.publish(plain("alarms/fire", "now"))
 		time.Sleep(110 * time.Minute)
 		same(s, cloud.seen()[sent:], "alarms/fire=now")
 
 		time.Sleep(10 * time.Minute)
 		same(s, cloud.numbers(), span(1, 70)...)
+		same(s, s.alarms())
+		if status := s.status(); status.BytesToday > budget/2 || status.BytesThisMonth < 70_000 {
+			s.Fatalf("on the second day: %+v", status)
+		}
 	})
 }

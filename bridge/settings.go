@@ -13,6 +13,10 @@ type Settings struct {
 	// NodeID is the gateway's name, set by whoever loads the config.
 	NodeID string
 
+	// ControlTopics are upstream topics whose messages go to the Manager's
+	// Controller alone. No out rule may send to ReservedTopics.
+	ControlTopics, ReservedTopics []string
+
 	// Name identifies the spool: a renamed bridge starts with an empty one.
 	Name   string `config:"name"`
 	Preset string `config:"preset,fold"`
@@ -29,6 +33,7 @@ type Settings struct {
 	CertFile     string   `config:"cert_file,file"`
 	KeyFile      string   `config:"key_file,file"`
 	ServerName   string   `config:"server_name"`
+	VerifyName   bool     `config:"verify_name"`
 	ALPN         []string `config:"alpn"`
 
 	KeepAlive  time.Duration `config:"keep_alive"`
@@ -91,11 +96,23 @@ type Rule struct {
 	// Priority lets an out rule's messages pass those with a lower one.
 	Priority int           `config:"priority"`
 	TTL      time.Duration `config:"ttl"`
+
+	// Stamp is where a late message says its time: "property", "payload" or "none".
+	Stamp string `config:"stamp,fold"`
+	// Summary is the window for which each topic's readings leave as one message.
+	Summary time.Duration `config:"summary"`
+	// Batch is the longest that a message waits to travel with others.
+	Batch       time.Duration `config:"batch"`
+	BatchTopic  string        `config:"batch_topic,node"`
+	Compression string        `config:"compression,fold"`
+	// Unbatch makes an in rule publish the messages of each batch that it takes.
+	Unbatch bool `config:"unbatch"`
 }
 
 // SetDefaults sets what holds for keys that are left out.
 func (s *Settings) SetDefaults() {
 	s.ProtocolVersion = "auto"
+	s.VerifyName = true
 	s.KeepAlive = time.Minute
 	s.AckTimeout = 30 * time.Second
 	s.MaxBackoff = 2 * time.Minute

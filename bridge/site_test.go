@@ -28,6 +28,9 @@ import (
 
 var errNoRoute = errors.New("network is unreachable")
 
+// dayOne is when onSite starts. Before it, the fake clock passes for unset.
+var dayOne = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+
 // A site is a real broker with a Manager, on a fake clock.
 type site struct {
 	*testing.T
@@ -44,6 +47,7 @@ type site struct {
 func onSite(t *testing.T, h habits, test func(*site, *remote)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(dayOne))
 		c := newRemote(h)
 		test(newSite(t, c.dial), c)
 	})
@@ -118,6 +122,8 @@ func rule(filter string, edits ...func(*Rule)) Rule {
 
 func priority(n int) func(*Rule) { return func(r *Rule) { r.Priority = n } }
 
+func batched(d time.Duration) func(*Rule) { return func(r *Rule) { r.Batch = d } }
+
 // config returns the smallest config, edited.
 func config(edits ...func(*Settings)) Settings {
 	s := Settings{NodeID: "gw", Name: "cloud", URLs: []string{"mqtt://cloud.test"}, Out: []Rule{rule("sensors/#")}}
@@ -155,18 +161,18 @@ func (s *site) publish(messages ...edge.Message) {
 	s.must(errors.Join(s.offer(messages...)...))
 }
 
-func message(topic, payload string) edge.Message {
+func plain(topic, payload string) edge.Message {
 	return edge.Message{Topic: topic, Payload: []byte(payload), QoS: 1}
 }
 
 func retained(topic, payload string) edge.Message {
-	m := message(topic, payload)
+	m := plain(topic, payload)
 	m.Retain = true
 	return m
 }
 
 // padded is a reading whose payload starts with n.
-func padded(n, size int) edge.Message { return message("sensors/n", fmt.Sprintf("%-*d", size, n)) }
+func padded(n, size int) edge.Message { return plain("sensors/n", fmt.Sprintf("%-*d", size, n)) }
 
 func readings(first, last int) (messages []edge.Message) {
 	for _, n := range span(first, last) {
@@ -202,6 +208,15 @@ func firsts(numbers []int) []int {
 }
 
 func (s *site) status() Status { return s.Status()[0] }
+
+// alarms returns the names of those that are raised.
+func (s *site) alarms() (names []string) {
+	settle()
+	for _, alarm := range s.broker.Alarms() {
+		names = append(names, alarm.Name)
+	}
+	return names
+}
 
 // within waits for a condition, looking more rarely as time goes on.
 func (s *site) within(limit time.Duration, what string, done func() bool) {

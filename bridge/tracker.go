@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"context"
 	"log/slog"
 	"maps"
 	"slices"
@@ -8,44 +9,64 @@ import (
 	"sync"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/logs"
+	"github.com/limpet-mqtt/limpet/edge/printable"
 )
 
 // A warning is the alarm bridge/NAME/WARNING, and a line in the bridge's status.
 type warning string
 
 const (
+	warnBudget        warning = "budget"
+	warnQuota         warning = "quota"
 	warnDeadLetters   warning = "dead-letters"
 	warnHangUps       warning = "hang-ups"
 	warnInbound       warning = "inbound"
 	warnSubscriptions warning = "subscriptions"
 )
 
+const budgetSpent = "max_bytes_per_day is spent: only priority rules are sent until midnight UTC"
+
 // A tracker holds what a bridge's goroutines have to say about it. It outlives
 // changes to the bridge's settings.
 type tracker struct {
 	broker *edge.Broker
 	log    *slog.Logger
-	name   string // of its status topic, and the start of its alarms'
+	name   string    // of its status topic, and the start of its alarms'
+	epoch  time.Time // the zero of the broker's clock
 
 	changed chan struct{} // there is news to publish at once
 	traffic chan struct{} // the counts are moving
 
 	mu       sync.Mutex
 	status   Status
-	urls     []string
+	past     spool.History
 	paced    uint64 // MessagesSent without status messages
 	warnings map[warning]string
 }
 
-func newTracker(broker *edge.Broker, log *slog.Logger, name string) *tracker {
+func newTracker(broker *edge.Broker, log *slog.Logger, name string, past spool.History) *tracker {
+	mark, _ := broker.Mark(context.Background()) // fails only once the broker has stopped
 	return &tracker{
-		broker: broker, log: logs.Throttle(log.With("bridge", name), 10, time.Hour), name: "bridge/" + name,
+		broker: broker, log: logs.Throttle(log.With("bridge", name), 10, time.Hour), name: "bridge/" + name, epoch: time.Now().Add(-mark),
 		changed: make(chan struct{}, 1), traffic: make(chan struct{}, 1),
-		status: Status{Name: name, Dropped: map[string]uint64{}}, warnings: map[warning]string{},
+		status: Status{Name: name}, past: past, warnings: map[warning]string{},
 	}
+}
+
+// mark returns a time on the broker's clock, which runs on through restarts.
+func (t *tracker) mark(at time.Time) time.Duration { return max(at.Sub(t.epoch), 1) }
+
+// timeOf returns the time of a mark by the wall clock as it is now.
+func (t *tracker) timeOf(ctx context.Context, mark time.Duration) time.Time {
+	if mark == 0 {
+		return time.Time{}
+	}
+	ago, _ := t.broker.Since(ctx, mark) // at worst it lacks the time with the power off
+	return time.Now().Add(-ago).UTC().Round(time.Second)
 }
 
 // read returns a copy of the status, and the count that its rate is measured by.
@@ -53,9 +74,15 @@ func (t *tracker) read() (status Status, paced uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	status = t.status
-	status.Dropped = maps.Clone(status.Dropped)
+	status.URLs = slices.Clone(status.URLs)
 	status.Warnings = slices.Sorted(maps.Values(t.warnings))
 	return status, t.paced
+}
+
+func (t *tracker) history() spool.History {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.past
 }
 
 // update changes the status, and tells of a new state or cause.
@@ -71,7 +98,12 @@ func (t *tracker) update(change func(*Status)) {
 	if s.State == state {
 		return
 	}
-	s.Since = time.Now()
+	s.Since, s.Connected = time.Now(), s.State != Connecting && s.State != Down
+	if s.Connected {
+		t.past.DownSince = 0
+	} else if t.past.DownSince == 0 {
+		t.past.DownSince = t.mark(s.Since)
+	}
 	if s.State == Up {
 		t.log.Info("bridge is up", "url", s.URL, "protocol", s.Protocol)
 	} else if s.State != Connecting {
@@ -81,25 +113,41 @@ func (t *tracker) update(change func(*Status)) {
 
 func (t *tracker) setConnecting(endpoints []upstream.Endpoint) {
 	t.update(func(s *Status) {
-		t.urls = nil
+		s.URLs = nil
 		for i := range endpoints {
-			t.urls = append(t.urls, endpoints[i].String())
+			s.URLs = append(s.URLs, URLStatus{URL: endpoints[i].String()})
 		}
-		s.State, s.Cause, s.URL, s.Connected, s.Protocol = Connecting, "", t.urls[0], false, ""
+		s.State, s.Cause, s.URL = Connecting, "", s.URLs[0].URL
 	})
 }
 
-func (t *tracker) setUp(endpoint int, protocol string) {
+// setConnection describes a new connection, which may yet have to prove itself.
+func (t *tracker) setConnection(endpoint int, c *upstream.Conn, sessionKept time.Duration) {
 	t.update(func(s *Status) {
-		s.State, s.Cause, s.URL, s.Connected, s.Protocol = Up, "", t.urls[endpoint], true, protocol
+		s.URL, s.Fallback, s.Protocol, s.TLSResumed = s.URLs[endpoint].URL, endpoint > 0, c.Version.String(), c.Resumed
+		s.UpstreamSessionSeconds = seconds(sessionKept)
+		s.URLs[endpoint].Cause = ""
 		s.Connects++
 	})
 }
 
+func (t *tracker) setConnected(state State, cause string) {
+	t.update(func(s *Status) { s.State, s.Cause = state, cause })
+}
+
 func (t *tracker) setDown(endpoint int, cause string) {
 	t.update(func(s *Status) {
-		s.State, s.Cause, s.URL, s.Connected, s.Protocol = Down, cause, t.urls[endpoint], false, ""
+		s.State, s.Cause, s.URL, s.URLs[endpoint].Cause = Down, cause, s.URLs[endpoint].URL, cause
 	})
+}
+
+// setCause says why a URL that is not in use cannot be.
+func (t *tracker) setCause(endpoint int, cause string) {
+	t.update(func(s *Status) { s.URLs[endpoint].Cause = cause })
+}
+
+func (t *tracker) setContact(at time.Time) {
+	t.update(func(*Status) { t.past.Contact = t.mark(at) })
 }
 
 // warn raises a warning, or ends it if there is no message.
@@ -139,13 +187,23 @@ func (t *tracker) noteTraffic(topic string) {
 	}
 }
 
-func (t *tracker) countSent(topic string) {
+func (t *tracker) countSent(o *outbound) {
 	t.update(func(s *Status) {
-		if s.MessagesSent++; !isStatus(topic) {
-			t.paced++
+		if o.batched {
+			s.BatchesSent++
 		}
+		for _, m := range o.messages {
+			n := uint64(1)
+			if m.window != nil {
+				n = uint64(m.window.Summary.Count)
+			}
+			if s.MessagesSent += n; !isStatus(m.Topic) {
+				t.paced += n
+			}
+		}
+		t.past.LastDelivery = t.mark(time.Now())
 	})
-	t.noteTraffic(topic)
+	t.noteTraffic(o.first().Topic)
 }
 
 func (t *tracker) countReceived() {
@@ -153,8 +211,25 @@ func (t *tracker) countReceived() {
 	poke(t.traffic)
 }
 
+// countDrop tells of an inbound message that is lost.
 func (t *tracker) countDrop(reason, detail string) {
-	t.update(func(s *Status) { s.Dropped[reason]++ })
+	t.update(func(*Status) {
+		dropped := map[string]uint64{reason: 1}
+		spool.AddCounts(dropped, t.past.Dropped)
+		t.past.Dropped = dropped
+	})
 	poke(t.traffic)
-	t.log.Warn("dropped an inbound message", logs.Text("cause", detail))
+	detail = printable.Prefix(detail, 300)
+	t.broker.ReportLoss("$"+t.name, "an inbound message: "+detail)
+	t.log.Warn("dropped an inbound message", "cause", detail)
+}
+
+func (t *tracker) noteDeadLetter(topic, reason string) {
+	t.log.Warn("set a message aside as a dead letter", logs.Text("topic", topic), "reason", reason)
+	t.warn(warnDeadLetters, t.deadLettersWarning())
+}
+
+func (t *tracker) deadLettersWarning() string {
+	return "the upstream would not take some messages; 'limpet bridge dead-letters list " + strings.TrimPrefix(t.name, "bridge/") +
+		"' says why; mend the cause, then retry or clear them"
 }

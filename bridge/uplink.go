@@ -29,11 +29,20 @@ type uplink struct {
 	plan   *plan // the bridge's, or that with its files read again
 	dialer upstream.Dialer
 
-	servers  []server // by endpoint
-	requests []*request
-	detector *poison.Detector
-	pacer    cloud.Pacer
-	lastDial time.Time
+	servers    []server // by endpoint
+	requests   []*request
+	detector   *poison.Detector
+	pacer      cloud.Pacer
+	lastDial   time.Time
+	noAliases  bool            // the upstream has lost track of one
+	batchEnds  map[uint64]bool // the messages after which a batch has been split
+	timestamps cloud.Timestamps
+
+	firstUp     time.Time
+	beforeStart time.Duration // a mark from an earlier run, or 0
+	// fruitless counts the connections in a row that soon ended, with nothing delivered.
+	fruitless int
+	lastLife  time.Duration
 
 	backoff   backoff
 	failbacks backoff // spaces the returns to the first URL while they fail
@@ -58,13 +67,14 @@ func newUplink(b *bridge, dial upstream.DialFunc) *uplink {
 	}
 	return &uplink{
 		bridge: b, plan: p, dialer: upstream.Dialer{Dial: dial, Meter: b.meter, Timeout: p.AckTimeout},
-		servers:   servers,
-		requests:  p.requests(saved.Subscribed),
-		detector:  poison.NewDetector(),
-		backoff:   backoff{first: min(firstBackoff, p.MaxBackoff), last: p.MaxBackoff},
-		failbacks: backoff{first: p.ReturnAfter, last: max(p.ReturnAfter, time.Hour)},
-		upgrades:  backoff{first: p.ReturnAfter, last: 24 * time.Hour},
-		retests:   backoff{first: min(p.MaxBackoff, 30*time.Second), last: 15 * time.Minute},
+		servers:  servers,
+		requests: p.requests(saved.Subscribed),
+		detector: poison.NewDetector(), batchEnds: map[uint64]bool{},
+		beforeStart: max(saved.Contact, saved.DownSince, saved.LastDelivery),
+		backoff:     backoff{first: min(firstBackoff, p.MaxBackoff), last: p.MaxBackoff},
+		failbacks:   backoff{first: p.ReturnAfter, last: max(p.ReturnAfter, time.Hour)},
+		upgrades:    backoff{first: p.ReturnAfter, last: 24 * time.Hour},
+		retests:     backoff{first: min(p.MaxBackoff, 30*time.Second), last: 15 * time.Minute},
 	}
 }
 
@@ -132,7 +142,11 @@ func (u *uplink) attempt(ctx context.Context, index int, opened *upstream.Conn) 
 		return outcome{err: err}
 	}
 	u.spool.Save(func(s *spool.State) { s.Dialects = u.dialectsByURL() })
-	u.tracker.setUp(index, c.Version.String())
+	if u.firstUp.IsZero() {
+		u.firstUp = time.Now()
+		u.meter.StartProjection(u.firstUp)
+	}
+	u.tracker.setConnection(index, c, u.plan.sessionKept(&c.Connack))
 	result := newLink(u, c).run(ctx, index > 0)
 	u.slow = errors.Is(result.err, upstream.ErrUnanswered)
 	return result
@@ -180,9 +194,13 @@ func (u *uplink) greet(ctx context.Context, c *upstream.Conn, e *upstream.Endpoi
 // It sends no CONNECT: in a cluster that would end the connection in use.
 func (u *uplink) failback(ctx context.Context, every time.Duration, found chan<- *upstream.Conn) {
 	for e := &u.plan.endpoints[0]; sleep.For(ctx, every); {
-		if c, err := u.dialer.Open(ctx, e, u.plan.tlsFor(e)); err == nil {
+		c, err := u.dialer.Open(ctx, e, u.plan.tlsFor(e))
+		if err == nil {
 			found <- c
 			return
+		}
+		if ctx.Err() == nil {
+			u.tracker.setCause(0, upstream.Explain(err))
 		}
 	}
 }

@@ -59,7 +59,7 @@ func TestHungDialerTouchesNothingLocal(t *testing.T) {
 		s.apply(config())
 		equal(s, "time to apply", time.Since(start), 0)
 		for n := range 40 {
-			s.must(s.sensor.Publish(s.Context(), message("local/a", "x"), nil))
+			s.must(s.sensor.Publish(s.Context(), plain("local/a", "x"), nil))
 			synctest.Wait() // no time passes
 			equal(s, "delivered", len(local.all()), n+1)
 			time.Sleep(time.Second)
@@ -327,7 +327,7 @@ func TestWillIsFittedToTheUpstream(t *testing.T) {
 	}
 	onSite(t, habits{onConnect: strict, connack: mqtt.Connack{RetainUnavailable: true, MaxQoS: new(byte(0))}}, func(s *site, cloud *remote) {
 		s.apply(config(func(s *Settings) { s.StatusTopic = "fleet/gw" }))
-		s.publish(message("sensors/a", "1"))
+		s.publish(plain("sensors/a", "1"))
 		s.awaitDrained()
 		same(s, cloud.seen(), "fleet/gw=online", "sensors/a=1")
 	})

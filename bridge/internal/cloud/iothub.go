@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // Azure IoT Hub has one fixed topic for each direction, which ends in a
@@ -19,6 +20,7 @@ import (
 // one of those.
 const (
 	hubTopicProperty = "topic"
+	hubJSON          = "application/json"
 	// hubDefaultTopic stands for the topic of a cloud-to-device message that names none.
 	hubDefaultTopic = "devicebound"
 	// hubTokenLife is long because the hub disconnects when a token expires.
@@ -54,12 +56,16 @@ func hubPassword(secret, resource string, expiry time.Time) (string, error) {
 func hubEscape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
 // WireTopic returns the topic to publish under, for what the rules call name.
-func (p *Preset) WireTopic(name string, encoded []byte) string {
+func (p *Preset) WireTopic(name string, encoded, payload []byte) string {
 	if p.Name != AzureIoTHub {
 		return name
 	}
 	bag := []string{hubTopicProperty + "=" + hubEscape(name)}
 	properties, _ := mqtt.ParseProperties(encoded) // the broker has checked them
+	// The hub routes by body, and stores JSON as JSON, only if both are said.
+	if cmp.Or(properties.ContentType, hubJSON) == hubJSON && telemetry.JSONValue(payload) != nil {
+		properties.ContentType, properties.PayloadIsUTF8 = hubJSON, true
+	}
 	if properties.ContentType != "" {
 		bag = append(bag, "%24.ct="+hubEscape(properties.ContentType))
 	}

@@ -2,9 +2,11 @@ package cloud
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/topic"
 )
 
@@ -19,7 +21,8 @@ type Limits struct {
 	TopicLevels   int
 	// ingestPrefix, and the level after it, do not count towards the topic limits.
 	ingestPrefix string
-	retainBytes  int // a larger payload is sent without the retain flag
+	retainBytes  int           // a larger payload is sent without the retain flag
+	retainGap    time.Duration // the least time between two retained publishes on a topic
 	NoRetain     bool
 	OnlyQoS0     bool
 }
@@ -54,11 +57,31 @@ const timerSlack = 10 * time.Millisecond
 
 // A Pacer spaces messages evenly.
 type Pacer struct {
-	Next time.Time // when the next message may go
+	Next     time.Time       // when the next message may go
+	retained []retainedTopic // within the last gap, oldest first
+}
+
+type retainedTopic struct {
+	name string
+	next time.Time
+}
+
+// NextRetained returns when a topic may next be sent with the retain flag.
+func (p *Pacer) NextRetained(name []byte) (next time.Time) {
+	for _, r := range p.retained {
+		if r.name == string(name) {
+			next = r.next
+		}
+	}
+	return next
 }
 
 // Charge counts a packet that is being sent.
-func (p *Pacer) Charge(now time.Time, l *Limits, size int) {
+func (p *Pacer) Charge(now time.Time, l *Limits, publish *mqtt.Publish, size int) {
+	if publish.Retain && l.retainGap > 0 {
+		p.retained = slices.DeleteFunc(p.retained, func(r retainedTopic) bool { return r.next.Before(now) })
+		p.retained = append(p.retained, retainedTopic{string(publish.Topic), now.Add(l.retainGap)})
+	}
 	var seconds float64
 	if l.Rate > 0 {
 		seconds = 1 / l.Rate

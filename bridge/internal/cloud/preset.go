@@ -16,9 +16,14 @@ type Preset struct {
 	ClientID string
 
 	MinKeepAlive, MaxKeepAlive time.Duration
-	SessionExpiry              time.Duration
+	SessionExpiry              time.Duration // the most that may be asked for
+	SessionKept                time.Duration // what is granted, until the account's setting is raised
 	ReconnectGap               time.Duration // the least time between two CONNECTs
 	SubscribeGap               time.Duration // the least time between two SUBSCRIBEs
+
+	// What was kept for a session comes at ReplayRate a second, and within ReplayDelay.
+	ReplayRate  float64
+	ReplayDelay time.Duration
 
 	Only311      bool
 	NoTryPrivate bool // refuses Mosquitto's bridge bit, or is not known to take it
@@ -26,7 +31,9 @@ type Preset struct {
 	NeverEchoes  bool // is not a general broker: what is published never comes back
 	NoRetainOn3  bool // hangs up on a retained publish over MQTT 3
 
-	ALPNOn443    string // selects MQTT on the HTTPS port
+	// These select MQTT on the HTTPS port, with a certificate and with a password.
+	ALPNOn443, PasswordALPNOn443 string
+
 	DefaultTopic string // takes what an out rule gives no upstream topic
 }
 
@@ -44,26 +51,27 @@ var presets = [...]Preset{
 		Name: AWSIoT,
 		Limits: Limits{
 			Inflight: 100, Rate: 90, ByteRate: 460 << 10, PacketSize: 128 << 10,
-			TopicBytes: 256, TopicLevels: 8, ingestPrefix: "$aws/rules/",
+			TopicBytes: 256, TopicLevels: 8, ingestPrefix: "$aws/rules/", retainGap: 1100 * time.Millisecond,
 		},
 		MinKeepAlive: 30 * time.Second, MaxKeepAlive: 1200 * time.Second,
-		SessionExpiry: 7 * 24 * time.Hour, ReconnectGap: time.Second,
-		NoTryPrivate: true, NoNoLocal: true, ALPNOn443: "x-amzn-mqtt-ca",
+		SessionExpiry: 7 * 24 * time.Hour, SessionKept: time.Hour, ReconnectGap: time.Second, ReplayRate: 10, ReplayDelay: 2 * time.Second,
+		NoTryPrivate: true, NoNoLocal: true, ALPNOn443: "x-amzn-mqtt-ca", PasswordALPNOn443: "mqtt",
 	},
 	{
 		Name: AzureEventGrid,
 		Limits: Limits{
 			Inflight: 100, InflightBytes: 64_000, Rate: 900, ByteRate: 900_000, PacketSize: 512 << 10,
-			TopicBytes: 256, TopicLevels: 8, retainBytes: 64_000,
+			TopicBytes: 256, TopicLevels: 15, retainBytes: 64_000,
 		},
-		MaxKeepAlive: 1160 * time.Second, SessionExpiry: 8 * time.Hour, SubscribeGap: 250 * time.Millisecond,
+		MaxKeepAlive: 1160 * time.Second, SessionExpiry: 8 * time.Hour, SessionKept: time.Hour,
+		ReconnectGap: time.Second, SubscribeGap: 250 * time.Millisecond, ReplayDelay: 2 * time.Second,
 		NoTryPrivate: true, NoNoLocal: true, NoRetainOn3: true,
 	},
 	{
 		Name:         AzureIoTHub,
 		Limits:       Limits{Inflight: 16, Rate: 90, PacketSize: 256 << 10},
-		MaxKeepAlive: 1177 * time.Second,
-		Only311:      true, NoTryPrivate: true, NeverEchoes: true,
+		MaxKeepAlive: 1177 * time.Second, ReplayDelay: 2 * time.Second,
+		Only311: true, NoTryPrivate: true, NeverEchoes: true,
 	},
 	{
 		Name:         HiveMQCloud,

@@ -96,6 +96,16 @@ func (d *Detector) Forget(seq uint64) {
 	delete(d.records, seq)
 }
 
+// Split follows a message that has been made into smaller ones, of which the first has its Seq.
+func (d *Detector) Split(seq uint64) {
+	if d.Probing() {
+		d.toClear++
+	}
+	if !d.IsSuspect(seq) {
+		d.Forget(seq)
+	}
+}
+
 // EndProbe gives the suspects up. Verdicts stand.
 func (d *Detector) EndProbe() {
 	maps.DeleteFunc(d.records, func(_ uint64, r record) bool { return r.verdict == "" })

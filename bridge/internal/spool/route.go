@@ -23,6 +23,14 @@ type Route struct {
 	Retain   *bool         `json:"retain,omitempty"`
 	Priority int           `json:"priority,omitempty"`
 	TTL      time.Duration `json:"ttl,omitempty"`
+
+	Stamp       string        `json:"stamp,omitempty"`
+	Summary     time.Duration `json:"summary,omitempty"`
+	Batch       time.Duration `json:"batch,omitempty"`
+	BatchTopic  string        `json:"batch_topic,omitempty"`
+	Compression string        `json:"compression,omitempty"`
+	Telemetry   bool          `json:"telemetry,omitempty"` // in ThingsBoard's format
+	Unbatch     bool          `json:"-"`
 }
 
 // Rename gives a matching topic, or the route's filter, its name on the other side.
@@ -68,7 +76,9 @@ func (rs Routes) Cover(filter string) *Route {
 
 // Reach reports whether any of the routes can deliver to filter.
 func (rs Routes) Reach(filter string) bool {
-	return slices.ContainsFunc(rs, func(r Route) bool { return topic.Overlap(r.Rename(r.Filter), filter) })
+	return slices.ContainsFunc(rs, func(r Route) bool {
+		return topic.Overlap(cmp.Or(r.BatchTopic, r.Rename(r.Filter)), filter)
+	})
 }
 
 // The values of the Retain Handling option.

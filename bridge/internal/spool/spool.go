@@ -136,6 +136,12 @@ func (s *Spool) RouteFor(priority int, name string) *Route {
 	return cmp.Or(current.Match(name), s.state.Retired.Match(name))
 }
 
+// Gathers reports whether any message may have to wait for others.
+func (s *Spool) Gathers() bool {
+	gathers := func(r Route) bool { return r.Batch > 0 || r.Summary > 0 }
+	return slices.ContainsFunc(s.state.Current, gathers) || slices.ContainsFunc(s.state.Retired, gathers)
+}
+
 // Backlog sums the lanes' backlogs, and counts the dead letters.
 func (s *Spool) Backlog(ctx context.Context) (sum edge.Backlog, deadLetters int64, err error) {
 	dead, err := s.Dead.Backlog(ctx)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 )
@@ -14,7 +15,10 @@ const retiredRoutesMax = 32
 // State is what a bridge remembers across restarts, in the note of the spool's
 // main session. Its slices and maps are replaced, never changed in place.
 type State struct {
-	Used upstream.Tally `json:"used,omitzero"`
+	History
+	Used upstream.Usage `json:"used,omitzero"`
+	// Windows has the summaries whose readings have left the spool.
+	Windows json.RawMessage `json:"windows,omitempty"`
 	// Subscribed lists the filters that the upstream's session may hold.
 	Subscribed []string `json:"subscribed,omitempty"`
 	// Dialects has what is known of each URL.
@@ -23,6 +27,17 @@ type State struct {
 	// say where to send what was queued under them.
 	Retired Routes `json:"retired,omitempty"`
 	Current Routes `json:"current,omitempty"`
+}
+
+// History is what has happened to a link. Its times are marks of the broker's
+// clock, or zero.
+type History struct {
+	DownSince    time.Duration `json:"down_since,omitempty"`
+	LastDelivery time.Duration `json:"last_delivery,omitempty"`
+	// Contact is a time before which the upstream has nothing left for the bridge.
+	Contact time.Duration `json:"contact,omitempty"`
+	// Dropped counts the inbound messages that were discarded, by reason.
+	Dropped map[string]uint64 `json:"dropped,omitempty"`
 }
 
 // State returns the saved state.

@@ -21,6 +21,10 @@ const (
 	readChunkBytes = 16 << 10
 	// controlBytesMax bounds a packet other than PUBLISH.
 	controlBytesMax = 128 << 10
+	// AliasBytes is the most that Alias adds to a packet.
+	AliasBytes           = 5
+	aliasesMax           = 1024
+	aliasedTopicBytesMax = 256
 )
 
 // A Conn is a stream of MQTT packets. One goroutine calls Read, and one
@@ -30,6 +34,8 @@ type Conn struct {
 	Connack mqtt.Connack
 	// Provisional says that a better dialect was only hung up on, not refused.
 	Provisional bool
+	// Resumed says that the TLS session was, which spares the certificates.
+	Resumed bool
 	// Close never waits for the peer, and may be called from any goroutine.
 	Close func()
 	// Written signals the end of a write. Recycle must follow.
@@ -45,6 +51,7 @@ type Conn struct {
 	out, spare []byte
 	writing    []byte // with the writer, or nil
 	writes     chan []byte
+	aliases    map[string]uint16
 
 	keepAlive           time.Duration
 	lastWrite, pingedAt time.Time
@@ -55,7 +62,7 @@ type Conn struct {
 func NewConn(stream io.ReadWriter, closeStream func()) *Conn {
 	return &Conn{
 		Close: sync.OnceFunc(closeStream), Written: make(chan struct{}, 1),
-		stream: stream, reader: bufio.NewReader(stream), opened: time.Now(), writes: make(chan []byte, 1),
+		stream: stream, reader: bufio.NewReader(stream), opened: time.Now(), writes: make(chan []byte, 1), aliases: map[string]uint16{},
 	}
 }
 
@@ -133,6 +140,17 @@ type Packet interface {
 // Send adds a packet to the next Flush.
 func (c *Conn) Send(p Packet) { c.out = p.Append(c.out, c.Version) }
 
+// Alias shortens a packet that is about to be sent, if the upstream takes topic
+// aliases. The first topics keep theirs, as taking turns would cost more than it saves.
+func (c *Conn) Alias(p *mqtt.Publish) {
+	if p.TopicAlias = c.aliases[string(p.Topic)]; p.TopicAlias != 0 {
+		p.Topic = nil
+	} else if len(c.aliases) < min(int(c.Connack.TopicAliasMaximum), aliasesMax) && len(p.Topic) > 3 && len(p.Topic) <= aliasedTopicBytesMax {
+		p.TopicAlias = uint16(len(c.aliases) + 1)
+		c.aliases[string(p.Topic)] = p.TopicAlias
+	}
+}
+
 // Flush hands what has been sent to the writer, if that is idle.
 func (c *Conn) Flush(now time.Time) bool {
 	if c.writing != nil || len(c.out) == 0 {
@@ -190,7 +208,15 @@ func (c *Conn) Pinged() (at time.Time, waiting bool) { return c.pingedAt, c.ping
 // KeepAlive returns the interval that was agreed.
 func (c *Conn) KeepAlive() time.Duration { return c.keepAlive }
 
-// PingDue returns when either direction will have been silent for the keep-alive.
-func (c *Conn) PingDue() time.Time {
-	return c.opened.Add(min(c.lastWrite.Sub(c.opened), time.Duration(c.heard.Load())) + c.keepAlive)
+// PingDue returns when either direction will have been silent for the
+// keep-alive. An answer that is awaited anyway tests the way back as well as a ping.
+func (c *Conn) PingDue(now time.Time, awaited bool) time.Time {
+	last := c.lastWrite
+	if len(c.out) > 0 {
+		last = now
+	}
+	if heard := c.Heard(); !awaited && heard.Before(last) {
+		last = heard
+	}
+	return last.Add(c.keepAlive)
 }

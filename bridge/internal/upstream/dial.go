@@ -62,7 +62,7 @@ type DialFunc func(ctx context.Context, address string) (net.Conn, error)
 // DialTCP is the DialFunc of the real network.
 func DialTCP(ctx context.Context, address string) (net.Conn, error) {
 	// TCP's own probes would spend the data plan on what MQTT's pings already do.
-	dialer := net.Dialer{KeepAlive: -1}
+	dialer := net.Dialer{KeepAlive: -1, Control: limitUnsent}
 	return dialer.DialContext(ctx, "tcp", address)
 }
 
@@ -81,8 +81,9 @@ func (d *Dialer) Open(ctx context.Context, e *Endpoint, config *tls.Config) (*Co
 	if err != nil {
 		return nil, err
 	}
+	socket = &meteredConn{Conn: socket, meter: d.Meter}
 	abort := context.AfterFunc(ctx, func() { socket.Close() })
-	c, err := secureAndUpgrade(ctx, meteredConn{socket, d.Meter}, e, config)
+	c, err := secureAndUpgrade(ctx, socket, e, config)
 	if !abort() {
 		if c != nil {
 			c.Close()
@@ -96,17 +97,19 @@ func (d *Dialer) Open(ctx context.Context, e *Endpoint, config *tls.Config) (*Co
 }
 
 func secureAndUpgrade(ctx context.Context, socket net.Conn, e *Endpoint, config *tls.Config) (*Conn, error) {
-	stream := socket
+	stream, resumed := socket, false
 	if e.Secure {
 		secured := tls.Client(socket, config)
 		if err := secured.HandshakeContext(ctx); err != nil {
 			return nil, fmt.Errorf("TLS handshake: %w", err)
 		}
-		stream = secured
+		stream, resumed = secured, secured.ConnectionState().DidResume
 	}
 	// Closing the socket itself never waits for the peer, as the layers above it would.
 	if !e.WebSocket {
-		return NewConn(stream, func() { socket.Close() }), nil
+		c := NewConn(stream, func() { socket.Close() })
+		c.Resumed = resumed
+		return c, nil
 	}
 	ws, _, err := websocket.Dial(ctx, e.URL.String(), &websocket.DialOptions{
 		HTTPClient:   &http.Client{Transport: upgrader{stream}},
@@ -118,10 +121,12 @@ func secureAndUpgrade(ctx context.Context, socket net.Conn, e *Endpoint, config 
 	if err != nil {
 		return nil, fmt.Errorf("WebSocket handshake: %w", err)
 	}
-	return NewConn(websocket.NetConn(context.Background(), ws, websocket.MessageBinary), func() {
+	c := NewConn(websocket.NetConn(context.Background(), ws, websocket.MessageBinary), func() {
 		socket.Close()
 		_ = ws.CloseNow() // can only say that the socket is closed
-	}), nil
+	})
+	c.Resumed = resumed
+	return c, nil
 }
 
 const httpHeaderBytesMax = 64 << 10

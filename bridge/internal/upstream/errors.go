@@ -63,15 +63,22 @@ func (r *Refusal) FaultsMessage() bool {
 	return false
 }
 
+// IsLimit reports whether the upstream pleads a rate or a quota, which is never
+// a message's fault. ThingsBoard does that with a DISCONNECT that says nothing.
+func (r *Refusal) IsLimit() bool {
+	return r.Reason == mqtt.QuotaExceeded || r.Reason == mqtt.MessageRateTooHigh ||
+		r.Reason == mqtt.ImplementationSpecificError && r.In == mqtt.TypeDisconnect
+}
+
 // Transient reports whether the upstream pleads a state of its own, which ends
 // whatever is sent to it.
 func (r *Refusal) Transient() bool {
 	switch r.Reason {
-	case mqtt.QuotaExceeded, mqtt.MessageRateTooHigh, mqtt.ServerBusy, mqtt.ServerShuttingDown, mqtt.ServerUnavailable,
-		mqtt.SessionTakenOver, mqtt.KeepAliveTimeout, mqtt.ReceiveMaximumExceeded, mqtt.MaximumConnectTime:
+	case mqtt.ServerBusy, mqtt.ServerShuttingDown, mqtt.ServerUnavailable, mqtt.SessionTakenOver,
+		mqtt.KeepAliveTimeout, mqtt.ReceiveMaximumExceeded, mqtt.MaximumConnectTime:
 		return true
 	}
-	return false
+	return r.IsLimit()
 }
 
 func isHangUp(err error) bool {

@@ -6,65 +6,136 @@ import (
 	"time"
 )
 
-// Day is the period of a Tally.
-const Day = 24 * time.Hour
+const (
+	// Day is the period of a byte budget.
+	Day = 24 * time.Hour
+	// closingSegments end a connection after the kernel was last asked.
+	closingSegments = 3
+)
 
-// A Tally is the bytes used on one day, which is counted in UTC from 1970.
-type Tally struct {
-	Day   int64 `json:"day,omitempty"`
-	Bytes int64 `json:"bytes,omitempty"`
+// Usage is what an operator bills, headers included, in a day and a month of UTC.
+type Usage struct {
+	Day        int64 `json:"day,omitempty"` // from 1970
+	Bytes      int64 `json:"bytes,omitempty"`
+	MonthBytes int64 `json:"month_bytes,omitempty"`
 }
 
 // A Meter counts a bridge's bytes on the wire.
 type Meter struct {
 	mu             sync.Mutex
 	sent, received int64
-	tally          Tally
-	dayBegan       time.Time // when this process began to count the tally's day
+	usage          Usage
+	dayBegan       time.Time // when this process began to count the usage's day
+	billed         int64
+	older, newer   sample // the start of the last day or two of running
 }
 
-// NewMeter goes on from a stored tally.
-func NewMeter(stored Tally) *Meter { return &Meter{tally: stored, dayBegan: time.Now()} }
+type sample struct {
+	at     time.Time
+	billed int64
+}
 
-func (m *Meter) add(sent, received int) {
+// NewMeter goes on from a saved usage.
+func NewMeter(saved Usage) *Meter { return &Meter{usage: saved, dayBegan: time.Now()} }
+
+func (m *Meter) add(sent, received int, overhead int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.turnDay(time.Now())
 	m.sent += int64(sent)
 	m.received += int64(received)
-	m.tally.Bytes += int64(sent + received)
+	billed := int64(sent+received) + overhead
+	m.billed += billed
+	m.usage.Bytes += billed
+	m.usage.MonthBytes += billed
 }
 
-// turnDay starts a new tally when the date moves forward. A clock that is
+// turnDay starts a new count when the date moves forward. A clock that is
 // unset or was put back buys no fresh allowance, but cannot hold the old one
 // for more than a day of running either.
 func (m *Meter) turnDay(now time.Time) {
-	if date := now.Unix() / int64(Day/time.Second); date > m.tally.Day || now.Sub(m.dayBegan) >= Day {
-		m.tally, m.dayBegan = Tally{Day: date}, now
+	if !m.newer.at.IsZero() && now.Sub(m.newer.at) >= Day {
+		m.older, m.newer = m.newer, sample{now, m.billed}
 	}
+	const daySeconds = int64(Day / time.Second)
+	date := now.Unix() / daySeconds
+	if date <= m.usage.Day && now.Sub(m.dayBegan) < Day {
+		return
+	}
+	if firstOfMonth := date - int64(now.UTC().Day()-1); m.usage.Day < firstOfMonth {
+		m.usage.MonthBytes = 0
+	}
+	m.usage.Day, m.usage.Bytes, m.dayBegan = date, 0, now
 }
 
-// Read returns the bytes of this process, and those of today.
-func (m *Meter) Read(now time.Time) (sent, received int64, today Tally) {
+// Read returns the bytes that this process has handed to TCP and had from it, and the usage.
+func (m *Meter) Read(now time.Time) (sent, received int64, usage Usage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.turnDay(now)
-	return m.sent, m.received, m.tally
+	return m.sent, m.received, m.usage
 }
 
+// StartProjection bases ProjectedMonth on what follows.
+func (m *Meter) StartProjection(now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.older, m.newer = sample{now, m.billed}, sample{now, m.billed}
+}
+
+// ProjectedMonth returns the bytes of 30 days at the rate of the last day or two,
+// or 0 if there is less than the given time to go by.
+func (m *Meter) ProjectedMonth(now time.Time, least time.Duration) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	elapsed := now.Sub(m.older.at)
+	if m.older.at.IsZero() || elapsed < least {
+		return 0
+	}
+	return int64(float64(m.billed-m.older.billed) * float64(30*Day) / float64(elapsed))
+}
+
+// tcpCounts is what the kernel knows of a socket's cost beside its data.
+type tcpCounts struct {
+	segments    uint32 // both ways; it wraps
+	resentBytes uint64
+	headerBytes int64 // of each segment
+}
+
+// A meteredConn counts a socket's data, and the headers and retransmissions that
+// the kernel has added since it was last asked.
 type meteredConn struct {
 	net.Conn
 	meter *Meter
+
+	mu   sync.Mutex
+	last tcpCounts
 }
 
-func (c meteredConn) Read(p []byte) (int, error) {
+func (c *meteredConn) count(sent, received int, moreSegments int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var overhead int64
+	if now, ok := readTCPCounts(c.Conn); ok {
+		overhead = (int64(now.segments-c.last.segments)+moreSegments)*now.headerBytes + int64(now.resentBytes-c.last.resentBytes)
+		c.last = now
+	}
+	c.meter.add(sent, received, overhead)
+}
+
+func (c *meteredConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	c.meter.add(0, n)
+	c.count(0, n, 0)
 	return n, err
 }
 
-func (c meteredConn) Write(p []byte) (int, error) {
+func (c *meteredConn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
-	c.meter.add(n, 0)
+	c.count(n, 0, 0)
 	return n, err
+}
+
+func (c *meteredConn) Close() error {
+	c.count(0, 0, closingSegments)
+	return c.Conn.Close()
 }

@@ -1,0 +1,133 @@
+package bridge
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// Batches and summaries are gathered from deliveries that stay unacknowledged,
+// and so in the spool, until the upstream has what was made of them.
+
+const (
+	// batchBytes and batchMessages fill a batch. Larger ones compress no better.
+	batchBytes    = 256 << 10
+	batchMessages = 2000
+	// lineBytes is about what a batch adds to each message.
+	lineBytes    = 48
+	batchEndsMax = 4096
+	// backlogPoll spaces the questions whether a lane has more to deliver, and
+	// backlogStall is how long it may have more and deliver nothing.
+	backlogPoll  = 50 * time.Millisecond
+	backlogStall = 2 * time.Second
+)
+
+// gathering is the part of a queue that is not yet ready to be sent.
+type gathering struct {
+	batches []*openBatch
+
+	windows     map[windowKey]*window
+	windowBytes int
+	nextWindow  time.Time // the earliest of their deadlines
+
+	// current is a time before which the lane has nothing more to deliver. Deadlines
+	// go by it, so that a backlog is gathered as if it were happening now.
+	current      time.Time
+	full         bool // the lane delivers no more until something is acknowledged
+	lastDelivery time.Time
+	nextPoll     time.Time
+}
+
+type openBatch struct {
+	*outbound
+	deadline time.Time
+}
+
+func (l *link) addToBatch(m *message) {
+	q, r := m.queue, m.route
+	i := slices.IndexFunc(q.batches, func(b *openBatch) bool {
+		other := b.first().route
+		return other.BatchTopic == r.BatchTopic && other.Compression == r.Compression && other.Telemetry == r.Telemetry
+	})
+	wait := r.Batch
+	if m.Expiry > 0 {
+		wait = min(wait, (m.Age+m.Expiry)/2)
+	}
+	// An overdue message waits for the rest of the backlog.
+	deadline := later(m.received().Add(wait), l.now)
+	if i < 0 {
+		i, q.batches = len(q.batches), append(q.batches, &openBatch{newOutbound(true), deadline})
+	}
+	b := q.batches[i]
+	if b.add(m); deadline.Before(b.deadline) {
+		b.deadline = deadline
+	}
+	if b.bytes >= batchBytes || len(b.messages) >= batchMessages || l.batchEnds[m.Seq] {
+		q.closeBatch(i)
+	}
+}
+
+func (q *queue) closeBatch(i int) {
+	q.push(q.batches[i].outbound)
+	q.batches = slices.Delete(q.batches, i, i+1)
+}
+
+// split puts a batch back in pieces, which later connections keep apart too.
+func (l *link) split(o *outbound, pieces int) {
+	if len(l.batchEnds) >= batchEndsMax {
+		clear(l.batchEnds)
+	}
+	var parts []*outbound
+	for part := range slices.Chunk(o.messages, (len(o.messages)+pieces-1)/pieces) {
+		parts = append(parts, newOutbound(true, part...))
+		l.batchEnds[part[len(part)-1].Seq] = true
+	}
+	o.first().queue.putBack(parts...)
+	l.detector.Split(o.first().Seq)
+}
+
+// gather closes the windows and batches that are due.
+func (l *link) gather(ctx context.Context) {
+	l.followClock()
+	for _, q := range l.queues {
+		if len(q.windows) > 0 && l.reached(ctx, q, q.nextWindow) {
+			l.closeWindows(q, false)
+		}
+		idle := len(q.waiting) == 0
+		stalled := q.full && idle && !slices.ContainsFunc(l.inflight, func(o *outbound) bool { return o.first().queue == q })
+		if stalled && len(q.batches) == 0 {
+			l.foldWindows(q)
+		}
+		// A batch that is nearly due leaves in place of a ping.
+		soon := l.now.Add(l.conn.KeepAlive() / 4)
+		pingDue := idle && !l.pingDue().After(l.now)
+		for i := 0; i < len(q.batches); i++ {
+			if deadline := q.batches[i].deadline; stalled || pingDue && deadline.Before(soon) || l.reached(ctx, q, deadline) {
+				q.closeBatch(i)
+				i--
+			}
+		}
+	}
+	if l.foldedGrew || len(l.inflight) == 0 {
+		l.saveWindows()
+	}
+}
+
+// reached reports whether t has come, and the lane has delivered all that it had by then.
+func (l *link) reached(ctx context.Context, q *queue, t time.Time) bool {
+	if !l.due(t) || !q.resumed {
+		return false
+	}
+	if !q.current.After(t) && len(q.waiting) == 0 && l.due(q.nextPoll) {
+		switch backlog, err := q.Backlog(ctx); {
+		case err != nil || len(l.deliveries) > 0:
+		case backlog.Messages <= q.held:
+			q.current = l.now.Add(time.Nanosecond)
+		case l.now.Sub(q.lastDelivery) >= backlogStall:
+			q.full, q.lastDelivery = true, l.now
+		}
+		q.nextPoll = l.now.Add(backlogPoll)
+		l.due(q.nextPoll)
+	}
+	return q.current.After(t)
+}

@@ -1,0 +1,193 @@
+package bridge
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/bridge/internal/batch"
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
+	"github.com/limpet-mqtt/limpet/edge"
+)
+
+const (
+	// windowGrace is how long a window waits for readings that were taken in it.
+	windowGrace = 2 * time.Second
+	// windowBytesMax bounds a lane's open windows. Past it they close early.
+	windowBytesMax = 2 << 20
+	windowBytes    = 256 // about what each costs beside its topic and fields
+)
+
+// A window is the readings of one topic that become one summary.
+//
+// One that has more readings than its lane will hand over is folded: what it has
+// counted goes into the saved state, and those readings leave the spool. It is
+// folded again when it closes, so that it is only ever sent whole.
+type window struct {
+	Topic    string        `json:"topic"`
+	Priority int           `json:"priority,omitempty"`
+	Retain   bool          `json:"retain,omitempty"`
+	First    uint64        `json:"first"`
+	Through  uint64        `json:"through"` // the Seq of the last reading counted
+	Summary  batch.Summary `json:"summary"`
+
+	queue    *queue
+	readings []*message // those that are still in the spool
+	latest   time.Time  // when the last was taken
+	deadline time.Time
+}
+
+type windowKey struct {
+	topic      string
+	start      int64
+	clockUnset bool
+}
+
+func (w *window) key() windowKey {
+	return windowKey{w.Topic, w.Summary.Start.UnixMilli(), w.Summary.ClockUnset}
+}
+
+func (w *window) bytes() int { return windowBytes + len(w.Topic) + w.Summary.Bytes }
+
+func (w *window) appendReadings(deliveries []edge.Delivery) []edge.Delivery {
+	for _, m := range w.readings {
+		deliveries = append(deliveries, m.Delivery)
+	}
+	return deliveries
+}
+
+// summarise counts a reading in the window in which it was taken.
+func (l *link) summarise(m *message) {
+	q, length := m.queue, m.route.Summary
+	_, taken, known := m.dated(l.now)
+	start := taken.Truncate(length)
+	w := q.windows[windowKey{m.Topic, start.UnixMilli(), !known}]
+	if w == nil {
+		w = &window{Topic: m.Topic, Priority: q.Priority, First: m.Seq, Summary: batch.Summary{Start: start, End: start.Add(length), ClockUnset: !known}}
+		// The wait goes by the reading's own clock, which may not be this one.
+		l.openWindow(q, w, m.received().Add(w.Summary.End.Sub(taken)))
+	}
+	w.readings = append(w.readings, m)
+	if m.Seq <= w.Through && l.folded[w] { // a power cut came between the folding and its acknowledgements
+		return
+	}
+	q.windowBytes -= w.bytes()
+	w.Summary.Add(m.Payload)
+	w.Through, w.Retain, w.latest = m.Seq, m.Retain, later(w.latest, taken)
+	if q.windowBytes += w.bytes(); q.windowBytes > windowBytesMax {
+		l.closeWindows(q, true)
+	}
+}
+
+func (l *link) openWindow(q *queue, w *window, end time.Time) {
+	// Whole seconds make windows close together.
+	w.queue, w.deadline = q, l.began.Add(end.Add(windowGrace).Sub(l.began).Round(time.Second))
+	if len(q.windows) == 0 {
+		q.windows, q.nextWindow = map[windowKey]*window{}, w.deadline
+	} else if w.deadline.Before(q.nextWindow) {
+		q.nextWindow = w.deadline
+	}
+	q.windows[w.key()] = w
+	q.windowBytes += w.bytes()
+}
+
+func (q *queue) removeWindow(w *window) {
+	delete(q.windows, w.key())
+	q.windowBytes -= w.bytes()
+}
+
+func byFirst(a, b *window) int { return cmp.Compare(a.First, b.First) }
+
+// closeWindows turns the windows that are due into messages. If they must all go
+// early, each ends with its last reading, and a later summary has the rest.
+func (l *link) closeWindows(q *queue, early bool) {
+	q.nextWindow = time.Time{}
+	for _, w := range slices.SortedFunc(maps.Values(q.windows), byFirst) {
+		due := w.deadline.Before(q.current)
+		if !due && !early {
+			if q.nextWindow.IsZero() || w.deadline.Before(q.nextWindow) {
+				q.nextWindow = w.deadline
+			}
+			continue
+		}
+		if !due && !w.latest.IsZero() {
+			w.Summary.End = w.latest.Truncate(time.Millisecond).Add(time.Millisecond)
+		}
+		l.closeWindow(w)
+	}
+	l.due(q.nextWindow)
+}
+
+func (l *link) closeWindow(w *window) {
+	w.queue.removeWindow(w)
+	l.foldedGrew = l.foldedGrew || l.folded[w]
+	summary := edge.Message{Topic: w.Topic, Payload: w.Summary.Payload(), QoS: 1, Retain: w.Retain}
+	l.enqueue(&message{
+		Delivery: edge.Delivery{Message: summary, Seq: w.First, Age: max(0, l.now.Sub(w.deadline))}, At: l.now,
+		queue: w.queue, route: l.spool.RouteFor(w.Priority, w.Topic), window: w,
+	})
+}
+
+func (l *link) foldWindows(q *queue) {
+	for _, w := range q.windows {
+		if len(w.readings) > 0 {
+			l.folded[w], l.foldedGrew = true, true
+		}
+	}
+}
+
+// saveWindows brings the saved state up to date with the folded windows, and then
+// lets their readings go.
+func (l *link) saveWindows() {
+	if !l.foldedGrew && !l.foldedShrank {
+		return
+	}
+	l.foldedGrew, l.foldedShrank = false, false
+	windows := slices.SortedFunc(maps.Keys(l.folded), byFirst)
+	var saved []byte
+	if len(windows) > 0 {
+		saved, _ = json.Marshal(windows) // their numbers are finite, and their years have four digits
+	}
+	l.spool.Save(func(s *spool.State) { s.Windows = saved })
+	for _, w := range windows {
+		w.queue.ack(w.appendReadings(nil)...)
+		w.readings = nil
+	}
+}
+
+func (l *link) loadWindows() {
+	var windows []*window
+	_ = json.Unmarshal(l.spool.State().Windows, &windows) // mostly there are none
+	for _, w := range windows {
+		q := l.queues[slices.IndexFunc(l.queues, func(q *queue) bool { return q.Priority <= w.Priority })]
+		if earlier := q.windows[w.key()]; earlier != nil {
+			l.closeWindow(earlier)
+		}
+		l.folded[w] = true
+		l.openWindow(q, w, l.now.Add(min(w.Summary.End.Sub(l.now), w.Summary.End.Sub(w.Summary.Start))))
+	}
+}
+
+// followClock sorts the readings into windows again after the clock has been set.
+func (l *link) followClock() {
+	stepped := l.now.Round(0).Sub(l.began.Round(0)) - l.now.Sub(l.began)
+	if (stepped - l.stepped).Abs() < time.Second {
+		return
+	}
+	l.stepped = stepped
+	for _, q := range l.queues {
+		var readings []*message
+		for _, w := range q.windows {
+			if !l.folded[w] {
+				q.removeWindow(w)
+				readings = append(readings, w.readings...)
+			}
+		}
+		slices.SortFunc(readings, func(a, b *message) int { return cmp.Compare(a.Seq, b.Seq) })
+		for _, m := range readings {
+			l.summarise(m)
+		}
+	}
+}
