@@ -3,6 +3,7 @@
 import * as api from "./api.js";
 import { failedWith, messageOf } from "./lib/http.js";
 import { redraw } from "./lib/screen.js";
+import { keep, recall } from "./lib/storage.js";
 
 /**
  * @import { Login } from "../api-types.js"
@@ -11,6 +12,8 @@ import { redraw } from "./lib/screen.js";
  */
 
 const RETRY_MS = 3000;
+// Only the gateway can end a login, so a logout that it has not heard of is owed to it.
+const LOGOUT_OWED = "limpet-logout";
 
 /** @type {Access} */
 export let access = { state: "checking" };
@@ -36,6 +39,7 @@ function become(next) {
  */
 export async function logIn(token) {
   try {
+    await settleLogout();
     const login = await (token ? api.logIn(token) : api.currentLogin(new AbortController().signal));
     become({ state: "in", login });
   } catch (error) {
@@ -55,9 +59,20 @@ function retryWhenSeen(token) {
   }, RETRY_MS);
 }
 
-export async function logOut() {
-  await api.logOut();
+export function logOut() {
+  keep(LOGOUT_OWED, "yes");
   become({ state: "out" });
+  insistOnLogout();
+}
+
+function insistOnLogout() {
+  settleLogout().catch(() => setTimeout(insistOnLogout, RETRY_MS));
+}
+
+async function settleLogout() {
+  if (!recall(LOGOUT_OWED)) return;
+  await api.logOut();
+  keep(LOGOUT_OWED, "");
 }
 
 export function noteLoginEnded() {

@@ -5,6 +5,7 @@ import { follow, get, post } from "./lib/http.js";
 /**
  * @import * as Api from "../api-types.js"
  * @import { Query } from "./lib/router.js"
+ * @typedef {{ preview: true } | { as_of: string | undefined }} Scope a count, or the change that it previewed
  */
 
 /** @type {(signal: AbortSignal) => Promise<Api.Login>} */
@@ -22,14 +23,17 @@ export const status = (signal) => get("status", {}, signal);
 /** @type {(signal: AbortSignal) => Promise<{ samples: Api.Sample[] }>} */
 export const samples = (signal) => get("history", {}, signal);
 
+/** @type {(name: string) => Promise<Api.Count>} */
+export const clearAlarm = (name) => post("alarms/clear", { name });
+
 /** @type {() => Promise<Api.Reload>} */
 export const reload = () => post("reload");
 
 /** @type {(query: Query, signal: AbortSignal) => Promise<Api.SessionPage>} */
 export const sessions = (query, signal) => get("sessions", query, signal);
 
-/** @type {(seconds: number, preview: boolean) => Promise<Api.Pruned>} */
-export const prune = (seconds, preview) => post("sessions/prune", { offline_for_seconds: seconds, preview });
+/** @type {(request: Api.PruneRequest) => Promise<Api.Pruned>} */
+export const prune = (request) => post("sessions/prune", request);
 
 /** @type {(id: string, signal: AbortSignal) => Promise<Api.SessionDetail>} */
 export const session = (id, signal) => get("session", { client_id: id }, signal);
@@ -37,36 +41,36 @@ export const session = (id, signal) => get("session", { client_id: id }, signal)
 /** @type {(id: string) => Promise<void>} */
 export const disconnect = (id) => post("session/disconnect", { client_id: id });
 
-/** @type {(id: string) => Promise<Api.Count>} */
-export const remove = (id) => post("session/remove", { client_id: id });
+/** @type {(id: string, discardShared: boolean) => Promise<Api.Count>} */
+export const remove = (id, discardShared) => post("session/remove", { client_id: id, discard_shared: discardShared });
 
-/** @type {(id: string) => Promise<Api.Count>} */
-export const purge = (id) => post("session/purge", { client_id: id });
+/** @type {(id: string, scope: Scope) => Promise<Api.Count>} */
+export const purge = (id, scope) => post("session/purge", { client_id: id, ...scope });
 
 /** @type {(id: string) => Promise<void>} */
 export const resetCounters = (id) => post("session/reset-counters", { client_id: id });
 
-/** @type {(id: string, subscription: Api.Subscription, replaces?: string) => Promise<void>} */
-export const subscribe = (id, subscription, replaces) =>
-  post("session/subscribe", { client_id: id, ...subscription, replaces });
+/** @type {(request: Api.SubscribeRequest) => Promise<void>} */
+export const subscribe = (request) => post("session/subscribe", request);
 
-/** @type {(id: string, filter: string) => Promise<void>} */
-export const unsubscribe = (id, filter) => post("session/unsubscribe", { client_id: id, filter });
+/** @type {(id: string, filter: string, discardShared: boolean) => Promise<void>} */
+export const unsubscribe = (id, filter, discardShared) =>
+  post("session/unsubscribe", { client_id: id, filter, discard_shared: discardShared });
 
-/** @type {(name: string, limit: number, signal: AbortSignal) => Promise<Api.DeadLetter[]>} */
-export const deadLetters = (name, limit, signal) => get("bridges/dead-letters", { name, limit }, signal);
+/** @type {(query: Query, signal: AbortSignal) => Promise<Api.DeadLetter[]>} */
+export const deadLetters = (query, signal) => get("bridges/dead-letters", query, signal);
 
-/** @type {(name: string) => Promise<Api.Count>} */
-export const retryDeadLetters = (name) => post("bridges/dead-letters/retry", { name });
+/** @type {(request: Api.DeadLetterRequest) => Promise<Api.Count>} */
+export const retryDeadLetters = (request) => post("bridges/dead-letters/retry", request);
 
-/** @type {(name: string) => Promise<Api.Count>} */
-export const clearDeadLetters = (name) => post("bridges/dead-letters/clear", { name });
+/** @type {(request: Api.DeadLetterRequest) => Promise<Api.Count>} */
+export const clearDeadLetters = (request) => post("bridges/dead-letters/clear", request);
 
 /** @type {(query: Query, signal: AbortSignal) => Promise<Api.RetainedPage>} */
 export const retained = (query, signal) => get("retained", query, signal);
 
-/** @type {(filter: string, preview: boolean) => Promise<Api.Count>} */
-export const deleteRetained = (filter, preview) => post("retained/delete", { filter, preview });
+/** @type {(filter: string, scope: Scope) => Promise<Api.Count>} */
+export const deleteRetained = (filter, scope) => post("retained/delete", { filter, ...scope });
 
 /** @type {(message: { topic: string, payload: string, qos: number, retain: boolean }) => Promise<void>} */
 export const publish = (message) => post("publish", message);
@@ -78,7 +82,7 @@ export const publish = (message) => post("publish", message);
  * @param {{ ready(): void, message(message: Api.Message): void, dropped(total: Api.Count): void }} on
  */
 export function watch(filter, signal, on) {
-  return follow("watch", { filter, retained: "false" }, signal, (event, data) => {
+  return follow("watch", { filter, retained: "false", max_payload: "0" }, signal, (event, data) => {
     if (event === "ready" || event === "message" || event === "dropped") on[event](JSON.parse(data));
   });
 }

@@ -23,23 +23,31 @@ export const REFRESH_MS = 2000;
 
 // A gateway without a clock battery can be days off, so ages go by its clock.
 let clockAheadMs = 0;
+// Ages stand still at the last answer while the gateway gives none.
+let answeredAtMs = 0;
+let answering = true;
 
 /** @param {AbortSignal} signal */
 export function followStatus(signal) {
   return poll(signal, REFRESH_MS, async (round) => {
     try {
       const status = await api.status(round);
-      clockAheadMs = Date.parse(status.time) - Date.now();
+      answeredAtMs = Date.parse(status.time);
+      clockAheadMs = answeredAtMs - Date.now();
+      answering = true;
       return status;
     } catch (error) {
+      if (!round.aborted) answering = false;
       if (failedWith(error, "unauthorized")) noteLoginEnded();
       throw error;
     }
   });
 }
 
+const nowMs = () => (answering ? Date.now() + clockAheadMs : answeredAtMs);
+
 /** @param {string} time */
-const secondsSince = (time) => Math.trunc((Date.now() + clockAheadMs - Date.parse(time)) / 1000);
+const secondsSince = (time) => Math.trunc((nowMs() - Date.parse(time)) / 1000);
 
 /** @param {string} time */
 export const since = (time) => duration(secondsSince(time));

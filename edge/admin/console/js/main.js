@@ -3,7 +3,7 @@
 import { access, logIn, onAccessChange } from "./access.js";
 import { followStatus } from "./gateway.js";
 import { currentRoute, tokenIn } from "./lib/router.js";
-import { focusHeading, mount, redraw } from "./lib/screen.js";
+import { focusHeading, mount, redraw, scrollWhenDrawn } from "./lib/screen.js";
 import { restoreTheme } from "./lib/theme.js";
 import { bridgesPage } from "./pages/bridges.js";
 import { deadLettersPage } from "./pages/dead-letters.js";
@@ -16,6 +16,7 @@ import { sessionPage } from "./pages/session.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { unknownPage } from "./pages/unknown.js";
 import { shell } from "./shell.js";
+import { closeDialogs } from "./ui/dialog.js";
 
 /**
  * @import { Page, Visit } from "./gateway.js"
@@ -38,6 +39,8 @@ const UNKNOWN = { title: "No such page", section: "none", open: unknownPage };
 let leaveLogin = new AbortController();
 let leavePage = new AbortController();
 let visits = 0;
+/** The page before this one, which the way back finds as it was. */
+let left = { url: "", scrollY: 0 };
 
 /** @type {Visit["status"] | undefined} */
 let polledStatus;
@@ -47,6 +50,7 @@ let view = loginPage;
 
 function openPage() {
   leavePage.abort();
+  closeDialogs();
   if (access.state !== "in" || !polledStatus) {
     view = loginPage;
     document.title = "Limpet";
@@ -76,11 +80,13 @@ onAccessChange(() => {
   openPage();
 });
 
-addEventListener("hashchange", () => {
+addEventListener("hashchange", ({ oldURL, newURL }) => {
   const token = takeToken();
   if (token) logIn(token);
+  const back = left.url === newURL ? left.scrollY : 0;
+  left = { url: oldURL, scrollY };
   openPage();
-  scrollTo(0, 0);
+  scrollWhenDrawn(back);
   queueMicrotask(focusHeading);
 });
 
@@ -92,6 +98,7 @@ addEventListener("keydown", (event) => {
   search.focus();
 });
 
+history.scrollRestoration = "manual";
 restoreTheme();
 mount(document.getElementById("app") ?? document.body, () => view());
 logIn(takeToken());

@@ -3,14 +3,13 @@
 import { logOut, readOnly } from "./access.js";
 import { h } from "./lib/dom.js";
 import { timeOfDay } from "./lib/format.js";
-import { failedWith, messageOf } from "./lib/http.js";
+import { failedWith } from "./lib/http.js";
 import { href } from "./lib/router.js";
 import { focusHeading, redraw } from "./lib/screen.js";
 import { currentTheme, nextTheme } from "./lib/theme.js";
 import { troubles } from "./troubles.js";
 import { icon } from "./ui/icon.js";
 import { badge, notice, small } from "./ui/parts.js";
-import { toast } from "./ui/toast.js";
 
 /**
  * @import { Login, Status } from "../api-types.js"
@@ -59,7 +58,7 @@ export function shell({ login, status, section, key }, content) {
 /** @param {Status | undefined} last */
 function awayNotice(last) {
   const text = last ? `What you see is from ${timeOfDay(last.time)}. ${AWAY_ADVICE}` : AWAY_ADVICE;
-  return h("div", { role: "alert" }, notice("bad", "The gateway does not answer", text));
+  return h("div.away", { role: "alert" }, notice("bad", "The gateway does not answer", text));
 }
 
 /**
@@ -86,12 +85,11 @@ function settings() {
     nextTheme();
     redraw();
   };
-  const leave = () => logOut().catch((error) => toast("bad", messageOf(error)));
   return h(
     "div.menu",
     null,
     readOnly() && badge("info", "Read-only"),
     h("button", { onclick: changeTheme }, icon("theme"), h("span", null, `Theme: ${currentTheme()}`)),
-    h("button", { onclick: leave }, icon("leave"), h("span", null, "Log out")),
+    h("button", { onclick: logOut }, icon("leave"), h("span", null, "Log out")),
   );
 }

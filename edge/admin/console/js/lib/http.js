@@ -8,6 +8,7 @@ import { queryString } from "./router.js";
 const BASE = "api/v1/";
 const READ_TIMEOUT_MS = 10_000;
 const CHANGE_TIMEOUT_MS = 60_000;
+const SILENCE_MS = 12_000; // a stream has a heartbeat every 5 s
 
 /** A failed request, with a message that is fit to show. */
 export class ApiError extends Error {
@@ -76,8 +77,8 @@ export async function post(path, body = {}) {
 }
 
 /**
- * Reads server-sent events until the stream fails. EventSource would do the
- * same, but hides why a request was refused.
+ * Reads server-sent events until the stream fails or falls silent. EventSource
+ * would notice no silence, and hides why a request was refused.
  * @param {string} path
  * @param {Query} query
  * @param {AbortSignal} signal
@@ -85,12 +86,18 @@ export async function post(path, body = {}) {
  * @returns {Promise<never>}
  */
 export async function follow(path, query, signal, receive) {
-  const response = await send(path + queryString(query), { signal });
-  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  const silence = new AbortController();
+  /** @type {<T>(answer: Promise<T> | undefined) => Promise<T | undefined>} */
+  const inTime = async (answer) => {
+    const timer = setTimeout(() => silence.abort(), SILENCE_MS);
+    return answer?.finally(() => clearTimeout(timer));
+  };
+  const response = await inTime(send(path + queryString(query), { signal: AbortSignal.any([signal, silence.signal]) }));
+  const reader = response?.body?.pipeThrough(new TextDecoderStream()).getReader();
   let partial = "";
   let event = "message";
   for (;;) {
-    const chunk = await reader?.read().catch(() => undefined);
+    const chunk = await inTime(reader?.read()).catch(() => undefined);
     if (!chunk || chunk.done) throw unreachable();
     const lines = (partial + chunk.value).split("\n");
     partial = lines.pop() ?? "";

@@ -5,6 +5,7 @@ import { redraw } from "../lib/screen.js";
 /** @import { Message } from "../../api-types.js" */
 
 const KEPT_MAX = 100;
+const KEPT_BYTES_MAX = 8 << 20;
 const DRAW_MS = 250;
 const RETRY_MS = 3000;
 
@@ -75,7 +76,9 @@ export class Feed {
 
   /** @param {Message} message */
   #add(message) {
-    if (this.messages.unshift({ ...message, number: ++this.total }) > KEPT_MAX) this.messages.pop();
+    let bytes = 0;
+    const older = this.messages.slice(0, KEPT_MAX - 1).filter(({ size }) => (bytes += size) <= KEPT_BYTES_MAX);
+    this.messages = [{ ...message, number: ++this.total }, ...older];
     if (this.#drawTimer) return;
     this.#drawTimer = setTimeout(() => {
       this.#drawTimer = 0;

@@ -28,8 +28,7 @@ export function livePage({ params, signal }) {
     card(
       {},
       filterBar(
-        feed.filter,
-        apply,
+        { filter: feed.filter, apply },
         button(feed.paused ? "Resume" : "Pause", () => feed.togglePause()),
         button("Clear", () => feed.clear()),
       ),
@@ -45,7 +44,7 @@ function stream(feed) {
     ? badge("quiet", "Paused")
     : feed.live
       ? badge("good", "Live")
-      : badge("warn", "Connecting");
+      : badge("warn", error ? "Lost; reconnecting" : "Connecting");
   return [
     row(
       h("span", { role: "status" }, state),
@@ -74,6 +73,6 @@ function list(messages) {
     { name: "Payload", kind: "wide payload", cell: payloadPreview },
     { name: "Size", kind: "number minor", cell: (message) => bytes(message.size) },
     { name: "Received", kind: "number", cell: (message) => timeOfDay(message.time) },
-    { name: "Actions", kind: "actions", cell: viewMessageButton },
+    { name: "Actions", kind: "actions", cell: (message) => viewMessageButton(message) },
   ]);
 }

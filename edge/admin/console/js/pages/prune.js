@@ -7,9 +7,10 @@ import { messageOf } from "../lib/http.js";
 import { field, input, select } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { literal, muted, notice, paragraph } from "../ui/parts.js";
+import { sharedWarning } from "./session-parts.js";
 
 /**
- * @import { Pruned } from "../../api-types.js"
+ * @import { Pruned, PruneRequest } from "../../api-types.js"
  * @import { Choices, FieldEvent } from "../ui/controls.js"
  */
 
@@ -23,8 +24,11 @@ const UNITS = [
   [1, "seconds"],
 ];
 
-/** @param {() => Promise<void>} refresh */
-export function askToPrune(refresh) {
+/**
+ * @param {Pick<PruneRequest, "search" | "type" | "queued">} among the list's filters
+ * @param {() => Promise<void>} refresh
+ */
+export function askToPrune(among, refresh) {
   const age = { number: 7, unit: DAY };
   /** @type {{ seconds: number, pruned?: Pruned, problem?: string }} */
   let preview = { seconds: 0 };
@@ -36,7 +40,7 @@ export function askToPrune(refresh) {
     draw();
     if (mine.problem) return;
     try {
-      mine.pruned = await api.prune(mine.seconds, true);
+      mine.pruned = await api.prune({ ...among, offline_for_seconds: mine.seconds, preview: true });
     } catch (error) {
       mine.problem = messageOf(error);
     }
@@ -53,6 +57,7 @@ export function askToPrune(refresh) {
     title: "Prune stale sessions",
     body: () => [
       paragraph("Their subscriptions and queued messages go with them. A bridge's spool is never pruned."),
+      (among.search || among.type || among.queued) && paragraph("Only those that match the list's filters are taken."),
       h(
         "div.fields",
         null,
@@ -68,7 +73,7 @@ export function askToPrune(refresh) {
     danger: true,
     obstacle: () => !preview.pruned?.count && "The preview shows nothing to prune.",
     async run() {
-      const pruned = await api.prune(preview.seconds, false);
+      const pruned = await api.prune({ ...among, offline_for_seconds: preview.seconds, as_of: preview.pruned?.as_of });
       await refresh();
       return `Pruned ${plural(pruned.count, "session")}.`;
     },
@@ -84,6 +89,7 @@ function outcome(pruned) {
   const unlisted = pruned.count - pruned.client_ids.length;
   return [
     notice("warn", `This removes ${plural(pruned.count, "session")} with ${queued}.`),
+    sharedWarning(pruned.shared_messages),
     h(
       "ul.scroller",
       { tabindex: 0, "aria-label": "Sessions to remove" },

@@ -7,25 +7,28 @@ import { bytes, plural } from "../lib/format.js";
 import { failedWith, messageOf } from "../lib/http.js";
 import { poll } from "../lib/poll.js";
 import { remember } from "../lib/router.js";
+import { redraw } from "../lib/screen.js";
 import { button } from "../ui/controls.js";
-import { ask } from "../ui/dialog.js";
-import { pager } from "../ui/pager.js";
+import { askAfter } from "../ui/dialog.js";
+import { trailPager } from "../ui/pager.js";
 import { card, code, literal, paragraph } from "../ui/parts.js";
 import { payloadPreview } from "../ui/payload.js";
 import { emptyState, loaded } from "../ui/states.js";
 import { table } from "../ui/table.js";
-import { toast } from "../ui/toast.js";
 import { filterBar, topicsHeader, viewMessageButton } from "./topic-parts.js";
 
 /** @import { Message, RetainedPage } from "../../api-types.js" */
 
 const PAGE_SIZE = 50;
 
+/** Where the list was left: the topic that each page but the first comes after. */
+let place = { filter: "", trail: /** @type {string[]} */ ([]) };
+
 /** @type {import("../gateway.js").Page} */
 export function retainedPage({ params, signal }) {
   let filter = params.get("filter") ?? "";
-  /** @type {string[]} The topic that each page but the first comes after. */
-  let trail = [];
+  let typed = filter;
+  let trail = place.filter === filter ? place.trail : [];
   const values = poll(signal, REFRESH_MS, (round) =>
     api.retained({ filter, after: trail.at(-1), limit: PAGE_SIZE }, round),
   );
@@ -33,6 +36,7 @@ export function retainedPage({ params, signal }) {
   /** @param {string[]} pages */
   function turnTo(pages) {
     trail = pages;
+    place = { filter, trail };
     values.refresh();
   }
 
@@ -48,26 +52,32 @@ export function retainedPage({ params, signal }) {
   function results({ messages, next }) {
     if (!messages.length && !trail.length) return nothing(filter);
     return [
-      list(messages, values.refresh),
-      pager(
-        next || trail.length ? `Page ${trail.length + 1}` : plural(messages.length, "value"),
-        trail.length > 0 && (() => turnTo(trail.slice(0, -1))),
-        !!next && (() => turnTo([...trail.filter((topic) => topic !== next), next])),
-      ),
+      list(messages, values.refresh, signal),
+      trailPager(next || trail.length ? "" : plural(messages.length, "value"), trail, next, turnTo),
     ];
   }
 
+  /** @param {string} text */
+  function onTyped(text) {
+    typed = text;
+    redraw();
+  }
+
+  // It goes by what the box shows, applied or not.
+  function deleteMatching() {
+    if (typed !== filter) apply(typed);
+    askToDelete(filter || "#", () => turnTo([]));
+  }
+
   return () => {
-    const obstacle = obstacleToDeleting(filter) || (!values.data?.messages.length && "Nothing matches.");
-    const deleteAll = button("Delete matching…", () => askToDelete(filter || "#", () => turnTo([])), {
-      kind: "danger",
-      obstacle,
-    });
+    const empty = typed === filter && !values.data?.messages.length;
+    const obstacle = obstacleToDeleting(typed) || (empty && "Nothing matches.");
+    const deleteAll = button("Delete matching…", deleteMatching, { kind: "danger", obstacle });
     return [
       topicsHeader("topics", filter, values.refresh),
       card(
         {},
-        filterBar(filter, apply, deleteAll),
+        filterBar({ filter, apply, typed: onTyped }, deleteAll),
         failedWith(values.error, "invalid")
           ? emptyState("bad", "That is not a filter", messageOf(values.error))
           : loaded(values, results),
@@ -99,11 +109,14 @@ const obstacleToDeleting = (filter) => readOnly() || (filter.startsWith("$SYS/")
 /**
  * @param {Message[]} messages
  * @param {() => unknown} refresh
+ * @param {AbortSignal} signal
  */
-function list(messages, refresh) {
+function list(messages, refresh, signal) {
+  /** @param {string} topic */
+  const whole = async (topic) => (await api.retained({ filter: topic, max_payload: "0" }, signal)).messages[0];
   /** @param {Message} message */
   const buttons = (message) => [
-    viewMessageButton(message),
+    viewMessageButton(message, () => whole(message.topic)),
     button("Delete", () => askToDelete(message.topic, refresh), {
       name: `Delete ${message.topic}`,
       kind: "danger",
@@ -123,22 +136,22 @@ function list(messages, refresh) {
  * @param {string} filter
  * @param {() => unknown} refresh
  */
-async function askToDelete(filter, refresh) {
-  const matching = await api.deleteRetained(filter, true).catch((error) => toast("bad", messageOf(error)));
-  if (!matching) return;
-  ask({
-    title: `Delete ${plural(matching.count, "retained value")}?`,
+function askToDelete(filter, refresh) {
+  askAfter(api.deleteRetained(filter, { preview: true }), ({ count, as_of }) => ({
+    title: `Delete ${plural(count, "retained value")}?`,
     body: paragraph(
       "New subscribers will find nothing at ",
       literal(filter),
-      ". Present ones are not told. This cannot be undone.",
+      ", but for what is published from now on. Present ones are not told. This cannot be undone.",
     ),
     verb: "Delete",
     danger: true,
+    obstacle: () => !count && "Nothing matches.",
     async run() {
-      const deleted = await api.deleteRetained(filter, false);
+      const deleted = await api.deleteRetained(filter, { as_of });
       await refresh();
-      return `Deleted ${plural(deleted.count, "retained value")}.`;
+      const spared = count - deleted.count;
+      return [`Deleted ${plural(deleted.count, "retained value")}.`, spared > 0 && ` ${spared} had changed meanwhile.`];
     },
-  });
+  }));
 }

@@ -4,11 +4,12 @@ import { readOnly } from "../access.js";
 import * as api from "../api.js";
 import { plural } from "../lib/format.js";
 import { button } from "../ui/controls.js";
-import { ask } from "../ui/dialog.js";
+import { ask, askAfter } from "../ui/dialog.js";
 import { literal, paragraph } from "../ui/parts.js";
+import { sharedBacklog, sharedWarning } from "./session-parts.js";
 
 /**
- * @import { Session } from "../../api-types.js"
+ * @import { Session, SessionDetail } from "../../api-types.js"
  * @typedef {() => Promise<void>} Refresh
  */
 
@@ -26,22 +27,23 @@ export function obstacleTo(session, action) {
 }
 
 /**
- * @param {Session} session
+ * @param {SessionDetail} detail
  * @param {Refresh} refresh
  * @param {string} list where to go once the session is no more
  */
-export function sessionButtons(session, refresh, list) {
+export function sessionButtons({ session, subscriptions }, refresh, list) {
+  const shared = sharedBacklog(subscriptions);
   const leave = async () => location.replace(list);
   const afterDisconnect = session.expiry_seconds === 0 ? leave : refresh;
   return [
-    button("Disconnect", () => askToDisconnect(session, afterDisconnect), {
+    button("Disconnect", () => askToDisconnect(session, shared, afterDisconnect), {
       obstacle: obstacleTo(session, "disconnect"),
     }),
     button("Purge queue", () => askToPurge(session, refresh), {
       kind: "danger",
       obstacle: obstacleTo(session, "purge") || (!session.queued_messages && "The queue is empty."),
     }),
-    button("Remove", () => askToRemove(session, leave), { kind: "danger", obstacle: obstacleTo(session, "remove") }),
+    button("Remove", () => askToRemove(session, shared, leave), { kind: "danger", obstacle: obstacleTo(session, "remove") }),
   ];
 }
 
@@ -67,17 +69,18 @@ export function resetButton(session, refresh) {
 
 /**
  * @param {Session} session
+ * @param {number} shared what shared subscriptions would lose with the session
  * @param {Refresh} then
  */
-function askToDisconnect({ client_id: id, expiry_seconds: expiry, will_topic: will }, then) {
+function askToDisconnect({ client_id: id, expiry_seconds: expiry, will_topic: will }, shared, then) {
   ask({
     title: "Disconnect this client?",
-    body: paragraph(
+    body: [paragraph(
       literal(id),
       " may connect again by itself. ",
       expiry === 0 ? "Its session ends with the connection, queue and all." : "Its session and queue stay.",
       will && [" Its will is published on ", literal(will), "."],
-    ),
+    ), expiry === 0 && sharedWarning(shared)],
     verb: "Disconnect",
     danger: true,
     async run() {
@@ -92,36 +95,34 @@ function askToDisconnect({ client_id: id, expiry_seconds: expiry, will_topic: wi
  * @param {Session} session
  * @param {Refresh} then
  */
-function askToPurge({ client_id: id, queued_messages: queued }, then) {
-  ask({
-    title: "Purge this queue?",
-    body: paragraph(
-      literal(id),
-      ` will never get the ${plural(queued, "message")} in its queue. This cannot be undone.`,
-    ),
+function askToPurge({ client_id: id }, then) {
+  askAfter(api.purge(id, { preview: true }), ({ count, as_of }) => ({
+    title: `Purge ${plural(count, "message")}?`,
+    body: paragraph(literal(id), " will never get them. What arrives from now on stays. This cannot be undone."),
     verb: "Purge",
     danger: true,
     async run() {
-      const { count } = await api.purge(id);
+      const purged = await api.purge(id, { as_of });
       await then();
-      return `Purged ${plural(count, "message")}.`;
+      return `Purged ${plural(purged.count, "message")}.`;
     },
-  });
+  }));
 }
 
 /**
  * @param {Session} session
+ * @param {number} shared what shared subscriptions would lose with the session
  * @param {Refresh} then
  */
-function askToRemove({ client_id: id, queued_messages: queued, subscription_count: subscriptions }, then) {
-  const losses = `${plural(subscriptions, "subscription")} and ${plural(queued, "queued message")}`;
+function askToRemove({ client_id: id, queued_messages: queued, subscription_count: subscriptions }, shared, then) {
+  const losses = `${plural(subscriptions, "subscription")} and its whole queue, now ${plural(queued, "message")}`;
   ask({
     title: "Remove this session?",
-    body: paragraph(literal(id), ` loses ${losses}. This cannot be undone.`),
+    body: [paragraph(literal(id), ` loses ${losses}. This cannot be undone.`), sharedWarning(shared)],
     verb: "Remove",
     danger: true,
     async run() {
-      await api.remove(id);
+      await api.remove(id, shared > 0);
       await then();
       return ["Removed ", literal(id), "."];
     },

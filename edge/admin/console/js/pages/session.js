@@ -2,11 +2,11 @@
 
 import * as api from "../api.js";
 import { ago, REFRESH_MS, until } from "../gateway.js";
-import { bytes, count, dateTime, duration, label } from "../lib/format.js";
+import { bytes, count, dateTime, duration, label, plural } from "../lib/format.js";
 import { failedWith } from "../lib/http.js";
 import { poll } from "../lib/poll.js";
 import { href } from "../lib/router.js";
-import { amount, backLink, card, columns, drops, facts, figures, literal, pageHeader, small } from "../ui/parts.js";
+import { amount, backLink, card, columns, drops, facts, figures, literal, pageHeader, paragraph, small } from "../ui/parts.js";
 import { emptyState, inCard, loaded } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { resetButton, sessionButtons } from "./session-actions.js";
@@ -27,7 +27,7 @@ export function sessionPage({ params, signal }) {
   const content = ({ session, subscriptions }) => [
     card({}, queue(session)),
     columns(card({ title: "Connection" }, connection(session)), card({ title: "Session" }, lifetime(session))),
-    subscriptionsCard(session, subscriptions, paging, detail.refresh),
+    session.type === "shared" ? membersCard(session) : subscriptionsCard(session, subscriptions, paging, detail.refresh),
     columns(
       card({ title: "Publish counters", aside: resetButton(session, detail.refresh) }, counters(session)),
       card({ title: "Dropped" }, drops(session.dropped)),
@@ -36,13 +36,14 @@ export function sessionPage({ params, signal }) {
 
   return () => {
     const gone = failedWith(detail.error, "not_found");
-    const session = gone ? undefined : detail.data?.session;
+    const shown = gone ? undefined : detail.data;
+    const session = shown?.session;
     return [
       backLink(list, "Sessions"),
       pageHeader(
         literal(id),
         session && [stateBadge(session), ` · ${label(session.type)}`],
-        session && sessionButtons(session, detail.refresh, list),
+        shown && sessionButtons(shown, detail.refresh, list),
       ),
       gone ? inCard(absence()) : loaded(detail, content, inCard),
     ];
@@ -92,15 +93,29 @@ function credential({ credential: proof, user }) {
 
 /** @param {Session} session */
 function lifetime(session) {
-  const { expiry_seconds: expiry } = session;
   return facts({
     Node: session.node_id,
     Type: label(session.type),
     "Clean start": session.clean_start ? "Yes" : "No",
     "Survives a restart": session.persistent ? "Yes" : "No",
-    "Expiry interval": expiry === undefined ? "Never" : duration(expiry),
+    "Expiry interval": expiryInterval(session),
     Ends: moment(session.ends_at, until) ?? ending(session),
   });
+}
+
+/** @param {Session} session */
+function expiryInterval({ expiry_seconds: asked, max_expiry_seconds: cap }) {
+  const wish = asked === undefined ? "Never" : duration(asked);
+  if (cap === undefined) return wish;
+  return [duration(cap), small(`by sessions.max_expiry; the client asked for: ${wish.toLowerCase()}`)];
+}
+
+/** @param {Session} session that is a shared subscription's queue */
+function membersCard({ client_id: id, members = 0 }) {
+  return card(
+    { title: "Shared subscription" },
+    paragraph("It receives what matches ", literal(id.split("/").slice(2).join("/")), `, for ${plural(members, "member")}. Each message goes to one of them.`),
+  );
 }
 
 /** @param {Session} session that has no time set for its end */

@@ -7,6 +7,7 @@ import { bytes, count, duration, label } from "../lib/format.js";
 import { debounce, poll } from "../lib/poll.js";
 import { remember } from "../lib/router.js";
 import { button, searchBox, select } from "../ui/controls.js";
+import { icon } from "../ui/icon.js";
 import { rangePager } from "../ui/pager.js";
 import { amount, card, literal, muted, pageHeader, row, small, totalOf } from "../ui/parts.js";
 import { emptyState, loaded } from "../ui/states.js";
@@ -82,7 +83,9 @@ export function sessionsPage({ params, signal, status }) {
       pageHeader(
         "Sessions",
         clients ? `${count(clients.sessions)} in all · ${count(clients.offline)} offline` : "Loading…",
-        button("Prune…", () => askToPrune(list.refresh), { obstacle: readOnly() }),
+        button("Prune…", () => prune(criteria, list.refresh), {
+ obstacle: readOnly() || (criteria.state === "connected" && "The list shows only connected sessions."),
+}),
       ),
       card(
         {},
@@ -95,12 +98,27 @@ export function sessionsPage({ params, signal, status }) {
           filter("type", criteria, refine),
           filter("queued", criteria, refine),
           filter("sort", criteria, refine),
+          button(icon(direction(criteria)), () => refine(reversed(criteria)), { kind: "for-narrow", name: "Reverse the order" }),
         ),
         loaded(list, (page) => (page.total ? results(page, criteria, refine) : nothing(criteria))),
       ),
     ];
   };
 }
+
+/**
+ * @param {Criteria} criteria
+ * @param {() => Promise<void>} refresh
+ */
+function prune({ search, type, queued }, refresh) {
+  askToPrune({ search, type: type || undefined, queued: queued === "true" }, refresh);
+}
+
+/** @param {Criteria} criteria */
+const direction = ({ sort, order }) => ((order ? order === "asc" : !sort) ? "ascending" : "descending");
+
+/** @param {Criteria} criteria */
+const reversed = (criteria) => ({ order: direction(criteria) === "ascending" ? "desc" : "asc" });
 
 /**
  * @param {URLSearchParams} params
@@ -150,12 +168,8 @@ function results({ total, sessions }, criteria, refine) {
    * @returns {Sorting}
    */
   function by(sort) {
-    const ascends = criteria.order ? criteria.order === "asc" : !sort;
     if (criteria.sort !== sort) return { direction: undefined, choose: () => refine({ sort, order: "" }) };
-    return {
-      direction: ascends ? "ascending" : "descending",
-      choose: () => refine({ order: ascends ? "desc" : "asc" }),
-    };
+    return { direction: direction(criteria), choose: () => refine(reversed(criteria)) };
   }
 
   return [

@@ -11,6 +11,7 @@ import { rangePager } from "../ui/pager.js";
 import { card, literal, muted, paragraph } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { obstacleTo } from "./session-actions.js";
+import { sharedBacklog, sharedWarning } from "./session-parts.js";
 
 /**
  * @import { Session, Subscription } from "../../api-types.js"
@@ -50,7 +51,7 @@ export function subscriptionsCard(session, subscriptions, paging, refresh) {
   /** @param {Subscription} s */
   const buttons = (s) => [
     button("Edit", () => edit(id, s, refresh), { name: `Edit ${s.filter}`, obstacle }),
-    button("Delete", () => askToDelete(id, s.filter, refresh), {
+    button("Delete", () => askToDelete(id, s, refresh), {
       name: `Delete ${s.filter}`,
       kind: "danger",
       obstacle,
@@ -78,15 +79,17 @@ export function subscriptionsCard(session, subscriptions, paging, refresh) {
  * @param {Refresh} refresh
  */
 function edit(id, before, refresh) {
+  const shared = sharedBacklog([before]);
   ask({
     title: before.filter ? "Edit subscription" : "Add a subscription",
-    body: fields(before),
+    body: [fields(before), shared > 0 && [paragraph("If you change the filter:"), sharedWarning(shared)]],
     verb: "Save",
     async run(values) {
       const after = subscriptionIn(values);
       // A field drops line breaks, which a filter may have.
       if (after.filter === before.filter.replace(/[\r\n]/g, "")) after.filter = before.filter;
-      await api.subscribe(id, after, before.filter && before.filter !== after.filter ? before.filter : undefined);
+      const how = before.filter ? { replaces: before.filter, discard_shared: shared > 0 } : { create: true };
+      await api.subscribe({ client_id: id, ...after, ...how });
       await refresh();
       return ["Saved the subscription to ", literal(after.filter), "."];
     },
@@ -131,22 +134,21 @@ function subscriptionIn(values) {
 
 /**
  * @param {string} id
- * @param {string} filter
+ * @param {Subscription} subscription
  * @param {Refresh} refresh
  */
-function askToDelete(id, filter, refresh) {
+function askToDelete(id, subscription, refresh) {
+  const [filter, shared] = [subscription.filter, sharedBacklog([subscription])];
   ask({
     title: "Delete this subscription?",
-    body: paragraph(
-      literal(id),
-      " stops receiving ",
-      literal(filter),
-      ", and is not told. What is already queued stays.",
-    ),
+    body: [
+      paragraph(literal(id), " stops receiving ", literal(filter), ", and is not told. Its own queue stays."),
+      sharedWarning(shared),
+    ],
     verb: "Delete",
     danger: true,
     async run() {
-      await api.unsubscribe(id, filter);
+      await api.unsubscribe(id, filter, shared > 0);
       await refresh();
       return ["Deleted the subscription to ", literal(filter), "."];
     },

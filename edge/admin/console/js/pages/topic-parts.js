@@ -13,6 +13,7 @@ import { viewButton } from "../ui/payload.js";
 /**
  * @import { Message } from "../../api-types.js"
  * @import { View } from "../lib/dom.js"
+ * @import { FieldEvent } from "../ui/controls.js"
  */
 
 /** The last test message, to send again or vary. */
@@ -38,28 +39,39 @@ export function topicsHeader(current, filter, afterPublish) {
 }
 
 /**
- * @param {string} filter
- * @param {(filter: string) => void} apply
+ * @param {{ filter: string, apply: (filter: string) => void, typed?: (filter: string) => void }} box
  * @param {View[]} buttons
  */
-export function filterBar(filter, apply, ...buttons) {
+export function filterBar({ filter, apply, typed }, ...buttons) {
+  /** @param {FieldEvent} event */
+  const oninput = (event) => typed?.(event.currentTarget.value);
   return form(
     (values) => apply(`${values.get("filter")}`),
-    row(searchBox("Filter, such as plant/#", { name: "filter", value: filter }), button("Apply", "submit"), buttons),
+    row(
+      searchBox("Filter, such as plant/#", { name: "filter", value: filter, oninput }),
+      button("Apply", "submit"),
+      buttons,
+    ),
   );
 }
 
+/**
+ * @param {Message} listed
+ * @param {() => Promise<Message | undefined>} [loadWhole]
+ */
+export const viewMessageButton = (listed, loadWhole) => viewButton(listed, details, loadWhole);
+
 /** @param {Message} message */
-export function viewMessageButton(message) {
+function details(message) {
   const { expires_in_seconds: expiry, content_type: type, response_topic: response } = message;
-  return viewButton(message, () => ({
+  return {
     Received: dateTime(message.time),
     Retain: message.retain ? "Yes" : "No",
     "Expires in": expiry !== undefined && duration(expiry),
     "Content type": type && literal(type),
     "Response topic": response && literal(response),
     "User properties": message.user_properties?.map(({ key, value }) => paragraph(literal(key), " = ", literal(value))),
-  }));
+  };
 }
 
 /** @param {() => unknown} [then] */

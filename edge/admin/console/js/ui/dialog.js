@@ -17,15 +17,21 @@ import { toast } from "./toast.js";
  * @property {(values: FormData) => Promise<View>} run does it, and says what was done
  */
 
-/** Makes an empty dialog, which lasts until it is closed or the page is left. */
+/** Counts what makes a question stale while its preview loads. */
+let turns = 0;
+
+/** Closes the dialog of a page that is being left. */
+export function closeDialogs() {
+  turns++;
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
+
 function newDialog() {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   const close = () => dialog.close();
   dialog.setAttribute("aria-labelledby", "dialog-title");
   dialog.setAttribute("aria-describedby", "dialog-body");
-  addEventListener("hashchange", close);
   dialog.onclose = () => {
-    removeEventListener("hashchange", close);
     dialog.remove();
     if (document.activeElement === document.body) focusHeading();
   };
@@ -58,7 +64,8 @@ export function tell(title, body) {
 
 /**
  * Asks before an action. If the action fails, the dialog stays and says why.
- * The focus starts on the first field, or else on Cancel.
+ * The focus starts on the first field, or else on Cancel, which is withdrawn
+ * once the action has begun.
  * @param {Question} question
  * @returns {() => void} draws it again, for a body that changes
  */
@@ -66,6 +73,8 @@ export function ask({ title, body, verb, danger, obstacle, run }) {
   const { dialog, close } = newDialog();
   let busy = false;
   let failure = "";
+  dialog.addEventListener("keydown", (event) => busy && event.key === "Escape" && event.preventDefault());
+  dialog.oncancel = (event) => busy && event.preventDefault();
 
   /** @param {FormData} values */
   async function submit(values) {
@@ -89,10 +98,28 @@ export function ask({ title, body, verb, danger, obstacle, run }) {
       failure && h("div", { role: "alert" }, notice("bad", failure)),
     ];
     const options = { kind: danger ? "primary danger" : "primary", obstacle: busy ? "Working…" : obstacle?.() };
-    render(dialog, form(submit, layout(title, content, button("Cancel", close), button(verb, "submit", options))));
+    const cancel = button("Cancel", close, { obstacle: busy && "The change is under way, and cannot be called back." });
+    render(dialog, form(submit, layout(title, content, cancel, button(verb, "submit", options))));
   }
 
   draw();
   dialog.showModal();
   return draw;
+}
+
+/**
+ * Asks about what a preview found. The question passes the preview's as_of on,
+ * so that the broker leaves alone whatever has come since.
+ * @template T
+ * @param {Promise<T>} preview
+ * @param {(found: T) => Question} question
+ */
+export async function askAfter(preview, question) {
+  const turn = ++turns;
+  try {
+    const found = await preview;
+    if (turn === turns) ask(question(found));
+  } catch (error) {
+    toast("bad", messageOf(error));
+  }
 }

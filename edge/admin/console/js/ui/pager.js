@@ -8,7 +8,7 @@ import { muted, row } from "./parts.js";
  * @param {(() => unknown) | false} previous false on the first page
  * @param {(() => unknown) | false} next false on the last
  */
-export function pager(position, previous, next) {
+function pager(position, previous, next) {
   const stay = () => {};
   const buttons = row(
     button("Previous", previous || stay, { obstacle: !previous && "This is the first page." }),
@@ -35,5 +35,22 @@ export function rangePager(offset, size, total, turnTo) {
     `${count(offset + 1)} to ${count(end)} of ${count(total)}`,
     offset > 0 && (() => turnTo(Math.max(0, offset - size))),
     end < total && (() => turnTo(end)),
+  );
+}
+
+/**
+ * Pages through a list in which each page starts after a key.
+ * @template Key
+ * @param {string} summary of the whole list, as far as it is known
+ * @param {Key[]} trail the key before each page but the first, up to this one
+ * @param {Key | undefined} next
+ * @param {(trail: Key[]) => unknown} turnTo
+ */
+export function trailPager(summary, trail, next, turnTo) {
+  const paged = next !== undefined || trail.length > 0;
+  return pager(
+    [paged && `Page ${trail.length + 1}`, summary].filter(Boolean).join(" · "),
+    trail.length > 0 && (() => turnTo(trail.slice(0, -1))),
+    next !== undefined && (() => turnTo([...trail.filter((key) => key !== next), next])),
   );
 }

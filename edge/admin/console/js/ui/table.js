@@ -26,7 +26,7 @@ export function table(name, rows, keyOf, columns) {
     h(
       "tr",
       { key: keyOf(row, index) },
-      columns.map((column) => h("td", { class: column.kind, "data-label": column.name }, column.cell(row))),
+      columns.map((column) => h("td", { class: kindOf(column), "data-label": column.name }, column.cell(row))),
     ),
   );
   return h(
@@ -41,7 +41,13 @@ function heading({ name, kind, sorting }) {
   const text = h("span", { class: kind === "actions" && "unseen" }, name);
   return h(
     "th",
-    { class: kind, scope: "col", "aria-sort": sorting?.direction },
+    { class: kindOf({ kind, sorting }), scope: "col", "aria-sort": sorting?.direction },
     sorting ? h("button", { onclick: sorting.choose }, text, sorting.direction && icon(sorting.direction)) : text,
   );
 }
+
+/**
+ * The column that the rows are sorted by shows on any screen.
+ * @param {{ kind?: string, sorting?: Sorting }} column
+ */
+const kindOf = ({ kind, sorting }) => (sorting?.direction ? kind?.replace("minor", "") : kind);
