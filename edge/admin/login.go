@@ -15,8 +15,12 @@ import (
 
 const loginLifetime = 7 * 24 * time.Hour
 
-// A cookie travels as EXPIRY.NONCE.SIGNATURE, signed with its role's token. So it
-// outlives a restart, ends with its token, and does not give the token away.
+// keyHeader carries a login's nonce. A browser sends cookies to every port of a
+// host, so a cookie alone must be of no use.
+const keyHeader = "Limpet-Key"
+
+// A cookie travels as EXPIRY.SIGNATURE, signed with its role's token. So it outlives
+// a restart, ends with its token, and does not give the token away.
 type cookie struct {
 	role   role
 	expiry int64 // Unix seconds
@@ -28,6 +32,7 @@ type identity struct {
 	Role    string `json:"role"`
 	NodeID  string `json:"node_id"`
 	Version string `json:"version"`
+	Key     string `json:"key,omitempty"` // for keyHeader, on logging in
 }
 
 // Link is a way into the console.
@@ -42,10 +47,10 @@ type Link struct {
 func cookieName(r *http.Request) string { return "limpet-" + cmp.Or(portOf(r.Host), "default") }
 
 func (k cookie) signed(a *access) string {
-	claim := strconv.FormatInt(k.expiry, 10) + "." + k.nonce
+	expiry := strconv.FormatInt(k.expiry, 10)
 	mac := hmac.New(sha256.New, []byte(a.tokens[k.role]))
-	mac.Write([]byte(claim))
-	return claim + "." + hex.EncodeToString(mac.Sum(nil))
+	mac.Write([]byte(expiry + "." + k.nonce))
+	return expiry + "." + hex.EncodeToString(mac.Sum(nil))
 }
 
 // cookieOf returns the request's cookie. Unless that is valid, its role is nobody.
@@ -54,14 +59,13 @@ func (s *Server) cookieOf(c *call) cookie {
 	if err != nil {
 		return cookie{}
 	}
-	expiry, rest, _ := strings.Cut(sent.Value, ".")
-	nonce, _, _ := strings.Cut(rest, ".")
+	expiry, _, _ := strings.Cut(sent.Value, ".")
 	seconds, err := strconv.ParseInt(expiry, 10, 64)
 	if err != nil || seconds < time.Now().Unix() {
 		return cookie{}
 	}
 	for _, r := range []role{admin, reader} {
-		k := cookie{r, seconds, nonce}
+		k := cookie{r, seconds, c.r.Header.Get(keyHeader)}
 		if hmac.Equal([]byte(k.signed(c.access)), []byte(sent.Value)) && !s.logouts.has(k) {
 			return k
 		}
@@ -97,19 +101,23 @@ func (s *Server) logIn(c *call) error {
 	if err := c.decode(&request, tokenBodyMax); err != nil {
 		return err
 	}
-	if c.access != nil {
-		if err := s.checkToken(c, request.Token); err != nil {
-			return err
-		}
-		setCookie(c, cookie{c.role, time.Now().Add(loginLifetime).Unix(), rand.Text()}.signed(c.access), loginLifetime)
-		s.log.Info("console login", "role", c.role.String(), "from", c.r.RemoteAddr)
+	if c.access == nil {
+		return s.showLogin(c)
 	}
-	return s.showLogin(c)
+	if err := s.checkToken(c, request.Token); err != nil {
+		return err
+	}
+	k := cookie{c.role, time.Now().Add(loginLifetime).Unix(), rand.Text()}
+	setCookie(c, k.signed(c.access), loginLifetime)
+	s.log.Info("console login", "role", c.role.String(), "from", c.r.RemoteAddr)
+	return s.identify(c, k.nonce)
 }
 
-func (s *Server) showLogin(c *call) error {
+func (s *Server) showLogin(c *call) error { return s.identify(c, "") }
+
+func (s *Server) identify(c *call, key string) error {
 	stats, err := s.broker.Stats(c.ctx)
-	return c.reply(identity{Role: c.role.String(), NodeID: stats.NodeID, Version: stats.Version}, err)
+	return c.reply(identity{Role: c.role.String(), NodeID: stats.NodeID, Version: stats.Version, Key: key}, err)
 }
 
 func (s *Server) logOut(c *call) error {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"net"
 	"net/http"
@@ -22,7 +23,7 @@ func (s *site) statusOf(headers ...string) int {
 	return s.send(http.MethodGet, "/api/v1/status", nil, headers...).StatusCode
 }
 
-// logIn returns the header with the cookie.
+// logIn returns the headers with the cookie and its key.
 func (s *site) logIn(token string) []string {
 	s.t.Helper()
 	a := s.send(http.MethodPost, "/api/v1/login", object{"token": token})
@@ -31,7 +32,9 @@ func (s *site) logIn(token string) []string {
 	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || strings.Contains(cookie.Value, token) {
 		s.t.Fatalf("the cookie is not safe: %v", cookie)
 	}
-	return []string{"Cookie", cookie.Name + "=" + cookie.Value}
+	var login struct{ Key string }
+	rig.Check(s.t, json.Unmarshal([]byte(a.text), &login))
+	return []string{"Cookie", cookie.Name + "=" + cookie.Value, "Limpet-Key", login.Key}
 }
 
 func TestEveryOperationNeedsItsToken(t *testing.T) {
@@ -67,12 +70,17 @@ func TestACookieLastsUntilLogoutOrANewToken(t *testing.T) {
 	equal(t, "a wrong token", s.send(http.MethodPost, "/api/v1/login", object{"token": ""}).StatusCode, http.StatusUnauthorized)
 	first, second, reader := s.logIn(token), s.logIn(token), s.logIn(s.token("read-only"))
 	equal(t, "a change by a reader", s.send(http.MethodPost, "/api/v1/reload", nil, reader...).StatusCode, http.StatusForbidden)
-	equal(t, "a changed cookie", s.statusOf("Cookie", strings.Replace(first[1], "=", "=9", 1)), http.StatusUnauthorized)
+	equal(t, "a changed cookie", s.statusOf("Cookie", strings.Replace(first[1], "=", "=9", 1), first[2], first[3]), http.StatusUnauthorized)
+	equal(t, "a cookie as another port of the host gets it", s.statusOf(first[:2]...), http.StatusUnauthorized)
+	equal(t, "another login's key", s.statusOf(slices.Concat(first[:2], second[2:])...), http.StatusUnauthorized)
 	s.Stop()
 	s.Start()
 	equal(t, "after a restart", s.statusOf(first...), http.StatusOK)
 	s.send(http.MethodPost, "/api/v1/logout", nil, first...)
 	equal(t, "after logout", s.statusOf(first...), http.StatusUnauthorized)
+	s.Stop()
+	s.Start()
+	equal(t, "after logout and a restart", s.statusOf(first...), http.StatusUnauthorized)
 	equal(t, "another login", s.statusOf(second...), http.StatusOK)
 
 	live := s.watch("filter=t")

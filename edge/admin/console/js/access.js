@@ -1,9 +1,8 @@
 // Who is logged in, and so what the pages may offer.
 
 import * as api from "./api.js";
-import { failedWith, messageOf } from "./lib/http.js";
+import { failedWith, messageOf, useKey } from "./lib/http.js";
 import { redraw } from "./lib/screen.js";
-import { keep, recall } from "./lib/storage.js";
 
 /**
  * @import { Login } from "../api-types.js"
@@ -12,8 +11,6 @@ import { keep, recall } from "./lib/storage.js";
  */
 
 const RETRY_MS = 3000;
-// Only the gateway can end a login, so a logout that it has not heard of is owed to it.
-const LOGOUT_OWED = "limpet-logout";
 
 /** @type {Access} */
 export let access = { state: "checking" };
@@ -39,8 +36,8 @@ function become(next) {
  */
 export async function logIn(token) {
   try {
-    await settleLogout();
     const login = await (token ? api.logIn(token) : api.currentLogin(new AbortController().signal));
+    if (login.key) useKey(login.key);
     become({ state: "in", login });
   } catch (error) {
     if (failedWith(error, "unreachable")) {
@@ -59,20 +56,11 @@ function retryWhenSeen(token) {
   }, RETRY_MS);
 }
 
+/** Without its key the cookie is of no use, so this works while the gateway does not answer. */
 export function logOut() {
-  keep(LOGOUT_OWED, "yes");
+  api.logOut().catch(() => {});
+  useKey("");
   become({ state: "out" });
-  insistOnLogout();
-}
-
-function insistOnLogout() {
-  settleLogout().catch(() => setTimeout(insistOnLogout, RETRY_MS));
-}
-
-async function settleLogout() {
-  if (!recall(LOGOUT_OWED)) return;
-  await api.logOut();
-  keep(LOGOUT_OWED, "");
 }
 
 export function noteLoginEnded() {

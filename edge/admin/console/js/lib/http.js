@@ -1,11 +1,13 @@
-// Requests to the admin API. The login cookie goes with them by itself.
+// Requests to the admin API. A login is a cookie, which goes with them by itself, and a key.
 
 import { sentence } from "./format.js";
 import { queryString } from "./router.js";
+import { keep, recall } from "./storage.js";
 
 /** @import { Query } from "./router.js" */
 
 const BASE = "api/v1/";
+const STORAGE_KEY = "limpet-key";
 const READ_TIMEOUT_MS = 10_000;
 const CHANGE_TIMEOUT_MS = 60_000;
 const SILENCE_MS = 12_000; // a stream has a heartbeat every 5 s
@@ -31,6 +33,9 @@ export const failedWith = (error, code) => error instanceof ApiError && error.co
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : `${error}`);
 
+/** @param {string} key */
+export const useKey = (key) => keep(STORAGE_KEY, key);
+
 const unreachable = () => new ApiError("unreachable", "The gateway does not answer.");
 
 /**
@@ -38,7 +43,8 @@ const unreachable = () => new ApiError("unreachable", "The gateway does not answ
  * @param {RequestInit} init
  */
 async function send(path, init) {
-  const response = await fetch(BASE + path, { cache: "no-store", ...init }).catch(() => undefined);
+  const headers = { "Limpet-Key": recall(STORAGE_KEY), "Content-Type": "application/json" };
+  const response = await fetch(BASE + path, { cache: "no-store", headers, ...init }).catch(() => undefined);
   if (response?.ok) return response;
   // A proxy in between may answer with anything.
   const problem = await response?.json().catch(() => undefined);
@@ -69,7 +75,6 @@ export async function get(path, query, signal) {
 export async function post(path, body = {}) {
   const response = await send(path, {
     method: "POST",
-    headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
     signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS),
   });
