@@ -19,7 +19,7 @@ func (m *Manager) DeadLetters(ctx context.Context, name string, limit int) ([]De
 		limit = deadLettersListedMax
 	}
 	return withBridge(m, name, func(b *bridge) ([]DeadLetter, error) {
-		queued, err := b.spool.Dead.Peek(ctx, limit)
+		queued, err := b.spool.Dead.Peek(ctx, 0, limit)
 		letters := make([]DeadLetter, len(queued))
 		for i, d := range queued {
 			priority, reason := spool.Unwrap(&d)

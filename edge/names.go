@@ -29,6 +29,9 @@ type (
 	SessionPage     = core.SessionPage
 	Action          = core.Action
 	Pruned          = core.Pruned
+	Scope           = core.Scope
+	Count           = core.Count
+	Edit            = core.Edit
 	Settings        = core.Settings
 	StorageSettings = core.StorageSettings
 	SessionSettings = core.SessionSettings

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
+	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
 )
 
@@ -92,7 +93,7 @@ With a wildcard it says how many would go and asks; a script needs --yes.`,
 		request := admin.DeleteRequest{Filter: args[0]}
 		if consent.dryRun || !consent.yes && strings.ContainsAny(request.Filter, "+#") {
 			var preview admin.Count
-			text, err := broker.post(cmd, "/retained/delete", admin.DeleteRequest{Filter: request.Filter, Preview: true}, &preview)
+			text, err := broker.post(cmd, "/retained/delete", admin.DeleteRequest{Filter: request.Filter, Scope: edge.Scope{Preview: true}}, &preview)
 			if err == nil {
 				err = broker.print(cmd, text, func() {
 					fmt.Fprintf(cmd.OutOrStdout(), "Would delete %s.\n", display.Count(preview.Count, "retained value"))
@@ -104,6 +105,7 @@ With a wildcard it says how many would go and asks; a script needs --yes.`,
 			if err := confirm(cmd); err != nil {
 				return err
 			}
+			request.AsOf = preview.AsOf
 		}
 		return broker.change(cmd, "/retained/delete", request, func(count int64) string {
 			return "Deleted " + display.Count(count, "retained value") + "."

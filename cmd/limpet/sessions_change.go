@@ -35,15 +35,25 @@ func sessionActions() []sessionAction {
 }
 
 func (a sessionAction) command(broker *remote) *cobra.Command {
-	return &cobra.Command{
+	var request admin.RemoveRequest // which is the others' too, without its flag
+	cmd := &cobra.Command{
 		Use: a.name + " ID", Short: a.short, Example: "  limpet sessions " + a.name + " sensor-17",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: completeSession(broker, a.state),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return broker.change(cmd, "/session/"+a.name, admin.Target{ClientID: args[0]}, func(count int64) string {
+			request.ClientID = args[0]
+			return broker.change(cmd, "/session/"+a.name, request, func(count int64) string {
 				return a.describe(display.Name(args[0]), count)
 			})
 		},
 	}
+	if a.name == "remove" {
+		addDiscardSharedFlag(cmd, &request.DiscardShared)
+	}
+	return cmd
+}
+
+func addDiscardSharedFlag(cmd *cobra.Command, value *bool) {
+	cmd.Flags().BoolVar(value, "discard-shared", false, "go ahead though a shared subscription loses its last member, and so its queue")
 }
 
 func newSubscribeCommand(broker *remote) *cobra.Command {
@@ -54,7 +64,7 @@ func newSubscribeCommand(broker *remote) *cobra.Command {
 		Long: `Add a subscription to a session, online or not, or change its options.
 
 It is as durable as the client's own SUBSCRIBE, and like that it sets every
-option anew. The client's ACL still decides what it receives.`,
+option anew. Only a new filter gets the retained values.`,
 		Example: `  limpet sessions subscribe historian 'sensors/#'
   limpet sessions subscribe historian 'plant/#' --qos 2 --replaces 'sensors/#'`,
 		Args: cobra.ExactArgs(2), ValidArgsFunction: completeSubscription(broker),
@@ -69,25 +79,29 @@ option anew. The client's ACL still decides what it receives.`,
 	flags.Uint8VarP(&request.QoS, "qos", "q", 1, "the highest `QoS` to deliver at")
 	flags.BoolVar(&request.NoLocal, "no-local", false, "do not send the client its own messages")
 	flags.BoolVar(&request.RetainAsPublished, "retain-as-published", false, "keep the retain flag of live messages")
-	flags.Uint8Var(&request.RetainHandling, "retain-handling", 0, "`WHEN` to send retained values: 0 now, 1 if the filter is new, 2 never")
+	flags.Uint8Var(&request.RetainHandling, "retain-handling", 0, "MQTT's Retain Handling, a `number`: 2 sends no retained values")
 	flags.Uint32Var(&request.Identifier, "identifier", 0, "the subscription identifier, a `number`")
 	flags.StringVar(&request.Replaces, "replaces", "", "delete this `FILTER` in the same step")
+	addDiscardSharedFlag(cmd, &request.DiscardShared)
 	return cmd
 }
 
 func newUnsubscribeCommand(broker *remote) *cobra.Command {
-	return &cobra.Command{
+	var request admin.UnsubscribeRequest
+	cmd := &cobra.Command{
 		Use:     "unsubscribe ID FILTER",
 		Short:   "Delete a session's subscription, and leave what it has queued",
 		Example: "  limpet sessions unsubscribe historian 'debug/#'",
 		Args:    cobra.ExactArgs(2), ValidArgsFunction: completeSubscription(broker),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			request := admin.UnsubscribeRequest{Target: admin.Target{ClientID: args[0]}, Filter: args[1]}
+			request.ClientID, request.Filter = args[0], args[1]
 			return broker.change(cmd, "/session/unsubscribe", request, func(int64) string {
 				return "Unsubscribed " + display.Name(args[0]) + " from " + display.Name(args[1]) + "."
 			})
 		},
 	}
+	addDiscardSharedFlag(cmd, &request.DiscardShared)
+	return cmd
 }
 
 // completeSubscription offers a client id, and then its filters.
@@ -126,33 +140,29 @@ pruned.`,
 		if err != nil || age < time.Second {
 			return usagef("--offline-for takes a time of at least 1s, such as 12h or 7d")
 		}
-		if consent.yes {
-			_, err := prune(cmd, broker, age, false)
-			return err
-		}
-		previewedAt := time.Now()
-		if count, err := prune(cmd, broker, age, true); err != nil || count == 0 || consent.dryRun {
+		request := admin.PruneRequest{OfflineForSeconds: age.Seconds(), Scope: edge.Scope{Preview: !consent.yes}}
+		shown, err := prune(cmd, broker, request)
+		if err != nil || consent.yes || shown.Count == 0 || consent.dryRun {
 			return err
 		}
 		if err := confirm(cmd); err != nil {
 			return err
 		}
-		// Those that have grown old enough since the preview were not agreed to.
-		_, err = prune(cmd, broker, age+time.Since(previewedAt), false)
+		request.Scope = edge.Scope{AsOf: shown.AsOf}
+		_, err = prune(cmd, broker, request)
 		return err
 	}
 	return cmd
 }
 
-func prune(cmd *cobra.Command, broker *remote, age time.Duration, preview bool) (count int, _ error) {
-	var pruned edge.Pruned
-	text, err := broker.post(cmd, "/sessions/prune", admin.PruneRequest{OfflineForSeconds: age.Seconds(), Preview: preview}, &pruned)
+func prune(cmd *cobra.Command, broker *remote, request admin.PruneRequest) (pruned edge.Pruned, _ error) {
+	text, err := broker.post(cmd, "/sessions/prune", request, &pruned)
 	if err != nil {
-		return 0, err
+		return pruned, err
 	}
 	verb := "Removed"
-	if preview {
+	if request.Preview {
 		verb = "Would remove"
 	}
-	return pruned.Count, broker.print(cmd, text, func() { display.Pruned(cmd.OutOrStdout(), verb, &pruned) })
+	return pruned, broker.print(cmd, text, func() { display.Pruned(cmd.OutOrStdout(), verb, &pruned) })
 }

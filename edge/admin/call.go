@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/edge"
 )
 
 // The most that a request's body may have. A client id and two filters fit the
@@ -158,14 +160,17 @@ func (c *call) done(err error) error {
 }
 
 // Count is how many things a change touched.
-type Count struct {
-	Count int64 `json:"count"`
-}
+type Count = edge.Count
 
 // counted is reply with a Count, which is also logged.
-func (c *call) counted(count int64, err error) error {
-	c.details = append(c.details, slog.Int64("count", count))
-	return c.reply(Count{count}, err)
+func (c *call) counted(count int64, err error) error { return c.scoped(Count{Count: count}, err) }
+
+// scoped is counted for what may be a preview, which changes nothing and is not logged.
+func (c *call) scoped(count Count, err error) error {
+	if c.details = append(c.details, slog.Int64("count", count.Count)); count.AsOf != "" {
+		c.change = ""
+	}
+	return c.reply(count, err)
 }
 
 func (c *call) send(status int, value any) {

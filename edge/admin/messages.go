@@ -123,8 +123,8 @@ func (s *Server) listRetained(c *call) error {
 
 // DeleteRequest deletes retained values.
 type DeleteRequest struct {
-	Filter  string `json:"filter"`
-	Preview bool   `json:"preview"`
+	Filter string `json:"filter"`
+	edge.Scope
 }
 
 func (s *Server) deleteRetained(c *call) error {
@@ -132,10 +132,8 @@ func (s *Server) deleteRetained(c *call) error {
 	if err := c.decode(&r, bodyMax); err != nil {
 		return err
 	}
-	if !r.Preview {
-		c.changes("delete retained", logs.Text("filter", r.Filter))
-	}
-	return c.counted(s.broker.DeleteRetained(c.ctx, r.Filter, r.Preview))
+	c.changes("delete retained", logs.Text("filter", r.Filter))
+	return c.scoped(s.broker.DeleteRetained(c.ctx, r.Filter, r.Scope))
 }
 
 // PublishRequest is a message to publish.

@@ -27,6 +27,7 @@ type Subscription struct {
 	RetainAsPublished bool   `json:"retain_as_published"`
 	RetainHandling    byte   `json:"retain_handling"`
 	Identifier        uint32 `json:"identifier"`
+	SharedBacklog     int64  `json:"shared_backlog,omitempty"`
 }
 
 // Target names the session that a request is about.
@@ -38,20 +39,35 @@ type Target struct {
 type SubscribeRequest struct {
 	Target
 	Subscription
-	// Replaces is a filter to delete in the same step.
-	Replaces string `json:"replaces,omitempty"`
+	edge.Edit
 }
 
 // UnsubscribeRequest deletes a subscription.
 type UnsubscribeRequest struct {
 	Target
-	Filter string `json:"filter"`
+	Filter        string `json:"filter"`
+	DiscardShared bool   `json:"discard_shared,omitempty"`
+}
+
+// RemoveRequest ends a session.
+type RemoveRequest struct {
+	Target
+	DiscardShared bool `json:"discard_shared,omitempty"`
+}
+
+// PurgeRequest empties a session's queue.
+type PurgeRequest struct {
+	Target
+	edge.Scope
 }
 
 // PruneRequest removes stale sessions.
 type PruneRequest struct {
-	OfflineForSeconds float64 `json:"offline_for_seconds"`
-	Preview           bool    `json:"preview"`
+	OfflineForSeconds float64   `json:"offline_for_seconds"`
+	Search            string    `json:"search,omitempty"`
+	Type              edge.Kind `json:"type,omitempty"`
+	Queued            bool      `json:"queued,omitempty"`
+	edge.Scope
 }
 
 func (s *Server) listSessions(c *call) error {
@@ -91,6 +107,7 @@ func (s *Server) showSession(c *call) error {
 		shown[i] = Subscription{
 			Filter: sub.Filter, QoS: sub.QoS, NoLocal: sub.NoLocal,
 			RetainAsPublished: sub.RetainAsPublished, RetainHandling: sub.RetainHandling, Identifier: sub.ID,
+			SharedBacklog: sub.SharedBacklog,
 		}
 	}
 	return replyList(c, SessionDetail{Session: info, Subscriptions: []Subscription{}}, shown)
@@ -111,11 +128,21 @@ func (s *Server) disconnect(c *call) error {
 }
 
 func (s *Server) remove(c *call) error {
-	return c.onSession("remove session", func(id string) error { return c.counted(s.broker.RemoveSession(c.ctx, id)) })
+	var r RemoveRequest
+	if err := c.decode(&r, bodyMax); err != nil {
+		return err
+	}
+	c.changes("remove session", logs.Text("client_id", r.ClientID))
+	return c.counted(s.broker.RemoveSession(c.ctx, r.ClientID, r.DiscardShared))
 }
 
 func (s *Server) purge(c *call) error {
-	return c.onSession("purge queue", func(id string) error { return c.counted(s.broker.PurgeSession(c.ctx, id)) })
+	var r PurgeRequest
+	if err := c.decode(&r, bodyMax); err != nil {
+		return err
+	}
+	c.changes("purge queue", logs.Text("client_id", r.ClientID))
+	return c.scoped(s.broker.PurgeSession(c.ctx, r.ClientID, r.Scope))
 }
 
 func (s *Server) resetCounters(c *call) error {
@@ -134,7 +161,7 @@ func (s *Server) subscribe(c *call) error {
 	return c.done(s.broker.Subscribe(c.ctx, r.ClientID, edge.Subscription{
 		Filter: r.Filter, QoS: r.QoS, NoLocal: r.NoLocal,
 		RetainAsPublished: r.RetainAsPublished, RetainHandling: r.RetainHandling, ID: r.Identifier,
-	}, r.Replaces))
+	}, r.Edit))
 }
 
 func (s *Server) unsubscribe(c *call) error {
@@ -143,7 +170,7 @@ func (s *Server) unsubscribe(c *call) error {
 		return err
 	}
 	c.changes("unsubscribe", logs.Text("client_id", r.ClientID), logs.Text("filter", r.Filter))
-	return c.done(s.broker.Unsubscribe(c.ctx, r.ClientID, r.Filter))
+	return c.done(s.broker.Unsubscribe(c.ctx, r.ClientID, r.Filter, r.DiscardShared))
 }
 
 func (s *Server) prune(c *call) error {
@@ -155,7 +182,7 @@ func (s *Server) prune(c *call) error {
 		return failf(invalid, "offline_for_seconds must be at least 1")
 	}
 	offlineFor := time.Duration(min(r.OfflineForSeconds, math.MaxUint32) * float64(time.Second))
-	pruned, err := s.broker.Prune(c.ctx, offlineFor, r.Preview)
+	pruned, err := s.broker.Prune(c.ctx, offlineFor, edge.SessionQuery{Search: r.Search, Type: r.Type, Queued: r.Queued}, r.Scope)
 	if !r.Preview {
 		c.changes("prune sessions", slog.Duration("offline_for", offlineFor.Round(time.Second)), slog.Int("count", pruned.Count))
 	}

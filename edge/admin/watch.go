@@ -14,8 +14,8 @@ import (
 const (
 	// dropReportDelay is how soon after a message a reader hears what it missed.
 	dropReportDelay = time.Second
-	// heartbeatInterval keeps tunnels open, and finds readers that have gone.
-	heartbeatInterval = 30 * time.Second
+	// heartbeatInterval lets each end tell that the other has gone.
+	heartbeatInterval = 5 * time.Second
 )
 
 var errLoggedOut = errors.New("logged out")
@@ -106,7 +106,7 @@ func (s *stream) reportDrops(ctx context.Context) error {
 	}
 	if dropped := edge.Drops(backlog.Dropped).Total(); dropped > s.dropped {
 		s.dropped = dropped
-		return s.send("dropped", Count{int64(dropped)})
+		return s.send("dropped", Count{Count: int64(dropped)})
 	}
 	return s.write(":\n\n")
 }

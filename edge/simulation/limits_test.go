@@ -260,7 +260,9 @@ func TestPurgedMessagesStillCountAgainstReceiveMaximum(t *testing.T) {
 	reader.subscribe("data/#", 1)
 	reader.ackTime, reader.acksDue = ms, s.now+time.Second
 	sensor.publish(5, reading)
-	purged := ask(s.world, func(ctx context.Context) (int64, error) { return s.broker.PurgeSession(ctx, reader.id) })
+	purged := ask(s.world, func(ctx context.Context) (edge.Count, error) {
+		return s.broker.PurgeSession(ctx, reader.id, edge.Scope{})
+	}).Count
 	s.expect(purged == 5 && len(reader.received) == 2, "%d purged and %d received", purged, len(reader.received))
 	reader.received = nil
 	sent := sensor.publish(5, reading)

@@ -22,6 +22,8 @@ func (q *Queue) bytesWanted() int64 {
 		return 0
 	}
 	switch b := q.backlog; {
+	case q.Purging():
+		return readBytesMax
 	case q.shedding() && (!q.online || q.loaded >= q.next):
 		b.trimming = q.overLimit()
 		return min(max(q.excess(), q.evictBytes)+1, readBytesMax)

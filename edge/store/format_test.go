@@ -93,7 +93,7 @@ func checkSample(t *testing.T, dir string) {
 	if want := map[string]*Retained{"Küche/温度": {Content: sampleContent(), Publisher: "ada"}}; !reflect.DeepEqual(b.retained, want) {
 		t.Errorf("got retained values %+v", b.retained)
 	}
-	historian.Queue.Peek(2, func(got []Peeked, err error) {
+	historian.Queue.Peek(0, 2, func(got []Peeked, err error) {
 		if want := []Peeked{{sampleContent(), Terms{QoS: 2, Retain: true, SubIDs: []uint32{7, 300}}, 1}}; !reflect.DeepEqual(got, want) {
 			t.Errorf("got queue %+v (%v)", got, err)
 		}

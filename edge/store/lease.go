@@ -112,9 +112,13 @@ func (q *Queue) Unpark() {
 func (q *Queue) KeepWindow() {
 	for i := range q.cursor() {
 		if e := q.flight.At(i); e.QoS == 1 {
-			q.leases.Push(lease{packetID: e.PacketID})
+			q.holdPlace(e.PacketID)
 		}
 	}
+}
+
+func (q *Queue) holdPlace(packetID uint16) {
+	q.leases.Push(lease{packetID: packetID})
 	q.idsWrapped = true // The leases are out of order.
 	q.chargeSlots()
 }

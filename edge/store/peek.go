@@ -18,6 +18,7 @@ type Peeked struct {
 // peeker gathers messages in order, up to its bounds.
 type peeker struct {
 	found []Peeked
+	from  Seq
 	limit int
 	bytes int
 }
@@ -25,23 +26,24 @@ type peeker struct {
 func (p *peeker) full() bool { return len(p.found) >= p.limit || p.bytes >= peekBytesMax }
 
 func (p *peeker) add(seq Seq, terms Terms, c *Content) {
-	if n := len(p.found); !p.full() && (n == 0 || seq > p.found[n-1].Seq) {
+	if n := len(p.found); !p.full() && seq >= p.from && (n == 0 || seq > p.found[n-1].Seq) {
 		p.found = append(p.found, Peeked{c.Clone(), terms, seq})
 		p.bytes += c.Size()
 	}
 }
 
-// Peek calls done, on the core, with up to limit of the oldest queued messages.
-func (q *Queue) Peek(limit int, done func([]Peeked, error)) {
-	s, at, floor := q.store, q.position(), q.floor()
-	volatile, uncommitted := q.peekMemory(limit, &at)
+// Peek calls done, on the core, with up to limit of the oldest queued messages from
+// a sequence number on.
+func (q *Queue) Peek(from Seq, limit int, done func([]Peeked, error)) {
+	s, at, floor := q.store, q.position(), max(from, q.floor())
+	volatile, uncommitted := q.peekMemory(peeker{from: from, limit: limit}, &at)
 	var files []source
 	for _, seg := range s.segments {
 		if q.logged.Count > 0 && seg.mayHold(q.id, floor) {
 			files = append(files, s.source(seg))
 		}
 	}
-	logged := peeker{limit: limit}
+	logged := peeker{from: from, limit: limit}
 	var err error
 	s.upkeep.holds++
 	s.run(func() {
@@ -66,8 +68,8 @@ func (q *Queue) Peek(limit int, done func([]Peeked, error)) {
 }
 
 // peekMemory returns the queue's messages that the disk does not have.
-func (q *Queue) peekMemory(limit int, at *position) (volatile, uncommitted []Peeked) {
-	p := peeker{limit: limit}
+func (q *Queue) peekMemory(empty peeker, at *position) (volatile, uncommitted []Peeked) {
+	p := empty
 	for i := range q.flight.Len() {
 		if e := q.flight.At(i); !e.logged && !e.Released {
 			p.add(e.seq, e.Terms, e.Content())
@@ -77,7 +79,7 @@ func (q *Queue) peekMemory(limit int, at *position) (volatile, uncommitted []Pee
 		e := q.volatile.At(i)
 		p.add(e.seq, e.Terms, e.Content())
 	}
-	volatile, p = p.found, peeker{limit: limit}
+	volatile, p = p.found, empty
 	for m := q.store.uncommitted.oldest; m != nil && q.Stored(); m = m.newer {
 		if r := m.recipient(q); r != nil && at.needs(m.seq) {
 			p.add(m.seq, r.Terms, &m.Content)

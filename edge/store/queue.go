@@ -41,6 +41,7 @@ type Queue struct {
 	policy Policy
 
 	next, loaded, end Seq
+	purgeBelow        Seq
 	logged            Load
 	pending           Load // the part of logged that no commit has taken
 	unlogged          Load // in volatile or in flight

@@ -135,13 +135,13 @@ func (e *encoder) subscription(id queueID, s Subscription) {
 	e.uint(uint64(s.ID))
 	e.byte(s.QoS)
 	e.byte(s.RetainHandling)
-	e.flags(s.NoLocal, s.RetainAsPublished, s.Upgrade)
+	e.flags(s.NoLocal, s.RetainAsPublished, s.Upgrade, s.RetainedOwed)
 	e.end()
 }
 
 func (d *decoder) subscription() Subscription {
 	s := Subscription{Filter: d.string(), ID: uint32(d.upTo(math.MaxUint32)), QoS: d.qos(), RetainHandling: d.byte()}
-	d.flags(&s.NoLocal, &s.RetainAsPublished, &s.Upgrade)
+	d.flags(&s.NoLocal, &s.RetainAsPublished, &s.Upgrade, &s.RetainedOwed)
 	return s
 }
 

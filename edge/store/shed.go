@@ -43,6 +43,8 @@ func (q *Queue) shedFlight() {
 // mustDrop reports whether e, the oldest message in the queue, has to go.
 func (q *Queue) mustDrop(e *Entry) (DropReason, bool) {
 	switch {
+	case e.seq < q.purgeBelow:
+		return DropPurged, true
 	case q.expires(e) <= q.store.now:
 		return DropExpired, true
 	case q.overLimit():
@@ -107,7 +109,9 @@ func (q *Queue) excess() int64 {
 func (q *Queue) overLimit() bool { return q.excess() > 0 }
 
 // shedding reports whether the next message from disk would only be dropped.
-func (q *Queue) shedding() bool { return q.ready.Len() == 0 && (q.evictBytes > 0 || q.overLimit()) }
+func (q *Queue) shedding() bool {
+	return q.ready.Len() == 0 && (q.evictBytes > 0 || q.overLimit() || q.Purging())
+}
 
 // watchExpiry has the queue looked at again at time t.
 func (q *Queue) watchExpiry(t Time) {

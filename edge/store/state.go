@@ -120,6 +120,9 @@ type Subscription struct {
 	// Upgrade delivers, and so stores, QoS 0 publishes at the subscription's QoS.
 	// A shared subscription cannot.
 	Upgrade bool
+	// RetainedOwed says that an operator added it, and its client has yet to get the
+	// retained values.
+	RetainedOwed bool
 }
 
 // Session is a stored session as recovery found it.

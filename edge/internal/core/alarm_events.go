@@ -43,10 +43,11 @@ const (
 
 // A client's own trouble.
 const (
-	thrownOff      event = "clients/thrown-off"
-	slowClient     event = "clients/slow"
-	hung           event = "clients/hung"
-	tooLargeForOne event = "clients/too-large"
+	thrownOff       event = "clients/thrown-off"
+	slowClient      event = "clients/slow"
+	hung            event = "clients/hung"
+	deniedToPublish event = "clients/denied"
+	tooLargeForOne  event = "clients/too-large"
 )
 
 // Losses, whose alarms are stored, and stay until an operator clears them.
@@ -71,10 +72,11 @@ var eventTexts = map[event]string{
 	overStoreSize:     "storage.max_size is refusing what would have to be stored for %s",
 	underMinFree:      "storage.min_free is refusing what would have to be stored for %s",
 
-	thrownOff:      "the broker keeps having to disconnect %s",
-	slowClient:     "messages are overflowing from memory to disk, because they come faster than they are taken by %s",
-	hung:           "the broker has disconnected %s, and discarded what a clean session had queued",
-	tooLargeForOne: "messages are being dropped because they are over the packet size that is accepted by %s",
+	thrownOff:       "the broker keeps having to disconnect %s",
+	slowClient:      "messages are overflowing from memory to disk, because they come faster than they are taken by %s",
+	hung:            "the broker has disconnected %s, and discarded what a clean session had queued",
+	deniedToPublish: "the ACL is refusing messages from %s, which MQTT 3 cannot tell a client; the log has the topics",
+	tooLargeForOne:  "messages are being dropped because they are over the packet size that is accepted by %s",
 
 	lostToQueueLimit: "messages were dropped because a queue was full, for %s; 'limpet sessions show' has the counts",
 	lostToStoreLimit: "messages were dropped because the store was full, for %s; 'limpet sessions show' has the counts",

@@ -285,10 +285,10 @@ func (cl *Client) move(s *session, d *Delivery, to *Client, deadline store.Time)
 	return nil
 }
 
-// Peek returns up to limit of the oldest queued messages, and leaves them queued.
-func (cl *Client) Peek(ctx context.Context, limit int) ([]Delivery, error) {
+// Peek returns up to limit of the oldest queued messages from a Seq on, and leaves them queued.
+func (cl *Client) Peek(ctx context.Context, from uint64, limit int) ([]Delivery, error) {
 	return askClient(ctx, cl, func(s *session, answer func([]Delivery, error)) {
-		s.queue.Peek(max(limit, 0), func(peeked []store.Peeked, err error) {
+		s.queue.Peek(store.Seq(from), max(limit, 0), func(peeked []store.Peeked, err error) {
 			deliveries := make([]Delivery, len(peeked))
 			for i := range peeked {
 				deliveries[i] = cl.broker.newDelivery(&peeked[i].Content, peeked[i].Terms)
@@ -309,6 +309,8 @@ type Backlog struct {
 	// Messages and Bytes include those in flight.
 	Messages, Bytes int64
 	OldestAge       time.Duration
+	// NextSeq is above the Seq of each of them, and not above that of any later one.
+	NextSeq uint64
 	// Dropped counts discards by the name of their reason, for good.
 	Dropped map[string]uint64
 }
@@ -320,5 +322,8 @@ func (cl *Client) Backlog(ctx context.Context) (Backlog, error) {
 
 func (s *session) backlog() Backlog {
 	load := s.queue.Load()
-	return Backlog{Messages: load.Count, Bytes: load.Bytes, OldestAge: s.oldestAge(), Dropped: dropsOf(s.queue.Drops())}
+	return Backlog{
+		Messages: load.Count, Bytes: load.Bytes, OldestAge: s.oldestAge(),
+		NextSeq: uint64(s.broker.store.NextSeq()), Dropped: dropsOf(s.queue.Drops()),
+	}
 }

@@ -7,9 +7,6 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
-// consumerGrace is the least that online consumers get to make a commit needless.
-const consumerGrace = 10 * time.Millisecond
-
 // deadlines is when a message must be committed.
 type deadlines struct {
 	stored  store.Time // if a recipient will read it from disk
@@ -23,6 +20,7 @@ func (c *connection) paced() deadlines {
 	b := c.broker
 	b.linger.Arrived()
 	disk := pace.Disk{CommitDelay: b.settings.Storage.CommitDelay, LastSync: b.store.LastSync()}
+	grace := c.pace.Grace(disk)
 	hold := c.pace.Published(time.Duration(b.now), int(c.unanswered), disk)
 	switch {
 	case c.unanswered+1 >= receiveMaximum:
@@ -30,5 +28,5 @@ func (c *connection) paced() deadlines {
 	case c.unhurried:
 		return b.unhurried()
 	}
-	return deadlines{min(b.store.SharedDue(), b.now.Add(hold)), b.now.Add(max(hold, min(consumerGrace, disk.CommitDelay)))}
+	return deadlines{min(b.store.SharedDue(), b.now.Add(hold)), b.now.Add(max(hold, grace))}
 }

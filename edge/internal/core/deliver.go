@@ -60,8 +60,11 @@ func (s *session) Refuses(e *store.Entry) (store.DropReason, bool) {
 
 func (c *connection) send(m outbound) sendResult {
 	result := c.endpoint.send(m)
-	if t := &c.broker.totals; result == sent {
-		c.session.traffic.sent[m.QoS]++
+	if result != sent {
+		return result
+	}
+	c.session.traffic.sent[m.QoS]++
+	if t := &c.broker.totals; c.session.Family != operatorFamily { // A live view delivers nothing.
 		t.sent[m.QoS]++
 		t.payloadOut += uint64(len(m.content.Payload))
 		t.packetsOut++

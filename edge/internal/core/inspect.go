@@ -34,8 +34,12 @@ type SessionInfo struct {
 	CleanStart       bool      `json:"clean_start"`
 	Persistent       bool      `json:"persistent"`
 	// ExpirySeconds is what the client asked for, or nil for never.
-	ExpirySeconds *int64    `json:"expiry_seconds,omitempty"`
-	EndsAt        time.Time `json:"ends_at,omitzero"`
+	ExpirySeconds *int64 `json:"expiry_seconds,omitempty"`
+	// MaxExpirySeconds is the config's limit, where that is less.
+	MaxExpirySeconds int64     `json:"max_expiry_seconds,omitempty"`
+	EndsAt           time.Time `json:"ends_at,omitzero"`
+	// Members is how many a shared subscription has.
+	Members int `json:"members,omitempty"`
 
 	// QueuedMessages and QueuedBytes include those in flight.
 	QueuedMessages    int64   `json:"queued_messages"`
@@ -52,11 +56,18 @@ type SessionInfo struct {
 	Actions   []Action `json:"actions"`
 }
 
+// SubscriptionInfo is a subscription as an operator sees it.
+type SubscriptionInfo struct {
+	Subscription
+	// SharedBacklog is what is queued for a shared subscription of which this is the last member.
+	SharedBacklog int64
+}
+
 // Session describes one session, with its subscriptions in the order of their filters.
-func (b *Broker) Session(ctx context.Context, clientID string) (SessionInfo, []Subscription, error) {
+func (b *Broker) Session(ctx context.Context, clientID string) (SessionInfo, []SubscriptionInfo, error) {
 	type detail struct {
 		info          SessionInfo
-		subscriptions []Subscription
+		subscriptions []SubscriptionInfo
 	}
 	d, err := get(ctx, b, func() (d detail, _ error) {
 		s, err := b.findSession(clientID)
@@ -64,7 +75,7 @@ func (b *Broker) Session(ctx context.Context, clientID string) (SessionInfo, []S
 			return d, err
 		}
 		for _, sub := range s.subscriptions {
-			d.subscriptions = append(d.subscriptions, sub.Subscription)
+			d.subscriptions = append(d.subscriptions, SubscriptionInfo{sub.Subscription, sub.sharedBacklog()})
 		}
 		d.info = s.info()
 		return d, nil
@@ -93,11 +104,16 @@ func (s *session) info() SessionInfo {
 	if s.isInternal() {
 		info.Credential = "internal"
 	}
-	if s.group == nil {
+	switch {
+	case s.group != nil:
+		info.Members = len(s.group.members)
+	case s.conn == nil:
+		info.ConnectedAt, info.DisconnectedAt = b.wallTime(s.ConnectedAt), b.wallTime(s.DisconnectedAt)
+	case !info.Paused:
 		info.ConnectedAt = b.wallTime(s.ConnectedAt)
-		if s.conn == nil {
-			info.DisconnectedAt = b.wallTime(s.DisconnectedAt)
-		}
+	}
+	if s.group == nil && s.policy.maxExpiry < s.Expiry {
+		info.MaxExpirySeconds = int64(s.policy.maxExpiry / time.Second)
 	}
 	if s.Expiry != Never {
 		info.ExpirySeconds = new(int64(s.Expiry / time.Second))
@@ -115,7 +131,8 @@ func (s *session) info() SessionInfo {
 // subscription's or another that no network client can have.
 func (s *session) isInternal() bool { return strings.HasPrefix(s.ClientID, reservedIDPrefix) }
 
-func (s *session) isConnected() bool { return s.conn != nil || s.receiving() }
+// isConnected goes, for a bridge, by its upstream.
+func (s *session) isConnected() bool { return s.receiving() || s.conn != nil && Kind(s.Kind) != Bridge }
 
 // oldestAge is zero if the queue is empty, or its head has not been read yet.
 func (s *session) oldestAge() time.Duration {

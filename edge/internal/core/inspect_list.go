@@ -61,7 +61,7 @@ type listed struct {
 // Sessions lists sessions. The core only copies their ranks, a few each turn;
 // the sorting is done on the caller's goroutine.
 func (b *Broker) Sessions(ctx context.Context, q SessionQuery) (SessionPage, error) {
-	q.Search = strings.ToLower(q.Search)
+	q.prepare()
 	matches, err := ask(ctx, b, func(answer func([]listed, error)) {
 		matches := make([]listed, 0, len(b.sessions))
 		b.sweep(func(s *session) int {
@@ -89,6 +89,8 @@ func (b *Broker) Sessions(ctx context.Context, q SessionQuery) (SessionPage, err
 	})
 }
 
+func (q *SessionQuery) prepare() { q.Search = strings.ToLower(strings.TrimSpace(q.Search)) }
+
 func (q *SessionQuery) matches(s *session) bool {
 	switch {
 	case q.Connected != nil && *q.Connected != s.isConnected(),
@@ -96,8 +98,16 @@ func (q *SessionQuery) matches(s *session) bool {
 		q.Queued && s.queue.Load().Count == 0:
 		return false
 	default:
-		return q.Search == "" || q.finds(s.ClientID) || q.finds(s.User) || q.finds(s.Address)
+		return q.Search == "" || q.finds(s.ClientID) || q.finds(s.User) || q.findsAddress(s.Address)
 	}
+}
+
+// findsAddress leaves out the port, which is random, unless the search asks for one.
+func (q *SessionQuery) findsAddress(address string) bool {
+	if port := strings.LastIndexByte(address, ':'); port >= 0 && !strings.Contains(q.Search, ":") {
+		address = address[:port]
+	}
+	return q.finds(address)
 }
 
 func (q *SessionQuery) finds(text string) bool {

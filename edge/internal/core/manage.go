@@ -7,19 +7,15 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/sleep"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 // ErrConflict is in the error for an Action that a session's kind or state rules out.
 var ErrConflict = errors.New("not possible for this session")
 
-const (
-	maxSubscriptionID = 1<<28 - 1
-	// endEffort is what ending a session costs a sweep.
-	endEffort = 16
-	// prunedNamesMax is how many client ids Pruned names.
-	prunedNamesMax = 100
-)
+// purgePoll is how often a purge that has to read the disk is looked at.
+const purgePoll = 10 * time.Millisecond
 
 // Action is something that an operator does to a session.
 type Action string
@@ -106,17 +102,28 @@ func (b *Broker) Disconnect(ctx context.Context, clientID string) error {
 }
 
 // RemoveSession ends an offline session, and says how many messages it had queued.
-func (b *Broker) RemoveSession(ctx context.Context, clientID string) (int64, error) {
+func (b *Broker) RemoveSession(ctx context.Context, clientID string, discardShared bool) (int64, error) {
 	return b.act(ctx, clientID, ActionRemove, func(s *session) (int64, store.Commit, error) {
+		if err := checkLeaving(s.subscriptions...); err != nil && !discardShared {
+			return 0, 0, err
+		}
 		queued := s.queue.Load().Count
 		return queued, s.end(DropPurged), nil
 	})
 }
 
 // PurgeSession empties a session's queue, and says how many messages it held.
-func (b *Broker) PurgeSession(ctx context.Context, clientID string) (int64, error) {
-	return b.act(ctx, clientID, ActionPurge, func(s *session) (count int64, commit store.Commit, _ error) {
-		if !s.isInternal() {
+func (b *Broker) PurgeSession(ctx context.Context, clientID string, scope Scope) (Count, error) {
+	var asOf moment
+	var partly *session
+	count, err := b.act(ctx, clientID, ActionPurge, func(s *session) (count int64, commit store.Commit, err error) {
+		switch asOf, err = b.momentOf(scope); {
+		case err != nil || scope.Preview:
+			return s.queue.Load().Count, 0, err
+		case s.queue.HasFrom(asOf.seq):
+			partly = s
+			return 0, b.store.Flush(), nil
+		case !s.isInternal():
 			s.queue.KeepWindow()
 		}
 		count = s.queue.Purge(DropPurged)
@@ -125,6 +132,36 @@ func (b *Broker) PurgeSession(ctx context.Context, clientID string) (int64, erro
 			commit = b.store.Need(b.now)
 		}
 		return count, commit, nil
+	})
+	if err != nil {
+		return Count{}, err
+	}
+	if partly != nil {
+		count, err = b.purgeBelow(ctx, partly, asOf.seq)
+	}
+	return Count{count, asOf.shownBy(scope)}, err
+}
+
+// purgeBelow is for a queue that has grown since its preview.
+func (b *Broker) purgeBelow(ctx context.Context, s *session, seq store.Seq) (int64, error) {
+	before, err := get(ctx, b, func() (uint64, error) {
+		purged := s.queue.Drops()[DropPurged]
+		s.queue.PurgeBelow(seq)
+		s.Wake()
+		return purged, nil
+	})
+	for busy := true; busy && err == nil; {
+		busy, err = get(ctx, b, func() (bool, error) { return s.queue.Purging(), nil })
+		if busy {
+			sleep.For(ctx, purgePoll)
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	return ask(ctx, b, func(answer func(int64, error)) {
+		count := max(0, int64(s.queue.Drops()[DropPurged]-before))
+		b.whenDurable(b.store.Need(b.now), func(err error) { answer(count, err) })
 	})
 }
 
@@ -135,111 +172,6 @@ func (b *Broker) ResetCounters(ctx context.Context, clientID string) error {
 		return 0, s.queue.ResetDrops(), nil
 	})
 	return err
-}
-
-// Subscribe does for a session, online or not, what its client's SUBSCRIBE
-// would. If replaces is another of its filters, that one goes in the same commit.
-// The client's access is still checked for each message.
-func (b *Broker) Subscribe(ctx context.Context, clientID string, wanted Subscription, replaces string) error {
-	if err := checkSubscription(wanted); err != nil {
-		return err
-	}
-	_, err := b.act(ctx, clientID, ActionSubscribe, func(s *session) (int64, store.Commit, error) {
-		if err := s.checkEdit(replaces); err != nil {
-			return 0, 0, err
-		}
-		if _, err := s.subscribe(wanted); err != nil {
-			return 0, 0, err
-		}
-		if replaces != wanted.Filter {
-			s.unsubscribe(replaces)
-		}
-		return 0, s.savedAt, nil
-	})
-	return err
-}
-
-// Unsubscribe does for a session what its client's UNSUBSCRIBE would.
-func (b *Broker) Unsubscribe(ctx context.Context, clientID, filter string) error {
-	if err := checkSubscription(Subscription{Filter: filter}); err != nil {
-		return err
-	}
-	_, err := b.act(ctx, clientID, ActionSubscribe, func(s *session) (int64, store.Commit, error) {
-		if err := s.checkEdit(filter); err != nil {
-			return 0, 0, err
-		}
-		s.unsubscribe(filter)
-		return 0, s.savedAt, nil
-	})
-	return err
-}
-
-// checkSubscription refuses what no SUBSCRIBE could carry.
-func checkSubscription(sub Subscription) error {
-	switch _, shared, err := checkFilter(sub.Filter); {
-	case err != nil:
-		return refuse(ErrInvalid, "%v", err)
-	case sub.QoS > 2:
-		return refuse(ErrInvalid, "the QoS must be 0, 1 or 2")
-	case sub.RetainHandling > retainedNever:
-		return refuse(ErrInvalid, "Retain Handling must be 0, 1 or 2")
-	case sub.ID > maxSubscriptionID:
-		return refuse(ErrInvalid, "a subscription identifier is at most %d", maxSubscriptionID)
-	case shared && sub.NoLocal:
-		return refuse(ErrInvalid, "a shared subscription cannot have No Local")
-	default:
-		return nil
-	}
-}
-
-// checkEdit is called before a change of subscriptions that deletes doomed, if not empty.
-func (s *session) checkEdit(doomed string) error {
-	if _, exists := s.findSubscription(doomed); doomed != "" && !exists {
-		return refuse(ErrNotFound, "session %.200q has no subscription to %.200q", s.ClientID, doomed)
-	}
-	if s.queue.Stored() && s.broker.store.Congested() {
-		return refuse(ErrStorage, "too much waits for the disk already, so nothing was changed; see the alarms")
-	}
-	return nil
-}
-
-// Pruned is what Prune removed, or would.
-type Pruned struct {
-	Count          int   `json:"count"`
-	QueuedMessages int64 `json:"queued_messages"`
-	QueuedBytes    int64 `json:"queued_bytes"`
-	// ClientIDs has the first hundred, in order.
-	ClientIDs []string `json:"client_ids"`
-}
-
-// Prune removes the sessions of the network clients that have been offline for
-// at least offlineFor. A preview only reports them.
-func (b *Broker) Prune(ctx context.Context, offlineFor time.Duration, preview bool) (Pruned, error) {
-	return ask(ctx, b, func(answer func(Pruned, error)) {
-		pruned, askedAt := Pruned{ClientIDs: []string{}}, b.now
-		var commit store.Commit
-		b.sweep(func(s *session) int {
-			if s.conn != nil || s.isInternal() || askedAt.Sub(s.DisconnectedAt) < offlineFor {
-				return 1
-			}
-			if pruned.add(s); !preview {
-				commit = max(commit, s.end(DropPurged))
-			}
-			return endEffort
-		}, func() {
-			b.whenDurable(commit, func(err error) { answer(pruned, err) })
-		})
-	})
-}
-
-func (p *Pruned) add(s *session) {
-	load := s.queue.Load()
-	p.Count++
-	p.QueuedMessages += load.Count
-	p.QueuedBytes += load.Bytes
-	i, _ := slices.BinarySearch(p.ClientIDs, s.ClientID)
-	p.ClientIDs = slices.Insert(p.ClientIDs, i, s.ClientID)
-	p.ClientIDs = p.ClientIDs[:min(len(p.ClientIDs), prunedNamesMax)]
 }
 
 // Sync returns once all that in-process clients have changed so far is on disk.

@@ -57,32 +57,33 @@ func (b *Broker) copyRetained(filter, after string) (batch retainedBatch) {
 }
 
 // DeleteRetained deletes the retained values that match filter, but for the
-// broker's own, and says how many there were. Subscribers are not told. A
-// preview only counts them.
-func (b *Broker) DeleteRetained(ctx context.Context, filter string, preview bool) (count int64, err error) {
+// broker's own, and says how many there were. Subscribers are not told.
+func (b *Broker) DeleteRetained(ctx context.Context, filter string, scope Scope) (Count, error) {
 	if err := topic.CheckFilter(filter); err != nil {
-		return 0, refuse(ErrInvalid, "%v", err)
+		return Count{}, refuse(ErrInvalid, "%v", err)
 	}
-	for batch := (retainedBatch{}); !batch.done && err == nil; count += batch.count {
+	asOf, err := get(ctx, b, func() (moment, error) { return b.momentOf(scope) })
+	deleted := Count{AsOf: asOf.shownBy(scope)}
+	for batch := (retainedBatch{}); !batch.done && err == nil; deleted.Count += batch.count {
 		after := batch.resume
 		batch, err = ask(ctx, b, func(answer func(retainedBatch, error)) {
-			batch := b.deleteRetained(filter, after, preview)
-			if !preview && (batch.done || b.store.Congested()) {
+			batch := b.deleteRetained(filter, after, asOf.at, scope.Preview)
+			if !scope.Preview && (batch.done || b.store.Congested()) {
 				b.whenDurable(b.retainedSavedSoon(), func(err error) { answer(batch, err) })
 				return
 			}
 			answer(batch, nil)
 		})
 	}
-	return count, err
+	return deleted, err
 }
 
-func (b *Broker) deleteRetained(filter, after string, preview bool) (batch retainedBatch) {
+func (b *Broker) deleteRetained(filter, after string, asOf store.Time, preview bool) (batch retainedBatch) {
 	batch.resume, batch.done = b.retained.tree.Scan(filter, after, sweepEffort, func(value *store.Retained) bool {
-		if value.Publisher == statusOrigin {
+		if value.Publisher == statusOrigin || value.Received > asOf {
 			return true
 		}
-		if value.Expires > b.now {
+		if b.store.Expiry(&value.Content) > b.now {
 			batch.count++
 		}
 		if !preview {

@@ -98,7 +98,7 @@ func TestManySessionsAreListedAndPrunedAFewATurn(t *testing.T) {
 	h.skew += time.Hour
 	left := count
 	h.during(func() error {
-		pruned, err := h.Prune(t.Context(), time.Minute, false)
+		pruned, err := h.Prune(t.Context(), time.Minute, SessionQuery{}, Scope{})
 		if err == nil && (pruned.Count != count || len(pruned.ClientIDs) != prunedNamesMax || pruned.ClientIDs[0] != "dev-00000") {
 			err = fmt.Errorf("wrong result: %+v", pruned)
 		}

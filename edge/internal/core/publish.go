@@ -108,6 +108,7 @@ func (c *connection) publish(in *publication, answer *reply) bool {
 		answer.Reason = mqtt.TopicNameInvalid
 	case !mayPublish(s.access, in.Topic):
 		b.log.Warn("publish denied", c.endpoint.who(), logs.Text("topic", in.Topic))
+		b.report(deniedToPublish, s.ClientID, "")
 		s.queue.CountDrop(DropDenied, 1)
 		answer.Reason = mqtt.NotAuthorized
 	case in.QoS == 2 && !b.budget.State.Allows(int64(len(s.unreleased))*unreleasedBytes, unreleasedBytes):

@@ -76,6 +76,10 @@ func (s *session) replayRetained() {
 			return
 		case done:
 			s.stopReplay(sub)
+			if sub.RetainedOwed {
+				sub.RetainedOwed = false
+				s.queue.SaveSubscription(sub.Subscription, s.broker.store.FlushDue())
+			}
 		default:
 			r.after = resume
 		}

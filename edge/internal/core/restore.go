@@ -41,6 +41,9 @@ func (b *Broker) restore(state *store.State) {
 		s := b.sessions[stored.ClientID]
 		for _, filter := range slices.Sorted(maps.Keys(stored.Subscriptions)) {
 			s.addSubscription(stored.Subscriptions[filter])
+			if sub := s.subscriptions[len(s.subscriptions)-1]; sub.RetainedOwed {
+				s.startReplay(sub)
+			}
 		}
 	}
 	for _, stored := range state.Sessions {

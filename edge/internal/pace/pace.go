@@ -11,17 +11,22 @@ package pace
 
 import "time"
 
+// graceMin is the least that online consumers get to make a commit needless.
+const graceMin = 10 * time.Millisecond
+
 // Publisher is the account of one connection.
 type Publisher struct {
 	publishedAt time.Duration
 	answeredAt  time.Duration // publishedAt, until an answer follows
 	credit      time.Duration // how long it may yet be kept waiting
 	rhythm      time.Duration // a recent gap after which it sent again unanswered
+	begun       bool
 	hold        time.Duration // granted to the last message
 	trial       bool          // that was meant to outlast its next gap
 }
 
-// New starts with no credit, so a script that connects for each message never waits.
+// New starts with no credit, so a script that connects for each message never
+// waits to share a commit.
 func New(now time.Duration) Publisher { return Publisher{publishedAt: now, answeredAt: now} }
 
 // Answered notes an acknowledgement.
@@ -31,6 +36,15 @@ func (p *Publisher) Answered(now time.Duration) { p.answeredAt = now }
 type Disk struct {
 	CommitDelay time.Duration // the longest hold
 	LastSync    time.Duration
+}
+
+// Grace returns how long online consumers may take over the next message, whatever
+// the credit. Nothing says that a new publisher is in a hurry.
+func (p *Publisher) Grace(disk Disk) time.Duration {
+	if p.begun {
+		return min(graceMin, disk.CommitDelay)
+	}
+	return disk.CommitDelay
 }
 
 // Published notes a message, stored or not, and returns how long its answer may
@@ -51,7 +65,7 @@ func (p *Publisher) Published(now time.Duration, unanswered int, disk Disk) time
 		p.credit -= cost
 	}
 	p.credit = max(-limit, min(p.credit+silence/4, limit))
-	p.publishedAt, p.answeredAt = now, now
+	p.publishedAt, p.answeredAt, p.begun = now, now, true
 	if interval == 0 {
 		return p.hold // Messages that arrive together go together.
 	}

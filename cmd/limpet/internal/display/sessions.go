@@ -100,6 +100,8 @@ func credential(s *edge.SessionInfo) string {
 
 func expiry(s *edge.SessionInfo) string {
 	switch {
+	case s.MaxExpirySeconds > 0:
+		return span(float64(s.MaxExpirySeconds)) + ", by sessions.max_expiry"
 	case s.ExpirySeconds == nil:
 		return "never"
 	case *s.ExpirySeconds == 0:
@@ -142,5 +144,8 @@ func Pruned(out io.Writer, verb string, p *edge.Pruned) {
 	}
 	if more := p.Count - len(shown); more > 0 {
 		fmt.Fprintf(out, "  and %d more\n", more)
+	}
+	if p.SharedMessages > 0 {
+		fmt.Fprintf(out, "That ends shared subscriptions, with %s.\n", Count(p.SharedMessages, "queued message"))
 	}
 }
