@@ -101,8 +101,8 @@ func (c *Config) policy(listener Listener) (policy auth.Policy, complete bool) {
 }
 
 // gates leaves out a listener whose policy is not complete, so that it admits nobody.
-func (c *Config) gates() map[string]edge.Gate {
-	gates := make(map[string]edge.Gate, len(c.Listeners))
+func (c *Config) gates() map[string]edge.Authenticator {
+	gates := make(map[string]edge.Authenticator, len(c.Listeners))
 	for _, listener := range c.Listeners {
 		if policy, complete := c.policy(listener); complete {
 			gates[listener.Address] = policy

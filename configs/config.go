@@ -157,12 +157,12 @@ func (c *Config) SetDefaults() {
 // Broker returns the broker's share of the config.
 func (c *Config) Broker() edge.Settings {
 	return edge.Settings{
-		NodeID:   c.NodeID,
-		Storage:  c.Storage.StorageSettings,
-		Sessions: c.Sessions,
-		Topics:   c.Topics,
-		Limits:   c.limits(),
-		Gates:    c.gates(),
+		NodeID:         c.NodeID,
+		Storage:        c.Storage.StorageSettings,
+		Sessions:       c.Sessions,
+		Topics:         c.Topics,
+		Limits:         c.limits(),
+		Authenticators: c.gates(),
 	}
 }
 

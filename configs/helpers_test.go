@@ -93,10 +93,10 @@ func passwordLine(user, password string) string {
 }
 
 // login tries a password on a config's first listener.
-func login(c *Config, user, password string) (edge.Pass, error) {
-	gate := c.Broker().Gates[c.Listeners[0].Address]
+func login(c *Config, user, password string) (edge.Principal, error) {
+	gate := c.Broker().Authenticators[c.Listeners[0].Address]
 	if gate == nil {
-		return edge.Pass{}, edge.ErrNotAuthorized
+		return edge.Principal{}, edge.ErrNotAuthorized
 	}
 	return gate.Admit(edge.Login{ClientID: "c", User: user, HasUser: true, Password: []byte(password), HasPassword: true})
 }

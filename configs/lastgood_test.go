@@ -74,8 +74,8 @@ func TestLastGoodNeverBringsBackAccess(t *testing.T) {
 
 	s.write("acl", "")
 	c := s.loadLastGood()
-	if len(c.Listeners) != 1 || len(c.Broker().Gates) > 0 {
-		t.Errorf("with no ACL to go by: listeners %v, gates %v", c.Listeners, c.Broker().Gates)
+	if len(c.Listeners) != 1 || len(c.Broker().Authenticators) > 0 {
+		t.Errorf("with no ACL to go by: listeners %v, gates %v", c.Listeners, c.Broker().Authenticators)
 	}
 	wantContains(t, s.list(c.Warnings), "acl is empty")
 	s.write("acl", "pattern #\n")

@@ -24,7 +24,7 @@ func TestDefaults(t *testing.T) {
 	s := newSite(t, quiet)
 	c := s.load()
 	want := edge.DefaultSettings()
-	want.NodeID, want.Storage.Dir, want.Gates = c.NodeID, s.path("limpet-data"), c.Broker().Gates
+	want.NodeID, want.Storage.Dir, want.Authenticators = c.NodeID, s.path("limpet-data"), c.Broker().Authenticators
 	want.Limits.MaxMemory = c.autoMemory
 	if !reflect.DeepEqual(c.Broker(), want) {
 		t.Errorf("got %+v, want %+v", c.Broker(), want)

@@ -4,10 +4,10 @@ import "github.com/limpet-mqtt/limpet/edge/internal/core"
 
 // The core's types, which it documents.
 type (
-	Gate            = core.Gate
+	Authenticator   = core.Authenticator
 	Login           = core.Login
-	Proof           = core.Proof
-	Pass            = core.Pass
+	AuthMethod      = core.AuthMethod
+	Principal       = core.Principal
 	Access          = core.Access
 	Anyone          = core.Anyone
 	Audit           = core.Audit
@@ -19,7 +19,7 @@ type (
 	DropReason      = core.DropReason
 	Delivery        = core.Delivery
 	Backlog         = core.Backlog
-	Link            = core.Link
+	Transport       = core.Transport
 	Prompter        = core.Prompter
 	Peer            = core.Peer
 	Conn            = core.Conn
@@ -57,7 +57,7 @@ type (
 
 // The core's constants, which it documents.
 const (
-	NoProof          = core.NoProof
+	Anonymous        = core.Anonymous
 	ByPassword       = core.ByPassword
 	ByCertificate    = core.ByCertificate
 	DropQueueFull    = core.DropQueueFull

@@ -79,7 +79,7 @@ func load(t *testing.T, files map[string]string) *configs.Config {
 func admitted(config *configs.Config) string {
 	var who []string
 	for _, l := range config.Listeners {
-		gate, name := config.Broker().Gates[l.Address], "anyone"
+		gate, name := config.Broker().Authenticators[l.Address], "anyone"
 		pass, err := gate.Admit(edge.Login{ClientID: "c"})
 		if err != nil {
 			name = "ann"

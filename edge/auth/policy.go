@@ -6,7 +6,7 @@ package auth
 
 import "github.com/limpet-mqtt/limpet/edge"
 
-// Policy is the [edge.Gate] of one listener. The zero value admits nobody.
+// Policy is the [edge.Authenticator] of one listener. The zero value admits nobody.
 type Policy struct {
 	// Passwords, if not nil, must confirm every user name that a client gives.
 	Passwords *Passwords
@@ -23,56 +23,56 @@ func (p Policy) AdmitsNobody() bool {
 	return !p.AllowAnonymous && !p.UserFromCert && (p.Passwords == nil || p.Passwords.Len() == 0)
 }
 
-// Admit implements [edge.Gate].
-func (p Policy) Admit(login edge.Login) (edge.Pass, error) {
-	pass := edge.Pass{ClientID: login.ClientID, User: login.User}
+// Admit implements [edge.Authenticator].
+func (p Policy) Admit(login edge.Login) (edge.Principal, error) {
+	pass := edge.Principal{ClientID: login.ClientID, User: login.User}
 	switch {
 	case p.UserFromCert:
-		pass.User, pass.Proof = login.CertName, edge.ByCertificate
+		pass.User, pass.AuthMethod = login.CertName, edge.ByCertificate
 	case p.Passwords != nil && login.User != "": // Some devices send an empty name for none.
 		if !login.HasPassword || !p.Passwords.verify(login.User, login.Password) {
-			return edge.Pass{}, edge.ErrBadCredentials
+			return edge.Principal{}, edge.ErrBadCredentials
 		}
-		pass.Proof = edge.ByPassword
+		pass.AuthMethod = edge.ByPassword
 		pass.Stamp, _ = p.Passwords.stamp(login.User)
 	}
 	return p.Renew(pass)
 }
 
-// Renew implements [edge.Gate]. A pass holds if the login that earned it would
+// Renew implements [edge.Authenticator]. A pass holds if the login that earned it would
 // earn the same today.
-func (p Policy) Renew(pass edge.Pass) (edge.Pass, error) {
+func (p Policy) Renew(pass edge.Principal) (edge.Principal, error) {
 	if err := p.check(pass); err != nil {
-		return edge.Pass{}, err
+		return edge.Principal{}, err
 	}
 	pass.Access = p.Access(pass)
 	return pass, nil
 }
 
-// Access implements [edge.Gate].
-func (p Policy) Access(pass edge.Pass) edge.Access {
+// Access implements [edge.Authenticator].
+func (p Policy) Access(pass edge.Principal) edge.Access {
 	if p.ACL == nil {
 		return nil
 	}
 	who := identity{clientID: pass.ClientID}
-	if pass.Proof != edge.NoProof {
+	if pass.AuthMethod != edge.Anonymous {
 		who.user = pass.User
 	}
 	return p.ACL.access(who)
 }
 
-func (p Policy) check(pass edge.Pass) error {
+func (p Policy) check(pass edge.Principal) error {
 	switch {
 	case p.UserFromCert:
-		if pass.Proof == edge.ByCertificate && pass.User != "" {
+		if pass.AuthMethod == edge.ByCertificate && pass.User != "" {
 			return nil
 		}
 	case p.Passwords != nil && pass.User != "":
-		if stamp, known := p.Passwords.stamp(pass.User); known && stamp == pass.Stamp && pass.Proof == edge.ByPassword {
+		if stamp, known := p.Passwords.stamp(pass.User); known && stamp == pass.Stamp && pass.AuthMethod == edge.ByPassword {
 			return nil
 		}
 		return edge.ErrBadCredentials
-	case p.AllowAnonymous && pass.Proof == edge.NoProof:
+	case p.AllowAnonymous && pass.AuthMethod == edge.Anonymous:
 		return nil
 	}
 	return edge.ErrNotAuthorized

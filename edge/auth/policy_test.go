@@ -7,7 +7,7 @@ import (
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
-var _ edge.Gate = Policy{}
+var _ edge.Authenticator = Policy{}
 
 func withPassword(user, password string) edge.Login {
 	return edge.Login{ClientID: "c", User: user, HasUser: true, Password: []byte(password), HasPassword: true}
@@ -22,7 +22,7 @@ func TestAdmit(t *testing.T) {
 		policy Policy
 		login  edge.Login
 		user   string
-		proof  edge.Proof
+		proof  edge.AuthMethod
 		err    error
 	}{
 		{why: "closed by default", err: edge.ErrNotAuthorized},
@@ -42,7 +42,7 @@ func TestAdmit(t *testing.T) {
 		{why: "and nothing else will do", policy: byCert, login: withPassword("ann", "secret"), err: edge.ErrNotAuthorized},
 	} {
 		pass, err := c.policy.Admit(c.login)
-		if !errors.Is(err, c.err) || pass.User != c.user || pass.Proof != c.proof || pass.Access != nil {
+		if !errors.Is(err, c.err) || pass.User != c.user || pass.AuthMethod != c.proof || pass.Access != nil {
 			t.Errorf("%s: got %+v, %v", c.why, pass, err)
 		}
 	}
@@ -61,7 +61,7 @@ func TestUnprovedNameHasAnonymousRights(t *testing.T) {
 }
 
 func TestRenew(t *testing.T) {
-	admit := func(p Policy, login edge.Login) edge.Pass {
+	admit := func(p Policy, login edge.Login) edge.Principal {
 		pass, err := p.Admit(login)
 		if err != nil {
 			t.Fatal(err)
@@ -74,7 +74,7 @@ func TestRenew(t *testing.T) {
 	anonymous, claimed := admit(open, edge.Login{}), admit(open, withPassword("ann", "x"))
 	for _, c := range []struct {
 		why    string
-		pass   edge.Pass
+		pass   edge.Principal
 		policy Policy
 		holds  bool
 	}{
@@ -97,7 +97,7 @@ func TestRenew(t *testing.T) {
 }
 
 func TestRenewBringsTodaysAccess(t *testing.T) {
-	pass := edge.Pass{ClientID: "c", User: "ann", Proof: edge.ByCertificate}
+	pass := edge.Principal{ClientID: "c", User: "ann", AuthMethod: edge.ByCertificate}
 	for _, c := range []struct {
 		acl  *ACL
 		want bool

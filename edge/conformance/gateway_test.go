@@ -100,7 +100,7 @@ func (g *gateway) currentSettings() edge.Settings {
 	if g.acl != "" {
 		policy.ACL = must(auth.ParseACL("acl", []byte(g.acl)))
 	}
-	settings.Gates = map[string]edge.Gate{g.listener.Address: &policy}
+	settings.Authenticators = map[string]edge.Authenticator{g.listener.Address: &policy}
 	return settings
 }
 

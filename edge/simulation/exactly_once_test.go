@@ -16,11 +16,11 @@ var (
 // embargo lets anyone in, and nobody read one topic.
 type embargo string
 
-func (e embargo) Admit(login edge.Login) (edge.Pass, error) {
-	return e.Renew(edge.Pass{ClientID: login.ClientID})
+func (e embargo) Admit(login edge.Login) (edge.Principal, error) {
+	return e.Renew(edge.Principal{ClientID: login.ClientID})
 }
 
-func (e embargo) Renew(pass edge.Pass) (edge.Pass, error) {
+func (e embargo) Renew(pass edge.Principal) (edge.Principal, error) {
 	pass.Access = e
 	return pass, nil
 }
@@ -29,8 +29,8 @@ func (e embargo) MayReceive(topic []byte) bool { return string(topic) != string(
 func (embargo) MayPublish([]byte) bool         { return true }
 func (embargo) MaySubscribe(string) bool       { return true }
 
-func (s scene) guard(gate edge.Gate) {
-	s.configure(func(s *edge.Settings) { s.Gates = map[string]edge.Gate{listener: gate} })
+func (s scene) guard(gate edge.Authenticator) {
+	s.configure(func(s *edge.Settings) { s.Authenticators = map[string]edge.Authenticator{listener: gate} })
 }
 
 // obstacle keeps bulkOrder from a reader that is away, until it is lifted.
@@ -183,4 +183,4 @@ func TestQoS2ThatCannotBeSentCostsNoCommits(t *testing.T) {
 }
 
 // Access lets an absent client's messages be queued, so that it is their delivery that is denied.
-func (embargo) Access(edge.Pass) edge.Access { return nil }
+func (embargo) Access(edge.Principal) edge.Access { return nil }

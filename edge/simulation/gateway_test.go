@@ -61,14 +61,14 @@ func (w *world) open() bool {
 	w.trace("START")
 	w.settings.Storage.Dir = w.disk.dataDir()
 	started := w.now
-	machine := store.Machine{
+	machine := store.Environment{
 		Disk: w.disk.files, Go: w.disk.startJob, Clocks: w.clocks, FreeBytes: w.disk.freeBytes,
 		TotalBytes: func(string) int64 { return 2 << 30 },
 		Elapsed:    func() time.Duration { return w.now - started },
 	}
 	return survives(func() {
 		var err error
-		w.broker, err = edge.Open(edge.Options{Settings: w.settings, Machine: &machine, Log: slog.New(logTracer{w})})
+		w.broker, err = edge.Open(edge.Options{Settings: w.settings, Environment: &machine, Log: slog.New(logTracer{w})})
 		w.must(err)
 	})
 }

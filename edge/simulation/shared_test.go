@@ -90,16 +90,16 @@ func TestSharedSubscriptionDrainsAFullStore(t *testing.T) {
 // clearance lets only the client that it names read secrets.
 type clearance string
 
-func (c clearance) Admit(login edge.Login) (edge.Pass, error) {
-	return c.Renew(edge.Pass{ClientID: login.ClientID})
+func (c clearance) Admit(login edge.Login) (edge.Principal, error) {
+	return c.Renew(edge.Principal{ClientID: login.ClientID})
 }
 
-func (c clearance) Renew(pass edge.Pass) (edge.Pass, error) {
+func (c clearance) Renew(pass edge.Principal) (edge.Principal, error) {
 	pass.Access = c.Access(pass)
 	return pass, nil
 }
 
-func (c clearance) Access(pass edge.Pass) edge.Access {
+func (c clearance) Access(pass edge.Principal) edge.Access {
 	if pass.ClientID == string(c) {
 		return nil
 	}

@@ -38,7 +38,7 @@ func newWorld(seed uint64, settings edge.Settings, fail func(error)) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), fail: fail}
 	w.settings, w.model.world, w.disk.world = settings, w, w
 	w.wallOffset, w.wakeAt = today, edge.Never
-	w.settings.Gates = map[string]edge.Gate{listener: edge.Anyone{}}
+	w.settings.Authenticators = map[string]edge.Authenticator{listener: edge.Anyone{}}
 	w.model.group.reset()
 	w.model.spool.reset()
 	return w

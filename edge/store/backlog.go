@@ -45,11 +45,11 @@ func (q *Queue) wantsRead() bool {
 	if uncommitted := q.store.uncommitted.oldest; q.hungry && (uncommitted == nil || q.loaded < uncommitted.seq) {
 		return true
 	}
-	return !q.idle && q.loggedBytesHeld() <= readAheadMax/2 && q.mayReadAhead(q.backlog.headBytes)
+	return !q.idle && q.durableBytesHeld() <= readAheadMax/2 && q.mayReadAhead(q.backlog.headBytes)
 }
 
 func (q *Queue) mayReadAhead(bytes int64) bool {
-	return q.loggedBytesHeld() < readAheadMax && q.MayHold(bytes+q.SlotCost(true))
+	return q.durableBytesHeld() < readAheadMax && q.MayHold(bytes+q.SlotCost(true))
 }
 
 // read puts the queue in line for the disk, if it has a use for it.
@@ -74,16 +74,16 @@ func (s *Store) evictOverdrawn() {
 	}
 }
 
-// absorb takes the queue's next logged message, and reports whether it wants
+// absorb takes the queue's next durable message, and reports whether it wants
 // more. m is the message if it is in memory already.
-func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
-	resend := q.findLogged(seq)
+func (q *Queue) absorb(seq Seq, options DeliveryOptions, c *Content, m *message) bool {
+	resend := q.findDurable(seq)
 	if seq < q.loaded || seq < q.next && (resend < 0 || !q.flight.At(resend).needsBody()) {
 		return true
 	}
 	q.loaded = seq
 	b := q.backlog
-	b.headKnown, b.headBytes = true, Footprint(c.Size())+terms.idBytes()
+	b.headKnown, b.headBytes = true, Footprint(c.Size())+options.idBytes()
 	b.headReceived, b.headExpires = c.Received, q.store.Expiry(c)
 	switch {
 	case !q.online:
@@ -100,9 +100,9 @@ func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 	}
 	var survives bool
 	if resend >= 0 {
-		survives = q.absorbResend(resend, terms, m)
+		survives = q.absorbResend(resend, options, m)
 	} else {
-		survives = q.absorbUnsent(terms, m)
+		survives = q.absorbUnsent(options, m)
 	}
 	if survives && !q.online {
 		q.loaded, b.trimming = seq, false
@@ -115,9 +115,9 @@ func (q *Queue) absorb(seq Seq, terms Terms, c *Content, m *message) bool {
 
 // absorbResend and absorbUnsent report whether the message is still wanted. An
 // offline queue then leaves it on disk.
-func (q *Queue) absorbResend(i int, terms Terms, m *message) bool {
+func (q *Queue) absorbResend(i int, options DeliveryOptions, m *message) bool {
 	e := q.flight.At(i)
-	e.Terms = terms // Only the QoS is kept without the body.
+	e.DeliveryOptions = options // Only the QoS is kept without the body.
 	q.give(e, m)
 	e.received, q.backlog.headExpires = m.Received, q.expires(e)
 	if why, drop := q.mustDrop(e); drop && (why == DropExpired || !q.online) {
@@ -131,8 +131,8 @@ func (q *Queue) absorbResend(i int, terms Terms, m *message) bool {
 	return true
 }
 
-func (q *Queue) absorbUnsent(terms Terms, m *message) bool {
-	e := q.enter(&q.ready, m, &Recipient{Terms: terms, Logged: true})
+func (q *Queue) absorbUnsent(options DeliveryOptions, m *message) bool {
+	e := q.enter(&q.ready, m, &Recipient{DeliveryOptions: options, Durable: true})
 	q.watchExpiry(m.Expires)
 	q.loaded = e.seq + 1
 	if q.online {
@@ -152,7 +152,7 @@ func (q *Queue) absorbUnsent(terms Terms, m *message) bool {
 func (q *Queue) absorbUncommitted() {
 	for m := q.store.uncommitted.oldest; m != nil; {
 		newer := m.newer // m may be dropped, and leave the list.
-		if r := m.recipient(q); r != nil && !q.absorb(m.seq, r.Terms, &m.Content, m) {
+		if r := m.recipient(q); r != nil && !q.absorb(m.seq, r.DeliveryOptions, &m.Content, m) {
 			return
 		}
 		m = newer
@@ -197,17 +197,17 @@ func (q *Queue) firstOwed() Seq {
 func (q *Queue) recount() {
 	var found Load
 	for i := range q.flight.Len() {
-		if e := q.flight.At(i); e.logged {
+		if e := q.flight.At(i); e.durable {
 			found.add(e.size)
 		}
 	}
 	for i := range q.ready.Len() {
 		found.add(q.ready.At(i).size)
 	}
-	if found != q.logged {
-		q.CountDrop(DropDamaged, q.logged.Count-found.Count)
-		q.logged = found
+	if found != q.durable {
+		q.CountDrop(DropDamaged, q.durable.Count-found.Count)
+		q.durable = found
 		q.note(changedProgress, q.store.FlushDue())
-		q.store.upkeep.garbage = true
+		q.store.maintenance.garbage = true
 	}
 }

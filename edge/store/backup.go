@@ -43,11 +43,11 @@ type backupFile struct {
 
 // Freeze returns the store as it is on disk now, and deletes no file until Thaw.
 func (s *Store) Freeze() *Backup {
-	u := &s.upkeep
+	u := &s.maintenance
 	b := &Backup{dir: s.dir, format: Format, running: true, unpacked: s.unpacked(), nextIndex: s.commit.nextIndex, mark: s.mark}
 	u.holds++
 	b.addFiles(u.checkpoints, s.segments)
-	for _, f := range u.doomed {
+	for _, f := range u.obsolete {
 		if f.after > s.durable {
 			b.files = append(b.files, backupFile{f.name, f.bytes})
 		}
@@ -56,7 +56,7 @@ func (s *Store) Freeze() *Backup {
 }
 
 // Thaw ends one Freeze.
-func (s *Store) Thaw() { s.upkeep.holds-- }
+func (s *Store) Thaw() { s.maintenance.holds-- }
 
 // Backup checks the inspected store's files, and returns them as they are.
 func (in *Inspection) Backup() *Backup {

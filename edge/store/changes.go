@@ -63,7 +63,7 @@ func (q *Queue) save(due Time, write func(*encoder)) Commit {
 	if !q.Stored() {
 		return 0
 	}
-	write(&q.store.journal)
+	write(&q.store.records)
 	return q.store.Need(due)
 }
 

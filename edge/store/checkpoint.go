@@ -23,7 +23,7 @@ const (
 type checkpointFile struct {
 	index uint64
 	bytes int64
-	state int64 // upkeep.stateBytes at the time
+	state int64 // maintenance.stateBytes at the time
 }
 
 func (c checkpointFile) name() string { return checkpointPrefix + wal.SegmentName(c.index) }
@@ -55,12 +55,12 @@ func (im *image) stateBytes() int64 {
 
 // growState notes a change in what a checkpoint has to hold.
 func (s *Store) growState(bytes int64) {
-	s.upkeep.stateBytes += bytes
+	s.maintenance.stateBytes += bytes
 	s.setLimits()
 }
 
 // nextCheckpointBytes expects no compression of what the state has gained.
-func (u *upkeep) nextCheckpointBytes() int64 {
+func (u *maintenance) nextCheckpointBytes() int64 {
 	if len(u.checkpoints) == 0 {
 		return u.stateBytes
 	}
@@ -70,7 +70,7 @@ func (u *upkeep) nextCheckpointBytes() int64 {
 
 // checkpointSurplus is how much more the two checkpoints take than two new ones
 // would. It is negative while the state grows.
-func (u *upkeep) checkpointSurplus() int64 {
+func (u *maintenance) checkpointSurplus() int64 {
 	surplus := -2 * u.nextCheckpointBytes()
 	for _, c := range u.checkpoints {
 		surplus += c.bytes
@@ -80,12 +80,12 @@ func (u *upkeep) checkpointSurplus() int64 {
 
 // checkpointPays reports whether a checkpoint would free more than it writes,
 // given the garbage in the log that waits for one.
-func (u *upkeep) checkpointPays(heldBack int64) bool {
+func (u *maintenance) checkpointPays(heldBack int64) bool {
 	return heldBack+max(0, u.checkpointSurplus()-blockBytes) > min(u.checkpointBytes(), u.nextCheckpointBytes())
 }
 
 // checkpointBytes is the size of the last checkpoint.
-func (u *upkeep) checkpointBytes() int64 {
+func (u *maintenance) checkpointBytes() int64 {
 	if len(u.checkpoints) == 0 {
 		return 0
 	}
@@ -94,7 +94,7 @@ func (u *upkeep) checkpointBytes() int64 {
 
 // checkpointDue reports whether a checkpoint should begin.
 func (s *Store) checkpointDue() bool {
-	u := &s.upkeep
+	u := &s.maintenance
 	if u.busy || u.snapshot != nil || s.now < u.retryAt {
 		return false
 	}
@@ -122,10 +122,10 @@ type snapshot struct {
 // continueCheckpoint takes the next step, and reports whether a checkpoint is due
 // or under way.
 func (s *Store) continueCheckpoint() bool {
-	u := &s.upkeep
+	u := &s.maintenance
 	if s.checkpointDue() {
 		if n := len(u.checkpoints); s.unpacked() != nil || n > 0 && u.checkpoints[n-1].index >= s.commit.nextIndex {
-			s.Need(s.upkeepDue()) // That commit ends the log with a new frame.
+			s.Need(s.maintenanceDue()) // That commit ends the log with a new frame.
 			return true
 		}
 		u.snapshot = s.beginSnapshot()
@@ -138,7 +138,7 @@ func (s *Store) continueCheckpoint() bool {
 	case snap.after == 0 && !s.addSessions(snap):
 		s.writeSnapshot(snap.flush, func() { u.snapshot = snap })
 	case snap.after == 0, snap.after == s.open:
-		snap.after = s.Need(s.upkeepDue())
+		snap.after = s.Need(s.maintenanceDue())
 	case snap.after <= s.durable:
 		s.writeSnapshot(snap.finish, func() { s.addCheckpoint(snap) })
 	}
@@ -147,11 +147,11 @@ func (s *Store) continueCheckpoint() bool {
 
 func (s *Store) beginSnapshot() *snapshot {
 	snap := &snapshot{
-		checkpointFile: checkpointFile{index: s.commit.nextIndex, state: s.upkeep.stateBytes},
-		mark:           s.mark, replayCost: s.upkeep.replayCost, end: s.nextQueue,
+		checkpointFile: checkpointFile{index: s.commit.nextIndex, state: s.maintenance.stateBytes},
+		mark:           s.mark, replayCost: s.maintenance.replayCost, end: s.nextQueue,
 	}
 	snap.open.stamp(s.stamp())
-	s.ledger.writeChanges(&s.journal, false)
+	s.ledger.writeChanges(&s.records, false)
 	s.ledger.writeAll(snap)
 	for _, seg := range s.segments {
 		snap.open.segment(seg)
@@ -190,11 +190,11 @@ func (snap *snapshot) split() {
 
 // writeSnapshot lends the snapshot to a job. If that fails, the snapshot is given up.
 func (s *Store) writeSnapshot(write func() error, done func()) {
-	snap := s.upkeep.snapshot
-	s.upkeep.snapshot = nil
-	s.runUpkeep("write a checkpoint", func() (err error) {
+	snap := s.maintenance.snapshot
+	s.maintenance.snapshot = nil
+	s.runMaintenance("write a checkpoint", func() (err error) {
 		if snap.file == nil {
-			if snap.file, err = wal.Create(s.dir.logFile(snap.name()), s.machine.Disk); err != nil {
+			if snap.file, err = wal.Create(s.dir.logFile(snap.name()), s.env.Disk); err != nil {
 				return err
 			}
 		}
@@ -234,10 +234,10 @@ func (snap *snapshot) finish() (err error) {
 }
 
 func (s *Store) addCheckpoint(snap *snapshot) {
-	u := &s.upkeep
+	u := &s.maintenance
 	u.checkpoints = append(u.checkpoints, snap.checkpointFile)
 	if old := u.checkpoints[0]; len(u.checkpoints) > 2 {
-		u.doomed = slices.Insert(u.doomed, 0, doomedFile{name: old.name(), bytes: old.bytes})
+		u.obsolete = slices.Insert(u.obsolete, 0, obsoleteFile{name: old.name(), bytes: old.bytes})
 		u.checkpoints = u.checkpoints[1:]
 	}
 	u.replayCost -= snap.replayCost

@@ -83,7 +83,7 @@ func (s *Store) LastSync() time.Duration { return s.stats.LastSync }
 
 // uncommittedWeight is the memory that waits for the disk.
 func (s *Store) uncommittedWeight() int64 {
-	return s.uncommitted.weight + s.retained.weight + int64(len(s.journal.buf))
+	return s.uncommitted.weight + s.retained.weight + int64(len(s.records.buf))
 }
 
 // startCommit starts a commit if one is due, but not before notBefore, and
@@ -133,9 +133,9 @@ func (s *Store) cut() {
 	job.frame.reset()
 	job.frame.stamp(s.stamp())
 	stampBytes := len(job.frame.buf)
-	job.frame.buf = append(job.frame.buf, s.journal.buf...)
-	if s.journal.reset(); cap(s.journal.buf) > keptBufferBytes {
-		s.journal.buf = nil
+	job.frame.buf = append(job.frame.buf, s.records.buf...)
+	if s.records.reset(); cap(s.records.buf) > keptBufferBytes {
+		s.records.buf = nil
 	}
 	s.retained.drainTo(&job.frame)
 	s.takeMessages()
@@ -189,7 +189,7 @@ func (s *Store) take(m *message) {
 	job.runs = job.runs[:0]
 	for i := range m.recipients {
 		if r := &m.recipients[i]; !r.consumed {
-			job.runs = extendRuns(job.runs, r.id, r.Terms)
+			job.runs = extendRuns(job.runs, r.id, r.DeliveryOptions)
 			r.queue.pending.remove(int32(m.Size()))
 		}
 	}
@@ -201,7 +201,7 @@ func (s *Store) take(m *message) {
 	job.frame.message(m.seq, job.runs, &m.Content)
 	job.summary.addMessage(m.seq, job.runs, len(job.frame.buf)-start)
 	s.stats.Stored++
-	s.upkeep.replayCost += int64(m.open) / recipientsPerByte
+	s.maintenance.replayCost += int64(m.open) / recipientsPerByte
 }
 
 func (s *Store) stamp() stamp {
@@ -212,9 +212,9 @@ func (s *Store) write() {
 	job := &s.commit
 	job.running, job.cutAt = true, s.now
 	s.run(func() {
-		start := s.machine.Elapsed()
+		start := s.env.Elapsed()
 		job.position, job.err = s.writeCommit(job.mark, job.frame.buf, job.pack)
-		job.took = s.machine.Elapsed() - start
+		job.took = s.env.Elapsed() - start
 	}, s.finishWrite)
 }
 

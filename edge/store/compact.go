@@ -17,7 +17,7 @@ const frameBytes = 64 << 10
 // sequence numbers and their place in the list, so order holds.
 type compaction struct {
 	scanner
-	sources   []*segment // which the core does not change while upkeep is busy
+	sources   []*segment // which the core does not change while maintenance is busy
 	paths     []string
 	positions positions
 	runs      []run
@@ -44,13 +44,13 @@ func (s *Store) compact(sources []*segment) {
 		}
 	}
 	room := s.claimForCopy(fileBytes)
-	s.runUpkeep("compact", func() error {
+	s.runMaintenance("compact", func() error {
 		// The summaries only estimate. Reading is cheap, and writing wears the card.
 		live, err := c.measure()
 		if err != nil || live > all.recordBytes/8*7 || scale(fileBytes, live, all.recordBytes) > room {
 			return err
 		}
-		return c.write(id, s.dir.logFile(id.name()), s.machine.Disk)
+		return c.write(id, s.dir.logFile(id.name()), s.env.Disk)
 	}, func() { s.finishCompaction(c) })
 }
 
@@ -78,8 +78,8 @@ func (c *compaction) eachSurvivor(visit func(*storedMessage) error) error {
 
 func (c *compaction) narrow(m *storedMessage) {
 	c.runs = c.runs[:0]
-	for i, terms := range c.positions.needing(m) {
-		c.runs = extendRuns(c.runs, c.positions[i].id, terms)
+	for i, options := range c.positions.needing(m) {
+		c.runs = extendRuns(c.runs, c.positions[i].id, options)
 	}
 }
 
@@ -141,10 +141,10 @@ func (s *Store) finishCompaction(c *compaction) {
 	if c.packed.recordBytes > 0 {
 		c.packed.packedEstimate = s.estimateLive(c.packed)
 		s.segments = slices.Insert(s.segments, at, c.packed)
-		s.journal.segment(c.packed)
+		s.records.segment(c.packed)
 		at++
 	}
-	s.upkeep.survey.at = at
+	s.maintenance.garbageScan.at = at
 	s.stats.Compactions++
 	s.stats.BytesWritten += c.packed.fileBytes
 }

@@ -80,7 +80,7 @@ func (s *Store) reportDamage(seg *segment, damage []wal.Damage) {
 	for _, d := range damage {
 		s.reportLoss(lossOf(d))
 	}
-	s.upkeep.damage = append(s.upkeep.damage, damage...)
+	s.maintenance.damage = append(s.maintenance.damage, damage...)
 }
 
 func (s *Store) reportUnreadable(seg *segment, cause error) {
@@ -96,10 +96,10 @@ func (s *Store) reportLoss(l Loss) {
 }
 
 func (s *Store) setDamageAside() {
-	damage, limit := s.upkeep.damage, setAsideSegments*s.space.segmentBytes
-	s.upkeep.damage = nil
+	damage, limit := s.maintenance.damage, setAsideSegments*s.space.segmentBytes
+	s.maintenance.damage = nil
 	var held int64
-	s.runUpkeep("set damage aside", func() error {
+	s.runMaintenance("set damage aside", func() error {
 		held = s.dir.setAside(damage, limit)
 		return nil
 	}, func() { s.space.setAside = held })

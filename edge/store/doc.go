@@ -3,9 +3,9 @@
 //
 // A Store belongs to the broker's core goroutine and never blocks it. It has at
 // most three jobs running beside it: one commit, one read of backlog, and one
-// piece of upkeep (a checkpoint, a compaction or a deletion).
+// piece of maintenance (a checkpoint, a compaction or a deletion).
 //
-// A message that must survive a power cut is "logged", and goes through these
+// A message that must survive a power cut is "durable", and goes through these
 // states:
 //
 //	pending  ->  committing  ->  on disk  ->  dead, once every queue has passed it

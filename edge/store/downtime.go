@@ -35,7 +35,7 @@ func (l *ledger) beginEra(now Time) {
 
 // readClocks also ties the present era to the wall clock, once that is set.
 func (s *Store) readClocks() Clocks {
-	clocks, l := s.machine.Clocks(), &s.ledger
+	clocks, l := s.env.Clocks(), &s.ledger
 	s.clocksReadAt = s.now
 	present, zero := &l.eras[len(l.eras)-1], clocks.Wall-time.Duration(s.now)
 	if clocks.Wall != 0 && (zero-present.zero).Abs() > clockSlack {

@@ -10,7 +10,7 @@ import (
 // Entry is one message in one queue.
 type Entry struct {
 	message *message // nil while the disk has the only copy
-	Terms
+	DeliveryOptions
 	seq      Seq
 	received Time
 	gate     Commit // must be durable before the entry is sent
@@ -22,7 +22,7 @@ type Entry struct {
 	// Released says that only the packet id is left of a QoS 2 message, and that
 	// the packet to send is PUBREL.
 	Released bool
-	logged   bool
+	durable  bool
 	bypassed bool
 }
 
@@ -35,7 +35,7 @@ const (
 	parked                     // until a member comes that can take it
 )
 
-func (e *Entry) needsBody() bool { return e.state == waiting && e.logged && e.message == nil }
+func (e *Entry) needsBody() bool { return e.state == waiting && e.durable && e.message == nil }
 
 // Content returns the message of an entry from Next that is not Released.
 func (e *Entry) Content() *Content { return &e.message.Content }
@@ -131,7 +131,7 @@ func (q *Queue) launchNext(window int) bool {
 // takeUnsent moves the front of ring to e.
 func (q *Queue) takeUnsent(ring *memory.Ring[Entry], e *Entry) {
 	*e = *ring.Front()
-	if ring.Remove(0); e.logged {
+	if ring.Remove(0); e.durable {
 		q.next = e.seq + 1
 	}
 }
@@ -144,7 +144,7 @@ func (q *Queue) launch(ring *memory.Ring[Entry]) {
 	q.takeUnsent(ring, e)
 	e.PacketID = packetID
 	if e.QoS == 2 {
-		if e.logged {
+		if e.durable {
 			s.pin(e.message)
 		}
 		e.gate = max(e.message.pinnedAt, q.note(changedProgress, s.now))
@@ -182,7 +182,7 @@ func (q *Queue) Sent() {
 // could not give it back.
 func (q *Queue) pass(state flightState) {
 	e := q.flight.At(q.cursor())
-	if e.state = state; e.logged && e.seq < q.store.mark {
+	if e.state = state; e.durable && e.seq < q.store.mark {
 		q.strip(e)
 	}
 	q.advance()
@@ -236,7 +236,7 @@ func (q *Queue) Moved(packetID uint16) {
 		q.endLease(packetID)
 		return
 	}
-	if q.flight.At(i).logged {
+	if q.flight.At(i).durable {
 		q.progressAt = q.note(changedProgress, q.store.FlushDue())
 	}
 	q.finish(i)
@@ -278,10 +278,10 @@ func (q *Queue) releaseID(i int) {
 // one ends unsent, newer QoS 2 waits until the disk knows, or it would come after that.
 func (q *Queue) finish(i int) {
 	e := q.flight.At(i)
-	if e.QoS == 2 && !e.Dup && e.logged {
+	if e.QoS == 2 && !e.Dup && e.durable {
 		q.gate = q.note(changedProgress, q.store.now)
 	}
-	q.consume(e, i > 0 && e.logged && !q.policy.Shared && q.floor() < e.seq, q.store.FlushDue())
+	q.consume(e, i > 0 && e.durable && !q.policy.Shared && q.floor() < e.seq, q.store.FlushDue())
 	if q.flight.Remove(i); i < q.cursor() {
 		q.sent--
 	}
@@ -306,7 +306,7 @@ func (q *Queue) emptyFlight() {
 		e := q.flight.Pop()
 		q.strip(&e)
 		if e.QoS == 2 && e.Dup {
-			e.logged, e.Released, e.gate = false, true, q.note(changedProgress, q.store.now)
+			e.durable, e.Released, e.gate = false, true, q.note(changedProgress, q.store.now)
 			e.state = waiting
 			q.flight.Push(e)
 		}
@@ -332,9 +332,9 @@ func (q *Queue) flightFrom(seq Seq) int {
 	return sort.Search(q.flight.Len(), func(i int) bool { return q.flight.At(i).seq >= seq })
 }
 
-// findLogged returns the place of a logged message in flight, or -1.
-func (q *Queue) findLogged(seq Seq) int {
-	if i := q.flightFrom(seq); i < q.flight.Len() && q.flight.At(i).seq == seq && q.flight.At(i).logged {
+// findDurable returns the place of a durable message in flight, or -1.
+func (q *Queue) findDurable(seq Seq) int {
+	if i := q.flightFrom(seq); i < q.flight.Len() && q.flight.At(i).seq == seq && q.flight.At(i).durable {
 		return i
 	}
 	return -1

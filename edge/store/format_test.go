@@ -23,7 +23,7 @@ import (
 func sampleSession() Session {
 	return Session{
 		Identity: Identity{
-			ClientID: "historian", User: "ada", Family: "site", Note: "\x00\x01\x02", Expiry: 48 * time.Hour, Kind: 2, Proof: 1,
+			ClientID: "historian", User: "ada", Family: "site", Note: "\x00\x01\x02", Expiry: 48 * time.Hour, Kind: 2, AuthMethod: 1,
 			Will: &Will{Content: Content{Topic: []byte("gone"), Payload: []byte("x"), Properties: []byte{1, 1}, QoS: 1, Retain: true}, Delay: time.Minute, Lifetime: time.Hour},
 		},
 		Presence: Presence{Address: "[::1]:4000", ConnectedAt: 1e6, DisconnectedAt: 2e6, KeepAlive: 60, Version: 5, CleanStart: true, WillArmed: true},
@@ -50,7 +50,7 @@ func writeSample(t *testing.T, dir string) {
 	historian, spool, gone := b.add(sampleSession()), b.addNamed("spool"), b.addNamed("gone")
 	b.retained["Küche/温度"] = &Retained{Content: sampleContent(), Publisher: "ada"}
 	b.SaveRetained("Küche/温度", b.retained["Küche/温度"], 0)
-	b.publish(sampleContent(), Terms{QoS: 2, Retain: true, SubIDs: []uint32{7, 300}}, historian)
+	b.publish(sampleContent(), DeliveryOptions{QoS: 2, Retain: true, SubIDs: []uint32{7, 300}}, historian)
 	historian.Queue.Attach()
 	for b.settle(); historian.Queue.Next(1) == nil; {
 		b.settle()
@@ -83,7 +83,7 @@ func checkSample(t *testing.T, dir string) {
 	if len(b.losses) > 0 || len(b.clients) != 2 {
 		t.Fatalf("losses %v, sessions %v", b.losses, b.clients)
 	}
-	if !slices.ContainsFunc(b.segments, func(s *segment) bool { return s.id.generation > 0 }) || len(b.upkeep.checkpoints) != 2 {
+	if !slices.ContainsFunc(b.segments, func(s *segment) bool { return s.id.generation > 0 }) || len(b.maintenance.checkpoints) != 2 {
 		t.Error("the sample lacks a compacted segment or a checkpoint")
 	}
 	historian, want := b.clients["historian"], sampleSession()
@@ -94,7 +94,7 @@ func checkSample(t *testing.T, dir string) {
 		t.Errorf("got retained values %+v", b.retained)
 	}
 	historian.Queue.Peek(0, 2, func(got []Peeked, err error) {
-		if want := []Peeked{{sampleContent(), Terms{QoS: 2, Retain: true, SubIDs: []uint32{7, 300}}, 1}}; !reflect.DeepEqual(got, want) {
+		if want := []Peeked{{sampleContent(), DeliveryOptions{QoS: 2, Retain: true, SubIDs: []uint32{7, 300}}, 1}}; !reflect.DeepEqual(got, want) {
 			t.Errorf("got queue %+v (%v)", got, err)
 		}
 	})

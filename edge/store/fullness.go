@@ -14,7 +14,7 @@ func (s *Store) beginFullness(garbage int64) {
 	s.space.fullness = fullness{full: true, waste: min(garbage, s.space.soft/4), queued: s.QueuedBytes()}
 }
 
-// reviewFullness follows a survey that found this much garbage.
+// reviewFullness follows a garbage scan that found this much garbage.
 func (s *Store) reviewFullness(garbage int64) {
 	if f := &s.space.fullness; f.waste > 0 && s.QueuedBytes() <= f.queued/2 {
 		f.waste = 0 // Queues that were small to begin with cannot free a tenth.

@@ -65,7 +65,7 @@ func openBenchOn(t testing.TB, dir string, disk wal.Disk) *bench {
 	s, state, err := Open(Options{
 		Dir: dir, Config: Config{FlushInterval: time.Second, MaxSize: 1 << 20},
 		Budget: memory.NewBudget(64 << 20),
-		Machine: Machine{
+		Environment: Environment{
 			Disk:      disk,
 			Go:        func(work, done func()) { b.pending = append(b.pending, work, done) },
 			Elapsed:   func() time.Duration { return b.elapsed },
@@ -139,12 +139,12 @@ func (b *bench) addNamed(id string) *client {
 	return b.add(Session{Identity: Identity{ClientID: id, Kind: 1, Expiry: math.MaxInt64}})
 }
 
-func (b *bench) publish(c Content, terms Terms, to ...*client) {
-	offer := Offer{Content: c}
+func (b *bench) publish(c Content, options DeliveryOptions, to ...*client) {
+	request := AppendRequest{Content: c}
 	for _, client := range to {
-		offer.Recipients = append(offer.Recipients, Recipient{Queue: client.Queue, Terms: terms, Logged: true})
+		request.Recipients = append(request.Recipients, Recipient{Queue: client.Queue, DeliveryOptions: options, Durable: true})
 	}
-	b.Return(b.Publish(&offer))
+	b.Return(b.Publish(&request))
 }
 
 // reading is a payload that names its number, and does not compress to nothing.
@@ -155,7 +155,7 @@ func reading(n int) string {
 // publishReadings commits those in [first, end) in small frames.
 func (b *bench) publishReadings(first, end int, to ...*client) {
 	for n := first; n < end; n++ {
-		b.publish(Content{Topic: []byte("meter"), Payload: []byte(reading(n)), QoS: 1, Received: b.now, Expires: Forever}, Terms{QoS: 1}, to...)
+		b.publish(Content{Topic: []byte("meter"), Payload: []byte(reading(n)), QoS: 1, Received: b.now, Expires: Forever}, DeliveryOptions{QoS: 1}, to...)
 		if n%20 == 19 {
 			b.settle()
 		}

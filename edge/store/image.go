@@ -103,10 +103,10 @@ func (im *image) applyMessage(m *storedMessage) {
 				continue
 			}
 			q := s.Queue
-			if q.logged.Count == 0 {
+			if q.durable.Count == 0 {
 				q.next = m.seq
 			}
-			q.logged.add(int32(m.Size()))
+			q.durable.add(int32(m.Size()))
 			q.end = m.seq + 1
 		}
 	}

@@ -5,12 +5,12 @@ package store
 // that id is taken, or if any message is waiting to be sent.
 //
 // The queue must be stored and offline, and stay so until the store is opened again.
-func (q *Queue) TakeOver(c *Content, terms Terms, packetID uint16, released bool) bool {
+func (q *Queue) TakeOver(c *Content, options DeliveryOptions, packetID uint16, released bool) bool {
 	if q.behind() || q.findPacket(packetID, q.flight.Len()) >= 0 {
 		return false
 	}
-	s, to := q.store, []Recipient{{Queue: q, Terms: terms, Logged: true}}
-	s.Publish(&Offer{Content: *c, Recipients: to, Due: s.now, Pin: true})
+	s, to := q.store, []Recipient{{Queue: q, DeliveryOptions: options, Durable: true}}
+	s.Publish(&AppendRequest{Content: *c, Recipients: to, Due: s.now, Pin: true})
 	q.enter(&q.ready, s.uncommitted.newest, &to[0])
 	q.loaded, q.backlog = q.end, nil
 	q.launch(&q.ready)

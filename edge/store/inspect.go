@@ -40,7 +40,7 @@ type Queued struct {
 // Addressee is one session's claim on a message.
 type Addressee struct {
 	Session *Session
-	Terms
+	DeliveryOptions
 }
 
 // Inspect opens the store in dir, and keeps brokers out until Close.
@@ -157,8 +157,8 @@ type messageWalk struct {
 
 func (w *messageWalk) step(m *storedMessage, _ int64) bool {
 	w.to = w.to[:0]
-	for i, terms := range w.positions.needing(m) {
-		w.to = append(w.to, Addressee{w.sessions[i], terms})
+	for i, options := range w.positions.needing(m) {
+		w.to = append(w.to, Addressee{w.sessions[i], options})
 	}
 	if len(w.to) > 0 && m.seq >= w.from {
 		w.from, w.err = m.seq+1, w.visit(Queued{&m.Content, m.seq, w.to})

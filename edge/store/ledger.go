@@ -36,7 +36,7 @@ type Alarm struct {
 // SaveAlarms replaces the stored alarms.
 func (s *Store) SaveAlarms(alarms []Alarm, due Time) Commit {
 	s.ledger.alarms = alarms
-	s.journal.alarms(alarms)
+	s.records.alarms(alarms)
 	return s.Need(due)
 }
 

@@ -28,7 +28,7 @@ func (q *Queue) Detach() {
 
 // Evict gives up what the queue has read ahead, until its client asks for more.
 func (q *Queue) Evict() {
-	if q.online && q.loggedBytesHeld() > 0 {
+	if q.online && q.durableBytesHeld() > 0 {
 		q.idle = true
 		q.unload()
 	}
@@ -42,7 +42,7 @@ func (q *Queue) unload() {
 		q.strip(&e)
 	}
 	for i := range q.flight.Len() {
-		if e := q.flight.At(i); e.logged && e.state == waiting {
+		if e := q.flight.At(i); e.durable && e.state == waiting {
 			q.strip(e)
 		}
 	}
@@ -58,7 +58,7 @@ func (q *Queue) rewind() {
 			q.loaded = e.seq
 		}
 	}
-	if q.logged.Count == 0 && q.loaded == q.next {
+	if q.durable.Count == 0 && q.loaded == q.next {
 		q.next, q.loaded = q.end, q.end
 	}
 	if q.behind() {
@@ -69,7 +69,7 @@ func (q *Queue) rewind() {
 // floor returns the lowest sequence number that the queue may still need.
 func (q *Queue) floor() Seq {
 	for i := range q.flight.Len() {
-		if e := q.flight.At(i); e.logged {
+		if e := q.flight.At(i); e.durable {
 			return e.seq
 		}
 	}
@@ -89,9 +89,9 @@ func (q *Queue) Shrink() {
 // exchange that has begun is still completed.
 func (q *Queue) Purge(why DropReason) int64 {
 	s, count := q.store, q.Load().Count
-	if q.logged.Count > 0 || q.behind() {
+	if q.durable.Count > 0 || q.behind() {
 		q.progressAt = q.note(changedProgress, s.now)
-		s.upkeep.garbage = true
+		s.maintenance.garbage = true
 	}
 	for m := s.uncommitted.newest; m != nil && m.pending && q.pending.Count > 0; {
 		older := m.older
@@ -109,7 +109,7 @@ func (q *Queue) Purge(why DropReason) int64 {
 	}
 	q.emptyFlight()
 	q.next, q.loaded, q.backlog = q.end, q.end, nil
-	q.logged, q.unlogged, q.evictBytes = Load{}, Load{}, 0
+	q.durable, q.memoryOnly, q.evictBytes = Load{}, Load{}, 0
 	q.CountDrop(why, count)
 	return count
 }
@@ -135,12 +135,12 @@ func (q *Queue) Persist(due Time) Commit {
 	s.nextQueue++
 	s.queues = append(s.queues, q)
 	s.growState(sessionStateBytes)
-	s.journal.details(q)
+	s.records.details(q)
 	return q.note(changedAll, due)
 }
 
 // Forget takes the session off the disk with the returned commit, and leaves it
-// in memory. It must have no logged messages.
+// in memory. It must have no durable messages.
 func (q *Queue) Forget() Commit {
 	s := q.store
 	if !q.Stored() {
@@ -150,8 +150,8 @@ func (q *Queue) Forget() Commit {
 	s.queues = slices.Delete(s.queues, i, i+1)
 	s.growState(-sessionStateBytes)
 	s.ledger.forget(q)
-	s.journal.beginFor(recordRemove, q.id)
-	s.journal.end()
+	s.records.beginFor(recordRemove, q.id)
+	s.records.end()
 	q.id, q.next, q.loaded, q.backlog = 0, q.end, q.end, nil
 	// Until then a cut would bring it back, without the packet ids used from now on.
 	q.gate = s.Need(s.now)

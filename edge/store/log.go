@@ -51,7 +51,7 @@ func (s *Store) writeCommit(mark Seq, records []byte, pack bool) (wal.Position, 
 		if err := s.log.Prepare(); err != nil {
 			return wal.Position{}, err
 		}
-		if err := s.dir.writeFormat(Format, s.machine.Disk); err != nil {
+		if err := s.dir.writeFormat(Format, s.env.Disk); err != nil {
 			return wal.Position{}, err
 		}
 		s.commit.formatted = true
@@ -67,7 +67,7 @@ func (s *Store) noteWritten(at wal.Position, added *summary) int64 {
 	seg := s.segments.get(segmentID{index: at.Segment})
 	grown, isNew := at.End-seg.fileBytes, seg.fileBytes == 0
 	s.space.used += grown + int64(len(at.Unpacked)-len(seg.unpacked()))
-	s.upkeep.garbage = s.upkeep.garbage || s.tight()
+	s.maintenance.garbage = s.maintenance.garbage || s.tight()
 	if at.Unpacked != nil {
 		s.commit.nextIndex = at.Index
 		seg.addUnpacked(at.Unpacked, added)
@@ -80,7 +80,7 @@ func (s *Store) noteWritten(at wal.Position, added *summary) int64 {
 	s.commit.nextIndex = at.Index + 1
 	seg.fileBytes = at.End
 	seg.merge(added)
-	s.upkeep.replayCost += grown
+	s.maintenance.replayCost += grown
 	if isNew {
 		s.measure()
 	}

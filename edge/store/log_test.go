@@ -24,7 +24,7 @@ func (b *bench) trickle(first, end int, to ...*client) {
 
 // pack empties the journal into the log.
 func (b *bench) pack() {
-	b.upkeep.checkpointsOwed = 1
+	b.maintenance.checkpointsOwed = 1
 	b.settle()
 }
 
@@ -141,7 +141,7 @@ func TestSessionsMayChangeWhileACheckpointIsWritten(t *testing.T) {
 		add()
 	}
 	b.settle()
-	b.upkeep.checkpointsOwed = 1
+	b.maintenance.checkpointsOwed = 1
 	turns := 0
 	for before := b.stats.Checkpoints; b.stats.Checkpoints == before; turns++ {
 		b.turn()
@@ -160,7 +160,7 @@ func TestSessionsMayChangeWhileACheckpointIsWritten(t *testing.T) {
 			default:
 				c.Subscriptions[filter] = Subscription{Filter: filter}
 				c.Queue.SaveSubscription(c.Subscriptions[filter], b.now)
-				b.publish(Content{Topic: []byte(filter), Expires: Forever}, Terms{QoS: 1}, c)
+				b.publish(Content{Topic: []byte(filter), Expires: Forever}, DeliveryOptions{QoS: 1}, c)
 			}
 		}
 	}

@@ -30,7 +30,7 @@ type message struct {
 	refs, entries int32
 
 	// The rest matters only until the message is safe.
-	recipients   []recipient // of the logged copies, by queue id
+	recipients   []recipient // of the durable copies, by queue id
 	open         int32       // how many of the copies that count are not consumed
 	older, newer *message
 	ticket       *ticket
@@ -45,7 +45,7 @@ type message struct {
 type recipient struct {
 	id    queueID // kept here because a removed queue forgets its own
 	queue *Queue
-	Terms
+	DeliveryOptions
 	consumed bool
 }
 
@@ -91,7 +91,7 @@ func (m *message) recipient(q *Queue) *recipient {
 }
 
 // idBytes is the memory that the subscription identifiers take.
-func (t *Terms) idBytes() int64 { return 4 * int64(cap(t.SubIDs)) }
+func (t *DeliveryOptions) idBytes() int64 { return 4 * int64(cap(t.SubIDs)) }
 
 // weight is what m counts against the bound on uncommitted data.
 func (m *message) weight() int64 {
@@ -102,7 +102,7 @@ func (m *message) weight() int64 {
 	return weight
 }
 
-// messageList holds the logged messages that are not yet on disk, in order.
+// messageList holds the durable messages that are not yet on disk, in order.
 type messageList struct {
 	oldest, newest *message
 	weight         int64

@@ -17,12 +17,12 @@ func Open(o Options) (*Store, *State, error) {
 	if _, err := dir.effective().readFormat(); err != nil { // Before anything is touched.
 		return nil, nil, err
 	}
-	lock, err := dir.lock(o.Machine.Disk)
+	lock, err := dir.lock(o.Environment.Disk)
 	if err != nil {
 		return nil, nil, err
 	}
 	s := &Store{
-		options: o, machine: o.Machine, budget: o.Budget, dir: dir, lock: lock,
+		options: o, env: o.Environment, budget: o.Budget, dir: dir, lock: lock,
 		open: 1, messagesDue: Forever, expiryDue: Forever,
 	}
 	s.config = s.resolve(o.Config)
@@ -69,8 +69,8 @@ func (s *Store) setAside(damage []wal.Damage) {
 
 // restore takes over the recovered state.
 func (s *Store) restore(r *recovery) *State {
-	downtime, proved := s.machine.Clocks().since(r.stamp.clocks)
-	s.epoch = r.stamp.now.Add(downtime).Add(1 - s.machine.Elapsed())
+	downtime, proved := s.env.Clocks().since(r.stamp.clocks)
+	s.epoch = r.stamp.now.Add(downtime).Add(1 - s.env.Elapsed())
 	s.Tick()
 	s.ledger = r.ledger
 	if !proved || len(s.ledger.eras) == 0 {
@@ -78,7 +78,7 @@ func (s *Store) restore(r *recovery) *State {
 	}
 	s.commit.cutAt = math.MinInt64 / 2
 	s.nextQueue, s.nextSeq, s.segments = r.stamp.nextQueue, r.nextSeq, r.segments
-	s.upkeep = upkeep{checkpoints: r.checkpoints, replayCost: r.replayBytes, stateBytes: r.stateBytes(), garbage: true}
+	s.maintenance = maintenance{checkpoints: r.checkpoints, replayCost: r.replayBytes, stateBytes: r.stateBytes(), garbage: true}
 	state := r.state()
 	state.RecordsLost = r.recordsLost
 	for _, session := range state.Sessions {
@@ -100,7 +100,7 @@ func (s *Store) openLog(r *recovery) (err error) {
 		MinIndex:     r.nextIndex,
 		Journal:      r.journal,
 		Pack:         s.commit.packer.pack,
-		Disk:         s.machine.Disk,
+		Disk:         s.env.Disk,
 		SetAside: func(d wal.Damage) {
 			s.setAside([]wal.Damage{d})
 			// A checkpoint may know that these bytes had been synced.
@@ -151,11 +151,11 @@ func (s *Store) cleanUp(r *recovery) {
 		s.options.Warn("cut off an unfinished commit", fmt.Errorf("%d bytes at the end of the log", r.unfinishedBytes))
 	}
 	if r.Found() {
-		s.upkeep.checkpointsOwed = 2
+		s.maintenance.checkpointsOwed = 2
 	}
 	if len(r.checkpoints) == 0 {
 		// What was salvaged from these is nowhere else, so they go in their turn.
-		s.upkeep.checkpoints = r.files.checkpoints
+		s.maintenance.checkpoints = r.files.checkpoints
 	}
 	for _, name := range r.strays {
 		_ = os.Remove(s.dir.logFile(name)) // If it stays, the next start tries again.
@@ -169,7 +169,7 @@ func (s *Store) cleanUp(r *recovery) {
 // does not work, it gives up with the error.
 func (s *Store) Close(done func(error)) {
 	s.closing = &closing{done: done, last: s.Flush(), failures: s.stats.Failures}
-	if u := &s.upkeep; u.replayCost >= u.checkpointBytes() {
+	if u := &s.maintenance; u.replayCost >= u.checkpointBytes() {
 		u.checkpointsOwed = max(1, u.checkpointsOwed)
 	}
 }
@@ -181,7 +181,7 @@ type closing struct {
 	final    bool
 }
 
-// continueClose stands in for upkeep and reads while the store closes.
+// continueClose stands in for maintenance and reads while the store closes.
 func (s *Store) continueClose() {
 	c := s.closing
 	failed := s.commit.failure != nil && s.stats.Failures > c.failures
@@ -192,7 +192,7 @@ func (s *Store) continueClose() {
 	err, mark, last := s.commit.failure, s.mark, s.stamp()
 	last.clean = true
 	s.run(func() {
-		if snap := s.upkeep.snapshot; snap != nil && snap.file != nil {
+		if snap := s.maintenance.snapshot; snap != nil && snap.file != nil {
 			snap.file.Abort()
 		}
 		// A commit of its own, so that damage to the last data is not taken for

@@ -11,8 +11,8 @@ const peekBytesMax = 4 << 20
 // Peeked is a copy of a queued message.
 type Peeked struct {
 	Content
-	Terms Terms
-	Seq   Seq
+	DeliveryOptions DeliveryOptions
+	Seq             Seq
 }
 
 // peeker gathers messages in order, up to its bounds.
@@ -25,9 +25,9 @@ type peeker struct {
 
 func (p *peeker) full() bool { return len(p.found) >= p.limit || p.bytes >= peekBytesMax }
 
-func (p *peeker) add(seq Seq, terms Terms, c *Content) {
+func (p *peeker) add(seq Seq, options DeliveryOptions, c *Content) {
 	if n := len(p.found); !p.full() && seq >= p.from && (n == 0 || seq > p.found[n-1].Seq) {
-		p.found = append(p.found, Peeked{c.Clone(), terms, seq})
+		p.found = append(p.found, Peeked{c.Clone(), options, seq})
 		p.bytes += c.Size()
 	}
 }
@@ -39,29 +39,29 @@ func (q *Queue) Peek(from Seq, limit int, done func([]Peeked, error)) {
 	volatile, uncommitted := q.peekMemory(peeker{from: from, limit: limit}, &at)
 	var files []source
 	for _, seg := range s.segments {
-		if q.logged.Count > 0 && seg.mayHold(q.id, floor) {
+		if q.durable.Count > 0 && seg.mayHold(q.id, floor) {
 			files = append(files, s.source(seg))
 		}
 	}
-	logged := peeker{from: from, limit: limit}
+	durable := peeker{from: from, limit: limit}
 	var err error
-	s.upkeep.holds++
+	s.maintenance.holds++
 	s.run(func() {
 		var sc scanner
-		for i := 0; i < len(files) && err == nil && !logged.full(); i++ {
+		for i := 0; i < len(files) && err == nil && !durable.full(); i++ {
 			_, err = sc.scan(files[i], 0, floor, func(m *storedMessage, _ int64) bool {
-				if terms, ok := m.termsFor(at.id); ok && at.needs(m.seq) {
-					logged.add(m.seq, terms, &m.Content)
+				if options, ok := m.optionsFor(at.id); ok && at.needs(m.seq) {
+					durable.add(m.seq, options, &m.Content)
 				}
-				return !logged.full()
+				return !durable.full()
 			})
 		}
 	}, func() {
-		s.upkeep.holds--
-		if !logged.full() {
-			logged.found = append(logged.found, uncommitted...)
+		s.maintenance.holds--
+		if !durable.full() {
+			durable.found = append(durable.found, uncommitted...)
 		}
-		all := slices.Concat(logged.found, volatile)
+		all := slices.Concat(durable.found, volatile)
 		slices.SortFunc(all, func(a, b Peeked) int { return cmp.Compare(a.Seq, b.Seq) })
 		done(all[:min(limit, len(all))], err)
 	})
@@ -71,18 +71,18 @@ func (q *Queue) Peek(from Seq, limit int, done func([]Peeked, error)) {
 func (q *Queue) peekMemory(empty peeker, at *position) (volatile, uncommitted []Peeked) {
 	p := empty
 	for i := range q.flight.Len() {
-		if e := q.flight.At(i); !e.logged && !e.Released {
-			p.add(e.seq, e.Terms, e.Content())
+		if e := q.flight.At(i); !e.durable && !e.Released {
+			p.add(e.seq, e.DeliveryOptions, e.Content())
 		}
 	}
 	for i := 0; i < q.volatile.Len() && !p.full(); i++ {
 		e := q.volatile.At(i)
-		p.add(e.seq, e.Terms, e.Content())
+		p.add(e.seq, e.DeliveryOptions, e.Content())
 	}
 	volatile, p = p.found, empty
 	for m := q.store.uncommitted.oldest; m != nil && q.Stored(); m = m.newer {
 		if r := m.recipient(q); r != nil && at.needs(m.seq) {
-			p.add(m.seq, r.Terms, &m.Content)
+			p.add(m.seq, r.DeliveryOptions, &m.Content)
 		}
 	}
 	return volatile, p.found

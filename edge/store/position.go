@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// position is a snapshot of which logged messages a queue still needs.
+// position is a snapshot of which durable messages a queue still needs.
 type position struct {
 	id     queueID
 	next   Seq
@@ -16,7 +16,7 @@ type position struct {
 func (q *Queue) position() position {
 	p := position{id: q.id, next: q.next}
 	for i := range q.flight.Len() {
-		if e := q.flight.At(i); e.logged {
+		if e := q.flight.At(i); e.durable {
 			p.flight = append(p.flight, e.seq)
 		}
 	}
@@ -32,12 +32,12 @@ func (p *position) needs(seq Seq) bool {
 type positions []position
 
 // needing yields the place and terms of each queue that still needs m.
-func (ps positions) needing(m *storedMessage) iter.Seq2[int, Terms] {
-	return func(yield func(int, Terms) bool) {
+func (ps positions) needing(m *storedMessage) iter.Seq2[int, DeliveryOptions] {
+	return func(yield func(int, DeliveryOptions) bool) {
 		for _, r := range m.runs {
 			i, _ := slices.BinarySearchFunc(ps, r.first, func(p position, id queueID) int { return cmp.Compare(p.id, id) })
 			for ; i < len(ps) && ps[i].id <= r.last; i++ {
-				if ps[i].needs(m.seq) && !yield(i, r.Terms) {
+				if ps[i].needs(m.seq) && !yield(i, r.DeliveryOptions) {
 					return
 				}
 			}

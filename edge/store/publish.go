@@ -8,31 +8,31 @@ import (
 // Recipient is a queue that is to get a message.
 type Recipient struct {
 	Queue *Queue
-	Terms
-	// Logged asks for the copy to survive a power cut. The queue must be stored.
-	Logged bool
-	// Cached also keeps a logged copy in memory, to be sent at once.
+	DeliveryOptions
+	// Durable asks for the copy to survive a power cut. The queue must be stored.
+	Durable bool
+	// Cached also keeps a durable copy in memory, to be sent at once.
 	Cached bool
-	// Bypassed marks a volatile copy that would be logged if there were room. The
+	// Bypassed marks a volatile copy that would be durable if there were room. The
 	// message is not safe until it has been consumed.
 	Bypassed bool
 }
 
 // Cost returns what the copy takes of the Queued account, beside its message.
 func (r *Recipient) Cost() int64 {
-	if r.Logged && !r.Cached {
+	if r.Durable && !r.Cached {
 		return 0
 	}
-	return r.Queue.SlotCost(r.Logged) + r.idBytes()
+	return r.Queue.SlotCost(r.Durable) + r.idBytes()
 }
 
-// Offer is a message with all its recipients.
-type Offer struct {
+// AppendRequest is a message with all its recipients.
+type AppendRequest struct {
 	Content
 	Recipients []Recipient
 	// Due is when the message must be committed if a recipient will read it from
-	// disk, and Patience if all are online and may yet consume it.
-	Due, Patience Time
+	// disk, and FlowingDue if all are online and may yet consume it.
+	Due, FlowingDue Time
 	// Pin puts the message in the next commit, which makes it atomic with the
 	// caller's other changes.
 	Pin bool
@@ -79,7 +79,7 @@ func (s *Store) Return(r Receipt) {
 
 // Publish appends a copy of the message to each recipient's queue. The caller has
 // seen to the room, on disk and in memory. It is never taken back.
-func (s *Store) Publish(o *Offer) (receipt Receipt) {
+func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 	if len(o.Recipients) == 0 {
 		return receipt
 	}
@@ -90,15 +90,15 @@ func (s *Store) Publish(o *Offer) (receipt Receipt) {
 	}
 	for i := range o.Recipients {
 		r := &o.Recipients[i]
-		if r.Logged {
-			m.recipients = append(m.recipients, recipient{id: r.Queue.id, queue: r.Queue, Terms: r.Terms})
+		if r.Durable {
+			m.recipients = append(m.recipients, recipient{id: r.Queue.id, queue: r.Queue, DeliveryOptions: r.DeliveryOptions})
 		}
-		if r.Logged || r.Bypassed {
+		if r.Durable || r.Bypassed {
 			m.open++
 		}
 		r.Queue.push(m, r)
 	}
-	if m.due = o.Patience; m.needed {
+	if m.due = o.FlowingDue; m.needed {
 		m.due = o.Due
 	}
 	if m.open > 0 && o.Waiter != nil {

@@ -6,7 +6,7 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 )
 
-// readAheadMax bounds the logged messages that an online queue holds in memory
+// readAheadMax bounds the durable messages that an online queue holds in memory
 // ahead of its client. The rest wait on disk.
 const readAheadMax = 512 << 10
 
@@ -26,7 +26,7 @@ type Policy struct {
 
 // Queue is the messages that one session has yet to acknowledge.
 //
-// Its logged messages lie along the sequence numbers like this:
+// Its durable messages lie along the sequence numbers like this:
 //
 //	  consumed, or in flight | in ready | on disk or pending |
 //	-------------------------+----------+--------------------+---->
@@ -42,9 +42,9 @@ type Queue struct {
 
 	next, loaded, end Seq
 	purgeBelow        Seq
-	logged            Load
-	pending           Load // the part of logged that no commit has taken
-	unlogged          Load // in volatile or in flight
+	durable           Load
+	pending           Load // the part of durable that no commit has taken
+	memoryOnly        Load // in volatile or in flight
 
 	flight     memory.Ring[Entry] // those that have a packet id, by sequence number
 	ready      memory.Ring[Entry]
@@ -88,7 +88,7 @@ func (q *Queue) Adopt(owner Owner) {
 // SetPolicy changes the queue's bound, and applies it to what is queued.
 func (q *Queue) SetPolicy(p Policy) {
 	if p != q.policy && q.Stored() && q.store.pressed() {
-		q.store.upkeep.garbage = true // Another queue may have to give way now.
+		q.store.maintenance.garbage = true // Another queue may have to give way now.
 	}
 	q.policy = p
 	q.shed()
@@ -99,7 +99,7 @@ func (q *Queue) Stored() bool { return q.id != 0 }
 
 // Load returns all that is queued, in flight or not.
 func (q *Queue) Load() Load {
-	return Load{q.logged.Count + q.unlogged.Count, q.logged.Bytes + q.unlogged.Bytes}
+	return Load{q.durable.Count + q.memoryOnly.Count, q.durable.Bytes + q.memoryOnly.Bytes}
 }
 
 // Unsent reports whether any message has yet to be taken by Next.
@@ -111,13 +111,13 @@ func (q *Queue) Unsent() bool {
 // window, without a detour by the disk.
 func (q *Queue) Flowing() bool { return q.online && !q.behind() && q.heldBytes < readAheadMax }
 
-// loggedBytesHeld is heldBytes without what is volatile, which must never keep
+// durableBytesHeld is heldBytes without what is volatile, which must never keep
 // older messages from being read.
-func (q *Queue) loggedBytesHeld() int64 {
-	return q.heldBytes - q.unlogged.Bytes - q.unlogged.Count*entryOverhead
+func (q *Queue) durableBytesHeld() int64 {
+	return q.heldBytes - q.memoryOnly.Bytes - q.memoryOnly.Count*entryOverhead
 }
 
-// behind reports whether some logged message is not in memory.
+// behind reports whether some durable message is not in memory.
 func (q *Queue) behind() bool { return q.loaded < q.end }
 
 // Oldest returns when the oldest queued message arrived, or Forever if there is
@@ -135,9 +135,9 @@ func (q *Queue) Oldest() Time {
 	return oldest
 }
 
-// Fit reports whether the queue's limit, and for a logged message the store's, lets
+// Fit reports whether the queue's limit, and for a durable message the store's, lets
 // it have a message of this size, and if not, why.
-func (q *Queue) Fit(size int, logged bool) (why DropReason, ok bool) {
+func (q *Queue) Fit(size int, durable bool) (why DropReason, ok bool) {
 	room := q.policy.MaxBytes
 	if !q.policy.DropOldest {
 		room -= q.Load().Bytes
@@ -145,7 +145,7 @@ func (q *Queue) Fit(size int, logged bool) (why DropReason, ok bool) {
 	if int64(size) > room {
 		return DropQueueFull, false
 	}
-	return DropStoreFull, !logged || q.store.space.blocked != q || q.Flowing()
+	return DropStoreFull, !durable || q.store.space.blocked != q || q.Flowing()
 }
 
 // Held returns about how much memory the queue's messages take.
@@ -155,8 +155,8 @@ func (q *Queue) Held() int64 { return q.heldBytes + int64(q.slotBytes) }
 func (q *Queue) MayHold(bytes int64) bool { return q.store.budget.Queued.Allows(q.Held(), bytes) }
 
 // SlotCost returns what one more entry in memory would cost, beside its message.
-func (q *Queue) SlotCost(logged bool) int64 {
-	if logged {
+func (q *Queue) SlotCost(durable bool) int64 {
+	if durable {
 		return int64(q.ready.Growth()) * entryOverhead
 	}
 	return int64(q.volatile.Growth()) * entryOverhead
@@ -171,10 +171,10 @@ func (q *Queue) chargeSlots() {
 }
 
 func (q *Queue) push(m *message, r *Recipient) {
-	if r.Logged {
-		m.needed = !q.pushLogged(m, r) || m.needed
+	if r.Durable {
+		m.needed = !q.pushDurable(m, r) || m.needed
 	} else {
-		q.unlogged.add(q.enter(&q.volatile, m, r).size)
+		q.memoryOnly.add(q.enter(&q.volatile, m, r).size)
 	}
 	if m.Expires != Forever {
 		q.watchExpiry(m.Expires)
@@ -184,13 +184,13 @@ func (q *Queue) push(m *message, r *Recipient) {
 	}
 }
 
-// pushLogged reports whether the entry was kept in memory.
-func (q *Queue) pushLogged(m *message, r *Recipient) bool {
+// pushDurable reports whether the entry was kept in memory.
+func (q *Queue) pushDurable(m *message, r *Recipient) bool {
 	keep, wasBehind := r.Cached && q.Flowing(), q.behind()
 	if !wasBehind && q.ready.Len() == 0 {
 		q.next = m.seq // Nothing older is left to send, so no read need look there.
 	}
-	q.logged.add(int32(m.Size()))
+	q.durable.add(int32(m.Size()))
 	q.pending.add(int32(m.Size()))
 	q.end = m.seq + 1
 	switch {
@@ -210,7 +210,7 @@ func (q *Queue) enter(ring *memory.Ring[Entry], m *message, r *Recipient) *Entry
 	if grows {
 		q.chargeSlots()
 	}
-	e.Terms, e.logged, e.bypassed = r.Terms, r.Logged, r.Bypassed
+	e.DeliveryOptions, e.durable, e.bypassed = r.DeliveryOptions, r.Durable, r.Bypassed
 	e.seq, e.received, e.size = m.seq, m.Received, int32(m.Size())
 	q.give(e, m)
 	return e
@@ -250,24 +250,24 @@ func (q *Queue) strip(e *Entry) {
 func (q *Queue) consume(e *Entry, overtook bool, due Time) {
 	switch {
 	case e.Released:
-	case !e.logged:
-		q.unlogged.remove(e.size)
+	case !e.durable:
+		q.memoryOnly.remove(e.size)
 	case e.seq < q.store.mark:
-		q.logged.remove(e.size)
+		q.durable.remove(e.size)
 		q.progressAt = q.note(changedProgress, due)
-		q.store.upkeep.garbage = true
+		q.store.maintenance.garbage = true
 	default:
-		q.logged.remove(e.size)
+		q.durable.remove(e.size)
 		q.pending.remove(e.size)
 		q.store.consumePending(e.message, q, overtook)
 	}
 	q.strip(e)
-	e.logged = false
+	e.durable = false
 }
 
 // committed says that the disk now has the message, so that the queue need not.
 func (q *Queue) committed(seq Seq) {
-	if i := q.findLogged(seq); i >= 0 && q.flight.At(i).state != waiting {
+	if i := q.findDurable(seq); i >= 0 && q.flight.At(i).state != waiting {
 		q.strip(q.flight.At(i))
 	}
 	if q.online && q.behind() {

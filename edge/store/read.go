@@ -43,9 +43,9 @@ type readJob struct {
 
 type foundMessage struct {
 	Content
-	Terms Terms
-	seq   Seq
-	frame int64
+	DeliveryOptions DeliveryOptions
+	seq             Seq
+	frame           int64
 }
 
 // startRead serves the queues that wait for backlog, those with a client first.
@@ -101,8 +101,8 @@ func (job *readJob) run() {
 			job.enough = false
 			return false
 		}
-		if terms, ok := m.termsFor(job.id); ok {
-			job.found = append(job.found, foundMessage{m.Content, terms, m.seq, frame})
+		if options, ok := m.optionsFor(job.id); ok {
+			job.found = append(job.found, foundMessage{m.Content, options, m.seq, frame})
 			job.buf = job.found[len(job.found)-1].moveTo(job.buf)
 		}
 		// Stopping within a frame means decompressing it again next time.
@@ -125,7 +125,7 @@ func (s *Store) finishRead() {
 	for i := range job.found {
 		m := &job.found[i]
 		job.backlog.segment, job.backlog.offset = seg.id, m.frame
-		if !q.absorb(m.seq, m.Terms, &m.Content, nil) {
+		if !q.absorb(m.seq, m.DeliveryOptions, &m.Content, nil) {
 			complete = false
 			break
 		}

@@ -78,7 +78,7 @@ func (e *encoder) identityFields(who *Identity) {
 	e.string(who.Note)
 	e.duration(who.Expiry)
 	e.byte(who.Kind)
-	e.byte(who.Proof)
+	e.byte(who.AuthMethod)
 	e.flags(who.Will != nil)
 	if will := who.Will; will != nil {
 		e.duration(will.Delay)
@@ -91,7 +91,7 @@ func (e *encoder) identityFields(who *Identity) {
 func (d *decoder) identityFields() Identity {
 	who := Identity{
 		ClientID: d.string(), User: d.string(), Family: d.string(), Note: d.string(),
-		Expiry: d.duration(), Kind: d.byte(), Proof: d.byte(),
+		Expiry: d.duration(), Kind: d.byte(), AuthMethod: d.byte(),
 	}
 	var hasWill bool
 	if d.flags(&hasWill); hasWill {
@@ -175,7 +175,7 @@ func (e *encoder) retained(r *Retained) {
 	if a := r.Author; a != nil {
 		e.string(a.Listener)
 		e.string(a.User)
-		e.byte(a.Proof)
+		e.byte(a.AuthMethod)
 	}
 	e.end()
 }
@@ -185,7 +185,7 @@ func (d *decoder) retained() *Retained {
 	d.content(&r.Content)
 	r.Content = r.Clone()
 	if d.more() {
-		r.Author = &Author{Listener: d.string(), User: d.string(), Proof: d.byte()}
+		r.Author = &Author{Listener: d.string(), User: d.string(), AuthMethod: d.byte()}
 	}
 	return r
 }
@@ -197,20 +197,20 @@ const maxRun = 1 << 16
 // A broadcast is thus a few bytes however many sessions it has.
 type run struct {
 	first, last queueID
-	Terms
+	DeliveryOptions
 }
 
 // extendRuns adds a recipient whose id is above all that are in runs.
-func extendRuns(runs []run, id queueID, terms Terms) []run {
+func extendRuns(runs []run, id queueID, options DeliveryOptions) []run {
 	if n := len(runs); n > 0 {
 		r := &runs[n-1]
 		if r.last+1 == id && id-r.first < maxRun &&
-			r.QoS == terms.QoS && r.Retain == terms.Retain && slices.Equal(r.SubIDs, terms.SubIDs) {
+			r.QoS == options.QoS && r.Retain == options.Retain && slices.Equal(r.SubIDs, options.SubIDs) {
 			r.last = id
 			return runs
 		}
 	}
-	return append(runs, run{id, id, terms})
+	return append(runs, run{id, id, options})
 }
 
 // storedMessage is a message record.
@@ -220,13 +220,13 @@ type storedMessage struct {
 	Content
 }
 
-func (m *storedMessage) termsFor(id queueID) (Terms, bool) {
+func (m *storedMessage) optionsFor(id queueID) (DeliveryOptions, bool) {
 	for i := range m.runs {
 		if r := &m.runs[i]; r.first <= id && id <= r.last {
-			return r.Terms, true
+			return r.DeliveryOptions, true
 		}
 	}
-	return Terms{}, false
+	return DeliveryOptions{}, false
 }
 
 func (e *encoder) message(seq Seq, runs []run, c *Content) {
@@ -295,12 +295,12 @@ func (e *encoder) progress(q *Queue, mark Seq) {
 	e.beginFor(recordProgress, q.id)
 	e.uint(uint64(min(q.next, mark)))
 	e.uint(uint64(min(q.end, mark)))
-	e.uint(uint64(max(0, q.logged.Count-q.pending.Count)))
-	e.uint(uint64(max(0, q.logged.Bytes-q.pending.Bytes)))
+	e.uint(uint64(max(0, q.durable.Count-q.pending.Count)))
+	e.uint(uint64(max(0, q.durable.Bytes-q.pending.Bytes)))
 	var previous Seq
 	for i := range q.flight.Len() {
 		entry := q.flight.At(i)
-		stored := entry.logged && entry.seq < mark
+		stored := entry.durable && entry.seq < mark
 		if !stored && entry.QoS != 2 {
 			continue
 		}
@@ -320,16 +320,16 @@ func (e *encoder) progress(q *Queue, mark Seq) {
 
 func (d *decoder) progress(q *Queue) {
 	q.next, q.end = Seq(d.uint()), Seq(d.uint())
-	q.logged = Load{Count: d.size(), Bytes: d.size()}
+	q.durable = Load{Count: d.size(), Bytes: d.size()}
 	for q.flight.Len() > 0 {
 		q.flight.Pop()
 	}
 	var previous Seq
 	for d.more() {
-		entry := Entry{Terms: Terms{QoS: d.qos()}, Dup: true}
-		d.flags(&entry.logged)
-		entry.PacketID, entry.Released = d.uint16(), !entry.logged
-		if entry.logged {
+		entry := Entry{DeliveryOptions: DeliveryOptions{QoS: d.qos()}, Dup: true}
+		d.flags(&entry.durable)
+		entry.PacketID, entry.Released = d.uint16(), !entry.durable
+		if entry.durable {
 			previous += Seq(d.uint())
 			entry.size = int32(d.upTo(math.MaxInt32))
 		}

@@ -49,17 +49,17 @@ func TestMessagesRoundTrip(t *testing.T) {
 			m, id := storedMessage{seq: seq, Content: drawContent(t)}, queueID(0)
 			m.Waited = time.Duration(drawTime(t, "waited"))
 			m.Stamped = rapid.Bool().Draw(t, "stamped")
-			recipients := map[queueID]Terms{}
+			recipients := map[queueID]DeliveryOptions{}
 			for range rapid.IntRange(1, 30).Draw(t, "recipients") {
 				id += rapid.SampledFrom([]queueID{1, 1, 1, 2, 1 << 40}).Draw(t, "step")
-				recipients[id] = rapid.SampledFrom([]Terms{{QoS: 1}, {QoS: 1}, {QoS: 2, Retain: true}, {QoS: 1, SubIDs: []uint32{1, math.MaxUint32}}}).Draw(t, "terms")
+				recipients[id] = rapid.SampledFrom([]DeliveryOptions{{QoS: 1}, {QoS: 1}, {QoS: 2, Retain: true}, {QoS: 1, SubIDs: []uint32{1, math.MaxUint32}}}).Draw(t, "terms")
 				m.runs = extendRuns(m.runs, id, recipients[id])
 			}
 			for id := range recipients {
 				for _, near := range []queueID{id - 1, id, id + 1} {
 					wantTerms, wanted := recipients[near]
-					if terms, ok := m.termsFor(near); ok != wanted || !reflect.DeepEqual(terms, wantTerms) {
-						t.Fatalf("queue %d gets %v %v, want %v %v", near, ok, terms, wanted, wantTerms)
+					if options, ok := m.optionsFor(near); ok != wanted || !reflect.DeepEqual(options, wantTerms) {
+						t.Fatalf("queue %d gets %v %v, want %v %v", near, ok, options, wanted, wantTerms)
 					}
 				}
 			}

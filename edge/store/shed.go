@@ -79,7 +79,7 @@ func (q *Queue) dropFront(ring *memory.Ring[Entry], why DropReason) {
 }
 
 func (q *Queue) evicted(e *Entry) {
-	if e.logged {
+	if e.durable {
 		q.evictBytes = max(0, q.evictBytes-int64(e.size))
 	}
 }

@@ -46,7 +46,7 @@ type Room uint8
 // The answers of Store.Room.
 const (
 	Free Room = iota
-	// Busy clears by itself, once a commit or some upkeep has finished.
+	// Busy clears by itself, once a commit or some maintenance has finished.
 	Busy
 	Full
 )
@@ -60,7 +60,7 @@ func (s *Store) Room(size int) Room {
 	case sp.used+int64(size) > sp.hard:
 		sp.full = true
 		if int64(size) > sp.wanted {
-			sp.wanted, s.upkeep.garbage = int64(size), true
+			sp.wanted, s.maintenance.garbage = int64(size), true
 		}
 		if sp.stuck {
 			return Full
@@ -108,8 +108,8 @@ func (s *Store) MayQueue(size int) bool {
 // queue may still have one, or the store could never drain.
 func (q *Queue) RoomToMoveIn(size int) Room {
 	s := q.store
-	sp, u := &s.space, &s.upkeep
-	reclaiming := u.busy || u.checkpointsOwed > 0 || len(u.doomed) > 0
+	sp, u := &s.space, &s.maintenance
+	reclaiming := u.busy || u.checkpointsOwed > 0 || len(u.obsolete) > 0
 	switch room := s.Room(size); {
 	case room == Free, room == Busy && s.MayQueue(size):
 		return Free
@@ -123,16 +123,16 @@ func (q *Queue) RoomToMoveIn(size int) Room {
 }
 
 // Congested reports whether even changes that need no room should wait.
-func (s *Store) Congested() bool { return int64(len(s.journal.buf)) >= s.space.uncommittedMax }
+func (s *Store) Congested() bool { return int64(len(s.records.buf)) >= s.space.uncommittedMax }
 
 // spareDisk returns how far the file system is above the least that must stay
 // free. It asks, which costs no I/O, at a limited rate.
 func (s *Store) spareDisk() int64 {
 	sp := &s.space
 	if s.now >= sp.freeUntil {
-		sp.free, sp.freeUntil = s.machine.FreeBytes(string(s.dir)), s.now.Add(freeCheckInterval)
+		sp.free, sp.freeUntil = s.env.FreeBytes(string(s.dir)), s.now.Add(freeCheckInterval)
 	}
-	return sp.free - max(s.config.MinFree, 2*sp.segmentBytes+s.upkeep.nextCheckpointBytes())
+	return sp.free - max(s.config.MinFree, 2*sp.segmentBytes+s.maintenance.nextCheckpointBytes())
 }
 
 func (s *Store) lowDisk() bool { return s.spareDisk() < 0 }
@@ -151,10 +151,10 @@ func (s *Store) measure() {
 	for _, seg := range s.segments {
 		sp.used += blocks(seg.fileBytes)
 	}
-	for _, c := range s.upkeep.checkpoints {
+	for _, c := range s.maintenance.checkpoints {
 		sp.used += blocks(c.bytes)
 	}
-	for _, f := range s.upkeep.doomed {
+	for _, f := range s.maintenance.obsolete {
 		sp.used += blocks(f.bytes)
 	}
 	sp.freeUntil = 0
@@ -162,7 +162,7 @@ func (s *Store) measure() {
 }
 
 func (s *Store) setLimits() {
-	sp, u := &s.space, &s.upkeep
+	sp, u := &s.space, &s.maintenance
 	// One commit can make a segment this much too long, and compaction may copy it.
 	sp.uncommittedMax = min(uncommittedBytesMax, s.budget.Max/16, s.config.MaxSize/16)
 	// A new checkpoint is written beside two that will grow to its size.
@@ -184,7 +184,7 @@ func (s *Store) spendReserve() {
 	s.space.freeUntil = 0
 }
 
-// evict makes the largest queues give way. Upkeep calls it when the store is
+// evict makes the largest queues give way. Maintenance calls it when the store is
 // past its soft limit and nothing is left to reclaim.
 func (s *Store) evict() {
 	if slices.ContainsFunc(s.queues, func(q *Queue) bool { return q.evictBytes > 0 }) {
@@ -226,7 +226,7 @@ func (s *Store) largestQueues() []*Queue {
 		all = append(all, q)
 		if !q.online && !q.policy.Spool && q.policy.DropOldest {
 			abandoned = append(abandoned, q)
-			abandonedBytes += q.logged.Bytes
+			abandonedBytes += q.durable.Bytes
 		}
 	}
 	if abandonedBytes >= s.space.segmentBytes {
@@ -237,12 +237,12 @@ func (s *Store) largestQueues() []*Queue {
 	}
 	largest := all[0]
 	for _, q := range all {
-		if q.logged.Bytes > largest.logged.Bytes {
+		if q.durable.Bytes > largest.durable.Bytes {
 			largest = q
 		}
 	}
 	peers := slices.DeleteFunc(all, func(q *Queue) bool {
-		return q == largest || !q.policy.DropOldest || q.logged.Bytes < largest.logged.Bytes/8*7
+		return q == largest || !q.policy.DropOldest || q.durable.Bytes < largest.durable.Bytes/8*7
 	})
 	return append([]*Queue{largest}, peers...)
 }

@@ -43,8 +43,8 @@ func (c *Content) moveTo(buf []byte) []byte {
 	return buf
 }
 
-// Terms is how one recipient is to get a message.
-type Terms struct {
+// DeliveryOptions is how one recipient is to get a message.
+type DeliveryOptions struct {
 	// SubIDs is shared and never modified.
 	SubIDs []uint32
 	QoS    byte
@@ -65,9 +65,9 @@ type Retained struct {
 
 // Author is what decides a network client's rights, beside its client id.
 type Author struct {
-	Listener string
-	User     string
-	Proof    byte
+	Listener   string
+	User       string
+	AuthMethod byte
 }
 
 // Identity is the part of a session that CONNACK waits for.
@@ -76,12 +76,12 @@ type Identity struct {
 	User     string
 	Family   string
 	// Listener is where its client last connected, or empty if that is unknown.
-	Listener string
-	Will     *Will
-	Note     string
-	Expiry   time.Duration
-	Kind     byte
-	Proof    byte
+	Listener   string
+	Will       *Will
+	Note       string
+	Expiry     time.Duration
+	Kind       byte
+	AuthMethod byte
 }
 
 // Will is a message to publish when its client vanishes.

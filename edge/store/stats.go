@@ -11,7 +11,7 @@ type Stats struct {
 	Segments                                         int
 
 	Commits, Failures, Checkpoints, Compactions, Reads, Losses int64
-	// Stored and LeftOut count logged messages by whether they reached the disk.
+	// Stored and LeftOut count durable messages by whether they reached the disk.
 	Stored, LeftOut int64
 	// BytesWritten is what went into files, without the file system's own writes.
 	BytesWritten int64
@@ -90,7 +90,7 @@ func (s *Store) Usage() (used, room int64) {
 // QueuedBytes adds up what the queues have on disk, before compression.
 func (s *Store) QueuedBytes() (bytes int64) {
 	for _, q := range s.queues {
-		bytes += q.logged.Bytes
+		bytes += q.durable.Bytes
 	}
 	return bytes
 }
@@ -103,8 +103,8 @@ func (s *Store) NextSeq() Seq { return s.nextSeq }
 func (s *Store) LargestQueue(since Seq) (owner Owner) {
 	var most int64
 	for _, q := range s.queues {
-		if q.end > since && q.logged.Bytes > most {
-			owner, most = q.owner, q.logged.Bytes
+		if q.end > since && q.durable.Bytes > most {
+			owner, most = q.owner, q.durable.Bytes
 		}
 	}
 	return owner

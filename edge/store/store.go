@@ -26,10 +26,10 @@ type Config struct {
 
 // Options is what Open needs. Its functions are called on the core.
 type Options struct {
-	Dir     string
-	Config  Config
-	Machine Machine
-	Budget  *memory.Budget
+	Dir         string
+	Config      Config
+	Environment Environment
+	Budget      *memory.Budget
 	// Retained lists the retained values for a checkpoint.
 	Retained iter.Seq[*Retained]
 	Lost     func(Loss)
@@ -41,7 +41,7 @@ type Options struct {
 type Store struct {
 	options Options
 	config  Config
-	machine Machine
+	env     Environment
 	budget  *memory.Budget
 	dir     directory
 	lock    *os.File
@@ -59,7 +59,7 @@ type Store struct {
 	// The open commit.
 	open        Commit
 	due         Time
-	journal     encoder
+	records     encoder
 	retained    retainedChanges
 	changed     []*Queue
 	uncommitted messageList
@@ -80,15 +80,15 @@ type Store struct {
 	ledger       ledger
 	clocksReadAt Time
 
-	space   space
-	upkeep  upkeep
-	stats   Stats
-	tickets []*ticket // spare ones
+	space       space
+	maintenance maintenance
+	stats       Stats
+	tickets     []*ticket // spare ones
 }
 
 // Tick reads the clock at the start of a turn, and returns the time.
 func (s *Store) Tick() Time {
-	s.now = s.epoch.Add(s.machine.Elapsed())
+	s.now = s.epoch.Add(s.env.Elapsed())
 	return s.now
 }
 
@@ -102,7 +102,7 @@ func (s *Store) Turn(notBefore Time) Time {
 		return min(s.startCommit(0), s.now.Add(commitRetryInterval))
 	}
 	s.evictOverdrawn()
-	next := min(s.sweepExpired(), s.startRead(), s.startUpkeep())
+	next := min(s.sweepExpired(), s.startRead(), s.startMaintenance())
 	if s.lowDisk() {
 		next = min(next, s.now.Add(lowDiskPoll))
 	}
@@ -117,14 +117,14 @@ func (s *Store) Configure(c Config) {
 		s.options.Warn("so small a max_size applies from the next start", fmt.Errorf("until then it is %d KiB", least>>10))
 		c.MaxSize = least
 	}
-	s.config, s.upkeep.garbage = c, true
+	s.config, s.maintenance.garbage = c, true
 	s.measure()
 }
 
 // resolve fills in what is Auto.
 func (s *Store) resolve(c Config) Config {
 	if c.MaxSize == Auto {
-		c.MaxSize = max(s.machine.TotalBytes(string(s.dir))/2, 1<<20)
+		c.MaxSize = max(s.env.TotalBytes(string(s.dir))/2, 1<<20)
 	}
 	return c
 }
@@ -145,7 +145,7 @@ func (s *Store) Shrink() {
 // run starts a job beside the core.
 func (s *Store) run(work, done func()) {
 	s.jobs++
-	s.machine.Go(work, func() {
+	s.env.Go(work, func() {
 		s.jobs--
 		done()
 	})

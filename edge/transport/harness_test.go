@@ -68,12 +68,12 @@ func listenersOn(addresses ...string) []Listener {
 // prepare also opens the addresses to anonymous clients.
 func (f *fixture) prepare(addresses ...string) *Change {
 	f.t.Helper()
-	gates := make(map[string]edge.Gate)
-	maps.Copy(gates, f.settings.Gates)
+	gates := make(map[string]edge.Authenticator)
+	maps.Copy(gates, f.settings.Authenticators)
 	for _, address := range addresses {
 		gates[address] = edge.Anyone{}
 	}
-	f.settings.Gates = gates
+	f.settings.Authenticators = gates
 	check(f.t, f.broker.Configure(f.t.Context(), f.settings))
 	change, err := f.Prepare(listenersOn(addresses...))
 	check(f.t, err)

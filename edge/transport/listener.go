@@ -11,7 +11,7 @@ import (
 
 // Listener describes one address that clients connect to.
 type Listener struct {
-	// Address is host:port or unix:PATH, and the key into edge.Settings.Gates.
+	// Address is host:port or unix:PATH, and the key into edge.Settings.Authenticators.
 	Address   string
 	WebSocket bool
 	TLS       *tls.Config

@@ -3,7 +3,7 @@
 // A [Server] owns the goroutine that the broker's core runs on. On Linux that
 // goroutine also reads and writes plain sockets, through epoll, so an idle
 // client costs neither a goroutine nor a buffer. TLS, WebSocket and other
-// systems take a goroutine per connection, behind the same [edge.Link].
+// systems take a goroutine per connection, behind the same [edge.Transport].
 //
 // Each listening socket has a goroutine that accepts. A connection reaches the
 // core, as an arrival, only once any TLS or WebSocket handshake is over.

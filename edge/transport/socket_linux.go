@@ -139,7 +139,7 @@ func (s *socket) lose(cause error) {
 	}
 }
 
-// Write implements edge.Link.
+// Write implements edge.Transport.
 func (s *socket) Write(p []byte) int {
 	if len(p) == 0 || s.state > lost {
 		return len(p)
@@ -158,7 +158,7 @@ func (s *socket) Write(p []byte) int {
 	return n
 }
 
-// PauseReads implements edge.Link.
+// PauseReads implements edge.Transport.
 func (s *socket) PauseReads(paused bool) {
 	if s.state == serving && s.paused != paused {
 		s.paused = paused
@@ -166,7 +166,7 @@ func (s *socket) PauseReads(paused bool) {
 	}
 }
 
-// Close implements edge.Link. Closing a socket that has unread input resets the
+// Close implements edge.Transport. Closing a socket that has unread input resets the
 // connection and discards unsent output, so a live one is drained for a while.
 func (s *socket) Close() {
 	switch s.state {
@@ -181,7 +181,7 @@ func (s *socket) Close() {
 	}
 }
 
-// RemoteAddr implements edge.Link.
+// RemoteAddr implements edge.Transport.
 func (s *socket) RemoteAddr() string {
 	if s.peerPort == 0 {
 		return s.service.listener.Load().Address

@@ -100,7 +100,7 @@ func (s *stream) join() {
 	go s.readAll()
 }
 
-func (s *stream) account() { s.conn.LinkHolds(streamBytes + s.wire.heldBytes()) }
+func (s *stream) account() { s.conn.TransportHolds(streamBytes + s.wire.heldBytes()) }
 
 // grew does not wait for data, which a record that is left unfinished never yields.
 func (s *stream) grew() {
@@ -191,7 +191,7 @@ func (s *stream) deliverInbox() {
 	s.postInbox()
 }
 
-// PauseReads implements edge.Link.
+// PauseReads implements edge.Transport.
 func (s *stream) PauseReads(paused bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -199,7 +199,7 @@ func (s *stream) PauseReads(paused bool) {
 	s.postInbox()
 }
 
-// Write implements edge.Link.
+// Write implements edge.Transport.
 func (s *stream) Write(p []byte) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -267,7 +267,7 @@ func (s *stream) sendChunk() {
 	}
 }
 
-// Close implements edge.Link.
+// Close implements edge.Transport.
 func (s *stream) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -300,7 +300,7 @@ func (s *stream) finish() {
 // abort makes every blocked call on the wire fail.
 func (s *stream) abort() { _ = s.socket.Close() }
 
-// RemoteAddr implements edge.Link.
+// RemoteAddr implements edge.Transport.
 func (s *stream) RemoteAddr() string { return remoteAddr(s.socket, s.service) }
 
 func remoteAddr(socket net.Conn, from *service) string {

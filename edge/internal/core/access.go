@@ -2,24 +2,24 @@ package core
 
 import "errors"
 
-// The ways in which a Gate refuses a login.
+// The ways in which an Authenticator refuses a login.
 var (
 	ErrBadCredentials = errors.New("bad user name or password")
 	ErrNotAuthorized  = errors.New("not authorized")
 )
 
-// A Gate decides who may connect through one listener. It never changes: a
+// An Authenticator decides who may connect through one listener. It never changes: a
 // reload brings a new one.
-type Gate interface {
+type Authenticator interface {
 	// Admit checks a login. If the login has a password, it is called away from
 	// the core, a few at a time, and may be slow. Otherwise it must be quick.
-	Admit(Login) (Pass, error)
-	// Renew checks, quickly, whether a pass from an earlier gate still holds,
+	Admit(Login) (Principal, error)
+	// Renew checks, quickly, whether a principal from an earlier authenticator still holds,
 	// and returns it with today's access.
-	Renew(Pass) (Pass, error)
+	Renew(Principal) (Principal, error)
 	// Access returns, quickly, the rights that a client would have today if it
 	// were admitted.
-	Access(Pass) Access
+	Access(Principal) Access
 }
 
 // Login is what a connecting client presents.
@@ -33,25 +33,25 @@ type Login struct {
 	CertName string
 }
 
-// Proof is how a client showed that it is the user that it claims to be.
-type Proof uint8
+// AuthMethod is how a client showed that it is the user that it claims to be.
+type AuthMethod uint8
 
 // The kinds of proof. Their numbers are stored.
 const (
-	NoProof Proof = iota
+	Anonymous AuthMethod = iota
 	ByPassword
 	ByCertificate
 )
 
-func (p Proof) String() string { return [...]string{"anonymous", "password", "certificate"}[p] }
+func (p AuthMethod) String() string { return [...]string{"anonymous", "password", "certificate"}[p] }
 
-// Pass is an admitted client's identity and rights.
-type Pass struct {
+// Principal is an admitted client's identity and rights.
+type Principal struct {
 	ClientID string
-	// User is only a claim when Proof is NoProof.
-	User  string
-	Proof Proof
-	// Stamp is the gate's own note of the credential, by which Renew tells that
+	// User is only a claim when AuthMethod is Anonymous.
+	User       string
+	AuthMethod AuthMethod
+	// Stamp is the authenticator's own note of the credential, by which Renew tells that
 	// it has changed.
 	Stamp uint64
 	// Access is nil for a client that may do anything.
@@ -67,19 +67,19 @@ type Access interface {
 	MaySubscribe(filter string) bool
 }
 
-// Anyone is the Gate that admits every client with every right.
+// Anyone is the Authenticator that admits every client with every right.
 type Anyone struct{}
 
-// Admit implements Gate.
-func (Anyone) Admit(login Login) (Pass, error) {
-	return Pass{ClientID: login.ClientID, User: login.User}, nil
+// Admit implements Authenticator.
+func (Anyone) Admit(login Login) (Principal, error) {
+	return Principal{ClientID: login.ClientID, User: login.User}, nil
 }
 
-// Renew implements Gate.
-func (Anyone) Renew(pass Pass) (Pass, error) {
-	pass.Access = nil
-	return pass, nil
+// Renew implements Authenticator.
+func (Anyone) Renew(principal Principal) (Principal, error) {
+	principal.Access = nil
+	return principal, nil
 }
 
-// Access implements Gate.
-func (Anyone) Access(Pass) Access { return nil }
+// Access implements Authenticator.
+func (Anyone) Access(Principal) Access { return nil }

@@ -11,7 +11,7 @@ func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, w
 	for i := range r.packets {
 		r.packets[i][0], r.packets[i][1] = r.packets[i][0][:0], r.packets[i][1][:0]
 	}
-	recipients := r.offer.Recipients[:0]
+	recipients := r.request.Recipients[:0]
 	for i := range p.targets {
 		t := &p.targets[i]
 		if t.mode == direct {
@@ -26,8 +26,8 @@ func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, w
 	if !p.synced && how != bypass {
 		waiter = nil
 	}
-	r.offer = store.Offer{Content: in.Content, Recipients: recipients, Due: due.stored, Patience: due.flowing, Pin: in.pin, Waiter: waiter}
-	receipt := b.store.Publish(&r.offer)
+	r.request = store.AppendRequest{Content: in.Content, Recipients: recipients, Due: due.stored, FlowingDue: due.flowing, Pin: in.pin, Waiter: waiter}
+	receipt := b.store.Publish(&r.request)
 	if in.Retain {
 		if commit := b.retain(in, p.retainAs, how == bypass && len(in.Payload) > 0, due.stored); p.retainAs == Sync {
 			receipt = receipt.And(commit)
@@ -40,7 +40,7 @@ func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, w
 func (t *target) bypass() {
 	switch {
 	case t.mode == durable && t.Cached:
-		t.mode, t.Logged, t.Bypassed = volatile, false, true
+		t.mode, t.Durable, t.Bypassed = volatile, false, true
 	case t.mode == durable, t.mode == overflow:
 		t.mode, t.why = dropped, DropStoreFull
 	}
@@ -83,13 +83,13 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 	if s.awake {
 		conn.sendQueued() // So that, as far as the window allows, it overtakes nothing.
 	}
-	if !conn.endpoint.fits(c, t.Terms) {
+	if !conn.endpoint.fits(c, t.DeliveryOptions) {
 		t.mode, t.why = dropped, DropTooLarge
 		return
 	}
 	result := noMemory
 	if s.deferring = s.deferring && s.queue.Unsent(); !s.deferring {
-		result = conn.send(outbound{content: c, Terms: t.Terms, fanOut: len(p.targets) > 1})
+		result = conn.send(outbound{content: c, DeliveryOptions: t.DeliveryOptions, fanOut: len(p.targets) > 1})
 	}
 	switch {
 	case result == sent:
@@ -117,8 +117,8 @@ type single struct {
 	target
 }
 
-func (s *session) planFor(c *store.Content, terms store.Terms, byTopic Durability) single {
-	one := single{target: s.target(terms)}
+func (s *session) planFor(c *store.Content, options store.DeliveryOptions, byTopic Durability) single {
+	one := single{target: s.target(options)}
 	one.chooseQueue(&one.target, c.Size(), byTopic)
 	return one
 }
@@ -127,23 +127,23 @@ func (s *session) planFor(c *store.Content, terms store.Terms, byTopic Durabilit
 // from another queue.
 func (one *single) enqueue(c *store.Content, pin bool) {
 	if b := one.session.broker; one.prepare(&one.target, c.Size()) {
-		o, due := &b.router.offer, b.unhurried()
-		*o = store.Offer{Content: *c, Recipients: append(o.Recipients[:0], one.Recipient), Due: due.stored, Patience: due.flowing, Pin: pin}
+		o, due := &b.router.request, b.unhurried()
+		*o = store.AppendRequest{Content: *c, Recipients: append(o.Recipients[:0], one.Recipient), Due: due.stored, FlowingDue: due.flowing, Pin: pin}
 		b.store.Publish(o)
 	}
 }
 
 // planMove is planFor for a message that leaves another queue, with the room for it.
-func (s *session) planMove(c *store.Content, terms store.Terms) (single, store.Room) {
+func (s *session) planMove(c *store.Content, options store.DeliveryOptions) (single, store.Room) {
 	b := s.broker
-	one := s.planFor(c, terms, b.ruleFor(c.Topic).Durability)
+	one := s.planFor(c, options, b.ruleFor(c.Topic).Durability)
 	if one.mode == dropped && one.why == DropStoreFull {
 		one.mode = durable // Being the largest queue bars only what adds to the store.
 	}
 	switch {
 	case one.mode == dropped:
 		return one, store.Full
-	case one.Logged:
+	case one.Durable:
 		return one, b.withInput(s.queue.RoomToMoveIn(c.Size()), c.Size())
 	default:
 		return one, store.Free

@@ -42,8 +42,8 @@ type Options struct {
 	// OnQuiet, if set, is called on the core when a busy spell has ended and the
 	// broker has let go of its buffers. It must not block.
 	OnQuiet func()
-	// Machine replaces the real disk and clocks, for a simulation.
-	Machine *store.Machine
+	// Environment replaces the real disk and clocks, for a simulation.
+	Environment *store.Environment
 }
 
 // Broker is an MQTT broker with its store.
@@ -53,7 +53,7 @@ type Broker struct {
 	version  string
 	log      *slog.Logger // throttled
 	alarmLog *slog.Logger
-	machine  store.Machine
+	env      store.Environment
 	store    *store.Store
 
 	budget        *memory.Budget
@@ -128,9 +128,9 @@ func Open(o Options) (*Broker, error) {
 	b := &Broker{version: o.Version, sessions: make(map[string]*session), stopped: make(chan struct{})}
 	b.log, b.alarmLog = logs.Throttle(o.Log, logLinesPerMinute, time.Minute), cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	b.budget, b.pressure.timer.owner = new(memory.Budget), timerFunc(b.relieve)
-	b.machine = store.RealMachine(b.Post)
-	if o.Machine != nil {
-		b.machine = *o.Machine
+	b.env = store.RealEnvironment(b.Post)
+	if o.Environment != nil {
+		b.env = *o.Environment
 	}
 	b.retained.expiry.owner, b.tidier.timer.owner = timerFunc(b.expireRetained), timerFunc(b.tidy)
 	b.statistics.timer.owner = timerFunc(b.onStatisticsTimer)
@@ -141,7 +141,7 @@ func Open(o Options) (*Broker, error) {
 	b.adopt(o.Settings)
 
 	st, state, err := store.Open(store.Options{
-		Dir: o.Settings.Storage.Dir, Config: b.storeConfig(), Machine: b.machine, Budget: b.budget,
+		Dir: o.Settings.Storage.Dir, Config: b.storeConfig(), Environment: b.env, Budget: b.budget,
 		Retained: b.retained.tree.All(),
 		Lost:     b.reportDamage,
 		Warn: func(message string, cause error) {
@@ -172,7 +172,7 @@ func (b *Broker) storeConfig() store.Config {
 }
 
 // Configure applies new settings to everything, and disconnects the clients
-// that their listener's gate would no longer admit.
+// that their listener's authenticator would no longer admit.
 func (b *Broker) Configure(ctx context.Context, s Settings) error {
 	return b.do(ctx, func() error {
 		s.Storage.Dir = b.settings.Storage.Dir
@@ -180,7 +180,7 @@ func (b *Broker) Configure(ctx context.Context, s Settings) error {
 		b.endEvents(b.now.Add(eventLinger)) // The limits may have been raised.
 		b.store.Configure(b.storeConfig())
 		for _, c := range slices.Clone(b.conns) {
-			c.renewPass()
+			c.renewPrincipal()
 		}
 		for _, id := range slices.Sorted(maps.Keys(b.sessions)) { // So that a simulation repeats.
 			s := b.sessions[id]

@@ -79,11 +79,11 @@ type claim struct {
 	packetID uint16
 }
 
-func (b *Broker) newDelivery(content *store.Content, terms store.Terms) Delivery {
+func (b *Broker) newDelivery(content *store.Content, options store.DeliveryOptions) Delivery {
 	c := content.Clone()
 	d := Delivery{
-		Message: Message{Topic: string(c.Topic), Payload: c.Payload, Properties: c.Properties, QoS: terms.QoS, Retain: terms.Retain, Waited: c.Waited, Stamped: c.Stamped},
-		At:      b.started.Add(b.now.Sub(b.startedAt)), SubIDs: terms.SubIDs, received: c.Received,
+		Message: Message{Topic: string(c.Topic), Payload: c.Payload, Properties: c.Properties, QoS: options.QoS, Retain: options.Retain, Waited: c.Waited, Stamped: c.Stamped},
+		At:      b.started.Add(b.now.Sub(b.startedAt)), SubIDs: options.SubIDs, received: c.Received,
 	}
 	d.Age, d.AgeExact = b.age(c.Received)
 	if c.Expires != store.Forever {
@@ -127,8 +127,8 @@ func (cl *Client) endDeliveries() {
 	cl.outlet = outlet{epoch: cl.epoch + 1}
 }
 
-func (cl *Client) window() int                           { return cl.windowSize }
-func (cl *Client) fits(*store.Content, store.Terms) bool { return true }
+func (cl *Client) window() int                                     { return cl.windowSize }
+func (cl *Client) fits(*store.Content, store.DeliveryOptions) bool { return true }
 
 func (cl *Client) backedUp() bool {
 	if len(cl.deliveries) == cap(cl.deliveries) {
@@ -168,7 +168,7 @@ func (cl *Client) send(m outbound) sendResult {
 		return noMemory
 	}
 	b.budget.Transit.Charge(size)
-	d := b.newDelivery(m.content, m.Terms)
+	d := b.newDelivery(m.content, m.DeliveryOptions)
 	if m.QoS == 0 {
 		cl.inChannel.Push(int32(size))
 		if cl.untaken += size; cl.untaken > memory.Allowance {
@@ -271,14 +271,14 @@ func (cl *Client) move(s *session, d *Delivery, to *Client, deadline store.Time)
 	}
 	content := d.content(cl.broker.now)
 	content.Received = d.received
-	one, room := to.session.planMove(&content, store.Terms{QoS: 1, Retain: d.Retain, SubIDs: d.SubIDs})
+	one, room := to.session.planMove(&content, store.DeliveryOptions{QoS: 1, Retain: d.Retain, SubIDs: d.SubIDs})
 	switch {
 	case room == store.Busy && cl.broker.now < deadline:
 		return errMakingRoom
 	case room != store.Free:
 		return ErrNoRoom
 	}
-	one.enqueue(&content, one.Logged)
+	one.enqueue(&content, one.Durable)
 	if cl.settle(s, d.claim) {
 		s.queue.Moved(d.packetID)
 	}
@@ -291,7 +291,7 @@ func (cl *Client) Peek(ctx context.Context, from uint64, limit int) ([]Delivery,
 		s.queue.Peek(store.Seq(from), max(limit, 0), func(peeked []store.Peeked, err error) {
 			deliveries := make([]Delivery, len(peeked))
 			for i := range peeked {
-				deliveries[i] = cl.broker.newDelivery(&peeked[i].Content, peeked[i].Terms)
+				deliveries[i] = cl.broker.newDelivery(&peeked[i].Content, peeked[i].DeliveryOptions)
 				deliveries[i].Seq = uint64(peeked[i].Seq)
 			}
 			answer(deliveries, err)

@@ -21,9 +21,9 @@ const (
 	connBytes = 512 + 2*memory.Allowance + freeReplies*replyBytes
 )
 
-// Link is a connection's socket as the core sees it. Its methods are called on
+// Transport is a connection's socket as the core sees it. Its methods are called on
 // the core. They never block, and never call back into the Conn.
-type Link interface {
+type Transport interface {
 	// Write takes as much of p as it can, and keeps no reference to it. After a
 	// short count the driver calls Conn.Writable when there is room.
 	Write(p []byte) (n int)
@@ -36,7 +36,7 @@ type Link interface {
 	RemoteAddr() string
 }
 
-// A Prompter is a Link that can tell its client that bytes have arrived, without
+// A Prompter is a Transport that can tell its client that bytes have arrived, without
 // sending any. Many clients hold small packets back until they hear that (Nagle's
 // algorithm), which would add 40 ms to each window of publishes that waits for
 // the disk.
@@ -46,7 +46,7 @@ type Prompter interface {
 
 // Peer is what the transport knows about a client.
 type Peer struct {
-	// Listener is the key into Settings.Gates.
+	// Listener is the key into Settings.Authenticators.
 	Listener string
 	// CertName is the name in the client's verified certificate, if any.
 	CertName string
@@ -56,31 +56,31 @@ type Peer struct {
 // and do nothing once it has closed. An idle one holds no buffer.
 type Conn struct {
 	connection
-	link    Link
-	peer    Peer
-	pass    Pass
-	login   *login
-	aliases *aliases
-	in, out *memory.Buffer
+	transport Transport
+	peer      Peer
+	principal Principal
+	login     *login
+	aliases   *aliases
+	in, out   *memory.Buffer
 
 	heardAt      store.Time // the last byte
 	partialSince store.Time // the first byte of the packet in `in`; for CONNECT, the start
 	refuseAt     store.Time // when a refused publish closes the connection, or zero
 	blockedSince store.Time // when the link last took anything while full, or zero
 
-	place         int32 // in Broker.conns
-	maxPacketSize uint32
-	linkBytes     int32 // charged for what the link holds
-	receiveMax    uint16
-	version       mqtt.Version
-	isBridge      bool // Mosquitto's try_private
-	wantsInput    bool // it waits in line for that account
-	owesPong      bool
+	place          int32 // in Broker.conns
+	maxPacketSize  uint32
+	transportBytes int32 // charged for what the link holds
+	receiveMax     uint16
+	version        mqtt.Version
+	isBridge       bool // Mosquitto's try_private
+	wantsInput     bool // it waits in line for that account
+	owesPong       bool
 }
 
 // Accept starts a connection.
-func (b *Broker) Accept(link Link, peer Peer) *Conn {
-	c := &Conn{link: link, peer: peer, place: int32(len(b.conns)), heardAt: b.now, partialSince: b.now}
+func (b *Broker) Accept(transport Transport, peer Peer) *Conn {
+	c := &Conn{transport: transport, peer: peer, place: int32(len(b.conns)), heardAt: b.now, partialSince: b.now}
 	c.broker, c.endpoint, c.timer.owner = b, c, c
 	b.conns = append(b.conns, c)
 	b.budget.State.Charge(connBytes)
@@ -99,16 +99,16 @@ func (b *Broker) Accept(link Link, peer Peer) *Conn {
 	return c
 }
 
-// LinkHolds tells the core how much memory the link keeps for itself, if that is
+// TransportHolds tells the core how much memory the link keeps for itself, if that is
 // more than a plain socket's.
-func (c *Conn) LinkHolds(bytes int32) {
-	budget, more := c.broker.budget, int64(bytes-c.linkBytes)
+func (c *Conn) TransportHolds(bytes int32) {
+	budget, more := c.broker.budget, int64(bytes-c.transportBytes)
 	switch {
 	case more <= 0 || c.state == closed:
 	case !budget.State.Fits(more), c.state != greeting && !budget.Spares(more):
 		c.overLimit(overMemory, mqtt.QuotaExceeded, "no memory for its link's buffers")
 	default:
-		budget.State.Recharge(&c.linkBytes, int(bytes))
+		budget.State.Recharge(&c.transportBytes, int(bytes))
 	}
 }
 
@@ -161,9 +161,9 @@ func (c *Conn) close() {
 	}
 	b := c.broker
 	c.flush()
-	c.link.Close()
+	c.transport.Close()
 	c.in, c.out = c.in.Consume(c.in.Len(), &b.budget.Input), c.out.Consume(c.out.Len(), &b.budget.Transit)
-	b.budget.State.Charge(-connBytes - c.aliases.bytes() - int64(c.linkBytes))
+	b.budget.State.Charge(-connBytes - c.aliases.bytes() - int64(c.transportBytes))
 
 	last := b.conns[len(b.conns)-1]
 	last.place, b.conns[c.place] = c.place, last
@@ -174,7 +174,7 @@ func (c *Conn) close() {
 		b.connected--
 		s.Resubscribe = s.Resubscribe && c.heardAt == s.ConnectedAt // Or it has had its CONNACK.
 		if s.WillArmed {
-			s.willPass = &willPass{c.peer.Listener, c.pass}
+			s.willOwner = &willOwner{c.peer.Listener, c.principal}
 		}
 	}
 	c.end()
@@ -188,8 +188,8 @@ func (c *Conn) name() string {
 	case c.login != nil && c.login.ClientID != "":
 		return c.login.ClientID
 	}
-	host, _, _ := net.SplitHostPort(c.link.RemoteAddr())
-	return cmp.Or(host, c.link.RemoteAddr())
+	host, _, _ := net.SplitHostPort(c.transport.RemoteAddr())
+	return cmp.Or(host, c.transport.RemoteAddr())
 }
 
 // who names the client in a log line.
@@ -197,7 +197,7 @@ func (c *Conn) who() slog.Attr {
 	if c.session != nil {
 		return slog.Group("", logs.Text("client_id", c.session.ClientID), slog.String("address", c.session.Address))
 	}
-	return slog.String("address", c.link.RemoteAddr())
+	return slog.String("address", c.transport.RemoteAddr())
 }
 
 func (c *Conn) onTimer() {

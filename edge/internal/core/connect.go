@@ -50,7 +50,7 @@ func (c *Conn) onConnect(h mqtt.Header, body []byte) bool {
 	case verdict.err != nil:
 		c.refuseLogin(&p, mqtt.NotAuthorized, verdict.err)
 	default:
-		c.pass = verdict.pass
+		c.principal = verdict.principal
 		return c.admit(&p)
 	}
 	return true
@@ -109,7 +109,7 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 	}
 	who := c.identity(p)
 	old, policy := b.sessions[p.ClientID], b.policyFor(&who)
-	if old != nil && Proof(old.Proof) != NoProof && (c.pass.Proof == NoProof || old.User != who.User) {
+	if old != nil && AuthMethod(old.AuthMethod) != Anonymous && (c.principal.AuthMethod == Anonymous || old.User != who.User) {
 		c.refuseLogin(p, mqtt.NotAuthorized, errors.New("the session with this client id belongs to another user"))
 		return true
 	}
@@ -139,9 +139,9 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 	b.connected++
 	b.totals.connects++
 	b.totals.mostConnected = max(b.totals.mostConnected, b.connected)
-	address := c.link.RemoteAddr()
+	address := c.transport.RemoteAddr()
 	s, resumed, discardedAt := b.claimSession(&who, p.CleanStart, address)
-	s.access = c.pass.Access
+	s.access = c.principal.Access
 	s.join(&c.connection, who, store.Presence{
 		Address: address, ConnectedAt: b.now, KeepAlive: keepAlive, Version: byte(p.Version),
 		Online: true, CleanStart: p.CleanStart, WillArmed: who.Will != nil,
@@ -167,14 +167,14 @@ func (c *Conn) fitConnack(ack *mqtt.Connack) bool {
 }
 
 func (c *Conn) identity(p *mqtt.Connect) store.Identity {
-	who := store.Identity{ClientID: p.ClientID, Listener: c.peer.Listener, User: c.pass.User, Proof: byte(c.pass.Proof), Kind: byte(Device)}
+	who := store.Identity{ClientID: p.ClientID, Listener: c.peer.Listener, User: c.principal.User, AuthMethod: byte(c.principal.AuthMethod), Kind: byte(Device)}
 	switch {
 	case p.Version == mqtt.V5:
 		who.Expiry = expiryInterval(p.SessionExpiry)
 	case !p.CleanStart:
 		who.Expiry = Never
 	}
-	if p.Will != nil && mayPublish(c.pass.Access, p.Will.Topic) {
+	if p.Will != nil && mayPublish(c.principal.Access, p.Will.Topic) {
 		who.Will = newWill(p.Will)
 	} else if p.Will != nil {
 		c.broker.log.Warn("will ignored: its topic is not allowed", logs.Text("client_id", p.ClientID), logs.Text("topic", p.Will.Topic))

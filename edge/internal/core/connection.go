@@ -26,7 +26,7 @@ type endpoint interface {
 	// backedUp reports whether it has yet to take what it was sent.
 	backedUp() bool
 	// fits reports whether a message is within its Maximum Packet Size.
-	fits(*store.Content, store.Terms) bool
+	fits(*store.Content, store.DeliveryOptions) bool
 	// send sends a message. If it cannot, its session is woken when it may.
 	send(outbound) sendResult
 	// mayAnswer reports whether it can take a reply of this size now, from answer.
@@ -43,7 +43,7 @@ type endpoint interface {
 // outbound is a message on its way to one client.
 type outbound struct {
 	content *store.Content
-	store.Terms
+	store.DeliveryOptions
 	seq      store.Seq
 	packetID uint16
 	dup      bool
@@ -133,12 +133,12 @@ func (c *connection) end() {
 }
 
 // mayStall reports whether a request may wait for room. It may not if it has waited
-// for patience already, or the disk is known to fail: the client's pings wait behind
+// for timeout already, or the disk is known to fail: the client's pings wait behind
 // it. The wait ends only when something gets through, so that a client is not held
 // up anew for each packet.
-func (c *connection) mayStall(patience time.Duration) bool {
+func (c *connection) mayStall(timeout time.Duration) bool {
 	b := c.broker
-	return (c.stalledSince == 0 || b.now.Sub(c.stalledSince) < patience) && !b.diskFailing()
+	return (c.stalledSince == 0 || b.now.Sub(c.stalledSince) < timeout) && !b.diskFailing()
 }
 
 // stall has the current request offered again.

@@ -37,7 +37,7 @@ func (c *connection) sendQueued() {
 		} else if why, refuses := c.session.Refuses(e); refuses {
 			q.Skip(why)
 			continue
-		} else if c.send(outbound{content: e.Content(), Terms: e.Terms, seq: e.Seq(), packetID: e.PacketID, dup: e.Dup}) != sent {
+		} else if c.send(outbound{content: e.Content(), DeliveryOptions: e.DeliveryOptions, seq: e.Seq(), packetID: e.PacketID, dup: e.Dup}) != sent {
 			return
 		}
 		q.Sent()
@@ -54,7 +54,7 @@ func (s *session) Refuses(e *store.Entry) (store.DropReason, bool) {
 	case !s.mayRead(e.Content().Topic):
 		return DropDenied, true
 	default:
-		return DropTooLarge, !c.endpoint.fits(e.Content(), e.Terms) // [MQTT-3.1.2-25]
+		return DropTooLarge, !c.endpoint.fits(e.Content(), e.DeliveryOptions) // [MQTT-3.1.2-25]
 	}
 }
 

@@ -45,8 +45,8 @@ func TestAProfileNeedsAProvedUser(t *testing.T) {
 	settings := DefaultSettings()
 	settings.Sessions.Profiles = []Profile{{User: "historian", MaxExpiry: Never}}
 	b.adopt(settings)
-	for proof, applies := range map[Proof]bool{NoProof: false, ByPassword: true, ByCertificate: true} {
-		if p := b.policyFor(&store.Identity{User: "historian", Proof: byte(proof)}); (p.maxExpiry == Never) != applies {
+	for proof, applies := range map[AuthMethod]bool{Anonymous: false, ByPassword: true, ByCertificate: true} {
+		if p := b.policyFor(&store.Identity{User: "historian", AuthMethod: byte(proof)}); (p.maxExpiry == Never) != applies {
 			t.Errorf("%v: the session may stay for %v", proof, p.maxExpiry)
 		}
 	}

@@ -20,11 +20,11 @@ type Importer struct{ Broker *Broker }
 type Origin struct {
 	// Listener is empty if it is unknown.
 	ClientID, User, Listener string
-	Proof                    Proof
+	AuthMethod               AuthMethod
 }
 
 func (o *Origin) identity() store.Identity {
-	return store.Identity{ClientID: o.ClientID, User: o.User, Listener: o.Listener, Proof: byte(o.Proof), Kind: byte(Device)}
+	return store.Identity{ClientID: o.ClientID, User: o.User, Listener: o.Listener, AuthMethod: byte(o.AuthMethod), Kind: byte(Device)}
 }
 
 // Copy says how one session is to get a message.
@@ -82,20 +82,20 @@ func (i Importer) Unreleased(ctx context.Context, clientID string, packetID uint
 
 // Enqueue puts m at the end of one session's queue.
 func (i Importer) Enqueue(ctx context.Context, m Message, to Copy) error {
-	terms := store.Terms{QoS: to.QoS, Retain: to.Retain}
+	options := store.DeliveryOptions{QoS: to.QoS, Retain: to.Retain}
 	if to.SubscriptionID != 0 {
-		terms.SubIDs = []uint32{to.SubscriptionID}
+		options.SubIDs = []uint32{to.SubscriptionID}
 	}
 	return i.change(ctx, to.ClientID, m.size(), func(s *session) error {
 		c := i.content(&m)
 		if to.PacketID == 0 {
-			one := single{target: s.target(terms)}
-			one.mode, one.Logged = durable, true
+			one := single{target: s.target(options)}
+			one.mode, one.Durable = durable, true
 			one.enqueue(&c, false)
 			return nil
 		}
 		c.Expires = store.Forever // [MQTT-4.3.3-7]
-		if !s.queue.TakeOver(&c, terms, to.PacketID, to.Released) {
+		if !s.queue.TakeOver(&c, options, to.PacketID, to.Released) {
 			return ErrConflict
 		}
 		return nil

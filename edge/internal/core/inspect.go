@@ -25,7 +25,7 @@ type SessionInfo struct {
 	Paused  bool   `json:"paused,omitempty"`
 	Address string `json:"address,omitempty"`
 	User    string `json:"user,omitempty"`
-	// Credential is the name of a Proof, or "internal".
+	// Credential is the name of an AuthMethod, or "internal".
 	Credential       string    `json:"credential"`
 	MQTTVersion      string    `json:"mqtt_version,omitempty"`
 	ConnectedAt      time.Time `json:"connected_at,omitzero"`
@@ -95,7 +95,7 @@ func (s *session) info() SessionInfo {
 	info := SessionInfo{
 		ClientID: s.ClientID, NodeID: b.settings.NodeID, Type: s.kind(), Connected: s.isConnected(),
 		Paused:  Kind(s.Kind) == Bridge && s.conn != nil && s.online() == nil,
-		Address: s.Address, User: s.User, Credential: Proof(s.Proof).String(), MQTTVersion: versionName(mqtt.Version(s.Version)),
+		Address: s.Address, User: s.User, Credential: AuthMethod(s.AuthMethod).String(), MQTTVersion: versionName(mqtt.Version(s.Version)),
 		KeepAliveSeconds: s.KeepAlive, CleanStart: s.CleanStart, Persistent: s.queue.Stored(), EndsAt: b.wallTime(s.expiresAt()),
 		QueuedMessages: load.Count, QueuedBytes: load.Bytes, Inflight: s.queue.InFlight(), OldestAgeSeconds: s.oldestAge().Seconds(),
 		SubscriptionCount: len(s.subscriptions), Actions: s.actions(),

@@ -15,15 +15,15 @@ import (
 type logins struct {
 	line    memory.Ring[*Conn]
 	running int
-	epoch   uint64 // counts changes of the gates
+	epoch   uint64 // counts changes of the authenticators
 }
 
 type login struct {
 	Login
-	done  bool
-	epoch uint64
-	pass  Pass
-	err   error
+	done      bool
+	epoch     uint64
+	principal Principal
+	err       error
 }
 
 // authenticate returns the verdict on a CONNECT, or nil while it is pending.
@@ -36,7 +36,7 @@ func (c *Conn) authenticate(p *mqtt.Connect) *login {
 		ClientID: p.ClientID, User: p.User, HasUser: p.HasUser, HasPassword: p.HasPassword, CertName: c.peer.CertName,
 	}}
 	if c.login = l; !p.HasPassword {
-		l.check(c.gate())
+		l.check(c.authenticator())
 		l.done = true
 		return l
 	}
@@ -49,11 +49,13 @@ func (c *Conn) authenticate(p *mqtt.Connect) *login {
 
 func (l *login) bytes() int64 { return int64(len(l.ClientID) + len(l.User) + len(l.Password)) }
 
-func (c *Conn) gate() Gate { return c.broker.settings.Gates[c.peer.Listener] }
+func (c *Conn) authenticator() Authenticator {
+	return c.broker.settings.Authenticators[c.peer.Listener]
+}
 
-func (l *login) check(gate Gate) {
-	if l.err = ErrNotAuthorized; gate != nil {
-		l.pass, l.err = gate.Admit(l.Login)
+func (l *login) check(authenticator Authenticator) {
+	if l.err = ErrNotAuthorized; authenticator != nil {
+		l.principal, l.err = authenticator.Admit(l.Login)
 	}
 }
 
@@ -61,14 +63,14 @@ func (b *Broker) startLogins() {
 	// One processor stays free for the core.
 	for b.logins.running < max(1, runtime.GOMAXPROCS(0)-1) && b.logins.line.Len() > 0 {
 		c := b.logins.line.Pop()
-		l, gate := c.login, c.gate()
+		l, authenticator := c.login, c.authenticator()
 		if c.state == closed {
 			b.budget.State.Charge(-l.bytes())
 			continue
 		}
 		l.epoch = b.logins.epoch
 		b.logins.running++
-		b.machine.Go(func() { l.check(gate) }, func() {
+		b.env.Go(func() { l.check(authenticator) }, func() {
 			b.logins.running--
 			b.budget.State.Charge(-l.bytes())
 			l.done = true
@@ -78,31 +80,31 @@ func (b *Broker) startLogins() {
 	}
 }
 
-// renewPass holds a client to its listener's present gate.
-func (c *Conn) renewPass() {
+// renewPrincipal holds a client to its listener's present authenticator.
+func (c *Conn) renewPrincipal() {
 	if c.session == nil || c.state == closed {
 		return
 	}
-	pass, err := c.broker.renew(c.peer.Listener, c.pass)
+	principal, err := c.broker.renew(c.peer.Listener, c.principal)
 	if err != nil {
 		// A client whose listener merely closed has not lost its right to a will.
-		if c.gate() != nil {
+		if c.authenticator() != nil {
 			c.session.cancelWill()
 		}
 		c.disconnect(mqtt.NotAuthorized, "the new config no longer admits it")
 		return
 	}
-	c.pass, c.session.access = pass, pass.Access
-	if s := c.session; s.WillArmed && !mayPublish(pass.Access, s.Will.Topic) {
+	c.principal, c.session.access = principal, principal.Access
+	if s := c.session; s.WillArmed && !mayPublish(principal.Access, s.Will.Topic) {
 		s.cancelWill()
 	}
 }
 
-func (b *Broker) renew(listener string, pass Pass) (Pass, error) {
-	if gate := b.settings.Gates[listener]; gate != nil {
-		return gate.Renew(pass)
+func (b *Broker) renew(listener string, principal Principal) (Principal, error) {
+	if authenticator := b.settings.Authenticators[listener]; authenticator != nil {
+		return authenticator.Renew(principal)
 	}
-	return Pass{}, ErrNotAuthorized
+	return Principal{}, ErrNotAuthorized
 }
 
 // mayRead holds an offline session to its rights too, so that nobody can fill the
@@ -117,13 +119,13 @@ func (s *session) mayRead(topic []byte) bool {
 // renewAccess gives an offline session today's rights on its last listener. If that
 // is gone, it keeps what it has, and its next connection decides.
 func (s *session) renewAccess() {
-	if gate := s.broker.settings.Gates[s.Listener]; gate != nil && s.conn == nil && !s.isInternal() {
-		s.access = gate.Access(passOf(s.ClientID, s.User, s.Proof))
+	if authenticator := s.broker.settings.Authenticators[s.Listener]; authenticator != nil && s.conn == nil && !s.isInternal() {
+		s.access = authenticator.Access(principalOf(s.ClientID, s.User, s.AuthMethod))
 	}
 }
 
-func passOf(clientID, user string, proof byte) Pass {
-	return Pass{ClientID: clientID, User: user, Proof: Proof(proof)}
+func principalOf(clientID, user string, method byte) Principal {
+	return Principal{ClientID: clientID, User: user, AuthMethod: AuthMethod(method)}
 }
 
 // authorOf is nil for a client that came by no listener, or by one that the disk
@@ -132,10 +134,10 @@ func authorOf(who *store.Identity) *store.Author {
 	switch {
 	case who.Listener == "":
 		return nil
-	case Proof(who.Proof) == NoProof:
+	case AuthMethod(who.AuthMethod) == Anonymous:
 		return &store.Author{Listener: who.Listener}
 	default:
-		return &store.Author{Listener: who.Listener, User: who.User, Proof: who.Proof}
+		return &store.Author{Listener: who.Listener, User: who.User, AuthMethod: who.AuthMethod}
 	}
 }
 
@@ -145,12 +147,12 @@ func (b *Broker) mayStillPublish(clientID string, author *store.Author, topic []
 	if author == nil {
 		return true
 	}
-	pass := passOf(clientID, author.User, author.Proof)
-	if gate := b.settings.Gates[author.Listener]; gate != nil {
-		return mayPublish(gate.Access(pass), topic)
+	principal := principalOf(clientID, author.User, author.AuthMethod)
+	if authenticator := b.settings.Authenticators[author.Listener]; authenticator != nil {
+		return mayPublish(authenticator.Access(principal), topic)
 	}
-	for _, gate := range b.settings.Gates {
-		if mayPublish(gate.Access(pass), topic) {
+	for _, authenticator := range b.settings.Authenticators {
+		if mayPublish(authenticator.Access(principal), topic) {
 			return true
 		}
 	}

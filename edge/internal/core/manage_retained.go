@@ -48,7 +48,7 @@ func (b *Broker) copyRetained(filter, after string) (batch retainedBatch) {
 	bytes := 0
 	batch.resume, batch.done = b.retained.tree.Scan(filter, after, sweepEffort, func(value *store.Retained) bool {
 		if value.Expires > b.now {
-			batch.values = append(batch.values, b.newDelivery(&value.Content, store.Terms{Retain: true}))
+			batch.values = append(batch.values, b.newDelivery(&value.Content, store.DeliveryOptions{Retain: true}))
 			bytes += value.Size() + retainedOverhead
 		}
 		return bytes < retainedBytesPerTurn

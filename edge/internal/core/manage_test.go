@@ -32,13 +32,13 @@ type handCranked struct {
 func newHandCranked(t *testing.T) *handCranked {
 	settings := DefaultSettings()
 	settings.Storage.Dir, settings.Storage.Durability = t.TempDir(), Memory
-	settings.Gates = map[string]Gate{"": Anyone{}}
+	settings.Authenticators = map[string]Authenticator{"": Anyone{}}
 	h := &handCranked{t: t}
-	machine := store.RealMachine(func(task func()) { h.Post(task) })
-	elapsed := machine.Elapsed
-	machine.Elapsed = func() time.Duration { return elapsed() + h.skew }
+	env := store.RealEnvironment(func(task func()) { h.Post(task) })
+	elapsed := env.Elapsed
+	env.Elapsed = func() time.Duration { return elapsed() + h.skew }
 	var err error
-	if h.Broker, err = Open(Options{Settings: settings, Machine: &machine}); err != nil {
+	if h.Broker, err = Open(Options{Settings: settings, Environment: &env}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { h.during(func() error { return h.Shutdown(context.Background()) }, func() {}) })

@@ -69,16 +69,16 @@ func (c *Conn) tooLarge(size int) bool {
 	return size > mqtt.MaxBodyBytes || c.maxPacketSize != 0 && int64(size) > int64(c.maxPacketSize)
 }
 
-func (c *Conn) fits(content *store.Content, terms store.Terms) bool {
+func (c *Conn) fits(content *store.Content, options store.DeliveryOptions) bool {
 	unlimited := c.maxPacketSize == 0 && content.Size() < mqtt.MaxBodyBytes/2
-	return unlimited || !c.tooLarge(c.broker.packetFor(content, terms).Size(c.version))
+	return unlimited || !c.tooLarge(c.broker.packetFor(content, options).Size(c.version))
 }
 
 // packetFor returns the PUBLISH for a message. It lasts until the next call.
-func (b *Broker) packetFor(c *store.Content, terms store.Terms) *mqtt.Publish {
+func (b *Broker) packetFor(c *store.Content, options store.DeliveryOptions) *mqtt.Publish {
 	p := &b.outbound
 	p.Topic, p.Payload, p.Properties = c.Topic, c.Payload, c.Properties
-	p.QoS, p.Retain, p.SubscriptionIDs = terms.QoS, terms.Retain, terms.SubIDs
+	p.QoS, p.Retain, p.SubscriptionIDs = options.QoS, options.Retain, options.SubIDs
 	p.PacketID, p.Dup, p.TopicAlias = 0, false, 0
 	if p.HasExpiry = c.Expires != store.Forever; p.HasExpiry {
 		left := (b.store.Expiry(c).Sub(b.now) - time.Millisecond + time.Second - 1) / time.Second // [MQTT-3.3.2-6]
@@ -91,7 +91,7 @@ func (c *Conn) send(m outbound) sendResult {
 	if m.fanOut && len(m.SubIDs) == 0 && !c.aliases.sends() && m.content.Size() < writeBytesMin {
 		return c.sendEncoded(&m)
 	}
-	p := c.broker.packetFor(m.content, m.Terms)
+	p := c.broker.packetFor(m.content, m.DeliveryOptions)
 	p.PacketID, p.Dup = m.packetID, m.dup
 	size := p.Size(c.version)
 	aliased := c.aliases.sends() && !c.tooLarge(size+aliasBytesMax)
@@ -114,7 +114,7 @@ func (c *Conn) sendEncoded(m *outbound) sendResult {
 	b := c.broker
 	packet := &b.router.packets[index(c.version == mqtt.V5)][index(m.Retain)]
 	if len(*packet) == 0 {
-		*packet = b.packetFor(m.content, m.Terms).Append(*packet, c.version)
+		*packet = b.packetFor(m.content, m.DeliveryOptions).Append(*packet, c.version)
 	}
 	result := c.reserve(len(*packet), slowReaderBytes)
 	if result == sent {
@@ -191,8 +191,8 @@ func (c *Conn) endTurn() {
 		c.pong()
 	}
 	if c.owesPrompt && c.out == nil {
-		if link, ok := c.link.(Prompter); ok {
-			link.Prompt()
+		if transport, ok := c.transport.(Prompter); ok {
+			transport.Prompt()
 		}
 	}
 	c.flush()
@@ -203,7 +203,7 @@ func (c *Conn) flush() {
 		return
 	}
 	b := c.broker
-	n := c.link.Write(c.out.Bytes())
+	n := c.transport.Write(c.out.Bytes())
 	b.totals.bytesOut += uint64(n)
 	if c.out = c.out.Consume(n, &b.budget.Transit); c.out != nil {
 		c.blockedSince = b.now

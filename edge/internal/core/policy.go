@@ -50,7 +50,7 @@ func (d Durability) saferThan(other Durability) bool { return d < other }
 // policyFor returns the first that matches.
 func (b *Broker) policyFor(who *store.Identity) *policy {
 	for _, p := range b.policies[:len(b.policies)-1] {
-		isUser := p.user == who.User && Proof(who.Proof) != NoProof
+		isUser := p.user == who.User && AuthMethod(who.AuthMethod) != Anonymous
 		if (p.user == "" || isUser) && (p.clientID == "" || matchPattern(p.clientID, who.ClientID)) {
 			return p
 		}

@@ -125,13 +125,13 @@ func (c *connection) publish(in *publication, answer *reply) bool {
 
 func (c *connection) route(in *publication, answer *reply) bool {
 	b := c.broker
-	patience := b.settings.Storage.Timeout
+	timeout := b.settings.Storage.Timeout
 	if in.QoS == 0 {
-		patience = min(patience, soundDiskWait)
+		timeout = min(timeout, soundDiskWait)
 	}
 	p := b.plan(in)
 	room := b.room(p, in.Size())
-	how := admit(p, room, c.mayStall(patience), in.QoS > 0)
+	how := admit(p, room, c.mayStall(timeout), in.QoS > 0)
 	switch {
 	case how == wait:
 		c.stall()

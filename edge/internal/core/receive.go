@@ -218,7 +218,7 @@ func (c *Conn) stallOrFail() {
 func (c *Conn) pause() {
 	if !c.paused && c.state != closed {
 		c.paused = true
-		c.link.PauseReads(true)
+		c.transport.PauseReads(true)
 	}
 }
 
@@ -227,7 +227,7 @@ func (c *Conn) resume() {
 		return
 	}
 	c.paused = false
-	c.link.PauseReads(false)
+	c.transport.PauseReads(false)
 	c.heardAt, c.partialSince = c.broker.now, c.broker.now
 	c.parseKept()
 	c.watchSilence()

@@ -113,18 +113,18 @@ func (s *session) sendRetained(sub *subscription, value *store.Retained) bool {
 		sub.NoLocal && value.Publisher == s.origin() || !b.mayStillPublish(value.Publisher, value.Author, c.Topic) {
 		return true
 	}
-	terms := sub.termsFor(c)
-	terms.Retain = true // [MQTT-3.3.1-9]
-	if !s.conn.endpoint.fits(c, terms) {
+	options := sub.optionsFor(c)
+	options.Retain = true // [MQTT-3.3.1-9]
+	if !s.conn.endpoint.fits(c, options) {
 		s.queue.CountDrop(DropTooLarge, 1)
 		return true
 	}
-	if terms.QoS == 0 {
-		return s.conn.send(outbound{content: c, Terms: terms}) == sent
+	if options.QoS == 0 {
+		return s.conn.send(outbound{content: c, DeliveryOptions: options}) == sent
 	}
-	one := s.planFor(c, terms, b.ruleFor(c.Topic).Durability)
-	if one.Logged && (value.Transient || b.withInput(b.store.Room(c.Size()), c.Size()) != store.Free) {
-		one = s.planFor(c, terms, Memory) // Better from memory than not at all.
+	one := s.planFor(c, options, b.ruleFor(c.Topic).Durability)
+	if one.Durable && (value.Transient || b.withInput(b.store.Room(c.Size()), c.Size()) != store.Free) {
+		one = s.planFor(c, options, Memory) // Better from memory than not at all.
 	}
 	if one.mode == dropped && s.queue.Load().Count > 0 {
 		return false

@@ -66,7 +66,7 @@ func (b *Broker) restore(state *store.State) {
 
 func (b *Broker) restoreSession(stored *store.Session, state *store.State) {
 	orphan := stored.ClientID == "" || b.sessions[stored.ClientID] != nil ||
-		stored.Kind == 0 || Kind(stored.Kind) > SharedGroup || Proof(stored.Proof) > ByCertificate
+		stored.Kind == 0 || Kind(stored.Kind) > SharedGroup || AuthMethod(stored.AuthMethod) > ByCertificate
 	if orphan {
 		stored.Identity = store.Identity{ClientID: b.orphanID(), Kind: byte(Device), Expiry: Never}
 		stored.Presence, stored.Subscriptions = store.Presence{Online: true}, nil

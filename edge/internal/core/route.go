@@ -61,7 +61,7 @@ type router struct {
 	in      publication // a client's, which would otherwise be allocated
 	matches []*topic.Entry[*subscription]
 	plan    plan
-	offer   store.Offer
+	request store.AppendRequest
 	packets [2][2][]byte // at QoS 0, by whether it is MQTT 5 and whether Retain is set
 }
 
@@ -93,13 +93,13 @@ func (b *Broker) plan(in *publication) *plan {
 	return p
 }
 
-// termsFor returns how a subscription wants a live message.
-func (sub *subscription) termsFor(c *store.Content) store.Terms {
-	terms := store.Terms{QoS: min(c.QoS, sub.QoS), Retain: c.Retain && sub.RetainAsPublished, SubIDs: sub.ids}
+// optionsFor returns how a subscription wants a live message.
+func (sub *subscription) optionsFor(c *store.Content) store.DeliveryOptions {
+	options := store.DeliveryOptions{QoS: min(c.QoS, sub.QoS), Retain: c.Retain && sub.RetainAsPublished, SubIDs: sub.ids}
 	if sub.Upgrade {
-		terms.QoS = sub.QoS
+		options.QoS = sub.QoS
 	}
-	return terms
+	return options
 }
 
 // findTargets gives each matching session one copy, at the highest QoS and with
@@ -113,18 +113,18 @@ func (b *Broker) findTargets(p *plan, in *publication) {
 		case sub.NoLocal && s.origin() == in.origin:
 		case int(s.routedAs) >= len(p.targets) || p.targets[s.routedAs].session != s:
 			s.routedAs = int32(len(p.targets))
-			p.targets = append(p.targets, s.target(sub.termsFor(&in.Content)))
+			p.targets = append(p.targets, s.target(sub.optionsFor(&in.Content)))
 		default:
-			t, terms := &p.targets[s.routedAs], sub.termsFor(&in.Content)
-			t.QoS, t.Retain = max(t.QoS, terms.QoS), t.Retain || terms.Retain
+			t, options := &p.targets[s.routedAs], sub.optionsFor(&in.Content)
+			t.QoS, t.Retain = max(t.QoS, options.QoS), t.Retain || options.Retain
 			// Appending copies the first time, since a subscription's own list is full.
-			t.SubIDs = append(t.SubIDs, terms.SubIDs...)
+			t.SubIDs = append(t.SubIDs, options.SubIDs...)
 		}
 	}
 }
 
-func (s *session) target(terms store.Terms) target {
-	return target{session: s, Recipient: store.Recipient{Queue: s.queue, Terms: terms}}
+func (s *session) target(options store.DeliveryOptions) target {
+	return target{session: s, Recipient: store.Recipient{Queue: s.queue, DeliveryOptions: options}}
 }
 
 // choose sets the mode in which a target gets the message.
@@ -149,15 +149,15 @@ func (p *plan) choose(t *target, c *store.Content, byTopic Durability) {
 // chooseQueue is choose for a copy that has to be queued.
 func (p *plan) chooseQueue(t *target, size int, byTopic Durability) {
 	s, durability := t.session, t.session.durability(byTopic)
-	t.Logged = durability != Memory
-	if why, fits := s.queue.Fit(size, t.Logged); !fits {
+	t.Durable = durability != Memory
+	if why, fits := s.queue.Fit(size, t.Durable); !fits {
 		p.drop(t, why, overQueuedBytes)
 		return
 	}
-	t.Cached = t.Logged && s.queue.Flowing()
-	inMemory := (t.Cached || !t.Logged) && p.hold(t, size)
+	t.Cached = t.Durable && s.queue.Flowing()
+	inMemory := (t.Cached || !t.Durable) && p.hold(t, size)
 	switch {
-	case t.Logged:
+	case t.Durable:
 		t.mode, t.Cached = durable, inMemory
 		p.stored = true
 		p.flowing = p.flowing && inMemory && t.QoS < 2
@@ -165,7 +165,7 @@ func (p *plan) chooseQueue(t *target, size int, byTopic Durability) {
 	case inMemory:
 		t.mode = volatile
 	case s.mayOverflow(byTopic):
-		t.mode, t.Logged = overflow, true
+		t.mode, t.Durable = overflow, true
 		p.stored, p.flowing, p.draining = true, false, true
 	case s.policy.queue.DropOldest:
 		t.mode = displacing

@@ -27,7 +27,7 @@ type session struct {
 	unreleased    map[uint16]struct{} // QoS 2 packet ids that await PUBREL
 	replay        *replay
 	options       *ClientOptions // of its last in-process client
-	willPass      *willPass
+	willOwner     *willOwner
 	author        *store.Author // shared by the values that it retains
 	timer         timer
 	traffic       traffic
@@ -94,7 +94,7 @@ func (s *session) join(c *connection, who store.Identity, presence store.Presenc
 	if who.Will == nil {
 		who.Will = s.Will // Unarmed, it means nothing and need not be written out.
 	}
-	changed := who.User != s.User || who.Proof != s.Proof || who.Expiry != s.Expiry ||
+	changed := who.User != s.User || who.AuthMethod != s.AuthMethod || who.Expiry != s.Expiry ||
 		who.Listener != s.Listener || who.Family != s.Family || who.Kind != s.Kind || !sameWill(who.Will, s.Will)
 	// The disk goes on saying "armed" until the commit that disarms is cut.
 	armedOnDisk := s.WillArmed || s.disarmedAt == b.store.Open()
@@ -105,7 +105,7 @@ func (s *session) join(c *connection, who store.Identity, presence store.Presenc
 	s.setIdentity(who)
 	s.author = authorOf(&who)
 	presence.Resubscribe = s.Resubscribe
-	s.Presence, s.willPass, s.disarmedAt, s.crowded = presence, nil, 0, false
+	s.Presence, s.willOwner, s.disarmedAt, s.crowded = presence, nil, 0, false
 	b.timers.stop(&s.timer)
 	if changed {
 		s.savedAt = s.queue.SaveIdentity(b.now)

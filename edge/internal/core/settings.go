@@ -29,9 +29,9 @@ type Settings struct {
 	Sessions SessionSettings
 	Topics   []TopicRule
 	Limits   Limits
-	// Gates decides who may connect, by Peer.Listener. A listener without a
-	// gate admits nobody.
-	Gates map[string]Gate
+	// Authenticators decides who may connect, by Peer.Listener. A listener without a
+	// authenticator admits nobody.
+	Authenticators map[string]Authenticator
 }
 
 // StorageSettings says where and how eagerly data reaches the disk.

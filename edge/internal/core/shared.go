@@ -149,8 +149,8 @@ func (s *session) vacant() bool {
 
 // accepts reports whether a member that is online may have a message, now or later.
 func (member *subscription) accepts(c *store.Content) bool {
-	s, terms := member.session, member.termsFor(c)
-	return s.mayRead(c.Topic) && s.conn.endpoint.fits(c, terms) && (terms.QoS < 2 || int64(c.Size()) <= s.policy.queue.MaxBytes)
+	s, options := member.session, member.optionsFor(c)
+	return s.mayRead(c.Topic) && s.conn.endpoint.fits(c, options) && (options.QoS < 2 || int64(c.Size()) <= s.policy.queue.MaxBytes)
 }
 
 // pick returns the next member that is able and accepts the message, or nil.
@@ -172,7 +172,7 @@ func (g *group) sendDirect(c *store.Content) {
 	}
 	if member == nil {
 		g.session.queue.CountDrop(g.whyUnwanted(c), 1)
-	} else if s := member.session; s.conn.send(outbound{content: c, Terms: member.termsFor(c)}) != sent {
+	} else if s := member.session; s.conn.send(outbound{content: c, DeliveryOptions: member.optionsFor(c)}) != sent {
 		s.queue.CountDrop(DropSlowReader, 1)
 	}
 }
@@ -195,10 +195,10 @@ func (g *group) handOut(e *store.Entry) bool {
 	if member == nil {
 		return g.passOver(c)
 	}
-	s, out := member.session, outbound{content: c, Terms: member.termsFor(c), seq: e.Seq()}
+	s, out := member.session, outbound{content: c, DeliveryOptions: member.optionsFor(c), seq: e.Seq()}
 	switch out.QoS {
 	case 2:
-		return g.move(e, s, out.Terms)
+		return g.move(e, s, out.DeliveryOptions)
 	case 1:
 		out.packetID = s.queue.FreePacketID()
 	}
@@ -215,14 +215,14 @@ func (g *group) handOut(e *store.Entry) bool {
 
 // move hands a QoS 2 message over for good. It must not go out, to a clean session
 // either, while a power cut can bring it back to the group.
-func (g *group) move(e *store.Entry, to *session, terms store.Terms) bool {
+func (g *group) move(e *store.Entry, to *session, options store.DeliveryOptions) bool {
 	b, c := to.broker, e.Content()
-	one, room := to.planMove(c, terms)
+	one, room := to.planMove(c, options)
 	if room != store.Free {
 		b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval))
 		return false
 	}
-	one.enqueue(c, one.Logged || g.session.queue.Stored())
+	one.enqueue(c, one.Durable || g.session.queue.Stored())
 	g.session.queue.Moved(e.PacketID)
 	return true
 }

@@ -95,7 +95,7 @@ func (c *Conn) onSubscribe(h mqtt.Header, body []byte) {
 }
 
 func (c *Conn) subscribe(options Subscription) mqtt.Reason {
-	if inner, _, _ := checkFilter(options.Filter); c.pass.Access != nil && !c.pass.Access.MaySubscribe(inner) {
+	if inner, _, _ := checkFilter(options.Filter); c.principal.Access != nil && !c.principal.Access.MaySubscribe(inner) {
 		c.broker.log.Warn("subscription denied", c.who(), logs.Text("filter", options.Filter))
 		return mqtt.NotAuthorized
 	}

@@ -46,14 +46,14 @@ type treadmill struct {
 
 func newTreadmill(t testing.TB) *treadmill {
 	m, settings := new(treadmill), DefaultSettings()
-	settings.Storage.Dir, settings.Gates = t.TempDir(), map[string]Gate{"": Anyone{}}
+	settings.Storage.Dir, settings.Authenticators = t.TempDir(), map[string]Authenticator{"": Anyone{}}
 	settings.Sessions.MaxInflight = batch
-	machine := store.RealMachine(nil)
-	machine.Go = func(work, done func()) { work(); m.Post(done) }
-	machine.Elapsed = func() time.Duration { return m.elapsed }
-	machine.FreeBytes = func(string) int64 { return math.MaxInt64 }
+	env := store.RealEnvironment(nil)
+	env.Go = func(work, done func()) { work(); m.Post(done) }
+	env.Elapsed = func() time.Duration { return m.elapsed }
+	env.FreeBytes = func(string) int64 { return math.MaxInt64 }
 	var err error
-	if m.Broker, err = Open(Options{Settings: settings, Machine: &machine}); err != nil {
+	if m.Broker, err = Open(Options{Settings: settings, Environment: &env}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

@@ -9,10 +9,10 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
-// willPass is the right under which an absent client's will is to be published.
-type willPass struct {
-	listener string
-	pass     Pass
+// willOwner is the right under which an absent client's will is to be published.
+type willOwner struct {
+	listener  string
+	principal Principal
 }
 
 func newWill(w *mqtt.Will) *store.Will {
@@ -38,7 +38,7 @@ func (s *session) willAt() store.Time {
 	switch {
 	case !s.WillArmed:
 		return store.Forever
-	case s.willPass == nil && s.GraceUntil != 0:
+	case s.willOwner == nil && s.GraceUntil != 0:
 		return max(s.DisconnectedAt.Add(s.Will.Delay), s.broker.startedAt.Add(s.willGrace()))
 	default:
 		return s.DisconnectedAt.Add(s.Will.Delay)
@@ -64,7 +64,7 @@ func (s *session) keepWill() {
 
 func (s *session) cancelWill() {
 	if s.WillArmed {
-		s.WillArmed, s.willPass = false, nil
+		s.WillArmed, s.willOwner = false, nil
 		s.broker.store.ForgetWill(s.ClientID)
 		s.disarmedAt = s.queue.SavePresence(s.broker.store.FlushDue())
 	}
@@ -92,10 +92,10 @@ func (b *Broker) publishWill(who *store.Identity, pin bool) {
 
 // renewWill cancels the delayed will of a client that has lost the right to it.
 func (s *session) renewWill() {
-	if s.willPass == nil || s.broker.settings.Gates[s.willPass.listener] == nil {
+	if s.willOwner == nil || s.broker.settings.Authenticators[s.willOwner.listener] == nil {
 		return
 	}
-	if pass, err := s.broker.renew(s.willPass.listener, s.willPass.pass); err != nil || !mayPublish(pass.Access, s.Will.Topic) {
+	if principal, err := s.broker.renew(s.willOwner.listener, s.willOwner.principal); err != nil || !mayPublish(principal.Access, s.Will.Topic) {
 		s.cancelWill()
 	}
 }

@@ -92,7 +92,7 @@ func credential(s *edge.SessionInfo) string {
 	if s.User == "" {
 		return s.Credential
 	}
-	if s.Credential == edge.NoProof.String() {
+	if s.Credential == edge.Anonymous.String() {
 		return "anonymous, claims to be " + Name(s.User)
 	}
 	return s.Credential + " of " + Name(s.User)

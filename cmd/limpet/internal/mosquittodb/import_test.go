@@ -253,16 +253,16 @@ func TestAUserNameIsTrustedOnlyWhereItWasChecked(t *testing.T) {
 		listeners []configs.Listener
 		user      string
 		port      uint16
-		want      edge.Proof
+		want      edge.AuthMethod
 	}{
-		{[]configs.Listener{open, guarded}, "ann", 1, edge.NoProof},
+		{[]configs.Listener{open, guarded}, "ann", 1, edge.Anonymous},
 		{[]configs.Listener{open, guarded}, "ann", 2, edge.ByPassword},
-		{[]configs.Listener{open, guarded}, "", 2, edge.NoProof},
-		{[]configs.Listener{guarded, open}, "ann", 0, edge.NoProof},
+		{[]configs.Listener{open, guarded}, "", 2, edge.Anonymous},
+		{[]configs.Listener{guarded, open}, "ann", 0, edge.Anonymous},
 		{[]configs.Listener{guarded, secure}, "ann", 0, edge.ByCertificate},
 	} {
 		l := loader{config: &configs.Config{Listeners: c.listeners, Auth: configs.Auth{PasswordFile: "passwords"}}}
-		if got := l.origin("c", c.user, c.port).Proof; got != c.want {
+		if got := l.origin("c", c.user, c.port).AuthMethod; got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}

@@ -254,11 +254,11 @@ func (l *loader) origin(clientID, user string, port uint16) edge.Origin {
 	for _, listener := range listeners {
 		switch {
 		case user != "" && listener.UsernameFromCert:
-			o.Proof = edge.ByCertificate
+			o.AuthMethod = edge.ByCertificate
 		case user != "" && *cmp.Or(listener.PasswordFile, &l.config.Auth.PasswordFile) != "":
-			o.Proof = edge.ByPassword
+			o.AuthMethod = edge.ByPassword
 		default:
-			o.Proof = edge.NoProof
+			o.AuthMethod = edge.Anonymous
 			return o
 		}
 	}

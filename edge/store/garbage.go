@@ -3,17 +3,17 @@ package store
 import "time"
 
 const (
-	surveyInterval         = time.Second
-	surveyEffortMax        = 20_000 // queues looked at in one turn
+	garbageScanInterval    = time.Second
+	garbageScanEffortMax   = 20_000 // queues looked at in one turn
 	segmentsMovedPerEffort = 32     // when one leaves the list
 	compactionRunMax       = 8      // segments
 	compactAfter           = 16     // segments' worth of disk; below that, garbage is not worth a write
 	messageRecordSize      = 14     // about what a record adds to a message's own bytes
 )
 
-// survey is one pass over the segments, a slice per turn, in search of space to
+// garbageScan is one pass over the segments, a slice per turn, in search of space to
 // reclaim. It uses only what is in memory.
-type survey struct {
+type garbageScan struct {
 	active   bool
 	at       int
 	effort   int
@@ -23,18 +23,18 @@ type survey struct {
 	nextAt   Time
 }
 
-func (s *Store) continueSurvey() Time {
-	v := &s.upkeep.survey
+func (s *Store) continueGarbageScan() Time {
+	v := &s.maintenance.garbageScan
 	if !v.active {
-		if !s.upkeep.garbage {
+		if !s.maintenance.garbage {
 			return Forever
 		}
 		if due := v.nextAt; s.now < due && !s.pressed() {
 			return due
 		}
-		*v, s.upkeep.garbage = survey{active: true}, false
+		*v, s.maintenance.garbage = garbageScan{active: true}, false
 	}
-	horizon, stop := s.horizon(), v.effort+surveyEffortMax
+	horizon, stop := s.horizon(), v.effort+garbageScanEffortMax
 	for v.at < len(s.segments) {
 		if v.effort >= stop {
 			return s.now
@@ -43,13 +43,13 @@ func (s *Store) continueSurvey() Time {
 			return Forever
 		}
 	}
-	s.finishSurvey()
+	s.finishGarbageScan()
 	return s.now
 }
 
-// examine deals with one segment, and reports whether the survey can go on at once.
+// examine deals with one segment, and reports whether the garbage scan can go on at once.
 func (s *Store) examine(horizon uint64) bool {
-	v := &s.upkeep.survey
+	v := &s.maintenance.garbageScan
 	seg := s.segments[v.at]
 	live, tight := s.estimateLive(seg), s.tight()
 	dead := seg.fileBytes - scale(seg.fileBytes, live, seg.recordBytes)
@@ -65,32 +65,32 @@ func (s *Store) examine(horizon uint64) bool {
 		v.found = true
 		return true
 	case !s.mostlyDead(seg, live):
-	case tight && len(s.upkeep.doomed) > 0:
+	case tight && len(s.maintenance.obsolete) > 0:
 		return false // There is room for one copy at a time.
 	case tight || s.space.used > compactAfter*s.space.segmentBytes:
 		s.compact(s.compactionRun(horizon))
 		v.found = true
 	}
 	v.at++
-	return !s.upkeep.busy
+	return !s.maintenance.busy
 }
 
-func (s *Store) finishSurvey() {
-	u := &s.upkeep
-	u.survey.active = false
-	u.survey.nextAt = s.now.Add(max(surveyInterval, time.Duration(u.survey.effort)*time.Microsecond))
-	if u.survey.found || len(u.doomed) > 0 {
+func (s *Store) finishGarbageScan() {
+	u := &s.maintenance
+	u.garbageScan.active = false
+	u.garbageScan.nextAt = s.now.Add(max(garbageScanInterval, time.Duration(u.garbageScan.effort)*time.Microsecond))
+	if u.garbageScan.found || len(u.obsolete) > 0 {
 		// See what that brings before anything is dropped.
-		if len(u.doomed) == 0 {
-			s.surveyAgain()
+		if len(u.obsolete) == 0 {
+			s.garbageScanAgain()
 		}
 		return
 	}
-	garbage := u.survey.garbage + max(0, u.checkpointSurplus())
+	garbage := u.garbageScan.garbage + max(0, u.checkpointSurplus())
 	s.reviewFullness(garbage)
 	switch {
 	case !s.tight():
-	case u.checkpointPays(u.survey.heldBack):
+	case u.checkpointPays(u.garbageScan.heldBack):
 		u.checkpointsOwed = 1
 	case s.pressed():
 		s.beginFullness(garbage)
@@ -98,21 +98,23 @@ func (s *Store) finishSurvey() {
 	}
 }
 
-// surveyAgain follows reclaiming, if something depends on how much that brought.
-func (s *Store) surveyAgain() { s.upkeep.garbage = s.upkeep.garbage || s.tight() || s.space.full }
+// garbageScanAgain follows reclaiming, if something depends on how much that brought.
+func (s *Store) garbageScanAgain() {
+	s.maintenance.garbage = s.maintenance.garbage || s.tight() || s.space.full
+}
 
 // horizon returns the index of the first segment that recovery would replay if
 // it had to fall back on the older checkpoint. Those before it may go.
 func (s *Store) horizon() uint64 {
-	if len(s.upkeep.checkpoints) < 2 {
+	if len(s.maintenance.checkpoints) < 2 {
 		return 0
 	}
 	for i := len(s.segments) - 1; i >= 0; i-- {
-		if id := s.segments[i].id; id.generation == 0 && id.index <= s.upkeep.checkpoints[0].index {
+		if id := s.segments[i].id; id.generation == 0 && id.index <= s.maintenance.checkpoints[0].index {
 			return id.index
 		}
 	}
-	return s.upkeep.checkpoints[0].index
+	return s.maintenance.checkpoints[0].index
 }
 
 func (s *Store) mostlyDead(seg *segment, live int64) bool {
@@ -126,10 +128,10 @@ func (s *Store) mostlyDead(seg *segment, live int64) bool {
 	return live <= whole/2
 }
 
-// compactionRun returns the mostly dead segment that the survey is at, with the
+// compactionRun returns the mostly dead segment that the garbage scan is at, with the
 // neighbours that fit in the same new file, so that small files do not pile up.
 func (s *Store) compactionRun(horizon uint64) []*segment {
-	first := s.upkeep.survey.at
+	first := s.maintenance.garbageScan.at
 	end, bytes := first, int64(0)
 	if first > 0 && s.segments[first-1].fileBytes < s.space.segmentBytes/8 {
 		first--
@@ -138,7 +140,7 @@ func (s *Store) compactionRun(horizon uint64) []*segment {
 		seg := s.segments[end]
 		live := s.estimateLive(seg)
 		bytes += scale(seg.fileBytes, live, seg.recordBytes)
-		if end > s.upkeep.survey.at && (seg.id.index >= horizon || !s.mostlyDead(seg, live) || bytes > s.space.segmentBytes) {
+		if end > s.maintenance.garbageScan.at && (seg.id.index >= horizon || !s.mostlyDead(seg, live) || bytes > s.space.segmentBytes) {
 			break
 		}
 	}
@@ -149,12 +151,12 @@ func (s *Store) compactionRun(horizon uint64) []*segment {
 // It is zero only if there are certainly none.
 func (s *Store) estimateLive(seg *segment) int64 {
 	var live int64
-	s.upkeep.survey.effort++
+	s.maintenance.garbageScan.effort++
 	for _, sp := range seg.spans {
 		var needed int64
 		for i := s.queueIndex(sp.first); i < len(s.queues) && s.queues[i].id <= sp.last && needed < sp.bytes; i++ {
 			needed += s.queues[i].estimateNeed(seg, sp)
-			s.upkeep.survey.effort++
+			s.maintenance.garbageScan.effort++
 		}
 		live += min(needed, sp.bytes)
 	}
@@ -162,12 +164,12 @@ func (s *Store) estimateLive(seg *segment) int64 {
 }
 
 func (q *Queue) estimateNeed(seg *segment, sp span) int64 {
-	if q.logged.Count == 0 && !q.behind() || q.end <= seg.first {
+	if q.durable.Count == 0 && !q.behind() || q.end <= seg.first {
 		return 0
 	}
 	var need int64
 	for i := q.flightFrom(seg.first); i < q.flight.Len() && q.flight.At(i).seq < seg.end; i++ {
-		if e := q.flight.At(i); e.logged {
+		if e := q.flight.At(i); e.durable {
 			need += int64(e.size) + messageRecordSize
 		}
 	}
@@ -178,7 +180,7 @@ func (q *Queue) estimateNeed(seg *segment, sp span) int64 {
 		return sp.bytes
 	default:
 		// The span is shared, so take the queue's messages to be evenly spread.
-		all := max(0, q.logged.Bytes+q.logged.Count*messageRecordSize)
+		all := max(0, q.durable.Bytes+q.durable.Count*messageRecordSize)
 		return need + 1 + scale(all, int64(to-from), int64(q.end-q.next))
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/limpet-mqtt/limpet/wal"
 )
 
-// Machine is all that a Store asks of the world, so that a simulation can stand
+// Environment is all that a Store asks of the world, so that a simulation can stand
 // in for it.
-type Machine struct {
+type Environment struct {
 	Disk wal.Disk
 	// Go runs work away from the core, and after it done on the core.
 	Go func(work, done func())
@@ -22,10 +22,10 @@ type Machine struct {
 	FreeBytes, TotalBytes func(dir string) int64
 }
 
-// RealMachine returns this computer. post must run a function on the core.
-func RealMachine(post func(func())) Machine {
+// RealEnvironment returns this computer. post must run a function on the core.
+func RealEnvironment(post func(func())) Environment {
 	start := time.Now()
-	return Machine{
+	return Environment{
 		Disk: wal.RealDisk(),
 		Go: func(work, done func()) {
 			go func() {
