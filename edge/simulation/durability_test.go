@@ -11,6 +11,7 @@ import (
 
 // The valve must not end up open because "open" was stored and "close" was not.
 func TestStoredMessageIsNotRepeatedAfterOneLeftOut(t *testing.T) {
+	t.Parallel()
 	for wait := time.Duration(0); wait < 1500*ms; wait += 100 * ms {
 		s := newScene(t, defaults)
 		valve, panel := s.absentee("valve", "data/#"), s.online("panel", fleeting)
@@ -28,6 +29,7 @@ func TestStoredMessageIsNotRepeatedAfterOneLeftOut(t *testing.T) {
 }
 
 func TestAnswersHoldThroughAnImmediatePowerCut(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	s.disk.jobTime = 200 * ms // So that what is not awaited has not even been written.
 	sensor, reader := s.online("sensor", fleeting), s.newClient("reader", lasting)
@@ -60,6 +62,7 @@ func TestAnswersHoldThroughAnImmediatePowerCut(t *testing.T) {
 }
 
 func TestDurabilityModes(t *testing.T) {
+	t.Parallel()
 	ways := map[string]func(*edge.Settings, edge.Durability){
 		"storage": func(s *edge.Settings, d edge.Durability) { s.Storage.Durability = d },
 		"profile": func(s *edge.Settings, d edge.Durability) {
@@ -94,6 +97,7 @@ func TestDurabilityModes(t *testing.T) {
 }
 
 func TestRequestsFailAtTheStorageTimeout(t *testing.T) {
+	t.Parallel()
 	for name, breakDisk := range map[string]func(scene){
 		"stalled": func(s scene) { s.disk.stalledUntil = s.now + time.Minute },
 		"failing": func(s scene) {
@@ -132,6 +136,7 @@ func TestRequestsFailAtTheStorageTimeout(t *testing.T) {
 }
 
 func TestNoClientGoesUnheardForADiskThatIsKnownToFail(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	s.absentee("reader", "data/#")
 	bulk, sensor := s.online("bulk", fleeting), s.online("sensor", fleeting)
@@ -148,6 +153,7 @@ func TestNoClientGoesUnheardForADiskThatIsKnownToFail(t *testing.T) {
 }
 
 func TestMemoryModeGetsAGatewayGoingOnADeadCard(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	reader, sensor := s.subscriber("reader", "data/#"), s.online("sensor", fleeting)
 	s.rest()
@@ -159,6 +165,7 @@ func TestMemoryModeGetsAGatewayGoingOnADeadCard(t *testing.T) {
 }
 
 func TestWillOutlivesAPowerCut(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, defaults)
 	watcher := s.absentee("watcher", "will/#")
 	gone, back := s.newClient("gone", lasting), s.newClient("back", lasting)

@@ -20,8 +20,8 @@ import (
 // in testdata for each format. They are never made again: they stand for the
 // cards that are out in the field.
 
-func sampleSession() Session {
-	return Session{
+func sampleSession(format int) Session {
+	s := Session{
 		Identity: Identity{
 			ClientID: "historian", User: "ada", Family: "site", Note: "\x00\x01\x02", Expiry: 48 * time.Hour, Kind: 2, AuthMethod: 1,
 			Will: &Will{Content: Content{Topic: []byte("gone"), Payload: []byte("x"), Properties: []byte{1, 1}, QoS: 1, Retain: true}, Delay: time.Minute, Lifetime: time.Hour},
@@ -32,6 +32,10 @@ func sampleSession() Session {
 		},
 		Unreleased: map[uint16]struct{}{65535: {}},
 	}
+	if format >= 2 {
+		s.Listener, s.Resubscribe, s.GraceUntil = "lan", true, 4e6
+	}
+	return s
 }
 
 func sampleContent() Content {
@@ -41,16 +45,39 @@ func sampleContent() Content {
 	}
 }
 
+func sampleMessage(format int) Content {
+	c := sampleContent()
+	if format >= 2 {
+		c.Waited, c.Stamped = time.Minute, true
+	}
+	return c
+}
+
+func sampleRetained(format int) *Retained {
+	r := &Retained{Content: sampleContent(), Publisher: "ada"}
+	if format >= 2 {
+		r.Author = &Author{Listener: "lan", User: "ada", AuthMethod: 1}
+	}
+	return r
+}
+
+func sampleAlarms() []Alarm {
+	return []Alarm{{Name: "storage/damage", Since: time.Unix(1_800_000_000, 0).UTC(), Subjects: []string{"journal"}}}
+}
+
+func sampleWill() *Identity { return &Identity{ClientID: "plug", Will: sampleSession(1).Will} }
+
 const sampleReadings = 1500
 
 func sampleOf(format int) string { return filepath.Join("testdata", fmt.Sprint("format-", format)) }
 
 func writeSample(t *testing.T, dir string) {
 	b := openBench(t, dir)
-	historian, spool, gone := b.add(sampleSession()), b.addNamed("spool"), b.addNamed("gone")
-	b.retained["Küche/温度"] = &Retained{Content: sampleContent(), Publisher: "ada"}
+	historian, spool, gone := b.add(sampleSession(Format)), b.addNamed("spool"), b.addNamed("gone")
+	b.retained["Küche/温度"] = sampleRetained(Format)
+	b.KeepWill(*sampleWill())
 	b.SaveRetained("Küche/温度", b.retained["Küche/温度"], 0)
-	b.publish(sampleContent(), DeliveryOptions{QoS: 2, Retain: true, SubIDs: []uint32{7, 300}}, historian)
+	b.publish(sampleMessage(Format), DeliveryOptions{QoS: 2, Retain: true, SubIDs: []uint32{7, 300}}, historian)
 	historian.Queue.Attach()
 	for b.settle(); historian.Queue.Next(1) == nil; {
 		b.settle()
@@ -62,7 +89,9 @@ func writeSample(t *testing.T, dir string) {
 	gone.Queue.Remove(DropPurged)
 	b.drain(spool, 100)
 
-	// What follows is only in the log, not in a checkpoint.
+	// What follows is only in the log and the journal, not in a checkpoint.
+	b.SaveAlarms(sampleAlarms(), 0)
+	historian.Queue.CountDrop(DropDamaged, 3)
 	brief := b.addNamed("brief")
 	historian.Queue.SaveSubscription(Subscription{Filter: "brief"}, 0)
 	historian.Queue.SaveReceive(9, 0)
@@ -73,12 +102,16 @@ func writeSample(t *testing.T, dir string) {
 	b.SaveRetained("brief", nil, 0)
 	brief.Queue.Remove(DropPurged)
 	b.publishReadings(sampleReadings, sampleReadings+1, spool)
+	if len(payloadsOf(t, source{unpacked: b.unpacked()})) == 0 {
+		t.Fatal("the sample has no message in its journal")
+	}
 	b.kill()
 	check(t, os.Remove(filepath.Join(dir, reserveFile)))
 	check(t, os.Remove(filepath.Join(dir, lockFile)))
 }
 
-func checkSample(t *testing.T, dir string) {
+// checkSample takes a store that began as the sample of a format.
+func checkSample(t *testing.T, dir string, format int) {
 	b := openBench(t, copyStore(t, dir))
 	if len(b.losses) > 0 || len(b.clients) != 2 {
 		t.Fatalf("losses %v, sessions %v", b.losses, b.clients)
@@ -86,15 +119,19 @@ func checkSample(t *testing.T, dir string) {
 	if !slices.ContainsFunc(b.segments, func(s *segment) bool { return s.id.generation > 0 }) || len(b.maintenance.checkpoints) != 2 {
 		t.Error("the sample lacks a compacted segment or a checkpoint")
 	}
-	historian, want := b.clients["historian"], sampleSession()
+	historian, want := b.clients["historian"], sampleSession(format)
 	if want.Queue = historian.Queue; !reflect.DeepEqual(*historian.Session, want) {
 		t.Errorf("got session %+v, want %+v", *historian.Session, want)
 	}
-	if want := map[string]*Retained{"Küche/温度": {Content: sampleContent(), Publisher: "ada"}}; !reflect.DeepEqual(b.retained, want) {
+	if want := map[string]*Retained{"Küche/温度": sampleRetained(format)}; !reflect.DeepEqual(b.retained, want) {
 		t.Errorf("got retained values %+v", b.retained)
 	}
+	if l := &b.ledger; format >= 2 && (!reflect.DeepEqual(l.alarms, sampleAlarms()) || !reflect.DeepEqual(l.wills["plug"], sampleWill()) ||
+		l.totals != Drops{DropPurged: 8000 + sampleReadings, DropDamaged: 3} || historian.Queue.Drops() != Drops{DropDamaged: 3} || len(l.eras) < 2) {
+		t.Errorf("got the ledger %+v, and drops %v", l, historian.Queue.Drops())
+	}
 	historian.Queue.Peek(0, 2, func(got []Peeked, err error) {
-		if want := []Peeked{{sampleContent(), DeliveryOptions{QoS: 2, Retain: true, SubIDs: []uint32{7, 300}}, 1}}; !reflect.DeepEqual(got, want) {
+		if want := []Peeked{{sampleMessage(format), DeliveryOptions{QoS: 2, Retain: true, SubIDs: []uint32{7, 300}}, 1}}; !reflect.DeepEqual(got, want) {
 			t.Errorf("got queue %+v (%v)", got, err)
 		}
 	})
@@ -113,14 +150,14 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 			writeSample(t, dir)
 			t.Fatalf("wrote the sample of a new format to %s: commit it", dir)
 		}
-		checkSample(t, dir)
+		checkSample(t, dir, format)
 	}
 }
 
 func TestWhatIsWrittenTodayOpensWhole(t *testing.T) {
 	dir := t.TempDir()
 	writeSample(t, dir)
-	checkSample(t, dir)
+	checkSample(t, dir, Format)
 }
 
 func TestNoFlippedBitInTheFormatFileStopsAStart(t *testing.T) {
@@ -134,7 +171,7 @@ func TestNoFlippedBitInTheFormatFileStopsAStart(t *testing.T) {
 				t.Errorf("%q was read as %+v (%v)", flipped, found, err)
 			}
 		}
-		checkSample(t, dir)
+		checkSample(t, dir, version)
 	}
 	dir := copyStore(t, sampleOf(Format))
 	check(t, directory(dir).writeFormat(Format+1, waltest.NoSync{}))
@@ -188,7 +225,7 @@ func TestMigrationSurvivesACutAtEveryStep(t *testing.T) {
 				if found, err := b.Store.dir.readFormat(); err != nil || !found.current() {
 					t.Errorf("it ended as %+v (%v)", found, err)
 				}
-			}, func(dir string) { checkSample(t, dir) })
+			}, func(dir string) { checkSample(t, dir, 1) })
 		})
 	}
 }
@@ -209,7 +246,7 @@ func TestABackupOfEveryFormatRestoresOverEveryOther(t *testing.T) {
 			if damage, err := Restore(dir, backUp(t, sampleOf(format)), true); err != nil || damage.Found() {
 				t.Fatalf("format %d over %d: %v, %v", format, old, err, damage)
 			}
-			checkSample(t, dir)
+			checkSample(t, dir, format)
 		}
 	}
 }
@@ -226,7 +263,7 @@ func TestACutDuringARestoreLeavesTheOldStoreOrTheNew(t *testing.T) {
 		replaced = true
 	}, func(dir string) {
 		if b := openBench(t, copyStore(t, dir)); b.clients["old"] == nil || replaced || len(b.losses) > 0 {
-			checkSample(t, dir)
+			checkSample(t, dir, 1)
 		} else {
 			wantPayloads(t, b.drain(b.clients["old"], math.MaxInt), readings(0, 20))
 		}

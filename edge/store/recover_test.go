@@ -13,7 +13,7 @@ import (
 	"github.com/limpet-mqtt/limpet/wal"
 )
 
-const sampleDir = "testdata/format-1"
+var sampleDir = sampleOf(Format)
 
 func logFiles(t testing.TB, dir, pattern string) []string {
 	t.Helper()
@@ -46,7 +46,7 @@ var injuries = map[string]func(testing.TB, string){
 }
 
 // payloadsIn returns those of the messages in one file.
-func payloadsIn(t testing.TB, path string) (payloads []string) {
+func payloadsIn(t testing.TB, path string) []string {
 	src := source{path: path, fileBytes: math.MaxInt64}
 	if filepath.Base(path) == wal.JournalName {
 		in, err := Inspect(filepath.Join(path, "..", ".."))
@@ -54,6 +54,10 @@ func payloadsIn(t testing.TB, path string) (payloads []string) {
 		in.Close()
 		src = source{unpacked: in.recovery.journal.Unpacked}
 	}
+	return payloadsOf(t, src)
+}
+
+func payloadsOf(t testing.TB, src source) (payloads []string) {
 	_, err := new(scanner).scan(src, 0, 0, func(m *storedMessage, _ int64) bool {
 		payloads = append(payloads, string(m.Payload))
 		return true
