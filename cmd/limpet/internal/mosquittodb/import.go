@@ -36,7 +36,7 @@ func Import(ctx context.Context, f *File, config *configs.Config) (*Report, erro
 		return nil, err
 	}
 	l := &loader{
-		file: f, config: config, now: time.Now(), sessions: map[string]session{},
+		file: f, config: config, limits: config.Broker().Limits, now: time.Now(), sessions: map[string]session{},
 		report: Report{Backlogs: map[string]int64{}, Left: map[Leftover]int64{}, Unclean: !contents.clean},
 	}
 	err = store.Edit(config.Storage.Dir, func(staging string) error {

@@ -17,6 +17,7 @@ type loader struct {
 	file     *File
 	messages *index // their offsets, by id
 	config   *configs.Config
+	limits   edge.Limits // with "auto" worked out
 	to       edge.Importer
 	now      time.Time
 	// sessions has the clients of the file that have not expired, by id.
@@ -208,7 +209,7 @@ func (l *loader) read(id uint64) (m message, left string, err error) {
 	if err != nil || offset == 0 {
 		return m, "expired", err // Mosquitto drops those without their references.
 	}
-	limit := l.config.Limits.MaxPacketSize
+	limit := l.limits.LargestPacket()
 	switch m, err = l.file.message(int64(offset&^usedBit), limit); {
 	case err != nil:
 		return m, "", err
@@ -217,7 +218,8 @@ func (l *loader) read(id uint64) (m message, left string, err error) {
 	case m.isStatus():
 		return m, "Mosquitto's own status", nil
 	case m.size > limit:
-		return m, "", fmt.Errorf(`a message on %.80q has %d bytes; set limits.max_packet_size to "%dMiB" or more`, m.topic, m.size, m.size>>20+1)
+		return m, "", fmt.Errorf("a message on %.80q has %d bytes; set limits.max_packet_size to %dMiB or more, and see whether limpet check wants more memory for that",
+			m.topic, m.size, m.size>>20+1)
 	default:
 		return m, "", nil
 	}

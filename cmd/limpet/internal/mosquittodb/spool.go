@@ -107,7 +107,7 @@ func (l *loader) filterSums(seed maphash.Seed) (map[uint64]uint64, error) {
 }
 
 func (l *loader) fitsSessions(count int) error {
-	if count > l.config.Limits.MaxSessions {
+	if count > l.limits.MaxSessions {
 		return fmt.Errorf("%w: at limits.max_sessions", edge.ErrNoRoom)
 	}
 	return nil
