@@ -2,7 +2,12 @@
 
 package configs
 
-// isOpenForWriting cannot tell on this system.
-func isOpenForWriting(string) bool { return false }
-
 func isSizedLikeTmpfs(string) bool { return false }
+
+type writers struct{}
+
+func newWriters() *writers          { return nil }
+func (*writers) close()             {}
+func (*writers) aim(*targets)       {}
+func (*writers) busy(*targets) bool { return false }
+func (*writers) forget()            {}

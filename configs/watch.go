@@ -39,8 +39,9 @@ type Watcher struct {
 	targets atomic.Pointer[targets]
 
 	// The rest belongs to Run.
-	notify *fsnotify.Watcher // nil if the system has none to give
-	poll   time.Duration
+	notify  *fsnotify.Watcher // nil if the system has none to give
+	writers *writers
+	poll    time.Duration
 }
 
 // NewWatcher returns a Watcher with nothing to watch yet.
@@ -66,6 +67,8 @@ func (w *Watcher) hint() {
 // Run calls changed, with what the files then held, whenever they differ from
 // the watched inputs and have come to rest. It returns when ctx ends.
 func (w *Watcher) Run(ctx context.Context, changed func(settled Inputs)) {
+	w.writers = newWriters()
+	defer w.writers.close()
 	if notify, err := fsnotify.NewWatcher(); err != nil {
 		w.fallBack(err)
 	} else {
@@ -115,20 +118,22 @@ func (w *Watcher) look(ctx context.Context, changed func(Inputs)) {
 	inputs := w.watched()
 	w.aim(inputs)
 	if !inputs.Changed() {
+		w.writers.busy(w.targets.Load()) // so that its events do not pile up
 		return
 	}
 	// A reload from elsewhere may have taken the change in the meantime.
-	if settled := settle(ctx, inputs); settled != nil && !maps.Equal(settled, w.watched()) {
+	if settled := w.settle(ctx, inputs); settled != nil && !maps.Equal(settled, w.watched()) {
 		changed(settled)
 	}
 }
 
 // settle waits for the files to stop changing, and returns what they hold. It
 // returns nil if ctx ends first.
-func settle(ctx context.Context, inputs Inputs) Inputs {
+func (w *Watcher) settle(ctx context.Context, inputs Inputs) Inputs {
+	defer w.writers.forget()
 	last, since := inputs.withMatches().current(), time.Now()
 	for sleep.For(ctx, quietTime) {
-		writing := time.Since(since) < writerPatience && last.anyOpenForWriting()
+		writing := w.writers.busy(w.targets.Load()) && time.Since(since) < writerPatience
 		if now := inputs.withMatches().current(); !maps.Equal(now, last) {
 			last, since = now, time.Now()
 		} else if !writing {
@@ -152,21 +157,13 @@ func (in Inputs) withMatches() Inputs {
 	return all
 }
 
-func (in Inputs) anyOpenForWriting() bool {
-	for key := range in {
-		if !key.isGlob && isOpenForWriting(key.path) {
-			return true
-		}
-	}
-	return false
-}
-
 func (w *Watcher) aim(inputs Inputs) {
+	t := targetsOf(inputs)
+	w.targets.Store(t)
+	w.writers.aim(t)
 	if w.notify == nil {
 		return
 	}
-	t := targetsOf(inputs)
-	w.targets.Store(t)
 	for _, dir := range w.notify.WatchList() {
 		if !t.dirs[dir] {
 			_ = w.notify.Remove(dir) // fails if the directory took the watch with it

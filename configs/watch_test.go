@@ -143,16 +143,18 @@ func TestASlowCopyIsWaitedFor(t *testing.T) {
 	}
 	s := newSite(t, named("old"))
 	results := s.watch()
-	f, err := os.Create(s.path("limpet.toml"))
-	s.check(err)
-	for _, part := range []string{"log.level = \"info\"\n", named("new")} {
-		_, err = f.WriteString(part)
+	for _, id := range []string{"as the watch begins", "under the watch"} {
+		f, err := os.Create(s.path("limpet.toml"))
 		s.check(err)
-		time.Sleep(3 * quietTime) // the first part is a valid config by itself
-	}
-	s.check(f.Close())
-	if before := await(t, results, "new"); len(before) > 0 {
-		t.Errorf("loaded %q from half a file", before)
+		for _, part := range []string{"log.level = \"info\"\n", named(id)} {
+			_, err = f.WriteString(part)
+			s.check(err)
+			time.Sleep(3 * quietTime) // the first part is a valid config by itself
+		}
+		s.check(f.Close())
+		if before := await(t, results, id); len(before) > 0 {
+			t.Errorf("%s: loaded %q from half a file", id, before)
+		}
 	}
 }
 
