@@ -37,6 +37,7 @@ func (l *loader) check() {
 	l.checkAdmin()
 	l.loadAccess()
 	l.checkNamedFiles()
+	l.checkFleet()
 	l.checkBridges()
 	l.checkSerials()
 	l.config.HomeAssistant.Check(l.reporter("homeassistant"))

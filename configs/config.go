@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/limpet-mqtt/limpet/bridge"
+	"github.com/limpet-mqtt/limpet/bridge/fleet"
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/auth"
@@ -41,9 +42,15 @@ type Config struct {
 	Serials   []serialio.Settings  `config:"serial"`
 
 	HomeAssistant serialio.HomeAssistant `config:"homeassistant"`
+	// Fleet is nil without the table.
+	Fleet *fleet.Settings `config:"fleet"`
 
 	// Path is the main file, or empty if there is none.
 	Path string
+	// Push, if not nil, is what stands in for the files at Path.
+	Push *fleet.Push
+	// Held names the parts that Keeping has left as they were.
+	Held []string
 	// Inputs is what the config was made from.
 	Inputs Inputs
 	// Warnings are about what is valid but probably not meant.
@@ -176,4 +183,17 @@ func (c *Config) String() string {
 		}
 	}
 	return bind.Print(bind.Sections(&shown))
+}
+
+// Secrets returns the values that must not leave the gateway, should one have
+// found its way into a message: any variable's, since their use is not known.
+func (c *Config) Secrets() []string {
+	secrets := append(slices.Clone(c.variables), c.Admin.Token)
+	for i := range c.Bridges {
+		b := &c.Bridges[i]
+		if secrets = append(secrets, b.Password); b.UsernameIsSecret() {
+			secrets = append(secrets, b.Username)
+		}
+	}
+	return secrets
 }

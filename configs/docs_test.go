@@ -41,6 +41,7 @@ func loadExample(t *testing.T, text string) {
 	s.write("passwords", passwordLine("ann", "a"))
 	s.write("acl", "pattern #\n")
 	s.write("secret", secret)
+	s.writeFleetKey()
 	for _, name := range variable.FindAllStringSubmatch(text, -1) {
 		t.Setenv(name[1], secret)
 	}
@@ -63,7 +64,7 @@ func withOwnFiles(text string) string {
 			header = trimmed
 		}
 		if key := fileKey.FindStringSubmatch(line); key != nil {
-			file := map[string]string{"password": "passwords", "acl": "acl", "token": "secret", "key": "pair.key"}[key[2]]
+			file := map[string]string{"password": "passwords", "acl": "acl", "token": "secret", "key": "pair.key", "public_key": "fleet.pub"}[key[2]]
 			if file == "" {
 				file = "pair.crt"
 			} else if file == "passwords" && strings.Contains(header, "bridge") {
@@ -122,7 +123,7 @@ func TestEveryExampleLoads(t *testing.T) {
 // defaultsByKey prints a config that has one of each block, with nothing set.
 func defaultsByKey(t *testing.T) map[string]string {
 	l := newLoader(Source{File: "/limpet.toml"})
-	l.saved = map[string]string{"/limpet.toml": "[[listener]]\n[[bridge]]\n[[bridge.out]]\n[[bridge.in]]\n" +
+	l.saved = map[string]string{"/limpet.toml": "[fleet]\n[[listener]]\n[[bridge]]\n[[bridge.out]]\n[[bridge.in]]\n" +
 		"[[serial]]\n[[serial.field]]\n[[serial.device]]\n[[serial.device.point]]\n"}
 	if !l.decode() || len(l.problems) > 0 {
 		t.Fatal(l.problems)

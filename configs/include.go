@@ -24,7 +24,7 @@ const (
 
 // readMain returns the main file and all that it includes as one table, or nil.
 func (l *loader) readMain() *document.Node {
-	path := l.config.Path
+	path := l.main
 	root, err := l.readTree(path, nil)
 	// A file that is cut short within its opening comments is as good as empty.
 	if errors.Is(err, errEmpty) || err == nil && len(root.Keys) == 0 && len(l.problems) == 0 && !l.isSet("include") {
@@ -76,8 +76,12 @@ func (l *loader) readTree(path string, chain []string) (*document.Node, error) {
 
 func (l *loader) readTOML(path string) ([]byte, error) {
 	if l.saved != nil {
-		l.config.texts[path] = l.saved[path]
-		return []byte(l.saved[path]), nil
+		text, ok := l.saved[path]
+		if !ok {
+			return nil, errors.New("did not come with the config; include it by a relative path without variables")
+		}
+		l.config.texts[path] = text
+		return []byte(text), nil
 	}
 	text, err := l.config.Inputs.readText(l.files, path)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/edge/textfile"
@@ -26,6 +27,17 @@ type digest [sha256.Size]byte
 
 // Changed says whether this machine's files differ now from what was recorded.
 func (in Inputs) Changed() bool { return !maps.Equal(in, in.current()) }
+
+// Files lists the paths that were read, or looked for.
+func (in Inputs) Files() (paths []string) {
+	for key := range in {
+		if !key.isGlob {
+			paths = append(paths, key.path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
 
 // Agrees says whether the two records hold the same for every file in both.
 func (in Inputs) Agrees(other Inputs) bool {

@@ -99,7 +99,7 @@ func (l *loader) leaveOutBroken() bool {
 		case "bridge":
 			// With a broken file it stays and spools, and connects when the file is mended.
 			broken[table] = broken[table] || !strings.HasSuffix(name, "_file")
-		case "serial", "admin", "auth":
+		case "serial", "admin", "auth", "fleet":
 			broken[table] = true
 		default:
 			return false

@@ -59,6 +59,7 @@ func (l *loader) checkListeners() {
 	for i := range l.config.Listeners {
 		listener, key := &l.config.Listeners[i], fmt.Sprintf("listener[%d]", i)
 		l.checkListenerAddress(key+".address", listener)
+		l.checkPushedSocket(key+".address", listener.Address)
 		l.checkUnique(addresses, key+".address", listener.Address)
 		l.checkChoice(key+".protocol", listener.Protocol, "mqtt", "websocket")
 		l.checkOrigins(key+".allowed_origins", listener)

@@ -75,6 +75,10 @@ type loader struct {
 	files   fs.FS
 	config  *Config
 	decoder bind.Decoder
+	// main is the TOML file to begin with.
+	main string
+	// local is the gateway's own config, if this load is of a push.
+	local *Config
 	// saved, if not nil, stands in for the TOML files on disk.
 	saved map[string]string
 	// budget is how many more bytes of TOML may be read.
@@ -94,6 +98,7 @@ func newLoader(source Source) *loader {
 		budget: maxConfigBytes,
 		failed: map[string]bool{},
 	}
+	l.main = l.config.Path
 	l.decoder = bind.Decoder{Report: l.reportAt, LookupEnv: l.lookupEnv, Positions: map[string]document.Position{}}
 	return l
 }
@@ -108,21 +113,29 @@ func (l *loader) decode() bool {
 			return false
 		}
 	}
+	if l.local != nil {
+		l.keepIdentity(root)
+		return true
+	}
 	// The directory may hold the node id, and any other value may hold {node_id}.
 	dir := l.decodeDataDir(root)
 	if id := root.Take("node_id"); id != nil {
 		bind.Decode(&l.decoder, "node_id", id, &l.decoder.NodeID)
-	} else {
+	} else if l.decoder.NodeID = l.givenNodeID(); l.decoder.NodeID == "" {
 		l.decoder.NodeID, c.unkeptSuffix = defaultNodeID(l.files, dir)
 	}
-	c.NodeID = l.decoder.NodeID
-	bind.Decode(&l.decoder, "", root, c)
-	c.Storage.Dir = dir
+	l.decodeKeys(root, dir)
+	return true
+}
 
+// decodeKeys reads all but the node id and the data directory.
+func (l *loader) decodeKeys(root *document.Node, dataDir string) {
+	c := l.config
+	bind.Decode(&l.decoder, "", root, c)
+	c.NodeID, c.Storage.Dir = l.decoder.NodeID, dataDir
 	if l.source.Listen != "" || len(c.Listeners) == 0 {
 		l.listenOnlyOn(cmp.Or(l.source.Listen, defaultAddress))
 	}
-	return true
 }
 
 func (l *loader) decodeDataDir(root *document.Node) string {
@@ -131,6 +144,9 @@ func (l *loader) decodeDataDir(root *document.Node) string {
 		root.Get("storage").Take("dir")
 		bind.Decode(&l.decoder, "storage.dir", node, &dir)
 		dir = bind.Resolve(node.At.File, strings.TrimSpace(dir))
+		if flag := l.source.DataDir; flag != "" && absolute(flag) != dir {
+			l.warnf("storage.dir", "storage.dir is ignored, as --data names %s; remove the key, or mount the place that it names there", absolute(flag))
+		}
 	}
 	if l.source.DataDir != "" {
 		return absolute(l.source.DataDir)
@@ -203,7 +219,7 @@ func problemAt(key string, at document.Position, message string) Problem {
 
 // refusal lists the problems in reading order: the main file first, then by line.
 func (l *loader) refusal() *Error {
-	rank := func(p Problem) string { return strings.TrimPrefix(p.File, l.config.Path) }
+	rank := func(p Problem) string { return strings.TrimPrefix(p.File, l.main) }
 	slices.SortStableFunc(l.problems, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Line, b.Line))
 	})

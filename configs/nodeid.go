@@ -19,6 +19,16 @@ import (
 // that has no number of its own.
 const nodeIDName = "node-id"
 
+// givenNodeID returns what the file node_id beside the config holds, by which
+// gateways that share a config get their names.
+func (l *loader) givenNodeID() string {
+	if l.config.Path == "" {
+		return ""
+	}
+	text, _ := l.config.Inputs.readText(l.files, filepath.Join(filepath.Dir(l.config.Path), "node_id")) // Usually there is none.
+	return strings.TrimSpace(string(text))
+}
+
 // defaultNodeID tells apart gateways that were cloned from one image, and so
 // share a host name. It also returns the suffix, if that has yet to be kept.
 func defaultNodeID(root fs.FS, dataDir string) (id, unkept string) {

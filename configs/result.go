@@ -1,6 +1,10 @@
 package configs
 
-import "time"
+import (
+	"time"
+
+	"github.com/limpet-mqtt/limpet/bridge/fleet"
+)
 
 // ReloadResult is how the latest attempt to load the config went, at start or since.
 type ReloadResult struct {
@@ -17,4 +21,7 @@ type ReloadResult struct {
 	Warnings     []Problem `json:"warnings,omitempty"`
 	// OnLastGood says that the gateway runs on the copy in its data directory.
 	OnLastGood bool `json:"on_last_good,omitempty"`
+	// InForce says which config runs, and Push what became of the latest push.
+	InForce fleet.Config  `json:"in_force"`
+	Push    *fleet.Result `json:"push,omitempty"`
 }

@@ -54,6 +54,8 @@ func newRootCommand() *cobra.Command {
 		newSubCommand(),
 		newBridgeCommand(),
 		newSerialCommand(),
+		newFleetCommand(),
+		newDiagnoseCommand(),
 		newStoreCommand(),
 		newPasswdCommand(),
 		newImportCommand(),

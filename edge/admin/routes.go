@@ -43,6 +43,8 @@ var routes = []route{
 	{http.MethodGet, apiPrefix + "/alarms", anyToken, (*Server).listAlarms},
 	{http.MethodPost, apiPrefix + "/alarms/clear", adminToken, (*Server).clearAlarm},
 	{http.MethodPost, apiPrefix + "/reload", adminToken, (*Server).reload},
+	{http.MethodPost, apiPrefix + "/revert", adminToken, (*Server).revert},
+	{http.MethodGet, apiPrefix + "/diagnostics", adminToken, (*Server).diagnose},
 	{http.MethodGet, apiPrefix + "/sessions", anyToken, (*Server).listSessions},
 	{http.MethodPost, apiPrefix + "/sessions/prune", adminToken, (*Server).prune},
 	{http.MethodGet, apiPrefix + "/session", anyToken, (*Server).showSession},

@@ -41,6 +41,10 @@ type Site interface {
 	SerialPorts() json.RawMessage
 	LastReload() json.RawMessage
 	Reload() json.RawMessage
+	// Revert returns from a pushed config to the gateway's own.
+	Revert(ctx context.Context) (json.RawMessage, error)
+	// Diagnose returns the archive of 'limpet diagnose'.
+	Diagnose(ctx context.Context) ([]byte, error)
 	WriteMetrics(*Metrics)
 
 	// An unknown bridge is an edge.ErrNotFound.

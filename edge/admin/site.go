@@ -28,6 +28,22 @@ func (s *Server) reload(c *call) error {
 	return c.reply(s.site.Reload(), nil)
 }
 
+func (s *Server) revert(c *call) error {
+	c.changes("revert to the local config")
+	return c.reply(s.site.Revert(c.ctx))
+}
+
+func (s *Server) diagnose(c *call) error {
+	archive, err := s.site.Diagnose(c.ctx)
+	if err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", "application/gzip")
+	c.w.Header().Set("Content-Disposition", `attachment; filename="limpet-diagnostics.tar.gz"`)
+	_, _ = c.w.Write(archive) // A caller that has gone needs no answer.
+	return nil
+}
+
 func (s *Server) listBridges(c *call) error { return c.reply(s.site.Bridges(), nil) }
 
 func (s *Server) listSerialPorts(c *call) error { return c.reply(s.site.SerialPorts(), nil) }

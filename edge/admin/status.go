@@ -60,17 +60,20 @@ func (s *Server) showHealth(c *call) error {
 	return nil
 }
 
-func (s *Server) showStatus(c *call) error {
-	stats, err := s.broker.Stats(c.ctx)
+func (s *Server) showStatus(c *call) error { return c.reply(s.Status(c.ctx)) }
+
+// Status returns what GET /status does.
+func (s *Server) Status(ctx context.Context) (Status, error) {
+	stats, err := s.broker.Stats(ctx)
 	if err != nil {
-		return err
+		return Status{}, err
 	}
 	now := sampleOf(&stats)
-	return c.reply(Status{
-		Time: now.Time, Healthy: s.health(c.ctx).OK, Alarms: s.broker.Alarms(), Stats: stats,
+	return Status{
+		Time: now.Time, Healthy: s.health(ctx).OK, Alarms: s.broker.Alarms(), Stats: stats,
 		Memory: Memory{stats.Memory, now.ResidentBytes}, Rates: s.history.rates(now), Wear: s.history.wear(now),
 		Reload: s.site.LastReload(), Bridges: s.site.Bridges(), Serial: s.site.SerialPorts(),
-	}, nil)
+	}, nil
 }
 
 // residentBytes falls back, where there is no /proc, on what Go's runtime holds.

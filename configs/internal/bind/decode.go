@@ -14,8 +14,11 @@ import (
 type Decoder struct {
 	// NodeID is what {node_id} stands for.
 	NodeID string
-	// LookupEnv gives the value of ${NAME}.
+	// LookupEnv gives the value of ${NAME}. If it is nil, a value that has a
+	// variable is another machine's to read, and keeps its default.
 	LookupEnv func(name string) (string, bool)
+	// Stored maps the paths of files to where their contents are, if elsewhere.
+	Stored map[string]string
 	// Report takes each problem. An empty one marks a key whose syntax error
 	// the parser has reported.
 	Report func(key string, at document.Position, problem string)
@@ -23,6 +26,8 @@ type Decoder struct {
 	Positions map[string]document.Position
 	// Files receives the keys with the file option.
 	Files []NamedFile
+	// Secrets receives the keys whose values must not be shown.
+	Secrets []string
 
 	root        reflect.Type
 	unknownKeys int

@@ -69,6 +69,8 @@ func appendSections(sections []Section, own Section, v, defaults reflect.Value) 
 		case isTable(value.Type()) && value.Kind() == reflect.Struct:
 			setDefaults(initial)
 			below = appendSections(below, inner, value, initial)
+		case isTable(value.Type()):
+			below = appendSections(below, inner, value.Elem(), defaultsOf(value.Type().Elem()))
 		case !value.IsZero() || !initial.IsZero() || value.Kind() == reflect.Bool:
 			own.Entries = append(own.Entries, Entry{f.key, format(value, f.options)})
 		}

@@ -14,8 +14,16 @@ import (
 	"github.com/limpet-mqtt/limpet/configs/internal/document"
 )
 
+var errNoEnvironment = errors.New("no environment")
+
 func (d *Decoder) decodeScalar(key string, node *document.Node, v reflect.Value, o options) {
 	text, err := d.textOf(node, o)
+	if errors.Is(err, errNoEnvironment) {
+		return
+	}
+	if text != "" && o.has("secret") || hidePassword(text) != text {
+		d.Secrets = append(d.Secrets, key)
+	}
 	if err == nil {
 		err = setScalar(v, text, o)
 	}
@@ -51,6 +59,9 @@ func (d *Decoder) textOf(node *document.Node, o options) (string, error) {
 	if o.has("file") || o.has("path") && !strings.Contains(text, "://") {
 		text = Resolve(node.At.File, strings.TrimSpace(text))
 	}
+	if stored, ok := d.Stored[text]; ok && o.has("file") {
+		text = stored
+	}
 	return text, nil
 }
 
@@ -79,6 +90,9 @@ func (d *Decoder) expandEnvironment(text string) (string, error) {
 		name, rest, closed := strings.Cut(after, "}")
 		if !closed || !isVariableName(name) {
 			return "", errors.New("${ begins an environment variable, like ${NAME}; write $${ for the characters themselves")
+		}
+		if d.LookupEnv == nil {
+			return "", errNoEnvironment
 		}
 		value, set := d.LookupEnv(name)
 		if !set {

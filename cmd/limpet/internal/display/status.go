@@ -79,6 +79,12 @@ func figures(out io.Writer, s *Status) {
 	t.rowf("Writes", "%s in %s a day; the last sync took %s ms",
 		size(s.Wear.BytesPerDay), Count(s.Wear.CommitsPerDay, "commit"), rounded(disk.LastSyncSeconds*1000))
 	t.row("Config", configState(&s.Reload))
+	if held := s.Reload.InForce.Held; len(held) > 0 {
+		t.rowf("Held back", "the lower limits of %s, until the messages queued before them have left", strings.Join(held, ", "))
+	}
+	if push := s.Reload.Push; push != nil {
+		t.rowf("Last push", "%d: %s", push.Serial, PushResult(push))
+	}
 }
 
 func queue(messages, bytes, inflight int64, oldestSeconds float64) string {
@@ -104,6 +110,10 @@ func configState(r *configs.ReloadResult) string {
 	switch {
 	case r.File == "":
 		return "none, so the defaults"
+	case r.InForce.Serial != 0 && r.OK:
+		return fmt.Sprintf("push %d from the fleet, in place of %s; 'limpet fleet revert' returns to that", r.InForce.Serial, r.File)
+	case r.InForce.Serial != 0:
+		return fmt.Sprintf("push %d from the fleet; a reload was REFUSED %s ago, as the alarm says", r.InForce.Serial, elapsed(r.Time))
 	case !r.OK:
 		return r.File + " was REFUSED " + elapsed(r.Time) + " ago; 'limpet check' says why"
 	case len(r.NeedsRestart) > 0:

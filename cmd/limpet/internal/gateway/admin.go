@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge"
+	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/diagnose"
 	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
@@ -74,6 +76,31 @@ func (s site) Bridges() json.RawMessage     { return listJSON(s.g.bridges.Status
 func (s site) SerialPorts() json.RawMessage { return listJSON(s.g.serials.Status()) }
 func (s site) Reload() json.RawMessage      { return toJSON(s.g.Reload()) }
 func (s site) LastReload() json.RawMessage  { return toJSON(s.lastReload()) }
+
+func (s site) Revert(ctx context.Context) (json.RawMessage, error) {
+	if agent := s.g.agent.Load(); agent != nil {
+		if err := agent.Revert(ctx); err != nil {
+			return nil, fmt.Errorf("%w: the pushed config stays, as the gateway's own cannot be applied: %w", edge.ErrConflict, err)
+		}
+	}
+	return s.LastReload(), nil
+}
+
+func (s site) Diagnose(ctx context.Context) ([]byte, error) {
+	status, err := s.g.admin.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config := s.g.Config()
+	report := diagnose.Report{
+		Version: s.g.options.Version, DataDir: config.Storage.Dir, Config: config,
+		Status: &status, Ports: s.g.serials.Status(), Log: s.g.logging.recent.Text(),
+	}
+	if agent := s.g.agent.Load(); agent != nil {
+		report.Events = agent.Events()
+	}
+	return report.Archive()
+}
 
 // lastReload waits for a start that is under way, which has no result yet.
 func (s site) lastReload() configs.ReloadResult {

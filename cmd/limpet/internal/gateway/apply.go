@@ -74,6 +74,7 @@ func (t *transaction) commit() ([]string, error) {
 			return nil, err
 		}
 	}
+	g.configureFleet(next)
 	bridgeChanges := t.bridges.Commit()
 	serialChanges, err := g.serials.Apply(context.Background(), next.Serials)
 	err = errors.Join(err, g.discovery.Apply(context.Background(), next.HomeAssistant, g.describe(next)))

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge"
+	"github.com/limpet-mqtt/limpet/bridge/fleet"
 	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
@@ -58,11 +59,12 @@ type Gateway struct {
 	// changing is held to start, reload or stop, and guards the fields below it.
 	changing sync.Mutex
 	stopped  bool
-	// onCopy says that config is the saved copy, not what the files say.
-	onCopy     bool
+	// layers is what config is made of.
+	layers     layers
 	retry      *time.Timer
 	adminRetry *time.Timer
 
+	agent      atomic.Pointer[fleet.Agent] // nil until a config has [fleet]
 	config     atomic.Pointer[configs.Config]
 	lastReload atomic.Pointer[configs.ReloadResult]
 }
@@ -122,6 +124,9 @@ func (g *Gateway) stop() error {
 	g.stopped = true
 	g.cancelRetry()
 	g.changing.Unlock()
+	if agent := g.agent.Load(); agent != nil {
+		agent.Close()
+	}
 	notifyStopping()
 	if g.server == nil {
 		return nil

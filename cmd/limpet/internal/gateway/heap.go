@@ -15,7 +15,9 @@ const (
 	// allocates nothing, so collections are rare anyway.
 	gcPercent = 50
 	// heapSlackBytes is for what the broker does not count: stacks, bridges, the console.
-	heapSlackBytes = 8 << 20
+	heapSlackBytes = 3 << 20
+	// heapLimitMin keeps the collector from spinning under a tiny budget.
+	heapLimitMin = 10 << 20
 	// A release costs two collections, so it must be worth that and not come often.
 	releaseMinBytes = 1 << 20
 	releaseInterval = 5 * time.Second
@@ -32,7 +34,7 @@ func tuneCollector() {
 // heapLimit keeps garbage from taking the process past the broker's budget.
 func (g *Gateway) heapLimit() int64 {
 	// The rest of a cgroup's limit is for code and socket buffers.
-	return min(g.broker.HeapBudget()+heapSlackBytes, g.Config().CgroupLimit/4*3)
+	return max(heapLimitMin, min(g.broker.HeapBudget()+heapSlackBytes, g.Config().CgroupLimit/4*3))
 }
 
 // followHeapLimit sets the collector's limit now and after each collection, until

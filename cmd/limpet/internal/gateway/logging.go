@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/diagnose"
 	"github.com/limpet-mqtt/limpet/configs"
 )
 
@@ -25,6 +26,7 @@ type logging struct {
 	level   slog.LevelVar
 	useJSON atomic.Bool
 	output  io.Writer
+	recent  diagnose.Log
 
 	mu      sync.Mutex
 	pending []byte
@@ -42,7 +44,7 @@ func (l *logging) configure(settings configs.Log) {
 
 func (l *logging) logger() *slog.Logger {
 	options := &slog.HandlerOptions{Level: &l.level}
-	return slog.New(formats{slog.NewTextHandler(l, options), slog.NewJSONHandler(l, options), &l.useJSON})
+	return slog.New(slog.NewMultiHandler(formats{slog.NewTextHandler(l, options), slog.NewJSONHandler(l, options), &l.useJSON}, l.recent.Handler()))
 }
 
 // Write queues one line, or counts it as dropped.

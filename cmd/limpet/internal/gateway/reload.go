@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -29,10 +28,14 @@ func (g *Gateway) Reload() configs.ReloadResult {
 
 // LastReload returns the latest result, which is also on $SYS/limpet/config.
 func (g *Gateway) LastReload() configs.ReloadResult {
+	var result configs.ReloadResult
 	if last := g.lastReload.Load(); last != nil {
-		return *last
+		result = *last
 	}
-	return configs.ReloadResult{}
+	if agent := g.agent.Load(); agent != nil {
+		result.Push = agent.Latest()
+	}
+	return result
 }
 
 // reloadSaved is Reload for files that the watcher has seen come to rest.
@@ -58,21 +61,28 @@ func (g *Gateway) source() configs.Source {
 	return source
 }
 
-func (g *Gateway) reload(next *configs.Config, refusal error) configs.ReloadResult {
+func (g *Gateway) reload(local *configs.Config, refusal error) configs.ReloadResult {
 	if g.stopped {
-		return configs.ReloadResult{Time: time.Now(), Problems: []configs.Problem{{Message: "limpet is stopping"}}}
+		return configs.ReloadResult{Time: time.Now(), Problems: []configs.Problem{{Message: errStopping.Error()}}}
 	}
 	notifyReloading()
 
 	var result configs.ReloadResult
 	inputs := inputsOf(refusal)
 	if refusal == nil {
-		inputs = next.Inputs
-		result.NeedsRestart, result.Warnings = holdBack(g.Config(), next), next.Warnings
-		result.Changes, refusal = g.apply(next)
+		result.NeedsRestart = holdBack(g.Config(), local)
+		next := layers{local: local, choice: g.layers.choice}
+		var config *configs.Config
+		config, inputs, refusal = next.resolve((*configs.Config).WithPush)
+		if refusal == nil {
+			result.Warnings = config.Warnings
+			result.Changes, refusal = g.apply(config)
+		}
+		if refusal == nil {
+			g.layers = next
+		}
 	}
 	if refusal == nil {
-		g.onCopy = false
 		g.log.Info("config reloaded", "changes", summary(result.Changes))
 	} else {
 		changes, access := g.applyAccess()
@@ -89,16 +99,18 @@ func (g *Gateway) reload(next *configs.Config, refusal error) configs.ReloadResu
 // conclude makes a result known, and arranges for the next reload.
 func (g *Gateway) conclude(result configs.ReloadResult, refusal error, inputs configs.Inputs) configs.ReloadResult {
 	config := g.Config()
-	result.Time, result.File, result.OK, result.OnLastGood = time.Now(), config.Path, refusal == nil, g.onCopy
+	result.Time, result.File, result.OK, result.OnLastGood = time.Now(), config.Path, refusal == nil, g.layers.onCopy
+	result.InForce = g.layers.describe(config)
+	g.noteIgnoredEdit(&result)
 	g.logNews(result)
 	g.cancelRetry()
 	switch {
 	case refusal == nil:
 		g.broker.ClearAlarm("config")
-		if err := config.SaveAsLastGood(g.options.Source); err != nil {
+		if err := g.layers.local.SaveAsLastGood(g.options.Source); err != nil {
 			g.log.Warn("the next start may fail if the config breaks", "cause", err)
 		}
-	case g.onCopy:
+	case g.layers.onCopy && config.Push == nil:
 		g.broker.RaiseAlarm("config", "running on the last config that worked, because the files are refused: "+refusal.Error())
 	default:
 		g.broker.RaiseAlarm("config", "reload refused, so the running config stays: "+refusal.Error())
@@ -108,11 +120,14 @@ func (g *Gateway) conclude(result configs.ReloadResult, refusal error, inputs co
 	}
 	g.watcher.Watch(inputs)
 	g.lastReload.Store(&result)
-	if status, err := json.Marshal(result); err == nil {
-		g.broker.SetStatus("config", status)
+	if agent := g.agent.Load(); agent != nil {
+		agent.Start()
 	}
-	return result
+	g.publishResult()
+	return g.LastReload()
 }
+
+func (g *Gateway) publishResult() { g.broker.SetStatus("config", toJSON(g.LastReload())) }
 
 // logNews logs what the previous result did not say already.
 func (g *Gateway) logNews(result configs.ReloadResult) {

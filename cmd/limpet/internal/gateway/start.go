@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge"
+	"github.com/limpet-mqtt/limpet/bridge/fleet"
 	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/sleep"
@@ -23,12 +25,22 @@ const (
 	handoverTries = 20
 )
 
-// A choice is the config to start on. If it is the saved copy, refusal says
-// what is wrong with the files.
-type choice struct {
+// A candidate is a config to start on. If it is not what the files and the
+// fleet ask for, refusal says why.
+type candidate struct {
+	layers
 	config  *configs.Config
 	refusal error
 	inputs  configs.Inputs // what was read on the way
+}
+
+// newCandidate falls back on the gateway's own config if a push cannot be loaded.
+func newCandidate(l layers, refusal error) candidate {
+	config, inputs, err := l.resolve((*configs.Config).WithProvenPush)
+	if err != nil {
+		config = l.local.Keeping(l.choice.Retention)
+	}
+	return candidate{l, config, cmp.Or(refusal, err), inputs.With(inputsOf(refusal))}
 }
 
 func (g *Gateway) start(ctx context.Context) error {
@@ -42,14 +54,14 @@ func (g *Gateway) start(ctx context.Context) error {
 	if err == nil {
 		err = g.activate(ctx, chosen.config)
 	}
-	if errors.As(err, new(bindError)) && chosen.refusal == nil {
-		chosen, err = g.activateCopy(chosen, err)
+	if errors.As(err, new(bindError)) {
+		chosen, err = g.activateFallback(chosen, err)
 	}
 	switch {
 	case err == nil:
 		g.announceStart(chosen)
 		return nil
-	case chosen.refusal != nil:
+	case chosen.onCopy:
 		return fmt.Errorf("%w; nor can the last config that worked be started: %w", chosen.refusal, err)
 	default:
 		return err
@@ -57,32 +69,31 @@ func (g *Gateway) start(ctx context.Context) error {
 }
 
 // choose loads the config or, if that is broken, the last one that worked.
-func (g *Gateway) choose() (choice, error) {
-	config, err := configs.Load(g.options.Source)
-	if err == nil {
-		return choice{config: config, inputs: config.Inputs}, nil
+func (g *Gateway) choose() (candidate, error) {
+	local, refusal := configs.Load(g.options.Source)
+	if refusal != nil {
+		var noCopy error
+		if local, noCopy = configs.LoadLastGood(g.options.Source); noCopy != nil {
+			return candidate{}, refusal
+		}
 	}
-	saved, noCopy := configs.LoadLastGood(g.options.Source)
-	if noCopy != nil {
-		return choice{}, err
-	}
-	return choice{config: saved, refusal: err, inputs: saved.Inputs.With(inputsOf(err))}, nil
+	return newCandidate(layers{local, refusal != nil, fleet.Stored(local.Storage.Dir)}, refusal), nil
 }
 
 // openBroker locks the data directory. A standby waits for it, and keeps up
 // with the config meanwhile.
-func (g *Gateway) openBroker(ctx context.Context) (choice, error) {
+func (g *Gateway) openBroker(ctx context.Context) (candidate, error) {
 	chosen, err := g.choose()
 	if err != nil {
-		return choice{}, err
+		return candidate{}, err
 	}
 	tuneCollector()
 	onQuiet := releaseWhenQuiet(ctx)
 	for waited := false; ; waited = true {
 		g.config.Store(chosen.config)
 		g.logging.configure(chosen.config.Log)
-		if err := chosen.config.KeepNodeID(); err != nil {
-			return choice{}, fmt.Errorf("cannot use data directory %s: %w: make it writable for this user, or choose another with --data or storage.dir", chosen.config.Storage.Dir, err)
+		if err := chosen.local.KeepNodeID(); err != nil {
+			return candidate{}, fmt.Errorf("cannot use data directory %s: %w: make it writable for this user, or choose another with --data or storage.dir", chosen.config.Storage.Dir, err)
 		}
 		g.broker, err = edge.Open(edge.Options{Settings: chosen.config.Broker(), Log: g.log, Version: g.options.Version, OnQuiet: onQuiet})
 		if !g.options.Standby || !errors.Is(err, edge.ErrLocked) {
@@ -93,11 +104,11 @@ func (g *Gateway) openBroker(ctx context.Context) (choice, error) {
 		}
 		notifyStandingBy()
 		if !sleep.For(ctx, standbyInterval) {
-			return choice{}, ctx.Err()
+			return candidate{}, ctx.Err()
 		}
-		if chosen.inputs.Changed() {
+		if chosen.inputs.Changed() || !reflect.DeepEqual(chosen.choice, fleet.Stored(chosen.local.Storage.Dir)) {
 			if chosen, err = g.choose(); err != nil {
-				return choice{}, err
+				return candidate{}, err
 			}
 		}
 	}
@@ -132,24 +143,33 @@ func (g *Gateway) activate(ctx context.Context, config *configs.Config) error {
 	}
 }
 
-// activateCopy is for a config that a reload refused, because a new listener
-// cannot bind, and that was still there at the next boot. A port that is busy
-// for the copy too is simply an error.
-func (g *Gateway) activateCopy(failed choice, cause error) (choice, error) {
-	saved, err := configs.LoadLastGood(g.options.Source)
-	if err != nil || saved.Storage.Dir != failed.config.Storage.Dir || slices.Equal(addressesOf(saved), addressesOf(failed.config)) {
-		return choice{}, cause
+// activateFallback is for a listener that cannot bind. A pushed config gives way
+// to the gateway's own, and that to the last one that worked, since a reload may
+// have refused it for the same reason. A port that is busy for both is an error.
+func (g *Gateway) activateFallback(failed candidate, cause error) (candidate, error) {
+	fallback := failed
+	if failed.config.Push == nil {
+		saved, err := configs.LoadLastGood(g.options.Source)
+		if err != nil || saved.Storage.Dir != failed.config.Storage.Dir {
+			return failed, cause
+		}
+		fallback.local, fallback.onCopy = saved, true
 	}
-	if _, err := g.apply(saved); err != nil {
-		return choice{}, cause
+	fallback.config = fallback.local.Keeping(failed.choice.Retention)
+	fallback.refusal, fallback.inputs = cause, fallback.local.Inputs.With(failed.inputs)
+	if slices.Equal(addressesOf(fallback.config), addressesOf(failed.config)) {
+		return failed, cause
 	}
-	return choice{config: saved, refusal: cause, inputs: saved.Inputs.With(failed.inputs)}, nil
+	if _, err := g.apply(fallback.config); err != nil {
+		return failed, cause
+	}
+	return fallback, nil
 }
 
-func (g *Gateway) announceStart(chosen choice) {
+func (g *Gateway) announceStart(chosen candidate) {
 	config := chosen.config
-	g.onCopy = chosen.refusal != nil
-	notifyReady(g.onCopy)
+	g.layers = chosen.layers
+	notifyReady(chosen.refusal != nil)
 	for i, addr := range g.server.Addrs() {
 		listener := config.Listeners[i]
 		g.log.Info("listening", "address", addr.String(), "protocol", listener.Protocol, "tls", listener.TLS != nil)
@@ -159,7 +179,7 @@ func (g *Gateway) announceStart(chosen choice) {
 		g.broker.RaiseAlarm("storage/volatile", config.Storage.Dir+" is only in memory, so a reboot loses every stored message; name a directory on a disk with --data")
 	}
 	result := configs.ReloadResult{Warnings: config.Warnings}
-	if g.onCopy {
+	if chosen.refusal != nil {
 		result.Problems = problemsOf(chosen.refusal)
 	}
 	g.conclude(result, chosen.refusal, chosen.inputs)

@@ -1,0 +1,137 @@
+package fleet
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/printable"
+)
+
+// The bounds that keep a Health small, however much is wrong.
+const (
+	listedMax    = 8
+	textBytesMax = 240
+)
+
+func clip(text string) string { return printable.Prefix(text, textBytesMax) }
+
+// Health is how a site is, as TOPIC/health retains it.
+type Health struct {
+	NodeID        string    `json:"node_id"`
+	Time          time.Time `json:"time"`
+	Version       string    `json:"version"`
+	UptimeSeconds int64     `json:"uptime_seconds"`
+	// Presence is nil if TOPIC/status says "online" while the gateway is there.
+	Presence *Presence `json:"presence,omitempty"`
+
+	Config Config `json:"config"`
+	// Push is the latest that was accepted, and Rejected the latest order that was not.
+	Push     *Result `json:"push,omitempty"`
+	Rejected *Result `json:"rejected,omitempty"`
+
+	Alarms     []Alarm `json:"alarms"`
+	MoreAlarms int     `json:"more_alarms,omitempty"`
+	Sources    Parts   `json:"sources"`
+	Bridges    Parts   `json:"bridges"`
+
+	Backlog        Backlog `json:"backlog"`
+	Disk           Disk    `json:"disk"`
+	BytesThisMonth int64   `json:"bytes_this_month"`
+	// Dropped counts the messages lost in the gateway's life, by reason.
+	Dropped map[string]uint64 `json:"dropped,omitempty"`
+	Events  []Event           `json:"events,omitempty"`
+}
+
+// Presence is the retained topic that has the bridge's will.
+type Presence struct {
+	Topic  string `json:"topic"`
+	Online string `json:"online"`
+}
+
+// Config says which one is in force.
+type Config struct {
+	// Source is "local", "pushed" or "last-good".
+	Source string `json:"source"`
+	Serial int64  `json:"serial,omitempty"`
+	// Digest is the same on gateways that run the same TOML.
+	Digest string `json:"digest"`
+	// Held names the limits that wait for older messages to leave.
+	Held []string `json:"held,omitempty"`
+}
+
+// Alarm is one that is raised.
+type Alarm struct {
+	Name    string    `json:"name"`
+	Message string    `json:"message"`
+	Since   time.Time `json:"since"`
+}
+
+// Parts counts the sources of readings or the bridges, and names the troubled.
+type Parts struct {
+	Total    int    `json:"total"`
+	Working  int    `json:"working"`
+	Troubled []Part `json:"troubled,omitempty"`
+}
+
+// Part is one that does not work as it should.
+type Part struct {
+	Name  string `json:"name"`
+	State string `json:"state"`
+	Cause string `json:"cause,omitempty"`
+}
+
+// Add counts a part.
+func (p *Parts) Add(part Part, working bool) {
+	p.Total++
+	if working {
+		p.Working++
+	} else if len(p.Troubled) < listedMax {
+		p.Troubled = append(p.Troubled, Part{clip(part.Name), part.State, clip(part.Cause)})
+	}
+}
+
+func (p *Parts) causeOf(name string) string {
+	if i := slices.IndexFunc(p.Troubled, func(part Part) bool { return part.Name == name }); i >= 0 {
+		return p.Troubled[i].Cause
+	}
+	return ""
+}
+
+// Backlog is all queues together.
+type Backlog struct {
+	Messages         int64 `json:"messages"`
+	Bytes            int64 `json:"bytes"`
+	OldestAgeSeconds int64 `json:"oldest_age_seconds"`
+	DeadLetters      int64 `json:"dead_letters,omitempty"`
+}
+
+// Disk is the store's room.
+type Disk struct {
+	UsedBytes int64 `json:"used_bytes"`
+	MaxBytes  int64 `json:"max_bytes"`
+	FreeBytes int64 `json:"free_bytes"`
+}
+
+// gist is what counts as a change: states and names, without figures or wording.
+func (h *Health) gist() string {
+	words := []string{h.Version}
+	for _, alarm := range h.Alarms {
+		words = append(words, alarm.Name)
+	}
+	for _, part := range slices.Concat(h.Sources.Troubled, h.Bridges.Troubled) {
+		words = append(words, part.Name, part.State)
+	}
+	text, _ := json.Marshal(struct { // There is nothing in it that could fail.
+		Words    []string
+		Counts   []int
+		Config   Config
+		Rejected *Result
+		Events   []Event
+		Flags    []bool
+	}{
+		words, []int{h.MoreAlarms, h.Sources.Total, h.Sources.Working, h.Bridges.Total}, h.Config, h.Rejected, h.Events,
+		[]bool{h.Backlog.DeadLetters > 0, h.Backlog.OldestAgeSeconds > int64(heartbeat.Seconds())},
+	})
+	return string(text)
+}

@@ -1,0 +1,73 @@
+package diagnose
+
+import (
+	"bytes"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const logBytesMax = 48 << 10
+
+// shownAttrs are the attributes that are known to hold no payload. A new one is
+// left out until it is listed.
+var shownAttrs = []string{
+	slog.TimeKey, slog.LevelKey, slog.MessageKey,
+	"address", "alarm", "bridge", "bytes", "cause", "changes", "client_id", "config", "count", "data", "detail", "device", "dir",
+	"error", "file", "filter", "from", "listener", "node_id", "protocol", "reason", "role", "serial", "serial_number", "session",
+	"similar_suppressed", "state", "tls", "topic", "total", "unit", "url", "user", "version",
+}
+
+// Log keeps the latest lines, without payloads. Its zero value is ready.
+type Log struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+// Handler returns the handler that feeds l.
+func (l *Log) Handler() slog.Handler {
+	return slog.NewTextHandler(l, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		switch {
+		case !slices.Contains(shownAttrs, a.Key):
+			return slog.Attr{}
+		case a.Key == "reason":
+			return slog.String(a.Key, WithoutQuotes(a.Value.String()))
+		default:
+			return a
+		}
+	}})
+}
+
+// Write takes one line, and forgets the older half when it is full.
+func (l *Log) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.text)+len(line) > logBytesMax {
+		_, newer, _ := bytes.Cut(l.text[len(l.text)/2:], []byte("\n"))
+		l.text = append(l.text[:0], newer...)
+	}
+	l.text = append(l.text, line[:min(len(line), logBytesMax/2)]...)
+	return len(line), nil
+}
+
+// Text returns what is kept.
+func (l *Log) Text() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return string(l.text)
+}
+
+// WithoutQuotes cuts from the first quotation mark to the last, which is where
+// a reject or a problem repeats the input.
+func WithoutQuotes(reason string) string {
+	first, last := strings.IndexByte(reason, '"'), strings.LastIndexByte(reason, '"')
+	switch {
+	case first < 0:
+		return reason
+	case first == last:
+		return reason[:first] + hidden
+	default:
+		return reason[:first] + hidden + reason[last+1:]
+	}
+}

@@ -1,0 +1,108 @@
+package configs
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/limpet-mqtt/limpet/bridge/fleet"
+)
+
+const fleetTable = "[fleet]\nbridge = \"cloud\"\npublic_key_file = \"fleet.pub\"\n"
+
+func (s site) writeFleetKey() {
+	_, public, err := fleet.NewKeyPair()
+	s.check(err)
+	s.write("fleet.pub", strings.ReplaceAll(string(public), "\n", "\r\n"))
+}
+
+// receive stores a bundle as the agent does.
+func (s site) receive(b fleet.Bundle) *fleet.Push {
+	push := &fleet.Push{Serial: 1, Main: b.Main, Files: map[string]string{}}
+	for name, data := range b.Files {
+		push.Files[name] = fmt.Sprintf("%x", sha256.Sum256(data))
+		s.write("limpet-data/fleet/files/"+push.Files[name], string(data))
+	}
+	return push
+}
+
+func TestAPushBringsItsFilesAndUsesTheGatewaysKey(t *testing.T) {
+	gateway := newSite(t, "node_id = \"gw\"\n"+fmt.Sprintf(oneBridge, "")+fleetTable)
+	gateway.writeFleetKey()
+	gateway.writeKeyPair("keys/gw", tomorrow())
+	gateway.write("environment", "PORT=7")
+	const listener = "[[listener]]\naddress = \":${PORT}\"\ncert_file = \"keys/{node_id}.crt\"\nkey_file = \"keys/{node_id}.key\"\n"
+	office := newSite(t, "node_id = \"thief\"\n[storage]\ndir = \"/etc\"\n[fleet]\nnonsense = 1\n"+listener+fmt.Sprintf(oneBridge, ""))
+	for _, name := range []string{"keys/gw.crt", "keys/gw.key"} {
+		office.write(name, readFile(t, gateway.path(name)))
+	}
+	office.writeKeyPair("keys/other", tomorrow())
+
+	bundle, needed, err := Bundle(office.path("limpet.toml"), "gw")
+	office.check(err)
+	if sent := slices.Sorted(maps.Keys(bundle.Files)); fmt.Sprint(sent, needed) != "[keys/gw.crt limpet.toml] [keys/gw.key]" {
+		t.Errorf("sent %q, and needs %q", sent, needed)
+	}
+	gateway.write("keys/gw.crt", "expired, and worse")
+	local := gateway.load()
+	c, err := local.WithPush(gateway.receive(bundle))
+	gateway.check(err)
+	if c.NodeID != "gw" || c.Storage.Dir != local.Storage.Dir || len(c.Fleet.Keys) != 1 || c.Listeners[0].Address != ":7" ||
+		c.Listeners[0].TLS == nil || c.Bridges[0].StatusTopic != "limpet/gw/status" {
+		t.Errorf("got:\n%s", c)
+	}
+
+	bundle.Files["limpet.toml"] = []byte("[[listener]]\naddress = \"unix:/etc/passwd\"\n" + fmt.Sprintf(oneBridge, ""))
+	if _, err := local.WithPush(gateway.receive(bundle)); err == nil || !strings.HasPrefix(err.Error(), "limpet.toml:2: listener.address: a pushed") {
+		t.Errorf("a socket outside the data directory: %v", err)
+	}
+}
+
+func TestNoSecretIsBundled(t *testing.T) {
+	for _, keys := range []string{`password = "p"`, "preset = \"thingsboard\"\nusername = \"token\"", "[[bridge]]\nurls = \"wss://a/?token=t\""} {
+		s := newSite(t, fmt.Sprintf(oneBridge, keys))
+		if _, _, err := Bundle(s.path("limpet.toml"), "gw"); err == nil || !strings.Contains(err.Error(), "holds a secret") {
+			t.Errorf("%s: %v", keys, err)
+		}
+	}
+	s := newSite(t, "[auth]\npassword_file = \"users\"\n"+fmt.Sprintf(oneBridge, "password = \"${P}\"\ncert_file = \"both.pem\""))
+	s.writeKeyPair("a", tomorrow())
+	s.write("both.pem", readFile(t, s.path("a.crt"))+readFile(t, s.path("a.key")))
+	s.write("users", passwordLine("ann", "a"))
+	if bundle, needed, err := Bundle(s.path("limpet.toml"), "gw"); err != nil || len(bundle.Files) != 1 || len(needed) != 2 {
+		t.Errorf("sent %q, and needs %q (%v)", slices.Collect(maps.Keys(bundle.Files)), needed, err)
+	}
+}
+
+func TestKeepingHoldsBackOnlyWhatCouldDiscard(t *testing.T) {
+	const drops = "when_full = \"drop-oldest\"\n"
+	spool := func(keys string) string { return fmt.Sprintf(oneBridge, keys) }
+	for _, c := range []struct{ before, after, held string }{
+		{quiet, "[sessions]\nmax_queued_bytes = \"1MiB\"\n[storage]\nmax_size = \"2MiB\"", ""},
+		{quiet, "[sessions]\nmax_expiry = \"1d\"", "sessions"},
+		{quiet, "[sessions]\nmax_expiry = \"never\"", ""},
+		{quiet, "[[sessions.profile]]\nuser = \"a\"\n" + drops, "sessions"},
+		{"[[sessions.profile]]\nuser = \"a\"\nmax_expiry = \"never\"", quiet, "sessions"},
+		{"[sessions]\n" + drops, "[storage]\nmax_size = \"2MiB\"\n[sessions]\n" + drops, "storage"},
+		{"[sessions]\n" + drops, "[storage]\nmax_size = \"2GiB\"\n[sessions]\n" + drops, ""},
+		{quiet, "[storage]\ndurability = \"memory\"", "storage"},
+		{quiet, "[[topic]]\nfilter = \"#\"\nttl = \"1m\"", "topic"},
+		{spool(drops), spool(drops + `max_queued_bytes = "1MiB"`), "bridge cloud"},
+		{quiet, spool(drops), "bridge cloud"},
+		{spool(""), spool("") + `ttl = "1m"`, "bridge cloud"},
+		{spool("") + `ttl = "1m"`, spool("") + `ttl = "1m"`, ""},
+	} {
+		before, after := newSite(t, c.before).load(), newSite(t, c.after).load()
+		unheld, promise := after.String(), before.Retention(1<<30, []string{"$bridge/cloud"})
+		kept := after.Keeping(promise)
+		if held := strings.Join(kept.Held, ", "); held != c.held || (kept.String() == unheld) != (held == "") || after.String() != unheld {
+			t.Errorf("from %q to %q: held %q, want %q", c.before, c.after, held, c.held)
+		}
+		if again := kept.Keeping(promise); len(again.Held) > 0 {
+			t.Errorf("from %q to %q: what was kept still keeps less: %q", c.before, c.after, again.Held)
+		}
+	}
+}
