@@ -9,7 +9,8 @@ LINT         = .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 NFPM_VERSION = v2.48.0
 NFPM         = .tools/nfpm-$(NFPM_VERSION)/nfpm
 
-PREFIX ?= /usr/local
+PREFIX     ?= /usr/local
+MAINTAINER ?= The Limpet project <limpet@example.invalid>
 
 # Tests keep data directories there, and /tmp may be in memory.
 export TMPDIR ?= /var/tmp
@@ -38,7 +39,7 @@ install: $(if $(shell command -v go),build,bin/limpet) ## Install the command, m
 	configs/packaging/install-files.sh $(call quote,$(DESTDIR)$(PREFIX)) bin/limpet bin/limpet
 
 dist: build cross $(NFPM) ## Build binaries, tarballs, Debian packages and checksums in dist
-	VERSION='$(VERSION)' NFPM='$(abspath $(NFPM))' configs/packaging/dist.sh $(ARCHES)
+	VERSION='$(VERSION)' MAINTAINER=$(call quote,$(MAINTAINER)) NFPM='$(abspath $(NFPM))' configs/packaging/dist.sh $(ARCHES)
 
 card: $(if $(CARD),cross) ## Prepare CARD, a mounted root or an OS image, with CONFIG; ARGS adds flags
 	@test -n "$(CARD)" || { echo "Name the card: make card CARD=/media/you/rootfs CONFIG=limpet.toml"; exit 2; }

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Packs bin/limpet-linux-ARCH, for each ARCH given, into dist. `make dist` runs
-# it at the top of the checkout, with VERSION and NFPM set. The same commit and
-# Go release give the same bytes.
+# it at the top of the checkout, with VERSION, MAINTAINER and NFPM set. The same
+# commit and Go release give the same bytes.
 set -eu
 umask 022
 packaging=configs/packaging
@@ -20,13 +20,15 @@ deb_version() {
 	esac | sed -E 's/-([0-9]+)-g/+\1.g/; s/-dirty$/+dirty/; s/-/~/g'
 }
 
-# copy_manual keeps the checkout's layout, which the pages' links rely on.
+# copy_manual takes along all that the pages link to, in the checkout's layout.
 copy_manual() {
-	mkdir -p "$1/configs" "$1/edge/admin"
-	cp -R docs "$1/"
-	cp -R configs/examples configs/limpet.toml configs/prometheus-alerts.yml "$1/configs/"
-	cp edge/admin/openapi.json "$1/edge/admin/"
-	[ ! -e README.md ] || cp README.md "$1/"
+	mkdir -p "$1"
+	for page in README.md docs/*.md; do
+		[ -e "$page" ] || continue
+		grep -oE '\]\([^):#]+[)#]' "$page" | sed -E "s|^..(.*).$|$(dirname "$page")/\\1|"
+		echo "$page"
+	done | xargs realpath -m --relative-to=. docs configs/examples configs/limpet.toml | sort -u >"$stage/linked"
+	while IFS= read -r file; do cp -R --parents "$file" "$1/"; done <"$stage/linked"
 }
 
 # normalise undoes whatever the umask and the clock were at checkout.
@@ -48,7 +50,7 @@ pack_tarball() {
 	name=limpet-$VERSION-linux-$1
 	copy_manual "$stage/$name"
 	cp "bin/limpet-linux-$1" "$stage/$name/limpet"
-	mkdir "$stage/$name/$packaging"
+	mkdir -p "$stage/$name/$packaging"
 	for file in limpet.1 limpet.service busybox.init openwrt.init; do
 		cp "$packaging/$file" "$stage/$name/$packaging/"
 	done
@@ -65,7 +67,7 @@ pack_deb() {
 	copy_manual "$tree/usr/share/doc/limpet"
 	(cd $packaging && cp nfpm.yaml postinst prerm postrm "$tree/")
 	normalise "$tree"
-	(cd "$tree" && DEB_ARCH=$2 DEB_VERSION=$(deb_version) "$NFPM" package --packager deb --target "$dist/" >/dev/null)
+	(cd "$tree" && DEB_ARCH=$2 DEB_MAINTAINER=$MAINTAINER DEB_VERSION=$(deb_version) "$NFPM" package --packager deb --target "$dist/" >/dev/null)
 }
 
 stage=$(mktemp -d)

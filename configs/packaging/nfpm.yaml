@@ -6,7 +6,7 @@ version: ${DEB_VERSION}
 version_schema: none
 section: net
 priority: optional
-maintainer: The Limpet project <limpet@example.invalid>
+maintainer: ${DEB_MAINTAINER}
 description: |-
   MQTT broker, cloud bridge and serial port reader for small gateways
   Limpet keeps every message that it has acknowledged through power cuts and

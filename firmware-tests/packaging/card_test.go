@@ -109,6 +109,36 @@ func TestCardCanBePreparedAgain(t *testing.T) {
 	}
 }
 
+func TestEachCardGetsItsOwnIDAndOnlyItsOwnKey(t *testing.T) {
+	t.Parallel()
+	r, dir := newCard(t, elfARM64), t.TempDir()
+	config := fmt.Sprintf(bridgeConfig, "username = \"{node_id}\"\npassword_file = \"keys/{node_id}\"") +
+		"[fleet]\nbridge = \"cloud\"\npublic_key_file = \"fleet.pub\"\n"
+	card.Write(t, dir, "limpet.toml", config)
+	card.Run(t, release(t, "bin/limpet"), "fleet", "keygen", filepath.Join(dir, "fleet"))
+	ids := []string{"gw-1", "gw-10"}
+	for _, id := range ids {
+		card.Write(t, dir, "keys/"+id, "the password of "+id)
+	}
+	for i, id := range ids {
+		prepareCard(t, "--config", dir, "--node-id", id, r.dir)
+		if r.read("etc/limpet/node_id") != id+"\n" || !r.has("etc/limpet/keys/"+id) || r.has("etc/limpet/keys/"+ids[1-i]) ||
+			!r.has("etc/limpet/fleet.pub") || r.has("etc/limpet/fleet") {
+			t.Errorf("the card for %s has:\n%s", id, r.snapshot())
+		}
+	}
+	wantRefusal(t, "keys/gw-2 does not exist", "--config", dir, "--node-id", "gw-2", r.dir)
+	wantRefusal(t, "every clone would have", "--config", dir, "--clones", r.dir)
+
+	card.Write(t, dir, "limpet.toml", "node_id = \"gw-1\"\n"+config)
+	wantRefusal(t, "would not be gw-10", "--config", dir, "--node-id", "gw-10", r.dir)
+	plain := newCard(t, elfARM64)
+	prepareCard(t, "--config", dir, plain.dir)
+	if plain.has("etc/limpet/fleet") || !plain.has("etc/limpet/keys/gw-10") {
+		t.Errorf("without --node-id, all but the signing key is copied; got:\n%s", plain.snapshot())
+	}
+}
+
 func TestCardLinksLeadWhereTheyWouldAtBoot(t *testing.T) {
 	t.Parallel()
 	r, outside := newCard(t, elfARM), root{t, t.TempDir()}

@@ -2,6 +2,8 @@ package packaging
 
 import (
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -21,16 +23,31 @@ func TestPackageContents(t *testing.T) {
 	t.Parallel()
 	for arch, binary := range map[string]string{"armhf": "armv6", "arm64": "arm64", "amd64": "amd64"} {
 		path, dir := deb(t, arch), t.TempDir()
-		wantAll(t, card.Run(t, "dpkg-deb", "--info", path), "Architecture: "+arch, "Version: "+version[1:]+"\n", "postinst", "prerm", "postrm")
+		wantAll(t, card.Run(t, "dpkg-deb", "--info", path), "Architecture: "+arch, "Version: "+version[1:]+"\n", "Maintainer: "+maintainer, "postinst", "prerm", "postrm")
 		listing := card.Run(t, "dpkg-deb", "--vextract", path, dir)
 		wantAll(t, listing, "/limpet.service", "/limpet.1.gz", "/usr/share/limpet/limpet.toml", "/docs/install.md",
 			"/bash-completion/completions/limpet", "/zsh/vendor-completions/_limpet", "/limpet.fish")
 		if read(t, dir, "usr/bin/limpet") != read(t, release(t, "dist", "limpet-linux-"+binary)) {
 			t.Errorf("the %s package does not have the %s binary", arch, binary)
 		}
+		wantLinksToLead(t, filepath.Join(dir, "usr/share/doc/limpet"))
 		for line := range strings.Lines(card.Run(t, "dpkg-deb", "--contents", path)) {
 			if !strings.HasPrefix(line, "-rw-r--r-- root/root") && !strings.HasPrefix(line[1:], "rwxr-xr-x root/root") {
 				t.Errorf("odd owner or mode: %s", line)
+			}
+		}
+	}
+}
+
+var relativeLink = regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+
+func wantLinksToLead(t *testing.T, manual string) {
+	t.Helper()
+	pages, _ := filepath.Glob(filepath.Join(manual, "docs", "*.md"))
+	for _, page := range append(pages, filepath.Join(manual, "README.md")) {
+		for _, link := range relativeLink.FindAllStringSubmatch(read(t, page), -1) {
+			if !exists(filepath.Dir(page), link[1]) {
+				t.Errorf("%s links to %s, which is not in the package", filepath.Base(page), link[1])
 			}
 		}
 	}

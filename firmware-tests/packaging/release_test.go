@@ -32,6 +32,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+const maintainer = "The plant's IT <it@example.invalid>"
+
 func originURL() string { return "file://" + filepath.Join(scratch, "origin") }
 
 // release returns a path in a clone where "make dist" has run. Its origin has
@@ -47,7 +49,7 @@ func release(t *testing.T, path ...string) string {
 		commitWorkingTree(t, filepath.Join(scratch, "origin"))
 		card.Run(t, "git", "clone", "-q", originURL(), checkout)
 		shareTools(t, checkout)
-		card.Run(t, "make", "-C", checkout, "dist")
+		card.Run(t, "make", "-C", checkout, "dist", "MAINTAINER="+maintainer)
 		built = true
 	})
 	if !built {
@@ -149,7 +151,7 @@ func TestAnotherCloneBuildsTheSameBytes(t *testing.T) {
 	sums, dir := read(t, release(t, "dist", "SHA256SUMS")), t.TempDir()
 	card.Run(t, "sh", "-c", `umask 077 && git clone -q "$0" "$1"`, originURL(), dir)
 	shareTools(t, dir)
-	card.Output(t, inDir(dir, "sh", "-c", "umask 077 && TZ=NZST-12 make dist ARCHES=armv6"))
+	card.Output(t, inDir(dir, "sh", "-c", "umask 077 && TZ=NZST-12 make dist ARCHES=armv6 MAINTAINER=\"$0\"", maintainer))
 	again := strings.Split(strings.TrimSpace(read(t, dir, "dist", "SHA256SUMS")), "\n")
 	if len(again) != 3 {
 		t.Errorf("want a binary, a tarball and a package, got %q", again)
