@@ -15,5 +15,8 @@
 // Commits take pending messages strictly in sequence order, so one number, the
 // mark, separates what a commit has taken from what is still pending, and a
 // queue needs no more than a read position for all that waits on disk. Messages
-// that need not survive are "loose": they live in their queues' memory only.
+// that need not survive are "volatile": they live in their queues' memory only.
+//
+// A small commit goes to the log's journal. To readers the journal is the last
+// frame of the newest segment, which is where packing will put what is left of it.
 package store
