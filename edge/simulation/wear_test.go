@@ -157,12 +157,12 @@ func TestBroadcastToOfflineSessionsTakesNoMemory(t *testing.T) {
 	sensor := s.online("sensor", hasty)
 	sent := sensor.publish(20, reading)
 	s.rest()
-	charged, heap, used := s.broker.Audit().MemoryBytes, heapBytes(), s.stats().DiskBytes
+	charged, heap, used := s.broker.Budget().Queued.Used, heapBytes(), s.stats().DiskBytes
 
 	sent = append(sent, sensor.publish(200, reading)...)
 	s.rest()
-	charged, heap, used = s.broker.Audit().MemoryBytes-charged, heapBytes()-heap, s.stats().DiskBytes-used
-	s.expect(charged < 64<<10 && heap < 1<<20, "a million queued copies take %d bytes of the budget and %d of the heap", charged, heap)
+	charged, heap, used = s.broker.Budget().Queued.Used-charged, heapBytes()-heap, s.stats().DiskBytes-used
+	s.expect(charged == 0 && heap < 1<<20, "a million queued copies take %d bytes of the budget and %d of the heap", charged, heap)
 	s.expect(used < 200*200, "they take %d bytes of disk", used)
 	s.restartAfter(0)
 	s.expectMessages(s.collect(devices[2500]), sent)
