@@ -101,6 +101,7 @@ func (p *plan) checkGeneral(report reporter) {
 	}
 	p.checkSideTopic(report, "availability_topic", *p.AvailabilityTopic, p.Topic)
 	p.checkSideTopic(report, "command_topic", p.CommandTopic, p.Topic, *p.AvailabilityTopic)
+	report.atLeast("max_backoff", p.MaxBackoff, time.Millisecond)
 	for i, f := range p.Fields {
 		p.checkField(report.under("field", i), f, p.Fields[:i])
 	}
@@ -131,16 +132,18 @@ func (p *plan) checkField(report reporter, f Field, earlier []Field) {
 	case len(p.Columns) > 0 && !slices.Contains(p.Columns, f.Name):
 		report.notOneOf("name", f.Name, p.Columns)
 	}
-	if f.Text && (f.Number || f.Scale != nil || f.Offset != 0 || f.Invalid != nil) {
-		report("text", "text does not go with number, scale, offset or invalid")
+	if f.Text && (f.Number || f.Scale != nil || f.Offset != 0 || f.Invalid != nil || f.Unit != "") {
+		report("text", "text does not go with number, scale, offset, invalid or unit")
 	}
 	report.arithmetic(f.Scale, f.Offset, f.Deadband)
 }
 
+func (p *plan) takes(key string) bool { return p.format != nil && slices.Contains(p.format.Keys, key) }
+
 // checkApplicable refuses keys that would do nothing in the port's format.
 func (p *plan) checkApplicable(report reporter) {
 	isModbus := p.format == nil
-	takes := func(key string) bool { return !isModbus && slices.Contains(p.format.Keys, key) }
+	takes, polled := p.takes, p.Poll != "" || p.PollHex != ""
 	hasFields := isModbus || !p.format.Raw
 	var defaults Settings
 	defaults.SetDefaults()
@@ -158,13 +161,35 @@ func (p *plan) checkApplicable(report reporter) {
 		{"split_fields", p.SplitFields, hasFields},
 		{"field", p.Fields != nil, hasFields},
 		{"command_ending", p.CommandEnding != nil && *p.CommandEnding != "", !isModbus && p.format.Encode == nil},
-		{"response_timeout", p.ResponseTimeout != defaults.ResponseTimeout, isModbus},
-		{"max_backoff", p.MaxBackoff != defaults.MaxBackoff, isModbus},
+		{"checksum", p.Checksum != "", takes("checksum")},
+		{"header", p.Header != "", takes("layout")},
+		{"trailer", p.Trailer != "", takes("layout")},
+		{"length", p.Length != 0, takes("layout")},
+		{"length_at", p.LengthAt != nil, takes("layout")},
+		{"length_type", p.LengthType != "", takes("layout")},
+		{"length_extra", p.LengthExtra != 0, takes("layout")},
+		{"byte_order", p.ByteOrder != "", takes("layout")},
+		{"checksum_from", p.ChecksumFrom != 0, takes("layout")},
+		{"checksum_order", p.ChecksumOrder != "", takes("layout")},
+		{"value", p.Values != nil, takes("layout")},
+		{"poll", p.Poll != "", takes("poll")},
+		{"poll_hex", p.PollHex != "", takes("poll")},
+		{"wake_up", p.WakeUp, takes("wake_up")},
+		{"max_baud", p.MaxBaud != 0, takes("max_baud")},
+		{"max_backoff", p.MaxBackoff != defaults.MaxBackoff, isModbus || p.isRemote()},
 		{"frame_gap", p.FrameGap != 0, isModbus},
 		{"device", len(p.Devices) > 0, isModbus},
 	} {
 		if key.set && !key.applies {
 			report(key.name, fmt.Sprintf("the %s format has no use for it; remove it, or change format", p.Format))
 		}
+	}
+	switch {
+	case p.PollInterval != 0 && isModbus:
+		report("poll_interval", "each Modbus device has its own; set interval under [[serial.device]]")
+	case p.PollInterval != 0 && !polled:
+		report("poll_interval", "there is nothing to send; set poll or poll_hex, or remove it")
+	case p.ResponseTimeout != 0 && p.ResponseTimeout != rtuTimeout && !polled && !isModbus:
+		report("response_timeout", "nothing is asked of the device; set poll or poll_hex, or remove it")
 	}
 }

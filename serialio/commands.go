@@ -2,6 +2,7 @@ package serialio
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -46,6 +47,7 @@ func (p *port) obey(commands <-chan edge.Delivery) {
 			err = p.writePoint(plan, d)
 		} else {
 			err = p.writeCommand(plan, d)
+			p.answer(d.Topic, nil, err)
 		}
 		if err != nil {
 			p.monitor.droppedCommand(sample(d.Topic, d.Payload, err))
@@ -58,13 +60,19 @@ func (p *port) obey(commands <-chan edge.Delivery) {
 
 // commandDeadline returns when a command becomes stale, or why it is not to be obeyed at all.
 func (p *plan) commandDeadline(d edge.Delivery) (time.Time, error) {
-	left := p.CommandTimeout - d.Age
+	// Waited is at most how long it lay at a bridge's upstream, and may be Never.
+	left := forever
+	if p.CommandTimeout != edge.Never {
+		left = min(p.CommandTimeout-min(d.Waited, p.CommandTimeout)-d.Age, forever)
+	}
 	if d.Expiry > 0 {
 		left = min(left, d.Expiry)
 	}
 	switch {
 	case d.Retain:
 		return time.Time{}, errRetainedCommand
+	case left <= 0 && d.Waited > 0:
+		return time.Time{}, fmt.Errorf("it may have waited longer than command_timeout (%v), counting its time upstream", p.CommandTimeout)
 	case left <= 0:
 		return time.Time{}, fmt.Errorf("it waited longer than command_timeout (%v)", p.CommandTimeout)
 	}
@@ -73,25 +81,42 @@ func (p *plan) commandDeadline(d edge.Delivery) (time.Time, error) {
 
 func (p *port) writeCommand(plan *plan, d edge.Delivery) error {
 	deadline, err := plan.commandDeadline(d)
-	device := p.device.Load()
+	conn := p.connection.Load()
 	switch {
 	case err != nil:
 		return err
-	case device == nil:
+	case conn == nil:
 		return errPortClosed
 	case d.Topic != plan.CommandTopic:
 		return errTopicChanged
 	}
 	data := plan.frameCommand(d.Payload)
+	conn.writing.Lock()
+	defer conn.writing.Unlock()
 	// A command that has begun gets the time that it needs on the wire.
-	err = device.Write(data, deadline.Add(time.Duration(len(data))*plan.line.CharTime()))
-	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
+	if err = conn.Write(data, deadline.Add(plan.wireTime(data))); errors.Is(err, os.ErrDeadlineExceeded) {
 		return errors.New("the device did not take it within command_timeout; it may have got a part")
-	case err == nil:
-		p.monitor.update(func(s *Status) { s.BytesOut += uint64(len(data)) })
 	}
 	return err
+}
+
+// result answers a command. ID repeats the one in the request, if any.
+type result struct {
+	OK    bool            `json:"ok"`
+	ID    json.RawMessage `json:"id,omitempty"`
+	Error string          `json:"error,omitempty"`
+}
+
+// answer says on TOPIC/result what became of a command.
+func (p *port) answer(topic string, id json.RawMessage, outcome error) {
+	r := result{OK: outcome == nil, ID: id}
+	if outcome != nil {
+		r.Error = outcome.Error()
+	}
+	payload, _ := json.Marshal(r) // The id has been parsed as JSON.
+	m := edge.Message{Topic: topic + "/" + resultLevel, Payload: payload, QoS: 1}
+	// The broker raises its own alarm when it refuses, and Status has the outcome.
+	_ = offer(p.client, m, time.Now().Add(publishWait), nil)
 }
 
 func (p *plan) frameCommand(payload []byte) []byte {

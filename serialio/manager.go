@@ -1,21 +1,20 @@
-// Package serialio makes serial sensors and Modbus RTU devices publishers on a
-// broker. Each port is an in-process client with a goroutine that finds its
-// device, reads it, and opens it again when it fails.
+// Package serialio makes field devices publishers on a broker: sensors and meters on
+// a serial line or behind a serial server, and Modbus units. Each port is an
+// in-process client with a goroutine that finds its device, reads it, and opens it
+// again when it fails.
 //
-// The parts are under internal: tty finds and opens devices, format and modbus
-// turn bytes into readings, and reading turns those into messages.
+// The parts are under internal: tty and wire reach devices, format and modbus turn
+// bytes into readings, and compose turns those into messages.
 package serialio
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"reflect"
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
 )
 
@@ -24,8 +23,10 @@ type Manager struct {
 	broker *edge.Broker
 	log    *slog.Logger
 	finder *tty.Finder
+	// observer is nil unless someone wants to know the fields of every reading.
+	observer atomic.Pointer[observer]
 
-	// changing is held throughout Apply and Close; mu only guards the list, so
+	// changing is held throughout Commit and Close; mu only guards the list, so
 	// that Status does not wait for them.
 	changing sync.Mutex
 	closed   bool
@@ -33,77 +34,30 @@ type Manager struct {
 	ports    []*port
 }
 
+// An observer hears of a reading before it is published, changed or not, on the
+// port's goroutine. device is empty unless it is a Modbus unit's, and instance has
+// the values in its topic.
+type observer func(port, device, instance string, fields []compose.Published)
+
 // NewManager returns a Manager with no ports.
 func NewManager(b *edge.Broker, log *slog.Logger) *Manager {
 	return &Manager{broker: b, log: log, finder: tty.NewFinder(tty.Host)}
 }
 
-// Apply makes all the set of ports, and describes what it changed. Invalid
-// settings change nothing. A port stays open unless its device or line settings
-// differ, because opening resets many boards. Apply does not wait for devices:
-// one that cannot be opened shows in Status.
+// Apply is Prepare and Commit.
 func (m *Manager) Apply(ctx context.Context, all []Settings) (changes []string, err error) {
-	plans, err := compileAll(all)
+	change, err := m.Prepare(ctx, all)
 	if err != nil {
 		return nil, err
 	}
-	m.changing.Lock()
-	defer m.changing.Unlock()
-	if m.closed {
-		return nil, edge.ErrClosed
-	}
-	old := m.list()
-	removed := slices.DeleteFunc(slices.Clone(old), func(p *port) bool {
-		return slices.ContainsFunc(plans, func(next *plan) bool { return next.Name == p.name })
-	})
-	stopAll(removed)
-	for _, p := range removed {
-		changes = append(changes, "serial "+p.name+" removed")
-	}
-
-	var ports, added []*port
-	for _, next := range plans {
-		i := slices.IndexFunc(old, func(p *port) bool { return p.name == next.Name })
-		var failure error
-		if i >= 0 {
-			ports = append(ports, old[i])
-			changes, failure = m.update(ctx, old[i], next, changes)
-		} else {
-			var p *port
-			if p, failure = m.newPort(ctx, next); failure == nil {
-				ports, added = append(ports, p), append(added, p)
-				changes = append(changes, "serial "+p.name+" added")
-			}
-		}
-		if failure != nil {
-			err = errors.Join(err, fmt.Errorf("serial %s: %w", next.Name, failure))
-		}
-	}
-	// They start only when all have made their claims, so that none takes another's device.
-	for _, p := range added {
-		p.start()
-	}
-	m.setList(ports)
-	return changes, err
+	return change.Commit(), nil
 }
 
-func (m *Manager) update(ctx context.Context, p *port, next *plan, changes []string) ([]string, error) {
-	current := p.latest.Load()
-	if reflect.DeepEqual(current.Settings, next.Settings) {
-		return changes, nil
+// repeat has every port publish its next reading whole, changed or not.
+func (m *Manager) repeat() {
+	for _, p := range m.list() {
+		p.resend.Store(true)
 	}
-	if err := p.client.SetSubscriptions(ctx, next.subscriptions()); err != nil {
-		return changes, err
-	}
-	if next.seeker = current.seeker; next.selector != current.selector {
-		current.seeker.Withdraw()
-		next.seeker = m.finder.Seek(next.Name, next.selector)
-	}
-	p.replace(next)
-	if next.sameLink(current) {
-		return append(changes, "serial "+p.name+" changed"), nil
-	}
-	return append(changes, "serial "+p.name+" changed and reopened"), nil
 }
 
 // Status describes the ports, in the order of their settings.

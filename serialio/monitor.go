@@ -1,50 +1,54 @@
 package serialio
 
 import (
-	"encoding/json"
-	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/printable"
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
-	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
+	"github.com/limpet-mqtt/limpet/serialio/internal/wire"
 )
 
 const (
-	reportInterval = time.Second
 	// logInterval spaces the log lines about rejects and dropped commands.
 	logInterval = 10 * time.Minute
-	// refusalAlarmTime is how long the alarm outlasts the last refusal.
-	refusalAlarmTime = 30 * time.Second
-	sampleBytes      = 512
+	// lossAlarmTime is how long the alarm outlasts the last refusal, beyond the time
+	// until the next reading is due to be refused as well.
+	lossAlarmTime = 30 * time.Second
+	sampleBytes   = 512
 )
 
-// monitor keeps a port's Status, and reports it to the broker when it has
-// changed, once per reportInterval at most. The broker's core updates it too,
-// so nothing may wait while holding its lock.
+// monitor keeps a port's Status. The broker's core updates it too, so nothing may
+// wait while holding its lock.
 type monitor struct {
-	broker *edge.Broker
-	log    *slog.Logger
+	reporter statusReporter
 
-	mu         sync.Mutex
-	status     Status // Its samples are replaced, never edited.
+	mu     sync.Mutex
+	status Status // Its samples are replaced, never edited.
+	// sources has the port, or each of its Modbus devices, and last the one that spoke last.
+	sources []*said
+	last    *said
+	// losing says that the last message was refused, and lossUntil is when that is over.
+	losing    bool
+	lossUntil time.Time
+	// deaf is why the port could not subscribe to its commands.
+	deaf error
+
 	due        bool
 	stopped    bool
 	reportedAt time.Time
-
-	// reporting orders the reports and guards what follows.
-	reporting                       sync.Mutex
-	alarms                          map[string]string
-	loggedReject, loggedCommandLoss time.Time
 }
 
 func newMonitor(broker *edge.Broker, log *slog.Logger, name string) *monitor {
-	return &monitor{broker: broker, log: log, status: Status{Name: name, State: Starting, Since: time.Now()}}
+	return &monitor{
+		reporter: statusReporter{broker: broker, log: logs.Throttle(log, 1, logInterval)},
+		status:   Status{Name: name, State: Starting, Since: time.Now()},
+	}
 }
 
 func sample(topic string, data []byte, reason error) *Sample {
@@ -59,11 +63,42 @@ func (m *monitor) snapshot() Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.status
-	s.Units = slices.Clone(s.Units)
+	s.Units, s.LastReading = slices.Clone(s.Units), m.last.sample()
+	for i := range s.Units {
+		s.Units[i].Values = m.sources[i].latest()
+	}
+	if s.Units == nil {
+		s.Values = m.sources[0].latest()
+	}
 	return s
 }
 
-func (m *monitor) state() State { return m.snapshot().State }
+func (m *monitor) state() State {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.status.State
+}
+
+func (m *monitor) states() (port State, units []State) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, u := range m.status.Units {
+		units = append(units, u.State)
+	}
+	return m.status.State, units
+}
+
+func (m *monitor) hasHeard() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.status.BytesIn > 0
+}
+
+func (m *monitor) lastRejectReason() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.status.LastReject.Reason
+}
 
 func (m *monitor) update(change func(*Status)) {
 	m.mu.Lock()
@@ -72,32 +107,31 @@ func (m *monitor) update(change func(*Status)) {
 	m.schedule()
 }
 
-func (m *monitor) schedule() {
-	if !m.due && !m.stopped {
-		m.due = true
-		time.AfterFunc(time.Until(m.reportedAt.Add(reportInterval)), m.report)
-	}
-}
-
 // describe takes in new settings. A unit that is still the same one keeps its record.
 func (m *monitor) describe(p *plan) {
 	m.update(func(s *Status) {
-		s.Format, s.Port, s.Baud, s.Line, s.Topic = p.Format, p.selector.String(), p.Baud, p.line.String(), p.Topic
+		s.Format, s.Port, s.Baud, s.Line, s.Topic = p.Format, p.endpoint.String(), p.Baud, p.line.String(), p.Topic
+		if p.isRemote() {
+			s.Baud, s.Line = 0, ""
+		}
 		var units []UnitStatus
 		for _, d := range p.Devices {
-			unit := UnitStatus{Name: d.Name, UnitID: d.UnitID, State: Starting, Since: time.Now()}
-			if i := slices.IndexFunc(s.Units, func(u UnitStatus) bool { return u.Name == d.Name && u.UnitID == d.UnitID }); i >= 0 {
+			unit := UnitStatus{Name: d.Name, UnitID: *d.UnitID, State: Starting, Since: time.Now()}
+			if i := slices.IndexFunc(s.Units, func(u UnitStatus) bool { return u.Name == unit.Name && u.UnitID == unit.UnitID }); i >= 0 {
 				unit = s.Units[i]
 			}
 			unit.Topic = d.Topic
 			units = append(units, unit)
 		}
-		s.Units = units
+		s.Units, m.sources = units, make([]*said, max(1, len(units)))
+		for i := range m.sources {
+			m.sources[i] = &said{}
+		}
 	})
 }
 
 // setState reports whether the state has changed.
-func (m *monitor) setState(state State, why tty.Problem) bool {
+func (m *monitor) setState(state State, why wire.Problem) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := &m.status
@@ -126,31 +160,45 @@ func (u *UnitStatus) set(state State, cause string) (changed bool) {
 	return changed
 }
 
-func (m *monitor) opened(path string) {
-	m.update(func(s *Status) { s.Opens, s.Device = s.Opens+1, path })
+func (m *monitor) setDeaf(why error) { m.update(func(*Status) { m.deaf = why }) }
+
+func (m *monitor) opened(name string) {
+	m.update(func(s *Status) { s.Opens, s.Device = s.Opens+1, name })
 }
 
-func (m *monitor) read(messages []compose.Message, unchanged int) {
-	var last *Sample
-	if len(messages) > 0 {
-		message := messages[len(messages)-1]
-		last = sample(message.Topic, message.Payload, nil)
-	}
+func (m *monitor) read(unit int, r telemetry.Reading, result compose.Result) {
 	m.update(func(s *Status) {
 		s.Readings++
-		s.Unchanged += uint64(unchanged)
-		if last != nil {
-			s.LastReading = last
-		}
+		s.Unchanged += uint64(result.Unchanged)
+		s.Unfinished, m.last = nil, m.sources[max(unit, 0)]
+		m.last.take(r, result.Topic, result.Fields)
 	})
 }
 
 func (m *monitor) rejected(input *Sample) {
-	m.update(func(s *Status) { s.Rejects, s.LastReject = s.Rejects+1, input })
+	m.update(func(s *Status) { s.Rejects, s.LastReject, s.Unfinished = s.Rejects+1, input, nil })
+}
+
+func (m *monitor) setUnfinished(input []byte) {
+	shown := sample("", input, nil)
+	m.update(func(s *Status) { s.Unfinished = shown })
+}
+
+func (m *monitor) published() {
+	m.update(func(s *Status) { s.Published, m.losing = s.Published+1, false })
 }
 
 func (m *monitor) refused(message *Sample) {
-	m.update(func(s *Status) { s.Refused, s.LastRefusal = s.Refused+1, message })
+	m.update(func(s *Status) {
+		until := message.Time.Add(lossAlarmTime)
+		if m.losing {
+			until = until.Add(min(message.Time.Sub(s.LastRefusal.Time), paceMax))
+		}
+		if until.After(m.lossUntil) {
+			m.lossUntil = until
+		}
+		s.Refused, s.LastRefusal, m.losing = s.Refused+1, message, true
+	})
 }
 
 func (m *monitor) droppedCommand(command *Sample) {
@@ -160,77 +208,5 @@ func (m *monitor) droppedCommand(command *Sample) {
 // stopping marks the port offline without raising an alarm about it.
 func (m *monitor) stopping() {
 	m.endReports()
-	m.setState(Offline, tty.Problem{Cause: "stopped"})
-}
-
-func (m *monitor) endReports() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.stopped = true
-}
-
-// close takes back all that was reported.
-func (m *monitor) close() {
-	m.endReports()
-	m.reporting.Lock()
-	defer m.reporting.Unlock()
-	m.broker.SetStatus("serial/"+m.snapshot().Name, nil)
-	m.setAlarms(nil)
-}
-
-func (m *monitor) report() {
-	m.reporting.Lock()
-	defer m.reporting.Unlock()
-	m.mu.Lock()
-	s, stopped := m.status, m.stopped
-	s.Units = slices.Clone(s.Units)
-	m.due, m.reportedAt = false, time.Now()
-	m.mu.Unlock()
-	if stopped {
-		return
-	}
-	payload, _ := json.Marshal(s) // Status holds nothing that can fail.
-	m.broker.SetStatus("serial/"+s.Name, payload)
-	m.setAlarms(alarmsOf(s))
-	m.logSample(&m.loggedReject, "serial input rejected", s.LastReject, s.Rejects)
-	m.logSample(&m.loggedCommandLoss, "serial command dropped", s.LastDroppedCommand, s.DroppedCommands)
-}
-
-func alarmsOf(s Status) map[string]string {
-	alarms, name := map[string]string{}, "serial/"+s.Name
-	if s.Cause != "" {
-		alarms[name] = fmt.Sprintf("serial port %s is %s: %s; %s", s.Name, s.State, s.Cause, s.Cure)
-	}
-	if r := s.LastRefusal; r != nil && time.Since(r.Time) < refusalAlarmTime {
-		alarms[name+"/refused"] = fmt.Sprintf("readings from serial port %s are being lost: %s", s.Name, r.Reason)
-	}
-	for _, u := range s.Units {
-		if u.State == Offline && s.State != Offline && u.Cause != errPortClosed.Error() {
-			// Without the addresses, the message stays the same from try to try.
-			why := u.Cause[strings.LastIndex(u.Cause, ": ")+1:]
-			alarms[name+"/device/"+u.Name] = fmt.Sprintf("Modbus device %s on %s is offline: %s", u.Name, s.Name, strings.TrimSpace(why))
-		}
-	}
-	return alarms
-}
-
-func (m *monitor) setAlarms(alarms map[string]string) {
-	for name := range m.alarms {
-		if _, stays := alarms[name]; !stays {
-			m.broker.ClearAlarm(name)
-		}
-	}
-	for name, message := range alarms {
-		if m.alarms[name] != message {
-			m.broker.RaiseAlarm(name, message)
-		}
-	}
-	m.alarms = alarms
-}
-
-func (m *monitor) logSample(logged *time.Time, event string, s *Sample, total uint64) {
-	if s != nil && s.Time.Sub(*logged) >= logInterval {
-		*logged = s.Time
-		m.log.Warn(event, "reason", s.Reason, "text", s.Text, "total", total)
-	}
+	m.setState(Offline, wire.Problem{Cause: "stopped"})
 }

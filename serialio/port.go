@@ -13,14 +13,17 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/sleep"
 	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
-	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
+	"github.com/limpet-mqtt/limpet/serialio/internal/modbus/rtu"
+	"github.com/limpet-mqtt/limpet/serialio/internal/modbus/tcp"
+	"github.com/limpet-mqtt/limpet/serialio/internal/wire"
 )
 
 const (
 	// retryFirst is also how long DTR stays down when a port is reopened.
-	retryFirst = 100 * time.Millisecond
-	retryMax   = 2 * time.Second
+	retryFirst    = 100 * time.Millisecond
+	localRetryMax = 2 * time.Second
 	// stopWait bounds the wait for a driver that hangs in open or close.
 	stopWait = 2 * time.Second
 	// commandQueueBytes bounds the commands that wait for the device.
@@ -29,26 +32,29 @@ const (
 
 var errIdle = errors.New("idle")
 
-// port is one serial port, from when it is configured until it is removed.
+// port is one source of readings, from when it is configured until it is removed.
 type port struct {
 	name    string
+	manager *Manager
 	log     *slog.Logger
 	client  *edge.Client
 	monitor *monitor
+	notices *notices
 	// latest is the plan that run follows or is about to.
 	latest atomic.Pointer[plan]
-	// device is nil while the port is closed.
-	device atomic.Pointer[tty.Device]
-	// refused says that the broker has turned a message down since the last reading.
-	refused atomic.Bool
-	done    chan struct{}
+	// connection is nil while the port is closed.
+	connection atomic.Pointer[connection]
+	// resend says that the next reading is to go out whole, changed or not.
+	resend atomic.Bool
+	done   chan struct{}
 
 	// The rest belongs to run.
-	plan      *plan
-	sequence  compose.Sequence
-	announced map[string]string
-	// owesNews says that the broker had no room for an announcement.
-	owesNews bool
+	plan     *plan
+	sequence compose.Sequence
+	progress progress
+	// These outlive a plan, since a reply to the old one may still come.
+	bus  *rtu.Bus
+	mbap *tcp.Client
 	// idle ends the connection at idle_timeout. It is nil without one.
 	idle *time.Timer
 	// readBy is when publishing must give way to reading the device again. It is
@@ -56,22 +62,19 @@ type port struct {
 	readBy time.Time
 }
 
-func (m *Manager) newPort(ctx context.Context, first *plan) (*port, error) {
-	client, err := m.broker.OpenClient(ctx, edge.ClientOptions{
+func (m *Manager) newPort(first *plan) (*port, error) {
+	client, err := m.broker.OpenClient(context.Background(), edge.ClientOptions{
 		ID: "$serial/" + first.Name, Kind: edge.Serial, Unhurried: true,
 		MaxQueuedBytes: commandQueueBytes, WhenFull: edge.DropOldest,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := client.SetSubscriptions(ctx, first.subscriptions()); err != nil {
-		client.Remove()
-		return nil, err
-	}
 	log := m.log.With("serial", first.Name)
 	p := &port{
-		name: first.Name, log: log, client: client, monitor: newMonitor(m.broker, log, first.Name),
-		announced: map[string]string{}, done: make(chan struct{}), sequence: compose.Sequence{Run: strings.ToLower(rand.Text()[:8])},
+		name: first.Name, manager: m, log: log, client: client,
+		monitor: newMonitor(m.broker, log, first.Name), notices: newNotices(m.broker, client),
+		done: make(chan struct{}), sequence: compose.Sequence{Run: strings.ToLower(rand.Text()[:8])},
 	}
 	first.seeker = m.finder.Seek(first.Name, first.selector)
 	p.monitor.describe(first)
@@ -87,8 +90,16 @@ func (p *port) start() {
 
 // replace makes run turn to next. No byte that arrives from now on is read by the old plan.
 func (p *port) replace(next *plan) {
+	old := p.latest.Load()
+	if old != nil {
+		next.keeper = old.keeper
+	}
+	if next.keeper == nil && next.learnsFields() {
+		next.keeper = openKeeper(p.manager.broker, p.name)
+	}
+	p.monitor.setDeaf(p.client.SetSubscriptions(context.Background(), next.subscriptions()))
 	next.ctx, next.end = context.WithCancel(context.Background())
-	if old := p.latest.Swap(next); old != nil {
+	if p.latest.Store(next); old != nil {
 		old.end()
 	}
 }
@@ -102,7 +113,9 @@ func (p *port) stop() {
 		p.log.Warn("the serial port did not stop in time, because its driver or the store hangs; leaving it behind")
 	}
 	last.seeker.Withdraw()
+	last.keeper.close()
 	p.client.Remove()
+	p.notices.close()
 	p.monitor.close()
 }
 
@@ -113,6 +126,7 @@ func (p *port) run() {
 		p.follow()
 	}
 	p.disconnect()
+	p.plan.keeper.flush()
 	p.monitor.stopping()
 	p.announce()
 }
@@ -120,21 +134,26 @@ func (p *port) run() {
 // adopt carries over what should survive a change of settings: the open device,
 // a half-read line, a CSV header, and which Modbus units owe a reply.
 func (p *port) adopt(next *plan) {
-	if old := p.plan; old != nil {
+	old := p.plan
+	if old != nil {
 		if !next.sameLink(old) || next.seeker != old.seeker {
 			p.disconnect()
 		}
 		switch {
-		case next.selector != old.selector: // What the old device said does not hold for this one.
+		case next.endpoint != old.endpoint: // What the old device said does not hold for this one.
+			p.bus, p.mbap = nil, nil
 		case old.decoder != nil && next.decoder != nil:
 			next.decoder.TakeOver(old.decoder, p)
-		case old.poller != nil && next.poller != nil:
-			next.poller.TakeOver(old.poller)
 		case old.decoder != nil:
 			old.decoder.End(p)
 		}
 	}
-	p.plan = next
+	if next.learnsFields() && next.keeper != nil {
+		next.composer.Recall(next.keeper.memory, next.Format)
+	}
+	if p.plan, p.progress.revised = next, true; old == nil {
+		p.notices.recall(next.unitsTopics())
+	}
 	p.monitor.describe(next)
 	p.announce()
 }
@@ -142,50 +161,42 @@ func (p *port) adopt(next *plan) {
 // follow keeps the port open until its plan ends.
 func (p *port) follow() {
 	ctx := p.plan.ctx
-	for retry := retryFirst; ctx.Err() == nil; retry = min(2*retry, retryMax) {
+	for retry := retryFirst; ctx.Err() == nil; retry = min(2*retry, p.plan.retryMax()) {
 		err := p.connect()
+		opened := time.Now()
 		if err == nil {
-			opened := time.Now()
-			if err = p.serve(); ctx.Err() != nil {
-				return
-			}
-			p.disconnect()
-			if time.Since(opened) > retryMax || errors.Is(err, errIdle) {
-				retry = retryFirst
-			}
+			err = p.serve()
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		p.disconnect()
+		if time.Since(opened) > localRetryMax || errors.Is(err, errIdle) {
+			retry = retryFirst
 		}
 		p.fail(err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(retry):
-		}
+		sleep.For(ctx, retry)
 	}
 }
 
 func (p *port) connect() error {
-	if p.device.Load() != nil {
+	if p.connection.Load() != nil {
 		return nil
 	}
-	path, err := p.plan.seeker.Take()
-	if err != nil {
-		return err
+	link, name, err := p.plan.open()
+	if err == nil {
+		p.connection.Store(&connection{link: link, monitor: p.monitor})
+		p.monitor.opened(name)
 	}
-	device, err := tty.Open(path, p.plan.line)
-	if err != nil {
-		p.plan.seeker.Release()
-		return err
-	}
-	p.device.Store(device)
-	p.monitor.opened(path)
-	return nil
+	return err
 }
 
 func (p *port) disconnect() {
-	device := p.device.Swap(nil)
-	if device == nil {
+	c := p.connection.Swap(nil)
+	if c == nil {
 		return
 	}
-	device.Close()
+	c.Close()
 	p.readBy = time.Time{}
 	p.plan.seeker.Release()
 	if p.plan.decoder != nil {
@@ -197,46 +208,54 @@ func (p *port) disconnect() {
 func (p *port) serve() error {
 	ctx, cancel := context.WithCancelCause(p.plan.ctx)
 	defer cancel(nil)
-	if p.idle = nil; p.plan.IdleTimeout > 0 {
+	if p.idle = nil; p.plan.watchesIdle() {
 		p.idle = time.AfterFunc(p.plan.IdleTimeout, func() { cancel(errIdle) })
 		defer p.idle.Stop()
 	}
+	p.progress.restart()
 	if p.plan.poller != nil {
-		cancel(p.poll(ctx, p.device.Load()))
+		cancel(p.master(ctx, p.connection.Load()))
 	} else {
-		cancel(p.stream(ctx, p.device.Load()))
+		cancel(p.stream(ctx, p.connection.Load()))
 	}
 	return context.Cause(ctx)
 }
 
-// ready marks a port that has opened as online, unless it is stale: only a reading cures that.
+// ready marks a port that has opened as online, unless reopening proves nothing:
+// only a reading, or other settings, cure one that gives none.
 func (p *port) ready() {
-	if p.monitor.state() != Stale || p.plan.IdleTimeout == 0 {
-		p.setState(Online, tty.Problem{})
+	switch state := p.monitor.state(); {
+	case state == Stale && (p.plan.watchesIdle() || p.plan.asks()):
+	case state == Garbled && !p.progress.revised:
+	default:
+		p.setState(Online, wire.Problem{})
 	}
+	p.progress.revised = false
 }
 
 func (p *port) fail(err error) {
 	const cure = "check its cable and power; the port reopens by itself"
-	problem, explained := errors.AsType[*tty.Problem](err)
+	problem, explained := errors.AsType[*wire.Problem](err)
 	switch {
 	case explained:
 		p.setState(Offline, *problem)
+	case errors.Is(err, errIdle) && p.progress.rejects > 0 && p.progress.readings == 0:
+		p.setGarbled(p.monitor.lastRejectReason())
 	case errors.Is(err, errIdle):
-		p.setState(Stale, tty.Problem{Cause: fmt.Sprintf("no reading from the device for %v", p.plan.IdleTimeout), Cure: cure})
+		p.setState(Stale, wire.Problem{Cause: fmt.Sprintf("no reading from the device for %v", p.plan.IdleTimeout), Cure: cure})
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.EIO):
-		p.setState(Offline, tty.Problem{Cause: "the device was unplugged", Cure: cure})
+		p.setState(Offline, wire.Problem{Cause: "the device was unplugged", Cure: cure})
 	default:
-		p.setState(Offline, tty.Problem{Cause: "the device failed: " + err.Error(), Cure: cure})
+		p.setState(Offline, wire.Problem{Cause: "the device failed: " + err.Error(), Cure: cure})
 	}
 }
 
-func (p *port) setState(state State, why tty.Problem) {
-	changed := p.monitor.setState(state, why)
-	if changed && state == Online { // The other states are logged as alarms.
+func (p *port) setState(state State, why wire.Problem) {
+	if !p.monitor.setState(state, why) {
+		return
+	}
+	if state == Online { // The other states are logged as alarms.
 		p.log.Info("serial port online", "device", p.monitor.snapshot().Device)
 	}
-	if changed || p.owesNews {
-		p.announce()
-	}
+	p.announce()
 }

@@ -3,6 +3,7 @@ package serialio
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -12,33 +13,41 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/printable"
 	"github.com/limpet-mqtt/limpet/edge/telemetry"
 	"github.com/limpet-mqtt/limpet/serialio/internal/format"
-	"github.com/limpet-mqtt/limpet/serialio/internal/modbus"
 	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
+	"github.com/limpet-mqtt/limpet/serialio/internal/wire"
 )
 
 // Probe finds the settings for an unknown device.
 type Probe struct {
+	// Path is a serial port, or an address such as tcp://192.168.1.50.
 	Path string
 	// Bauds are the rates to try. By default they are the usual ones, without
 	// 1200, at which some boards drop into their boot loader.
 	Bauds []int
 	// Listen is how long it listens at a rate that shows no promise.
 	Listen time.Duration
-	// ModbusUnit, if not 0, is asked for a register. Otherwise nothing is sent.
-	ModbusUnit byte
+	// ModbusUnit, if set, is asked for a register. Ask sends the requests of IEC 62056-21
+	// and of the Profiles. Without either, nothing is sent to a serial port.
+	ModbusUnit *byte
+	Ask        bool
+	// Profiles are the ports that profiles describe.
+	Profiles []Settings
 	// Progress is told the outcome at each rate.
 	Progress func(Trial)
 }
 
 // Trial is what arrived at one setting.
 type Trial struct {
-	Baud  int    `json:"baud"`
-	Line  string `json:"line"`
+	Baud int    `json:"baud"`
+	Line string `json:"line"`
+	// Asked says whose request was sent, if any.
+	Asked string `json:"asked,omitempty"`
 	Bytes int    `json:"bytes"`
 	// Sample holds the last few lines, made printable.
 	Sample []string `json:"sample,omitempty"`
 	// Format is empty if none fits.
-	Format string `json:"format,omitempty"`
+	Format  string `json:"format,omitempty"`
+	Profile string `json:"profile,omitempty"`
 	// Example is a reading as it would be published.
 	Example string `json:"example,omitempty"`
 	// Config is a block for the config file, if Format is set.
@@ -53,24 +62,33 @@ const (
 	readingsEnough = 5
 )
 
+// An attempt is one way to find out, at one setting of the line.
+type attempt struct {
+	line tty.Line
+	try  func(context.Context, wire.Wire) (Trial, error)
+}
+
 // Run returns the best trial, or nil if no format fitted at any rate. It keeps
-// the port open throughout, so that a board is reset once at most.
-func (p Probe) Run(ctx context.Context) (best *Trial, err error) {
-	lines := p.lines()
-	device, err := tty.Open(p.Path, lines[0])
+// a serial port open throughout, so that a board is reset once at most.
+func (p Probe) Run(ctx context.Context) (*Trial, error) {
+	if wire.IsAddress(p.Path) {
+		return p.runRemote(ctx)
+	}
+	attempts := p.attempts()
+	device, err := tty.Open(p.Path, attempts[0].line)
 	if err != nil {
 		return nil, err
 	}
 	defer device.Close()
-	try := p.listen
-	if p.ModbusUnit != 0 {
-		try = p.ask
-	}
-	for i, line := range lines {
-		if i > 0 && device.SetLine(line) != nil {
+	return p.best(ctx, device, attempts)
+}
+
+func (p Probe) best(ctx context.Context, w wire.Wire, attempts []attempt) (best *Trial, err error) {
+	for i, a := range attempts {
+		if device, isLocal := w.(*tty.Device); isLocal && i > 0 && device.SetLine(a.line) != nil {
 			continue // The driver lacks this rate.
 		}
-		trial, err := try(ctx, device, line)
+		trial, err := a.try(ctx, w)
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", p.Path, err)
 		}
@@ -85,65 +103,121 @@ func (p Probe) Run(ctx context.Context) (best *Trial, err error) {
 	return best, nil
 }
 
-func (p Probe) lines() (lines []tty.Line) {
+func (p Probe) attempts() (all []attempt) {
+	if p.Ask {
+		return p.questions()
+	}
 	bauds, settings := p.Bauds, []string{"8N1"}
 	if len(bauds) == 0 {
 		bauds = []int{9600, 115200, 19200, 57600, 38400, 4800, 2400, 74880, 230400}
 	}
-	if p.ModbusUnit != 0 {
+	if p.ModbusUnit != nil {
 		settings = []string{"8N1", "8E1", "8N2", "8O1"}
 	}
 	for _, setting := range settings {
 		for _, baud := range bauds {
 			line, _ := tty.ParseLine(baud, setting) // The settings are constants.
-			lines = append(lines, line)
+			all = append(all, attempt{line, func(ctx context.Context, w wire.Wire) (Trial, error) {
+				if p.ModbusUnit != nil {
+					return p.askUnit(ctx, busOn(w, line), p.newTrial(line), *p.ModbusUnit)
+				}
+				return p.listen(ctx, w, line)
+			}})
 		}
 	}
-	return lines
+	return all
 }
 
-func (p Probe) listen(ctx context.Context, device *tty.Device, line tty.Line) (Trial, error) {
-	var capture format.Capture
-	err := record(ctx, device, line, &capture, p.Listen)
-	// A few plain lines show that the rate is right, but may be only a banner.
-	if g := capture.Guess(); err == nil && g != nil && g.Format.Raw && g.Readings < readingsEnough {
-		err = record(ctx, device, line, &capture, 2*p.Listen)
+func (p Probe) newTrial(line tty.Line) Trial {
+	if wire.IsAddress(p.Path) {
+		return Trial{}
 	}
-	return p.judge(capture, line), err
+	return Trial{Baud: line.Baud, Line: line.String()}
 }
 
-// record adds to capture for that long, or until its format is clear.
-func record(ctx context.Context, device *tty.Device, line tty.Line, capture *format.Capture, limit time.Duration) error {
+func (p Probe) knownPlans() (plans []*plan) {
+	for _, s := range p.Profiles {
+		s.Name, s.Port = "sensor", p.Path
+		plans = append(plans, compile(s, func(string, string) {})) // The profiles are tested.
+	}
+	return plans
+}
+
+func (p Probe) listen(ctx context.Context, w wire.Wire, line tty.Line) (Trial, error) {
+	var capture format.Capture
+	known := p.knownPlans()
+	isClear := func() bool {
+		_, g := guess(capture, known)
+		return g != nil && !g.Format.Raw && g.Readings >= readingsEnough
+	}
+	err := record(ctx, w, line, &capture, p.Listen, isClear)
+	// A few plain lines show that the rate is right, but may be only a banner.
+	if _, g := guess(capture, known); err == nil && g != nil && g.Format.Raw && g.Readings < readingsEnough {
+		err = record(ctx, w, line, &capture, 2*p.Listen, isClear)
+	}
+	if _, hungUp := errors.AsType[*wire.Problem](err); hungUp {
+		err = nil // What came before counts.
+	}
+	return p.judge(capture, line, known), err
+}
+
+// guess prefers a profile, which knows what the values mean.
+func guess(capture format.Capture, known []*plan) (*plan, *format.Guess) {
+	for _, k := range known {
+		if k.request != nil {
+			continue
+		}
+		if g := capture.Fits(k.format, k.formatOptions(func(string, string) {})); g != nil {
+			return k, g
+		}
+	}
+	return nil, capture.Guess()
+}
+
+// record adds to capture for that long, or until done.
+func record(ctx context.Context, w wire.Wire, line tty.Line, capture *format.Capture, limit time.Duration, done func() bool) error {
 	buf := make([]byte, tty.BufferBytes)
-	guessed := time.Now()
+	judged, news := time.Now(), false
 	for end := time.Now().Add(limit); time.Now().Before(end) && len(capture.Data) < captureBytesMax; {
-		n, err := device.Read(ctx, buf, line.QuietTime())
+		n, err := w.Read(ctx, buf, line.QuietTime())
 		if err != nil {
 			return err
 		}
 		capture.Data = append(capture.Data, buf[:n]...)
 		capture.AfterSilence = capture.AfterSilence || len(capture.Data) == 0
-		if n > 0 && time.Since(guessed) > 5*line.QuietTime() {
-			if g := capture.Guess(); g != nil && !g.Format.Raw && g.Readings >= readingsEnough {
-				break
+		if news = news || n > 0; news && time.Since(judged) > 5*line.QuietTime() {
+			if done() {
+				return nil
 			}
-			guessed = time.Now()
+			judged, news = time.Now(), false
 		}
 	}
+	done()
 	return nil
 }
 
-func (p Probe) judge(capture format.Capture, line tty.Line) Trial {
-	trial := Trial{Baud: line.Baud, Line: line.String(), Bytes: len(capture.Data)}
-	if text, setting := withoutParity(capture.Data); text != nil {
+func (p Probe) judge(capture format.Capture, line tty.Line, known []*plan) Trial {
+	trial := p.newTrial(line)
+	trial.Bytes = len(capture.Data)
+	if text, setting := withoutParity(capture.Data); text != nil && trial.Line != "" {
 		capture.Data, trial.Line = text, setting
 	}
 	trial.Sample = lastLines(capture.Data)
-	if g := capture.Guess(); g != nil {
+	switch profile, g := guess(capture, known); {
+	case profile != nil:
+		p.recognise(&trial, profile, g)
+	case g != nil:
 		trial.Format, trial.Example, trial.Doubtful = g.Format.Name, printable.Prefix(g.Example, sampleBytes), g.Weak
-		trial.Config = p.config(trial) + optionsTOML(g.Options)
+		if trial.Config = p.config(trial) + optionsTOML(g.Options); g.Format.ModeC {
+			trial.Config += "poll_interval = \"never\" # it sends unasked\n"
+		}
 	}
 	return trial
+}
+
+func (p Probe) recognise(trial *Trial, profile *plan, g *format.Guess) {
+	trial.Format, trial.Profile, trial.Example = profile.Format, profile.Profile, printable.Prefix(g.Example, sampleBytes)
+	trial.Config = p.config(*trial) + fmt.Sprintf("profile = %q\n", profile.Profile)
 }
 
 // withoutParity recognises seven-bit text read as 8N1, where each byte's top
@@ -178,34 +252,16 @@ func lastLines(data []byte) (sample []string) {
 	return sample
 }
 
-func (p Probe) ask(ctx context.Context, device *tty.Device, line tty.Line) (Trial, error) {
-	timing := modbus.Timing{Char: line.CharTime(), Gap: line.QuietTime(), Timeout: p.Listen}
-	answered, other, err := modbus.Ping(ctx, device, timing, p.ModbusUnit)
-	trial := Trial{Baud: line.Baud, Line: line.String(), Bytes: len(other), Sample: lastLines(other)}
-	if answered {
-		trial.Format = modbusFormat
-		trial.Config = p.config(trial) + fmt.Sprintf(`
-[[serial.device]]
-name = "device"
-unit_id = %d
-
-# Take the points from the device's manual.
-[[serial.device.point]]
-name = "first"
-table = "holding"
-address = 0
-`, p.ModbusUnit)
-	}
-	return trial, err
-}
-
 func (p Probe) config(t Trial) string {
 	name := "sensor"
 	if t.Format == modbusFormat {
 		name = "bus"
 	}
-	return fmt.Sprintf("[[serial]]\nname = %q\nport = %s\nbaud = %d\nline = %q\nformat = %q\n",
-		name, quoteTOML(stableName(p.Path)), t.Baud, t.Line, t.Format)
+	place := "port = " + quoteTOML(p.Path) + "\n"
+	if t.Baud != 0 {
+		place = fmt.Sprintf("port = %s\nbaud = %d\nline = %q\n", quoteTOML(stableName(p.Path)), t.Baud, t.Line)
+	}
+	return fmt.Sprintf("[[serial]]\nname = %q\n%sformat = %q\n", name, place, t.Format)
 }
 
 func optionsTOML(o format.Options) (text string) {

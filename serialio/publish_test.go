@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/serialio/internal/tty"
+	"github.com/limpet-mqtt/limpet/serialio/internal/wire"
 )
 
 // stalledPort is a port without a device, on a broker that does nothing until
@@ -25,9 +25,10 @@ func withStalledBroker(t *testing.T, test func(*testing.T, stalledPort)) {
 		s.Columns = []string{"n"}
 		plans, err := compileAll([]Settings{s})
 		must(t, err)
-		p, err := m.newPort(t.Context(), plans[0])
+		p, err := m.newPort(plans[0])
 		must(t, err)
 		defer p.monitor.close()
+		defer p.notices.close()
 		listener, err := broker.OpenClient(t.Context(), edge.ClientOptions{ID: "$listener"})
 		must(t, err)
 		must(t, listener.SetSubscriptions(t.Context(), []edge.Subscription{{Filter: "serial/a/availability", QoS: 1}}))
@@ -40,6 +41,15 @@ func withStalledBroker(t *testing.T, test func(*testing.T, stalledPort)) {
 		synctest.Wait()
 		test(t, stalledPort{p, func() { close(released); synctest.Wait() }, heard})
 	})
+}
+
+func (p *port) alarm(name string) string {
+	for _, a := range p.manager.broker.Alarms() {
+		if a.Name == name {
+			return a.Message
+		}
+	}
+	return ""
 }
 
 // arrive does what stream does with a read from a device that cannot wait.
@@ -61,8 +71,13 @@ func TestAStalledBrokerCostsWholeReadingsAndNoTime(t *testing.T) {
 		if s.Readings != lines || s.Refused == 0 || s.Published == 0 || s.Published+s.Refused != lines {
 			t.Fatalf("%+v", s.Counters)
 		}
-		if alarm := alarmsOf(s)["serial/a/refused"]; !strings.Contains(alarm, errBrokerBehind.Error()) {
+		time.Sleep(2 * reportInterval)
+		if alarm := p.alarm("serial/a/refused"); !strings.Contains(alarm, errBrokerBehind.Error()) {
 			t.Errorf("the alarm is %q", alarm)
+		}
+		time.Sleep(lossAlarmTime)
+		if alarm := p.alarm("serial/a/refused"); alarm != "" {
+			t.Errorf("with nothing lost since, the alarm is still %q", alarm)
 		}
 		// With room again, even a port that has no time to wait loses nothing.
 		p.arrive(strings.Repeat("2\n", 50), 0)
@@ -76,9 +91,9 @@ func TestAStalledBrokerCostsWholeReadingsAndNoTime(t *testing.T) {
 func TestAvailabilityCatchesUpAfterAStall(t *testing.T) {
 	withStalledBroker(t, func(t *testing.T, p stalledPort) {
 		p.arrive(strings.Repeat("1\n", 1000), 0)
-		p.setState(Offline, tty.Problem{})
+		p.setState(Offline, wire.Problem{})
 		p.release()
-		p.setState(Offline, tty.Problem{})
+		time.Sleep(noticeRetry)
 		synctest.Wait()
 		var got []string
 		for len(p.heard) > 0 {

@@ -14,18 +14,20 @@ import (
 // compileModbus turns the register maps into a poller.
 func (p *plan) compileModbus(report reporter) {
 	if len(p.Devices) == 0 {
-		report("format", "Modbus needs a register map: add [[serial.device]] and its [[serial.device.point]] blocks")
+		report("format", "Modbus needs a register map: add a [[serial.device]] with a profile, or with [[serial.device.point]] blocks")
 	}
 	if p.CommandTopic != "" {
 		report("command_topic", "Modbus takes writes on DEVICE/POINT/set instead; remove it, and mark points writable")
 	}
-	if p.line.DataBits != 8 && p.line.DataBits != 0 {
+	if p.line.DataBits != 8 && p.line.DataBits != 0 && !p.speaksModbusTCP() {
 		report("line", `Modbus RTU needs 8 data bits, as in "8N1" or "8E1"`)
 	}
 	report.fixedTopic("topic", p.Topic)
 	report.atLeast("response_timeout", p.ResponseTimeout, time.Millisecond)
-	report.atLeast("max_backoff", p.MaxBackoff, time.Millisecond)
 	report.atLeast("frame_gap", p.FrameGap, 0)
+	if p.FrameGap != 0 && p.speaksModbusTCP() {
+		report("frame_gap", "Modbus TCP has no gaps between frames; remove it, or write rtuovertcp:// for a transparent converter")
+	}
 	if p.IdleTimeout > 0 && !slices.ContainsFunc(p.Devices, func(d Device) bool { return d.Interval < p.IdleTimeout }) {
 		report("idle_timeout", "it must be longer than a device's interval")
 	}
@@ -33,23 +35,41 @@ func (p *plan) compileModbus(report reporter) {
 	for i, d := range p.Devices {
 		p.checkDevice(report.under("device", i), d, p.Devices[:i])
 		units[i] = d.compile(report.under("device", i))
-		topic, _ := compose.ParseTemplate(d.Topic) // checkDevice has reported it.
-		p.unitComposers = append(p.unitComposers, p.newComposer(topic, d.withDeadbands(p.rules())))
+		units[i].Timeout = cmp.Or(d.ResponseTimeout, p.ResponseTimeout)
+		p.unitComposers = append(p.unitComposers, p.composerFor(d, units[i].Points))
 	}
-	if p.line.Baud > 0 && !slices.ContainsFunc(p.Devices, Device.readsNothing) {
-		p.poller = modbus.NewPoller(units, modbus.Timing{
-			Char: p.line.CharTime(), Gap: cmp.Or(p.FrameGap, modbus.FrameGap(p.line.Baud)),
-			Timeout: p.ResponseTimeout, MaxBackoff: p.MaxBackoff,
-		})
+	p.poller = modbus.NewPoller(units, p.MaxBackoff)
+}
+
+// composerFor also has the points test a field's invalid numbers before they scale them.
+func (p *plan) composerFor(d Device, points []modbus.Point) *compose.Composer {
+	topic, err := compose.ParseTemplate(d.Topic)
+	if err != nil { // checkDevice has reported it.
+		return nil
 	}
+	composer := p.newComposer(topic, d.withDeadbands(p.rules()))
+	for i := range points {
+		point := &points[i]
+		if j := slices.IndexFunc(p.Fields, func(f Field) bool { return f.Name == point.Name }); j >= 0 {
+			point.Invalid = slices.Concat(point.Invalid, p.Fields[j].Invalid)
+		}
+		if point.Unit != "" && !d.findsModels() {
+			composer.Expect(point.Name, point.Unit)
+		}
+	}
+	return composer
 }
 
 func (p *plan) checkDevice(report reporter, d Device, earlier []Device) {
 	nameTaken := slices.ContainsFunc(earlier, func(e Device) bool { return e.Name == d.Name })
 	report.name(d.Name, nameTaken)
-	if d.UnitID < 1 || d.UnitID > 255 {
+	if p.speaksModbusTCP() && d.UnitID != nil {
+		report.within("unit_id", *d.UnitID, 0, 255)
+	} else if d.UnitID == nil || *d.UnitID < 1 || *d.UnitID > 255 {
 		report("unit_id", "set it to the device's address on the line, from 1 to 255; most leave the factory as 1")
 	}
+	report.atLeast("response_timeout", d.ResponseTimeout, 0)
+	report.atLeast("connect_delay", d.ConnectDelay, 0)
 	report.atLeast("interval", d.Interval, time.Millisecond)
 	report.within("max_registers", d.MaxRegisters, 1, modbus.ReadRegistersMax)
 	report.within("max_gap", d.MaxGap, 0, modbus.ReadRegistersMax)
@@ -60,12 +80,16 @@ func (p *plan) checkDevice(report reporter, d Device, earlier []Device) {
 		report("topic", fmt.Sprintf("the port already publishes on %q; choose another", d.Topic))
 	}
 	if d.readsNothing() {
-		report("name", "the device has nothing to read: add a [[serial.device.point]] that is not write_only")
+		report("name", "the device has nothing to read: set profile, or add a [[serial.device.point]] that is not write_only")
 	}
 }
 
 func (d Device) readsNothing() bool {
 	return !slices.ContainsFunc(d.Points, func(point Point) bool { return !point.WriteOnly })
+}
+
+func (d Device) findsModels() bool {
+	return slices.ContainsFunc(d.Points, func(point Point) bool { return point.Models != nil })
 }
 
 func (d Device) withDeadbands(rules []compose.Rule) []compose.Rule {
@@ -75,7 +99,7 @@ func (d Device) withDeadbands(rules []compose.Rule) []compose.Rule {
 		}
 		i := slices.IndexFunc(rules, func(r compose.Rule) bool { return r.Path == point.Name })
 		if i < 0 {
-			i, rules = len(rules), append(rules, compose.Rule{Path: point.Name, Scale: 1})
+			i, rules = len(rules), append(rules, compose.Rule{Path: point.Name})
 		}
 		rules[i].Deadband = point.Deadband
 	}
@@ -84,22 +108,26 @@ func (d Device) withDeadbands(rules []compose.Rule) []compose.Rule {
 
 func (d Device) compile(report reporter) modbus.Unit {
 	unit := modbus.Unit{
-		ID: byte(d.UnitID), Interval: d.Interval, MaxGap: d.MaxGap, MaxRegisters: d.MaxRegisters, WriteMultiple: d.WriteMultiple,
+		ID: byte(*cmp.Or(d.UnitID, new(0))), Interval: d.Interval, MaxGap: d.MaxGap, MaxRegisters: d.MaxRegisters, WriteMultiple: d.WriteMultiple,
 	}
 	order, err := modbus.ParseOrder(d.WordOrder)
 	report.ifError("word_order", err)
-	taken := map[string]bool{availabilityLevel: true, unitsLevel: true}
 	for i, point := range d.Points {
 		report := report.under("point", i)
-		report.name(point.Name, taken[point.Name])
-		taken[point.Name] = true
+		report.name(point.Name, point.Name == availabilityLevel || point.Name == compose.UnitsLevel || slices.ContainsFunc(d.Points[:i], point.clashes))
 		compiled := point.compile(report, order)
-		if compiled.Count > d.MaxRegisters && d.MaxRegisters > 0 {
-			report("name", fmt.Sprintf("the point takes %d registers, and one request may read %d", compiled.Count, d.MaxRegisters))
+		if count := compiled.Extent().Count; count > d.MaxRegisters && d.MaxRegisters > 0 {
+			report("name", fmt.Sprintf("the point spans %d registers, and one request may read %d", count, d.MaxRegisters))
 		}
 		unit.Points = append(unit.Points, compiled)
 	}
 	return unit
+}
+
+// clashes reports whether one reading could have both points under one name.
+func (p Point) clashes(other Point) bool {
+	return p.Name == other.Name &&
+		(p.Models == nil || other.Models == nil || slices.ContainsFunc(p.Models, func(id int) bool { return slices.Contains(other.Models, id) }))
 }
 
 func (p Point) compile(report reporter, order modbus.Order) modbus.Point {
@@ -107,6 +135,7 @@ func (p Point) compile(report reporter, order modbus.Order) modbus.Point {
 		Name: p.Name, Count: 1, Order: order, Scale: *cmp.Or(p.Scale, new(1.0)), Offset: p.Offset,
 		Min: *cmp.Or(p.Min, new(math.Inf(-1))), Max: *cmp.Or(p.Max, new(math.Inf(1))),
 		Writable: p.Writable || p.WriteOnly, WriteOnly: p.WriteOnly,
+		Invalid: p.Invalid, Unit: p.Unit, Models: p.Models,
 	}
 	if c.Table, c.Address = p.place(report); c.Table == 0 || !p.compileType(report, &c) {
 		return c
@@ -126,6 +155,7 @@ func (p Point) compile(report reporter, order modbus.Order) modbus.Point {
 		report.within("address", c.Address, 0, 1<<16-c.Count)
 	}
 	report.arithmetic(p.Scale, p.Offset, p.Deadband)
+	c.ScaleAddress = p.placeScale(report, c.Table)
 	p.checkUse(report, c)
 	return c
 }
@@ -135,6 +165,10 @@ func (p Point) place(report reporter) (table modbus.Table, address int) {
 	switch {
 	case p.Register != nil && p.Address != nil:
 		report("register", "set either register or address, not both")
+	case p.Models != nil && (p.Address == nil || p.ScaleRegister != nil || cmp.Or(p.Table, "holding") != "holding"):
+		report("model", "a point in a SunSpec model is placed by address alone, which counts from the model's id")
+	case p.Models != nil:
+		return modbus.HoldingRegisters, *p.Address
 	case p.Register != nil:
 		table, address, err = modbus.ParseRegister(*p.Register)
 		report.ifError("register", err)
@@ -151,6 +185,24 @@ func (p Point) place(report reporter) (table modbus.Table, address int) {
 		address = *p.Address
 	}
 	return table, address
+}
+
+func (p Point) placeScale(report reporter, table modbus.Table) *int {
+	if p.ScaleRegister == nil {
+		report.within("scale_address", *cmp.Or(p.ScaleAddress, new(0)), 0, 1<<16-1)
+		return p.ScaleAddress
+	}
+	switch own, address, err := modbus.ParseRegister(*p.ScaleRegister); {
+	case p.ScaleAddress != nil:
+		report("scale_register", "set either scale_register or scale_address, not both")
+	case err != nil:
+		report.ifError("scale_register", err)
+	case own != table:
+		report("scale_register", fmt.Sprintf("it is read together with the point, so it must be in the %s table too", table))
+	default:
+		return &address
+	}
+	return nil
 }
 
 func (p Point) compileType(report reporter, c *modbus.Point) (ok bool) {
@@ -180,8 +232,10 @@ func (p Point) compileType(report reporter, c *modbus.Point) (ok bool) {
 func (p Point) checkUse(report reporter, c modbus.Point) {
 	limited := p.Min != nil || p.Max != nil
 	switch {
-	case (c.Encoding == modbus.Bit || c.Encoding == modbus.String) && (p.Scale != nil || p.Offset != 0 || limited):
-		report("type", "only numbers can have scale, offset, min or max")
+	case (c.Encoding == modbus.Bit || c.Encoding == modbus.String) && (p.Scale != nil || p.Offset != 0 || limited || p.Invalid != nil || c.ScaleAddress != nil):
+		report("type", "only numbers can have a scale, offset, invalid, min or max")
+	case c.Writable && (c.ScaleAddress != nil || p.Models != nil):
+		report("writable", "a point whose scale or place the device decides cannot be written; add one with a fixed address and scale")
 	case c.Writable && !c.Table.Writable():
 		report("writable", fmt.Sprintf("the %s table is read-only", c.Table))
 	case c.Writable && p.Bit != nil:

@@ -16,7 +16,7 @@ func csvSettings() Settings {
 }
 
 func modbusSettings() Settings {
-	s, d := csvSettings(), Device{Name: "d", UnitID: 1, Points: []Point{{Name: "p", Register: new(40001)}}}
+	s, d := csvSettings(), Device{Name: "d", UnitID: new(1), Points: []Point{{Name: "p", Register: new(40001)}}}
 	d.SetDefaults()
 	s.Format, s.Devices = modbusFormat, []Device{d}
 	return s
@@ -118,7 +118,7 @@ func TestDeviceProblems(t *testing.T) {
 		spoil     func(*Device)
 	}{
 		{"name", "taken", func(d *Device) { d.Name = "d" }},
-		{"unit_id", "from 1", func(d *Device) { d.UnitID = 0 }},
+		{"unit_id", "from 1", func(d *Device) { d.UnitID = new(0) }},
 		{"interval", "too short", func(d *Device) { d.Interval = 0 }},
 		{"topic", "already", func(d *Device) { d.Topic = "serial/a/d" }},
 		{"name", "nothing to read", func(d *Device) { d.Points = nil }},

@@ -61,9 +61,9 @@ var quantities = [...]quantity{
 		{"m/s", 1, 0, "mc", ""}, {"km/h", 1 / 3.6, 0, "", "km/h kph kmh"}, {"mph", 0.44704, 0, "", "mph"}, {"kn", 1852.0 / 3600, 0, "", "kn kt knots"},
 	}},
 	{"", "", []unitRow{{"m/s²", 1, 0, "", "m/s2 m/s^2"}}},
-	{"duration", "d h min s ms", []unitRow{
+	{"duration", "h min s ms", []unitRow{
 		{"s", 1, 0, "nµm", "sec secs second seconds"}, {"min", 60, 0, "", "min mins minute minutes"},
-		{"h", 3600, 0, "", "h hr hrs hour hours"}, {"d", 86400, 0, "", "day days"},
+		{"h", 3600, 0, "", "h hr hrs hour hours"},
 	}},
 	{"", "", []unitRow{{"°", 1, 0, "", "º deg degree degrees"}}},
 	{"", "", []unitRow{{"°/s", 1, 0, "", "deg/s dps"}}},

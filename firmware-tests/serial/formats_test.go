@@ -28,7 +28,7 @@ func TestEveryFormatThroughAPseudoTerminal(t *testing.T) {
 			`"latitude":51.5075,"longitude":-0.1275,"altitude":35.2,"quality":1,"satellites":9,"hdop":0.9,"geoid_separation":45.8}`},
 		{"vedirect", "", strings.Replace(veBlock, "128", "129", 1), veBlock, `{"V":12800,"I":-350}`},
 		{"dsmr", "", strings.Replace(telegram, "01.193", "07.193", 1), telegram,
-			`{"model":"XYZ5","version":"50","power_import":1.193,"mbus1_reading":981.443,"mbus1_reading_time":"2026-03-15T10:10:00"}`},
+			`{"model":"XYZ5","version":"50","power_import":1.193,"mbus1_reading":981.443,"mbus1_reading_time":"2026-03-15T10:10:00","mbus1_reading_time_dst":false}`},
 		{"cobs", "", "\x05\x01\x00", "\x03\x11\x0d\x02\xff\x00", "\x11\x0d\x00\xff"},
 		{"slip", "", "\xdb\x01\xc0", "\x01\xdb\xdc\xdb\xdd\xc0", "\x01\xc0\xdb"},
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -70,6 +71,17 @@ func startPort(t *testing.T, keys string) (*site, *rig.SerialDevice) {
 
 func block(name, port, keys string) string {
 	return fmt.Sprintf("[[serial]]\nname = %q\nport = %q\n%s\n", name, port, keys)
+}
+
+var stamp = regexp.MustCompile(`,"captured_at":"[^"]+"}$`)
+
+// Payloads leaves out the time that every object ends in by default. Messages has it.
+func (s *site) Payloads(topic string) []string {
+	payloads := s.Client.Payloads(topic)
+	for i := range payloads {
+		payloads[i] = stamp.ReplaceAllString(payloads[i], "}")
+	}
+	return payloads
 }
 
 func (s *site) latest(topic string) string {

@@ -16,7 +16,7 @@ const rememberedMax = 4096
 // size does not depend on what the device sends.
 type changes struct {
 	all       bool // every field counts, not only those with a deadband
-	deadbands map[string]float64
+	banded    bool // some field has one
 	heartbeat time.Duration
 	seed      maphash.Seed
 	sent      map[uint64]sentValue
@@ -29,44 +29,38 @@ type sentValue struct {
 	isNumber bool
 }
 
-func (c *changes) enabled() bool { return c.all || len(c.deadbands) > 0 }
+func (c *changes) enabled() bool { return c.all || c.banded }
 
 // admit reports whether a message of these fields should go to topic, and if
 // so remembers them. Comparing with what was last sent, not last read, lets a
 // slow drift add up.
-func (c *changes) admit(topic string, fields []telemetry.Field, now time.Time) bool {
+func (c *changes) admit(topic string, values []Published, rs rules, now time.Time) bool {
 	watched, news := false, false
-	for _, f := range fields {
-		if c.watches(f) {
+	for _, v := range values {
+		if band := rs[v.Key].Deadband; band != nil || c.all {
 			watched = true
-			news = news || c.isNews(topic, f, now)
+			news = news || c.isNews(topic, v.Named(v.Name), band, now)
 		}
 	}
 	if !news {
 		return !watched
 	}
-	for _, f := range fields {
-		if c.watches(f) {
-			c.remember(topic, f, now)
+	for _, v := range values {
+		if rs[v.Key].Deadband != nil || c.all {
+			c.remember(topic, v.Named(v.Name), now)
 		}
 	}
 	return true
 }
 
-func (c *changes) watches(f telemetry.Field) bool {
-	_, banded := c.deadbands[f.Name]
-	return banded || c.all
-}
-
-func (c *changes) isNews(topic string, f telemetry.Field, now time.Time) bool {
+func (c *changes) isNews(topic string, f telemetry.Field, band *float64, now time.Time) bool {
 	last, known := c.sent[c.key(topic, f)]
-	band := c.deadbands[f.Name]
 	switch {
 	case !known, c.heartbeat > 0 && now.Sub(last.at) >= c.heartbeat:
 		return true
-	case f.Kind == telemetry.Number && last.isNumber && band > 0:
+	case f.Kind == telemetry.Number && last.isNumber && band != nil && *band > 0:
 		// The margin keeps a step of exactly the deadband from passing by a rounding error.
-		return math.Abs(f.Float-last.number) > band*(1+1e-9)
+		return math.Abs(f.Float-last.number) > *band*(1+1e-9)
 	default:
 		return c.hash(f) != last.hash
 	}

@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,44 +12,77 @@ import (
 
 // Rule adjusts one field. Its steps apply in the order of its members.
 type Rule struct {
-	// Path is the device's name for the field, as Find takes it.
+	// Path is the device's name for the field, as telemetry.Find takes it.
 	Path     string
 	Required bool
 	Drop     bool
 	Text     bool
-	// Number wants one, also if it comes in quotes. Scale, Offset and Invalid imply it.
+	// Number wants one, also if it comes in quotes. Invalid, Scale, Offset and Unit imply it.
 	Number  bool
 	Invalid []float64
-	Scale   float64
-	Offset  float64
-	Rename  string
+	// Scale and Offset work on the unit that the field was first seen in. A Scale of 0 is 1.
+	Scale, Offset float64
+	// Unit names the result of a Scale, and without one is converted to.
+	Unit   string
+	Rename string
 	// Deadband, if not nil, is how far the value may move without being news.
 	Deadband *float64
+}
+
+func (r Rule) scale() float64 { return cmp.Or(r.Scale, 1) }
+func (r Rule) computes() bool { return r.scale() != 1 || r.Offset != 0 }
+
+// unitFor returns the unit that is published for a field first seen in own.
+func (r Rule) unitFor(own string) string {
+	switch {
+	case r.Text || r.Drop:
+		return ""
+	case r.Unit == "" && r.computes():
+		return telemetry.ScaledUnit(own, r.scale(), r.Offset)
+	}
+	return cmp.Or(r.Unit, own)
 }
 
 // rules holds a port's rules by Path.
 type rules map[string]Rule
 
-// apply returns fields as the rules want them.
-func (rs rules) apply(fields []telemetry.Field, prefix string) ([]telemetry.Field, error) {
-	out := make([]telemetry.Field, 0, len(fields))
+// pass takes one reading through the rules.
+type pass struct {
+	rules rules
+	// known is what earlier readings have shown, and numbers what this one does.
+	known   *instance
+	numbers []number
+	// ids are the fields in the topic, which are as good as text as they are as numbers.
+	ids []string
+}
+
+func (p *pass) apply(fields []telemetry.Field, parents []string) ([]telemetry.Field, error) {
+	out, renamed := make([]telemetry.Field, 0, len(fields)), false
 	for _, f := range fields {
-		path := prefix + f.Name
-		rule, ruled := rs[path]
+		path, steps := f.Name, []string(nil)
+		if parents != nil || f.Kind == telemetry.Object {
+			steps = append(slices.Clip(parents), f.Name)
+			path = strings.Join(steps, ".")
+		}
+		rule := p.rules[path]
 		if rule.Drop {
 			continue
 		}
 		var err error
 		if f.Kind == telemetry.Object {
-			f.Members, err = rs.apply(f.Members, path+".")
+			f.Members, err = p.apply(f.Members, steps)
 		}
-		if err == nil && ruled {
-			f, err = rule.apply(f)
+		if err == nil {
+			f.Value, err = p.value(path, steps, rule, f.Value)
 		}
 		if err != nil {
 			return nil, err
 		}
+		f.Name, renamed = cmp.Or(rule.Rename, f.Name), renamed || rule.Rename != ""
 		out = append(out, f)
+	}
+	if !renamed {
+		return out, nil
 	}
 	if name, twice := telemetry.Duplicate(out); twice {
 		return nil, fmt.Errorf("after renaming, two fields are called %.40q", name)
@@ -56,25 +90,60 @@ func (rs rules) apply(fields []telemetry.Field, prefix string) ([]telemetry.Fiel
 	return out, nil
 }
 
-func (r Rule) apply(f telemetry.Field) (telemetry.Field, error) {
-	if r.Number || r.Scale != 1 || r.Offset != 0 || r.Invalid != nil {
-		var isNumber bool
-		if f.Value, isNumber = asNumber(f.Value); !isNumber {
-			return f, fmt.Errorf("%q is not a number", r.Path)
+func (p *pass) value(path string, steps []string, r Rule, v telemetry.Value) (telemetry.Value, error) {
+	own, wasNumber := p.known.unitOf(path)
+	switch {
+	case r.Text && (v.Kind == telemetry.Number || v.Kind == telemetry.Bool):
+		return telemetry.String(v.Text), nil
+	case r.Text:
+		return v.Of(""), nil
+	case r.Number || r.computes() || r.Invalid != nil || r.Unit != "":
+		var ok bool
+		if v, ok = asNumber(v); !ok {
+			return v, fmt.Errorf("%q is not a number", path)
+		}
+	case slices.Contains(p.ids, path):
+		return v.Of(""), nil
+	case wasNumber && v.Kind == telemetry.Text:
+		text, ok := v.Text, false
+		if v, ok = asNumber(v); !ok {
+			return v, fmt.Errorf("%.40q has been a number, and is now %.40q; if it may be text, set text = true for the field", path, text)
 		}
 	}
-	switch {
-	case r.Text && (f.Kind == telemetry.Number || f.Kind == telemetry.Bool):
-		f.Value = telemetry.String(f.Text)
-	case f.Kind == telemetry.Number && slices.Contains(r.Invalid, f.Float):
-		f.Value = telemetry.Value{}
-	case f.Kind == telemetry.Number:
-		f.Value = f.Scaled(r.Scale, r.Offset)
+	if v.Kind == telemetry.Number || v.Unit != "" {
+		if own == "" || r.Unit != "" && !converts(v.Unit, own) && converts(v.Unit, r.Unit) {
+			own = v.Unit
+		}
+		p.numbers = append(p.numbers, number{Path: path, Steps: steps, Unit: own})
 	}
-	if r.Rename != "" {
-		f.Name = r.Rename
+	if v.Kind == telemetry.Number && slices.Contains(r.Invalid, v.Float) {
+		v = telemetry.Value{}
 	}
-	return f, nil
+	if v.Kind != telemetry.Number && v.Kind != telemetry.Null {
+		return v, nil
+	}
+	v, err := r.compute(v.Of(cmp.Or(v.Unit, own)), own)
+	if err != nil {
+		return v, fmt.Errorf("%.40q has changed its unit: %w; if the device has been changed, set unit for the field", path, err)
+	}
+	return v, nil
+}
+
+func (r Rule) compute(v telemetry.Value, own string) (_ telemetry.Value, err error) {
+	if r.computes() {
+		if v, err = v.In(own); err != nil {
+			return v, err
+		}
+		if v = v.Scaled(r.scale(), r.Offset); r.scale() == 1 {
+			v.Unit = telemetry.ScaledUnit(own, 1, r.Offset)
+		}
+	}
+	return v.In(r.unitFor(own))
+}
+
+func converts(from, to string) bool {
+	_, err := telemetry.Value{Kind: telemetry.Number, Unit: from}.In(to)
+	return err == nil
 }
 
 func asNumber(v telemetry.Value) (number telemetry.Value, ok bool) {
@@ -87,19 +156,4 @@ func asNumber(v telemetry.Value) (number telemetry.Value, ok bool) {
 	}
 	f, err := strconv.ParseFloat(text, 64)
 	return telemetry.Float(f, 64), err == nil && !strings.ContainsAny(text, "xX_")
-}
-
-// publishedPath returns what the field at path is called once renamed.
-func (rs rules) publishedPath(path string) string {
-	parent, name := "", path
-	for i := len(path) - 1; i > 0; i-- {
-		if path[i] == '.' {
-			parent, name = rs.publishedPath(path[:i])+".", path[i+1:]
-			break
-		}
-	}
-	if rename := rs[path].Rename; rename != "" {
-		name = rename
-	}
-	return parent + name
 }

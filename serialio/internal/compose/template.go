@@ -57,23 +57,28 @@ func CheckTopic(topic string) error {
 // Fields lists the fields that the topic uses.
 func (t Template) Fields() []string { return t.fields }
 
-func (t Template) expand(fields []telemetry.Field) (string, error) {
-	topic := t.texts[0]
+// expand fills the topic in from fields or, failing that, from others. It also
+// returns what it filled in.
+func (t Template) expand(fields, others []telemetry.Field) (topic, instance string, err error) {
+	topic = t.texts[0]
+	levels := make([]string, len(t.fields))
 	for i, name := range t.fields {
-		v, _ := telemetry.Find(fields, name)
+		v, found := telemetry.Find(fields, name)
+		if !found {
+			v, _ = telemetry.Find(others, name)
+		}
 		if v.Kind == telemetry.Null || v.Text == "" {
-			return "", fmt.Errorf("the topic needs a value for %q, and the reading has none", name)
+			return "", "", fmt.Errorf("the topic needs a value for %q, and the reading has none", name)
 		}
-		level, err := asLevel(v.Text)
-		if err != nil {
-			return "", err
+		if levels[i], err = asLevel(v.Text); err != nil {
+			return "", "", err
 		}
-		topic += level + t.texts[i+1]
+		topic += levels[i] + t.texts[i+1]
 	}
 	if topic[0] == '$' {
 		topic = "_" + topic[1:]
 	}
-	return topic, nil
+	return topic, strings.Join(levels, " "), nil
 }
 
 // asLevel makes a device's text harmless in a topic.

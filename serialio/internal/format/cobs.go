@@ -11,6 +11,7 @@ import (
 // and stands for a zero after them unless it is 0xFF or the last.
 var cobsFormat = Format{
 	Name: "cobs", Baud: 9600, Raw: true, Encode: encodeCOBS,
+	Keys:    []string{"poll"},
 	framing: "cobs", newFramer: delimitedBy(0), newParser: plain(parseCOBS),
 }
 

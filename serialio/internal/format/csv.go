@@ -12,7 +12,7 @@ import (
 
 var csvFormat = Format{
 	Name: "csv", Baud: 9600, Ending: "\n",
-	Keys:    []string{"terminator", "drop_first_line", "columns", "separator", "decimal_comma"},
+	Keys:    []string{"poll", "terminator", "drop_first_line", "columns", "separator", "decimal_comma"},
 	framing: lineFraming, newFramer: lineFramer, newParser: newCSV,
 }
 
@@ -109,7 +109,7 @@ func (c *csv) learnMark(row []string) {
 		mark := strings.IndexAny(number, ".,")
 		switch {
 		case c.decimalComma || mark < 0 || mark != strings.LastIndexAny(number, ".,") || isGrouped(number, number[mark:][:1]):
-		case unit != "" && !isUnit(strings.TrimSpace(unit)):
+		case unit != "" && !isUnit(strings.TrimSpace(unit)) && !isUnitWord(strings.TrimPrefix(unit, " ")):
 		case number[mark] == ',':
 			c.mark = markComma
 		default:
@@ -136,6 +136,9 @@ func (c *csv) read(row []string) (r telemetry.Reading, err error) {
 		f, err := c.field(name, row[i])
 		if err != nil {
 			return r, err
+		}
+		if f.Unit == "" && f.Kind == telemetry.Number {
+			f.Unit = c.header.units[name]
 		}
 		r.Fields = append(r.Fields, f)
 	}

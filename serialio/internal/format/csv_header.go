@@ -3,6 +3,8 @@ package format
 import (
 	"slices"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
 )
 
 // header learns the names of columns from the device. Its difficulty is that
@@ -14,6 +16,8 @@ type header struct {
 	settled bool
 	// offered waits for a row of its width.
 	offered []string
+	// units has what a row below the header says, by column.
+	units map[string]string
 }
 
 // offer reports whether a row without numbers may be a header.
@@ -23,7 +27,8 @@ func (h *header) offer(row []string) bool {
 	related := slices.ContainsFunc(row, func(name string) bool { return slices.Contains(h.names, name) })
 	switch {
 	case !related && isUnits(row) && (len(row) == len(h.names) || len(row) == len(h.offered)):
-		return true // It belongs to the header above it.
+		h.noteUnits(row)
+		return true
 	case twice || row[0] == "" || slices.ContainsFunc(row, isSentence):
 		return false
 	case related:
@@ -38,6 +43,17 @@ func (h *header) offer(row []string) bool {
 	}
 	h.offered = row
 	return true
+}
+
+func (h *header) noteUnits(row []string) {
+	names := h.names
+	if len(row) == len(h.offered) {
+		names = h.offered
+	}
+	h.units = map[string]string{}
+	for i, name := range names {
+		h.units[name] = telemetry.Spell(strings.Trim(row[i], "-[]()"))
+	}
 }
 
 // namesFor returns the names for a row of values, or nil.

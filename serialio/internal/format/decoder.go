@@ -42,8 +42,10 @@ type Decoder struct {
 type input struct {
 	framer framer
 	frame  []byte
-	// oversize says that the frame was rejected for its length, and goes on.
-	oversize bool
+	// began is when the frame did, and heard when its last bytes came.
+	began, heard time.Time
+	// spoiled says that the frame has been rejected already, and goes on.
+	spoiled bool
 	// doubtful says that the frame may lack its start.
 	doubtful bool
 	// opening counts down the bytes that may be left from before the port was
@@ -67,7 +69,10 @@ func (f *Format) NewDecoder(o Options) (*Decoder, error) {
 }
 
 func (d *Decoder) restart() {
-	d.input = input{framer: d.format.newFramer(d.options), doubtful: true, opening: leftoverBytesMax}
+	d.input = input{doubtful: true, opening: leftoverBytesMax}
+	if d.format.newFramer != nil {
+		d.framer = d.format.newFramer(d.options)
+	}
 }
 
 // learner is a parser that depends on what the device said earlier.
@@ -92,28 +97,64 @@ func (d *Decoder) TakeOver(old *Decoder, sink Sink) {
 
 // Feed decodes the next bytes, which arrived at now.
 func (d *Decoder) Feed(data []byte, now time.Time, sink Sink) {
-	d.opening = max(0, d.opening-len(data))
-	for _, b := range data {
-		switch d.framer(d.frame, b) {
-		case skip:
-		case keep:
-			d.keep(b, sink)
-		case complete:
-			d.keep(b, sink)
-			d.finish(now, sink)
-		case delimit:
-			d.finish(now, sink)
-		case beginning:
-			d.abandon(errUnfinished, sink)
-			d.keep(b, sink)
+	d.opening, d.heard = max(0, d.opening-len(data)), now
+	if s, scans := d.parser.(scanner); scans {
+		if len(d.frame) == 0 {
+			d.began = now
 		}
+		d.frame = append(d.frame, data...)
+		d.scan(s, now, sink)
+		return
 	}
+	for _, b := range data {
+		d.step(b, sink)
+	}
+}
+
+func (d *Decoder) step(b byte, sink Sink) {
+	switch d.framer(d.frame, b) {
+	case skip:
+	case keep:
+		d.keep(b, sink)
+	case complete:
+		d.keep(b, sink)
+		d.finish(sink)
+	case delimit:
+		d.finish(sink)
+	case following:
+		d.finish(sink)
+		d.step(b, sink)
+	case beginning:
+		d.abandon(errUnfinished, sink)
+		d.keep(b, sink)
+	}
+}
+
+// Unfinished returns the input that waits for its end, if any, and when it began.
+// It is valid until the next call.
+func (d *Decoder) Unfinished() (data []byte, since time.Time) {
+	if len(bytes.TrimSpace(d.frame)) == 0 {
+		return nil, time.Time{}
+	}
+	return d.frame, d.began
+}
+
+// Break reports that the device is about to start a new frame, whatever it left unfinished.
+func (d *Decoder) Break(sink Sink) {
+	d.abandon(errUnfinished, sink)
+	d.doubtful = false
 }
 
 // Silence reports that nothing has arrived for longer than a pause within a
 // number can last.
 func (d *Decoder) Silence(sink Sink) {
-	if d.format.framing == lineFraming && !d.oversize && isNoiseBurst(d.frame) {
+	if s, scans := d.parser.(scanner); scans {
+		d.scanAtPause(s, sink)
+	}
+	if d.format.framing == telegramFraming && awaitsETX(d.frame) {
+		d.finish(sink)
+	}
+	if d.format.framing == lineFraming && !d.spoiled && isNoiseBurst(d.frame) {
 		d.abandon(errNoise, sink) // Left in place, it would spoil the first line after it.
 	}
 	if d.opening > 0 && !d.options.DropFirstLine {
@@ -142,11 +183,14 @@ func (d *Decoder) End(sink Sink) {
 }
 
 func (d *Decoder) keep(b byte, sink Sink) {
+	if len(d.frame) == 0 {
+		d.began = d.heard
+	}
 	if len(d.frame) >= d.options.MaxLength {
-		if !d.oversize {
+		if !d.spoiled {
 			d.reject(fmt.Errorf("no end within %d bytes; check baud and format, or raise max_length", d.options.MaxLength), sink)
 		}
-		d.frame, d.oversize = d.frame[:0], true
+		d.frame, d.spoiled = d.frame[:0], true
 	}
 	d.frame = append(d.frame, b)
 }
@@ -155,23 +199,23 @@ func (d *Decoder) reject(reason error, sink Sink) { sink.Reject(d.frame, reason)
 
 // abandon gives up the frame under way.
 func (d *Decoder) abandon(reason error, sink Sink) {
-	if !d.oversize && len(bytes.TrimSpace(d.frame)) > 0 {
+	if !d.spoiled && len(bytes.TrimSpace(d.frame)) > 0 {
 		d.reject(reason, sink)
 	}
-	d.frame, d.oversize = d.frame[:0], false
+	d.frame, d.spoiled = d.frame[:0], false
 }
 
-func (d *Decoder) finish(now time.Time, sink Sink) {
-	frame, oversize, doubtful := d.frame, d.oversize, d.doubtful && !d.format.verified
-	d.frame, d.oversize = d.frame[:0], false
+func (d *Decoder) finish(sink Sink) {
+	frame, spoiled, doubtful := d.frame, d.spoiled, d.doubtful && !d.format.verified
+	d.frame, d.spoiled = d.frame[:0], false
 	// Noise holds line endings by chance, so the one after it proves nothing.
 	d.doubtful = doubtful && d.opening > 0 && d.format.framing == lineFraming && !isText(frame)
-	if oversize || len(frame) == 0 {
+	if spoiled || len(frame) == 0 {
 		return
 	}
 	d.settleHeld(frame, sink)
 	if !doubtful {
-		d.deliver(frame, now, sink)
+		d.deliver(frame, d.heard, sink)
 		return
 	}
 	switch _, err := d.parser.parse(frame); {
@@ -179,7 +223,7 @@ func (d *Decoder) finish(now time.Time, sink Sink) {
 	case err != nil:
 		sink.Reject(frame, err)
 	case d.format.framing == lineFraming && !d.options.DropFirstLine && startsWithLabel(frame):
-		d.held, d.heldAt = bytes.Clone(frame), now
+		d.held, d.heldAt = bytes.Clone(frame), d.heard
 	default:
 		sink.Reject(frame, errMaybeCut)
 	}

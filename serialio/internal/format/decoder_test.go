@@ -148,9 +148,9 @@ func TestGapDropsBothHalves(t *testing.T) {
 
 func TestEndlessFrameIsOneRejectInBoundedMemory(t *testing.T) {
 	for _, name := range Names() {
-		d := newDecoder(t, name, Options{Pattern: "(?P<a>.)"})
+		d := newDecoder(t, name, Options{Pattern: "(?P<a>.)", Layout: &Layout{Header: []byte{1}, Length: 2}})
 		got := play(d, pause+strings.Repeat("7", 1<<20), 4096)
-		if !got.matches([]string{"! max_length"}) || cap(d.frame) > 2*d.options.MaxLength {
+		if !got.matches([]string{"! check baud and format"}) || cap(d.frame) > 2*d.options.MaxLength {
 			t.Errorf("%s: got %q with a buffer of %d", name, got, cap(d.frame))
 		}
 	}

@@ -1,7 +1,7 @@
 // Package format turns the bytes from a serial device into readings.
 //
 // A format is a framer, which finds where frames end, and a parser, which reads
-// one frame. Decoder does what all formats share: it bounds the frame, and it
+// one frame, or a scanner, which does both. Decoder does what all formats share: it bounds the frame, and it
 // deals with boot noise and with a first frame whose start was missed. To add a
 // format, write its file and list it in formats.
 package format
@@ -18,6 +18,12 @@ type Format struct {
 	Name string
 	// Baud is the usual rate.
 	Baud int
+	// Line is the usual line setting, if that is not 8N1.
+	Line string
+	// Periodic devices send every few seconds, so that a minute's silence is a fault.
+	Periodic bool
+	// ModeC devices are read out by the dialogue of IEC 62056-21.
+	ModeC bool
 	// Keys lists the settings that only some formats take.
 	Keys []string
 	// Raw formats publish frames as they are, so their readings have no fields.
@@ -37,7 +43,7 @@ type Format struct {
 
 var formats = []*Format{
 	&linesFormat, &jsonFormat, &csvFormat, &kvFormat, &regexFormat,
-	&nmeaFormat, &veDirectFormat, &dsmrFormat, &cobsFormat, &slipFormat,
+	&nmeaFormat, &veDirectFormat, &dsmrFormat, &iecFormat, &smlFormat, &binaryFormat, &cobsFormat, &slipFormat,
 }
 
 // Lookup returns the format of that name, or nil.
@@ -67,6 +73,9 @@ type Options struct {
 	DecimalComma  bool
 	Pattern       string
 	Sentences     []string
+	// ChecksumOptional takes NMEA sentences that have none.
+	ChecksumOptional bool
+	Layout           *Layout
 	// TextFields are never read as numbers.
 	TextFields []string
 }
@@ -86,6 +95,7 @@ const (
 	skip                  // b belongs to no frame
 	delimit               // b follows the frame
 	complete              // b is the frame's last byte
+	following             // the frame was whole, and b is to be looked at again
 	beginning             // b starts a frame, whether or not the last one was whole
 )
 
@@ -111,7 +121,3 @@ func plain(f parserFunc) func(Options) (parser, error) {
 const fieldsMax = 512
 
 var errTooManyFields = errors.New("more than 512 values in one reading")
-
-func field(name string, v telemetry.Value) telemetry.Field {
-	return telemetry.Field{Name: name, Value: v}
-}

@@ -60,15 +60,24 @@ func (c Capture) try(f *Format, o Options) *Guess {
 		d.Silence(g)
 	}
 	d.Feed(c.Data, time.Time{}, g)
+	if f.framing != lineFraming {
+		d.Silence(g)
+	}
 	return g
 }
 
 // Guess returns the most telling format that fits, or nil.
 func (c Capture) Guess() *Guess {
-	for _, f := range []*Format{&nmeaFormat, &veDirectFormat, &dsmrFormat} {
+	for _, f := range []*Format{&nmeaFormat, &veDirectFormat, &smlFormat} {
 		if g := c.try(f, Options{}); g.Readings > 0 {
 			return g
 		}
+	}
+	if g := c.try(&dsmrFormat, Options{}); g.Readings > 0 {
+		if slices.ContainsFunc(g.last.Fields, isDSMRsOwn) {
+			return g
+		}
+		return c.try(&iecFormat, Options{})
 	}
 	if lines := c.try(&linesFormat, Options{}); lines.fits() && c.endsInText() {
 		return c.guessText(lines)
@@ -80,6 +89,16 @@ func (c Capture) Guess() *Guess {
 			g.Weak = true
 			return g
 		}
+	}
+	return nil
+}
+
+func isDSMRsOwn(f telemetry.Field) bool { return listed(" version version_be time tariff ", f.Name) }
+
+// Fits returns what a given format makes of the capture, or nil if that is not mostly readings.
+func (c Capture) Fits(f *Format, o Options) *Guess {
+	if g := c.try(f, o); g.fits() {
+		return g
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 var jsonFormat = Format{
 	Name: "json", Baud: 9600, Ending: "\n",
-	Keys:    []string{"terminator"},
+	Keys:    []string{"poll", "terminator"},
 	framing: lineFraming, newFramer: lineFramer, newParser: plain(parseJSON), verified: true,
 }
 
@@ -92,7 +92,7 @@ func (j *jsonText) value(depth int) (telemetry.Value, error) {
 	v, isNumber := decimal(word)
 	if !isNumber {
 		var err error
-		if v, err = (cells{}).value(word); err != nil || word == "" || v.Kind == telemetry.Text {
+		if v, err = (cells{knownUnitsOnly: true}).value(word); err != nil || word == "" || v.Kind == telemetry.Text {
 			return v, j.expected("a value")
 		}
 	}

@@ -13,7 +13,7 @@ const lineFraming = "lines"
 
 var linesFormat = Format{
 	Name: "lines", Baud: 9600, Raw: true, Ending: "\n",
-	Keys:    []string{"terminator", "drop_first_line"},
+	Keys:    []string{"poll", "terminator", "drop_first_line"},
 	framing: lineFraming, newFramer: lineFramer, newParser: plain(parseLine),
 }
 

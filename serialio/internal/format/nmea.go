@@ -12,19 +12,20 @@ import (
 )
 
 var nmeaFormat = Format{
-	Name: "nmea", Baud: 9600, Ending: "\r\n",
-	Keys:    []string{"sentences"},
+	Name: "nmea", Baud: 9600, Ending: "\r\n", Periodic: true,
+	Keys:    []string{"poll", "sentences", "checksum"},
 	framing: lineFraming, newFramer: lineFramer, newParser: newNMEA, verified: true,
 }
 
 // nmea reads NMEA 0183: $, talker, type, fields, * and a checksum.
 type nmea struct {
 	// wanted lists the types to publish; empty means all.
-	wanted []string
+	wanted           []string
+	checksumOptional bool
 }
 
 func newNMEA(o Options) (parser, error) {
-	var p nmea
+	p := nmea{checksumOptional: o.ChecksumOptional}
 	for _, kind := range o.Sentences {
 		kind = strings.ToUpper(strings.TrimSpace(kind))
 		if !isAddress(kind) || len(kind) != 3 && kind[0] != 'P' {
@@ -41,7 +42,7 @@ func (p nmea) parse(line []byte) (r telemetry.Reading, err error) {
 	if start < 0 {
 		return r, errors.New("not an NMEA sentence: it has no $")
 	}
-	body, err := verifySentence(line[start+1:])
+	body, err := p.verify(line[start+1:])
 	if err != nil {
 		return r, err
 	}
@@ -72,20 +73,17 @@ func (p nmea) parse(line []byte) (r telemetry.Reading, err error) {
 	return telemetry.Reading{Fields: s.fields}, s.err
 }
 
-func verifySentence(text []byte) (body string, err error) {
+func (p nmea) verify(text []byte) (body string, err error) {
 	data, checksum, found := bytes.Cut(bytes.TrimSpace(text), []byte("*"))
 	claimed, err := strconv.ParseUint(string(checksum), 16, 8)
-	if !found || len(checksum) != 2 || err != nil {
-		return "", errors.New("the sentence does not end in a checksum")
-	}
-	var sum byte
-	for _, b := range data {
-		if b < ' ' || b > '~' { // A NUL would leave the checksum as it is.
-			return "", errNoise
-		}
-		sum ^= b
-	}
-	if sum != byte(claimed) {
+	switch sum := xor(data); {
+	case !found && !p.checksumOptional:
+		return "", errors.New(`the sentence does not end in a checksum; if the instrument sends none, set checksum = "optional"`)
+	case found && (len(checksum) != 2 || err != nil):
+		return "", errors.New("the sentence's checksum is damaged")
+	case slices.ContainsFunc(data, func(b byte) bool { return b < ' ' || b > '~' }): // A NUL would leave the checksum as it is.
+		return "", errNoise
+	case found && sum != byte(claimed):
 		return "", fmt.Errorf("wrong checksum: it says %02X, and the sentence gives %02X", claimed, sum)
 	}
 	return string(data), nil

@@ -25,36 +25,36 @@ type sentence struct {
 }
 
 func (s *sentence) gga() {
-	if !s.has(14) {
+	if !s.has(6, 14) {
 		return
 	}
 	quality := s.number(6)
 	s.add("time", s.clock(1))
 	s.setFix(quality.Float > 0)
-	s.addIfFixed("latitude", s.degrees(2, "N", "S", 90))
-	s.addIfFixed("longitude", s.degrees(4, "E", "W", 180))
-	s.addIfFixed("altitude", s.metres(9))
+	s.addIfFixed("latitude", "°", s.degrees(2, "N", "S", 90))
+	s.addIfFixed("longitude", "°", s.degrees(4, "E", "W", 180))
+	s.addIfFixed("altitude", "m", s.metres(9))
 	s.add("quality", quality)
 	s.add("satellites", s.number(7))
-	s.addIfFixed("hdop", s.number(8))
-	s.addIfFixed("geoid_separation", s.metres(11))
+	s.addIfFixed("hdop", "", s.number(8))
+	s.addIfFixed("geoid_separation", "m", s.metres(11))
 }
 
 func (s *sentence) rmc() {
-	if !s.has(11) {
+	if !s.has(6, 11) {
 		return
 	}
 	s.add("date", s.date(9))
 	s.add("time", s.clock(1))
 	s.setFix(s.parts[2] == "A" && !s.says(12, "N"))
-	s.addIfFixed("latitude", s.degrees(3, "N", "S", 90))
-	s.addIfFixed("longitude", s.degrees(5, "E", "W", 180))
-	s.addIfFixed("speed", rounded(s.number(7), knot, 3))
-	s.addIfFixed("course", s.number(8))
+	s.addIfFixed("latitude", "°", s.degrees(3, "N", "S", 90))
+	s.addIfFixed("longitude", "°", s.degrees(5, "E", "W", 180))
+	s.addIfFixed("speed", "m/s", rounded(s.number(7), knot, 3))
+	s.addIfFixed("course", "°", s.number(8))
 }
 
 func (s *sentence) vtg() {
-	if !s.has(8) {
+	if !s.has(6, 8) {
 		return
 	}
 	speed := rounded(s.number(7), kilometrePerHour, 3)
@@ -62,9 +62,9 @@ func (s *sentence) vtg() {
 		speed = rounded(s.number(5), knot, 3)
 	}
 	s.setFix(speed.Kind == telemetry.Number && !s.says(9, "N"))
-	s.addIfFixed("speed", speed)
-	s.addIfFixed("course", s.number(1))
-	s.addIfFixed("magnetic_course", s.number(3))
+	s.addIfFixed("speed", "m/s", speed)
+	s.addIfFixed("course", "°", s.number(1))
+	s.addIfFixed("magnetic_course", "°", s.number(3))
 }
 
 // other lists the fields of a sentence whose meaning is not known. Times, ids
@@ -82,24 +82,26 @@ func (s *sentence) other(encapsulated bool) {
 	s.add("fields", list)
 }
 
-func (s *sentence) add(name string, v telemetry.Value) { s.fields = append(s.fields, field(name, v)) }
+func (s *sentence) add(name string, v telemetry.Value) { s.fields = append(s.fields, v.Named(name)) }
 
 func (s *sentence) setFix(fix bool) {
 	s.fix = fix
 	s.add("fix", telemetry.Boolean(fix))
 }
 
-func (s *sentence) addIfFixed(name string, v telemetry.Value) {
+func (s *sentence) addIfFixed(name, unit string, v telemetry.Value) {
 	if !s.fix {
 		v = telemetry.Value{}
 	}
-	s.add(name, v)
+	s.add(name, v.Of(unit))
 }
 
-func (s *sentence) has(count int) bool {
-	if len(s.parts) <= count {
+// has allows for a talker that leaves off empty fields after the needed ones.
+func (s *sentence) has(needed, count int) bool {
+	if len(s.parts) <= needed {
 		s.err = fmt.Errorf("%s has %d fields, not %d", s.parts[0], len(s.parts)-1, count)
 	}
+	s.parts = append(s.parts, make([]string, max(0, count+1-len(s.parts)))...)
 	return s.err == nil
 }
 

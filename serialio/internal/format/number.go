@@ -23,6 +23,8 @@ const (
 type cells struct {
 	mark       decimalMark
 	textFields []string
+	// knownUnitsOnly is for where a word after a number may be something else.
+	knownUnitsOnly bool
 }
 
 func newCells(o Options, usual decimalMark) cells {
@@ -38,33 +40,41 @@ func newCells(o Options, usual decimalMark) cells {
 func (c cells) field(name, text string) (telemetry.Field, error) {
 	text = strings.TrimSpace(text)
 	if slices.Contains(c.textFields, name) {
-		return field(name, telemetry.String(text)), nil
+		return telemetry.String(text).Named(name), nil
 	}
 	v, err := c.value(text)
-	return field(name, v), err
+	return v.Named(name), err
 }
 
 func (c cells) value(text string) (telemetry.Value, error) {
-	if isNoValue(text) {
-		return telemetry.Value{}, nil
+	if unit, none := cutNoValue(text); none {
+		return telemetry.Value{Unit: telemetry.Spell(unit)}, nil
 	}
 	if isTrue := strings.EqualFold(text, "true"); isTrue || strings.EqualFold(text, "false") {
 		return telemetry.Boolean(isTrue), nil
 	}
-	digits, rest := cutNumber(withPlainSign(text))
-	if unit := strings.TrimSpace(rest); digits == "" || unit != "" && !isUnit(unit) {
+	digits, rest := withSignFirst(cutNumber(withPlainSign(text)))
+	if digits == "" {
 		return telemetry.String(text), nil
 	}
-	digits, err := c.withPoint(digits)
-	if err != nil {
-		return telemetry.Value{}, err
+	pointed, err := c.withPoint(digits)
+	v, isNumber := decimal(pointed)
+	if !isNumber && strings.HasSuffix(pointed, ".") && rest == "" { // It ends a sentence.
+		v, isNumber = decimal(pointed[:len(pointed)-1])
 	}
-	v, isNumber := decimal(digits)
-	if !isNumber {
-		return telemetry.String(text), nil
+	if unit, ok := c.unitOf(v, rest); ok && (isNumber || err != nil) {
+		v.Text, v.Unit = text, unit
+		return v, err
 	}
-	v.Text = text
-	return v, nil
+	return telemetry.String(text), nil
+}
+
+// withSignFirst moves the sign that tills and some scales put after a number.
+func withSignFirst(number, rest string) (signed, after string) {
+	if number == "" || skipSign(number, 0) > 0 || skipSign(rest, 0) == 0 || len(rest) > 1 && rest[1] != ' ' && !isUnit(rest[1:]) {
+		return number, rest
+	}
+	return rest[:1] + number, rest[1:]
 }
 
 // withPlainSign joins the sign to its number; scales pad between the two.
@@ -83,10 +93,10 @@ func withPlainSign(text string) string {
 // noValues are how devices say that they have no number.
 var noValues = [...]string{"nan", "inf", "infinity", "ovf", "null", "n/a", "?"}
 
-func isNoValue(text string) bool {
+func cutNoValue(text string) (unit string, none bool) {
 	text = strings.TrimLeft(text, "+-")
 	if text == "" {
-		return true
+		return "", true
 	}
 	for _, word := range noValues {
 		if len(text) < len(word) || !strings.EqualFold(text[:len(word)], word) {
@@ -95,10 +105,10 @@ func isNoValue(text string) bool {
 		// Without a space, only symbols count as units: "info" and "Nanl" are words.
 		rest := text[len(word):]
 		if unit := strings.TrimSpace(rest); unit == "" || isUnit(unit) && (rest != unit || text[:len(word)] == word) {
-			return true
+			return unit, true
 		}
 	}
-	return false
+	return "", false
 }
 
 // cutNumber splits text after its sign, digits, marks and exponent.

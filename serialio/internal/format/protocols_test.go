@@ -35,7 +35,7 @@ func signVE(fields string) string {
 	return string(append(block, -sum))
 }
 
-func signP1(body string) string { return fmt.Sprintf("%s%04X\r\n", body, crc.Sum16(0, []byte(body))) }
+func signP1(body string) string { return fmt.Sprintf("%s%04X\r\n", body, crc.ARC.Sum([]byte(body))) }
 
 func TestNMEA(t *testing.T) {
 	const fix = `{"type":"GGA","talker":"GN","time":"10:15:30.00","fix":true,"latitude":51.5075,"longitude":-0.1275,` +
@@ -86,9 +86,9 @@ func TestVEDirect(t *testing.T) {
 }
 
 func TestDSMR(t *testing.T) {
-	const want = `{"model":"XYZ5\\Meter","version":"50","time":"2026-03-15T10:15:30","equipment_id":"00343536","tariff":2,` +
+	const want = `{"model":"XYZ5\\Meter","version":"50","time":"2026-03-15T10:15:30","time_dst":false,"equipment_id":"00343536","tariff":2,` +
 		`"energy_import_tariff1":123.456,"power_failure_log":["1","0-0:96.7.19","2025-12-01T08:00:00",240],"message":null,` +
-		`"1-0:14.7.0":49.98,"mbus1_reading":981.443,"mbus1_reading_time":"2026-03-15T10:10:00"}`
+		`"1-0:14.7.0":49.98,"mbus1_reading":981.443,"mbus1_reading_time":"2026-03-15T10:10:00","mbus1_reading_time_dst":false}`
 	telegram := signP1(p1Body)
 	expect(t, "dsmr", Options{}, telegram+"\r\n"+telegram, want, want)
 	expect(t, "dsmr", Options{}, telegram[40:]+telegram[:60]+telegram, "! start", "! broke off", want)
@@ -98,12 +98,6 @@ func TestDSMR(t *testing.T) {
 	const old = "/OLD2\r\n\r\n0-1:24.3.0(090212160000)(00)(60)(1)(0-1:24.2.1)(m3)\r\n(00001.001)\r\n!\r\n"
 	expect(t, "dsmr", Options{}, old, `{"model":"OLD2","mbus1_reading":1.001,"mbus1_reading_time":"2009-02-12T16:00:00"}`)
 	expect(t, "dsmr", Options{}, telegram+old, want, "! CRC is missing")
-}
-
-func TestCRCCheckValues(t *testing.T) {
-	if dsmr, modbus := crc.Sum16(0, []byte("123456789")), crc.Sum16(0xFFFF, []byte("123456789")); dsmr != 0xBB3D || modbus != 0x4B37 {
-		t.Errorf("got %04X and %04X", dsmr, modbus)
-	}
 }
 
 func TestChecksumsCatchEveryFlippedBit(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 var regexFormat = Format{
 	Name: "regex", Baud: 9600, Ending: "\n",
-	Keys:    []string{"terminator", "drop_first_line", "pattern", "decimal_comma"},
+	Keys:    []string{"poll", "terminator", "drop_first_line", "pattern", "decimal_comma"},
 	framing: lineFraming, newFramer: lineFramer, newParser: newRegex,
 }
 

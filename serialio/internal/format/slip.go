@@ -9,6 +9,7 @@ import (
 // SLIP is RFC 1055.
 var slipFormat = Format{
 	Name: "slip", Baud: 9600, Raw: true, Encode: encodeSLIP,
+	Keys:    []string{"poll"},
 	framing: "slip", newFramer: delimitedBy(slipEnd), newParser: plain(parseSLIP),
 }
 

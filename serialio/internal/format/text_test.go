@@ -15,7 +15,7 @@ func TestValues(t *testing.T) {
 		"TRUE": "true", "false": "false",
 		"12AB": `"12AB"`, "28E5": `"28E5"`, "1.5k": `"1.5k"`, "3 May": `"3 May"`, "0x1F": `"0x1F"`, "1_000": `"1_000"`,
 		"10.0.0.1": `"10.0.0.1"`, "23.524.1": `"23.524.1"`, "2026-03-15": `"2026-03-15"`, "12:30": `"12:30"`,
-		"1 013": `"1 013"`, "info": `"info"`, "4.25-": `"4.25-"`,
+		"1 013": `"1 013"`, "info": `"info"`, "4.25-": "-4.25",
 	} {
 		expect(t, "regex", Options{Pattern: "=(?P<v>.*)"}, pause+"="+text+"\n", `{"v":`+want+"}")
 	}
@@ -63,7 +63,7 @@ func TestKV(t *testing.T) {
 		"t=1 h=4t=2 h=41":                                 "! twice",
 		"Error: no sensor found":                          "! a message",
 		"Starting up":                                     "! no key",
-		"12:30:05":                                        "! not a name",
+		"12:30:05":                                        "! no key",
 		"t=2\x003":                                        "! not text",
 		"t=2\xb33":                                        "! not text",
 		"load:0x3fff0030,len:1184":                        "! boot loader",

@@ -2,15 +2,14 @@ package modbus
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 )
 
-// Unit is one device on the line.
+// Unit is one device behind a Transport.
 type Unit struct {
-	ID       byte
-	Interval time.Duration
+	ID                byte
+	Interval, Timeout time.Duration
 	// MaxGap is how many unlisted addresses a read may span. Many units refuse any.
 	MaxGap        int
 	MaxRegisters  int
@@ -19,82 +18,42 @@ type Unit struct {
 	Points []Point
 }
 
-// span is a run of addresses.
-type span struct {
-	table        Table
-	start, count int
-}
-
-func (s span) end() int { return s.start + s.count }
-
-func (s span) dataBytes() int {
-	if s.table.HoldsBits() {
-		return (s.count + 7) / 8
-	}
-	return 2 * s.count
-}
-
-func (s span) String() string {
-	if s.count == 1 {
-		return fmt.Sprintf("%s %d", s.table, s.start)
-	}
-	return fmt.Sprintf("%s %d-%d", s.table, s.start, s.end()-1)
-}
-
 // block is one read, and the indexes of the points that it serves.
 type block struct {
-	span
+	Span
 	points []int
 }
 
 // blocks groups neighbouring points. No point is split between two reads, which
-// could catch a counter's halves on either side of a carry.
-func (u *Unit) blocks() (blocks []block) {
+// could catch a counter's halves on either side of a carry, or a value and its
+// scale on either side of a change.
+func (u *Unit) blocks(points []Point) (blocks []block) {
 	var order []int
-	for i := range u.Points {
-		if !u.Points[i].WriteOnly {
+	for i := range points {
+		if !points[i].WriteOnly {
 			order = append(order, i)
 		}
 	}
 	slices.SortStableFunc(order, func(a, b int) int {
-		return cmp.Or(cmp.Compare(u.Points[a].Table, u.Points[b].Table), cmp.Compare(u.Points[a].Address, u.Points[b].Address))
+		first, second := points[a].Extent(), points[b].Extent()
+		return cmp.Or(cmp.Compare(first.Table, second.Table), cmp.Compare(first.Start, second.Start))
 	})
 	for _, i := range order {
-		s := u.Points[i].span()
-		if len(blocks) == 0 || !u.joins(blocks[len(blocks)-1].span, s) {
-			blocks = append(blocks, block{span: s})
+		s := points[i].Extent()
+		if len(blocks) == 0 || !u.joins(blocks[len(blocks)-1].Span, s) {
+			blocks = append(blocks, block{Span: s})
 		}
 		last := &blocks[len(blocks)-1]
-		last.count = max(last.count, s.end()-last.start)
+		last.Count = max(last.Count, s.end()-last.Start)
 		last.points = append(last.points, i)
 	}
 	return blocks
 }
 
-func (u *Unit) joins(block, next span) bool {
+func (u *Unit) joins(block, next Span) bool {
 	limit := u.MaxRegisters
-	if next.table.HoldsBits() {
+	if next.Table.HoldsBits() {
 		limit = readBitsMax
 	}
-	return next.table == block.table && next.start <= block.end()+u.MaxGap && next.end()-block.start <= limit
-}
-
-// probeFor returns a read whose reply differs in function or length from that
-// of every block, if there is one. It prefers addresses that are known to
-// exist, and even counts, which are all that some meters accept.
-func probeFor(blocks []block) span {
-	taken := func(s span) bool {
-		return slices.ContainsFunc(blocks, func(b block) bool { return b.table == s.table && b.dataBytes() == s.dataBytes() })
-	}
-	for _, inside := range []bool{true, false} {
-		for _, b := range blocks {
-			for _, count := range []int{2, 1, 4, 3, 6, 5, 8, 7, 9, 17, 25, 33} {
-				probe := span{b.table, min(b.start, 1<<16-count), count}
-				if (count <= b.count || !inside) && !taken(probe) {
-					return probe
-				}
-			}
-		}
-	}
-	return blocks[0].span
+	return next.Table == block.Table && next.Start <= block.end()+u.MaxGap && next.end()-block.Start <= limit
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/edge/telemetry"
+	"github.com/limpet-mqtt/limpet/serialio/internal/number"
 )
 
 // Encoding is how a point's bytes stand for a value.
@@ -19,11 +20,11 @@ type Encoding uint8
 
 // The encodings.
 const (
-	Unsigned Encoding = iota
-	Signed
-	Float
-	Bit
-	String
+	Unsigned = Encoding(number.Unsigned)
+	Signed   = Encoding(number.Signed)
+	Float    = Encoding(number.Float)
+	Bit      = Float + 1
+	String   = Float + 2
 )
 
 // Order is how a value's bytes lie in its registers. The zero Order is ABCD,
@@ -40,45 +41,60 @@ type Point struct {
 	Encoding Encoding
 	Order    Order
 	// Bit is which bit of a register, from 0 for the lowest.
-	Bit                 int
+	Bit int
+	// Invalid lists the numbers by which the unit means "no value", before any scaling.
+	Invalid []float64
+	// ScaleAddress, if set, holds the power of ten to multiply by.
+	ScaleAddress        *int
 	Scale, Offset       float64
+	Unit                string
 	Min, Max            float64
 	Writable, WriteOnly bool
+	// Models, if set, lists the SunSpec models that have the point. Its addresses
+	// then count from the model's id.
+	Models []int
+	// marks is the id that the point must hold, if it stands for a model's place.
+	marks int
 }
 
-func (p *Point) span() span { return span{p.Table, p.Address, p.Count} }
+// Extent is what must be read in one request to know the point's value.
+func (p *Point) Extent() Span {
+	start, end := p.Address, p.Address+p.Count
+	if at := p.ScaleAddress; at != nil {
+		start, end = min(start, *at), max(end, *at+1)
+	}
+	return Span{p.Table, start, end - start}
+}
 
 // decode picks the point's value from the reply to a read of from.
-func (p *Point) decode(from span, data []byte) telemetry.Value {
-	at := p.Address - from.start
+func (p *Point) decode(from Span, data []byte) telemetry.Value {
+	at := p.Address - from.Start
 	if p.Table.HoldsBits() {
 		return telemetry.Boolean(data[at/8]>>(at%8)&1 == 1)
 	}
 	raw := p.reordered(data[2*at:][:2*p.Count])
-	if p.Encoding == String {
-		text, _, _ := bytes.Cut(raw, []byte{0})
-		return telemetry.String(strings.TrimSpace(string(text)))
+	switch p.Encoding {
+	case String:
+		return telemetry.String(textIn(raw))
+	case Bit:
+		return telemetry.Boolean(number.Bits(raw)>>p.Bit&1 == 1)
 	}
-	var bits uint64
-	for _, b := range raw {
-		bits = bits<<8 | uint64(b)
+	v := number.Decode(raw, number.Encoding(p.Encoding), p.Invalid)
+	if p.ScaleAddress != nil {
+		// SunSpec allows no more, and says "no value" with -32768.
+		const exponentMax = 10
+		exponent := int(int16(binary.BigEndian.Uint16(data[2*(*p.ScaleAddress-from.Start):])))
+		if exponent < -exponentMax || exponent > exponentMax {
+			return telemetry.Value{}
+		}
+		v = v.Scaled(math.Pow10(exponent), 0)
 	}
-	return p.number(bits).Scaled(p.Scale, p.Offset)
+	return v.Scaled(p.Scale, p.Offset)
 }
 
-func (p *Point) number(bits uint64) telemetry.Value {
-	switch unused := 64 - 16*p.Count; {
-	case p.Encoding == Bit:
-		return telemetry.Boolean(bits>>p.Bit&1 == 1)
-	case p.Encoding == Signed:
-		return telemetry.Int(int64(bits<<unused) >> unused)
-	case p.Encoding == Unsigned:
-		return telemetry.Uint(bits)
-	case p.Count == 2:
-		return telemetry.Float(float64(math.Float32frombits(uint32(bits))), 32)
-	default:
-		return telemetry.Float(math.Float64frombits(bits), 64)
-	}
+func textIn(raw []byte) string {
+	text, _, _ := bytes.Cut(raw, []byte{0})
+	return strings.TrimSpace(string(text))
 }
 
 // reordered converts between the point's order and ABCD, in either direction.

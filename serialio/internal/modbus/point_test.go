@@ -2,7 +2,7 @@ package modbus
 
 import (
 	"encoding/hex"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
@@ -29,32 +29,49 @@ func newPoint(t testing.TB, kind, order string, scale float64) Point {
 	return Point{Table: HoldingRegisters, Count: count, Encoding: encoding, Order: o, Scale: scale, Min: math.Inf(-1), Max: math.Inf(1)}
 }
 
-func TestFrames(t *testing.T) {
-	for _, c := range []struct {
-		request           request
-		wire, reply, data string
-	}{
-		{readRequest(1, span{HoldingRegisters, 0, 2}), "01 03 00 00 00 02 C4 0B", "01 03 04 02 92 FF 9B 5A 3D", "0292ff9b"},
-		{readRequest(1, span{InputRegisters, 0, 2}), "01 04 00 00 00 02 71 CB", "00 FF 01 04 04 43 66 80 00 6F DF 00", "43668000"},
-		{readRequest(17, span{Coils, 19, 10}), "11 01 00 13 00 0A 4F 58", "11 01 02 CD 01 ED 6F", "cd01"},
-		{writeRequest(1, span{HoldingRegisters, 1, 1}, []byte{0, 3}, false), "01 06 00 01 00 03 98 0B", "01 06 00 01 00 03 98 0B", ""},
-		{writeRequest(1, span{HoldingRegisters, 1, 2}, []byte{0, 10, 1, 2}, false), "01 10 00 01 00 02 04 00 0A 01 02 92 30", "01 10 00 01 00 02 10 08", ""},
+func TestWriteRequests(t *testing.T) {
+	for want, r := range map[string]Request{
+		"06 0001 0003":             writeRequest(Span{HoldingRegisters, 1, 1}, []byte{0, 3}, false),
+		"10 0001 0001 02 0003":     writeRequest(Span{HoldingRegisters, 1, 1}, []byte{0, 3}, true),
+		"10 0001 0002 04 000A0102": writeRequest(Span{HoldingRegisters, 1, 2}, []byte{0, 10, 1, 2}, false),
+		"05 0007 FF00":             writeRequest(Span{Coils, 7, 1}, []byte{1}, false),
+		"0F 0007 0001 01 01":       writeRequest(Span{Coils, 7, 1}, []byte{1}, true),
 	} {
-		if string(c.request.frame) != string(unhex(t, c.wire)) {
-			t.Errorf("sent % X, want %s", c.request.frame, c.wire)
-		}
-		if at, data, err := c.request.findReply(unhex(t, c.reply)); at < 0 || err != nil || hex.EncodeToString(data) != c.data {
-			t.Errorf("%s gave %x, %v", c.reply, data, err)
+		if pdu := unhex(t, want); string(r.PDU) != string(pdu) || string(r.ReplyStart) != string(pdu[:5]) || r.IsRead() {
+			t.Errorf("got % X, want %s", r.PDU, want)
 		}
 	}
-	r := readRequest(1, span{HoldingRegisters, 0x1000, 1})
-	if _, _, err := r.findReply(unhex(t, "01 83 02 C0 F1")); !errors.Is(err, Exception(2)) || !strings.Contains(err.Error(), "illegal data address") {
-		t.Errorf("got %v", err)
-	}
-	for _, other := range []string{"01 03 04 02 92 FF 9B 5A 3D", "01 83 02 C0 F0", "11 01 02 CD 01 ED 6F"} {
-		if at, _, _ := r.findReply(unhex(t, other)); at >= 0 {
-			t.Errorf("took %s for its reply", other)
+}
+
+func TestNoValueIsTestedBeforeScaling(t *testing.T) {
+	for _, c := range []struct {
+		kind       string
+		invalid    float64
+		wire, want string
+	}{
+		{"int16", -32768, "8000", "null"}, {"int16", 0x8000, "8000", "null"}, {"int16", -32768, "8001", "-3276.7"},
+		{"uint16", -1, "FFFF", "null"}, {"uint64", 0xFFFFFFFFFFFFFFFF, "FFFFFFFFFFFFFFFF", "null"}, {"uint32", 0, "00000000", "null"},
+		{"float32", -999.9, "C479F99A", "null"}, {"int16", 10, "0064", "10"},
+	} {
+		p := newPoint(t, c.kind, "abcd", 0.1)
+		p.Invalid = []float64{c.invalid}
+		if got := p.decode(p.Extent(), unhex(t, c.wire)).AppendJSON(nil); string(got) != c.want {
+			t.Errorf("%+v: got %s", c, got)
 		}
+	}
+}
+
+func TestAScaleIsReadWithItsValue(t *testing.T) {
+	p := newPoint(t, "int16", "abcd", 0.001)
+	p.Address, p.ScaleAddress = 10, new(13)
+	for exponent, want := range map[string]string{"FFFE": "0.12345", "0000": "12.345", "0003": "12345", "8000": "null", "0100": "null"} {
+		if got := p.decode(p.Extent(), unhex(t, "3039 0000 0000"+exponent)).AppendJSON(nil); string(got) != want {
+			t.Errorf("at the scale %s: got %s, want %s", exponent, got, want)
+		}
+	}
+	u := Unit{MaxRegisters: 4}
+	if got := fmt.Sprint(u.blocks([]Point{{Table: HoldingRegisters, Address: 8, Count: 2}, p})); got != "[holding 8-9 holding 10-13]" {
+		t.Errorf("read as %s", got)
 	}
 }
 
@@ -76,7 +93,7 @@ func TestValuesBothWays(t *testing.T) {
 		{"string", "abcd", 1, "61626300", "abc"}, {"string", "badc", 1, "62610063", "abc"},
 	} {
 		p := newPoint(t, c.kind, c.order, c.scale)
-		if got := p.decode(p.span(), unhex(t, c.wire)).Text; got != c.value {
+		if got := p.decode(p.Extent(), unhex(t, c.wire)).Text; got != c.value {
 			t.Errorf("%+v: read %s", c, got)
 		}
 		if got, err := p.encode(c.value); fmt.Sprintf("%X", got) != c.wire {
@@ -84,7 +101,7 @@ func TestValuesBothWays(t *testing.T) {
 		}
 	}
 	p := newPoint(t, "float32", "abcd", 1)
-	if got := p.decode(p.span(), unhex(t, "7FC00000")).AppendJSON(nil); string(got) != "null" {
+	if got := p.decode(p.Extent(), unhex(t, "7FC00000")).AppendJSON(nil); string(got) != "null" {
 		t.Errorf("NaN gave %s", got)
 	}
 }
@@ -127,7 +144,7 @@ func TestRegisterNotation(t *testing.T) {
 		1: "", 100: "", 4001: "", 40000: "", 20001: "", 465537: "", -40001: "",
 	} {
 		table, address, err := ParseRegister(register)
-		if got := (span{table, address, 1}).String(); err == nil && got != want || err != nil && want != "" {
+		if got := (Span{table, address, 1}).String(); err == nil && got != want || err != nil && want != "" {
 			t.Errorf("%d: got %s, %v", register, got, err)
 		}
 	}
@@ -135,8 +152,8 @@ func TestRegisterNotation(t *testing.T) {
 
 func TestNeighboursAreReadTogether(t *testing.T) {
 	u := Unit{MaxRegisters: 5}
-	for _, s := range []span{{4, 0, 2}, {3, 4, 2}, {3, 0, 2}, {3, 2, 2}, {3, 2, 1}, {3, 7, 1}, {1, 0, 1}, {1, 1, 1}} {
-		u.Points = append(u.Points, Point{Table: s.table, Address: s.start, Count: s.count})
+	for _, s := range []Span{{4, 0, 2}, {3, 4, 2}, {3, 0, 2}, {3, 2, 2}, {3, 2, 1}, {3, 7, 1}, {1, 0, 1}, {1, 1, 1}} {
+		u.Points = append(u.Points, Point{Table: s.Table, Address: s.Start, Count: s.Count})
 	}
 	u.Points = append(u.Points, Point{Table: HoldingRegisters, Address: 8, Count: 1, WriteOnly: true})
 	for gap, want := range []string{
@@ -144,19 +161,19 @@ func TestNeighboursAreReadTogether(t *testing.T) {
 		"[coil 0-1 holding 0-3 holding 4-7 input 0-1]",
 	} {
 		u.MaxGap = gap
-		if got := fmt.Sprint(u.blocks()); got != want {
+		if got := fmt.Sprint(u.blocks(u.Points)); got != want {
 			t.Errorf("with max_gap %d: got %s, want %s", gap, got, want)
 		}
 	}
 }
 
-func FuzzReply(f *testing.F) {
-	f.Add([]byte("\x01\x03\x04\x02\x92\xff\x9b\x5a\x3d"), "21.5")
+func FuzzPoint(f *testing.F) {
+	f.Add([]byte("\x01\x03\x04\x02\x92\xff\x9b\xff\xff\xfe"), "21.5")
 	f.Fuzz(func(t *testing.T, input []byte, value string) {
 		for _, kind := range types {
 			p := newPoint(t, kind.name, "cdab", 0.1)
-			if at, data, err := readRequest(1, p.span()).findReply(input); at >= 0 && err == nil {
-				p.decode(p.span(), data)
+			if p.ScaleAddress = new(4); len(input) >= 10 && !json.Valid(p.decode(p.Extent(), input).AppendJSON(nil)) {
+				t.Errorf("%s: % X is no JSON", kind.name, input)
 			}
 			if data, err := p.encode(value); err == nil && p.Encoding != Bit && len(data) != 2*p.Count {
 				t.Errorf("%s: %q became %X", kind.name, value, data)

@@ -8,15 +8,12 @@ import (
 	"time"
 )
 
-var (
-	errTooLate = errors.New("it could not be sent within command_timeout")
-	errStopped = errors.New("not sent, since the port was being stopped or changed")
-)
+var errStopped = errors.New("not sent, since the port was being stopped or changed")
 
 // write is a request on its way to the polling goroutine.
 type write struct {
 	unit    *unitState
-	request request
+	request Request
 	done    chan error
 }
 
@@ -36,30 +33,27 @@ func (p *Poller) Write(ctx context.Context, unit int, name, text string, deadlin
 	if err != nil {
 		return err
 	}
-	w := &write{u, writeRequest(u.ID, point.span(), data, u.WriteMultiple), make(chan error, 1)}
-	w.request.notAfter = deadline
+	w := &write{u, writeRequest(point.Extent(), data, u.WriteMultiple), make(chan error, 1)}
+	w.request.Timeout, w.request.NotAfter = u.Timeout, deadline
 	select {
 	case p.writes <- w:
 		return <-w.done
 	case <-ctx.Done():
 		return errStopped
 	case <-time.After(time.Until(deadline)):
-		return errTooLate
+		return ErrTooLate
 	}
 }
 
 func (p *Poller) write(ctx context.Context, w *write) (err error) {
 	defer func() { w.done <- err }()
-	u := w.unit
-	// A write must be preceded by a read, which also shows whether the adapter echoes.
-	u.unsure = u.unsure || !p.bus.tested
-	if err := p.makeSure(ctx, u); err != nil {
-		return fmt.Errorf("not sent, since the device does not answer: %w", err)
-	}
-	switch _, err = p.ask(ctx, u, w.request); {
+	switch _, err = p.transport.Exchange(ctx, w.unit.ID, w.request); {
 	case err == nil:
-		u.due = time.Now() // Let everyone see the new state.
-	case !isRefusal(err) && !errors.Is(err, errTooLate):
+		w.unit.due = time.Now() // Let everyone see the new state.
+	case IsRefusal(err), errors.Is(err, ErrTooLate):
+	case errors.As(err, &NotSent{}):
+		err = fmt.Errorf("not sent, since the device does not answer: %w", err)
+	default:
 		err = fmt.Errorf("it may or may not have been written: %w", err)
 	}
 	return err

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"syscall"
 	"time"
 
 	"go.bug.st/serial"
 	"golang.org/x/sys/unix"
+
+	"github.com/limpet-mqtt/limpet/serialio/internal/wire"
 )
 
 // BufferBytes is how much input the kernel keeps for a port that nobody reads.
@@ -28,7 +29,7 @@ type Device struct {
 	pseudo bool
 }
 
-// Open opens the device at path for this process alone. Its error is a *Problem.
+// Open opens the device at path for this process alone. Its error is a *wire.Problem.
 func Open(path string, line Line) (*Device, error) {
 	if info, err := os.Stat(path); err == nil && info.Mode()&os.ModeCharDevice == 0 {
 		return nil, notSerial(path)
@@ -63,14 +64,14 @@ func (d *Device) SetLine(line Line) error {
 	err = errors.Join(setLevel(port.SetDTR, line.DTR), setLevel(port.SetRTS, line.RTS))
 	_ = port.Close() // It has done its work, and was never written to.
 	if err != nil {
-		return &Problem{"the driver cannot set DTR or RTS", "remove dtr and rts from the config"}
+		return trouble("the driver cannot set DTR or RTS", "remove dtr and rts from the config")
 	}
 	if line.RS485 {
 		if err := d.control(enableRS485); err != nil {
-			return &Problem{
+			return trouble(
 				fmt.Sprintf("the driver of %s has no RS-485 mode (%v)", d.file.Name(), err),
 				"remove rs485; most USB adapters switch direction by themselves",
-			}
+			)
 		}
 	}
 	d.setExclusive(true)
@@ -94,42 +95,9 @@ func (d *Device) setExclusive(on bool) {
 	_ = d.control(func(fd int) error { return unix.IoctlSetInt(fd, request, 0) })
 }
 
-// Read returns the bytes that have arrived, waiting up to wait for the first.
-// It returns 0 and no error only if the line really was silent for that long,
-// however late this goroutine runs. Once ctx has ended, it takes no bytes.
-func (d *Device) Read(ctx context.Context, buf []byte, wait time.Duration) (n int, err error) {
-	deadline := time.Now().Add(wait)
-	try := func(fd uintptr) (done bool) {
-		n, err = readOnce(ctx, int(fd), buf)
-		return n > 0 || err != nil
-	}
-	defer context.AfterFunc(ctx, func() { _ = d.file.SetReadDeadline(time.Now()) })()
-	for time.Now().Before(deadline) && ctx.Err() == nil {
-		if err := d.file.SetReadDeadline(deadline); err != nil {
-			return 0, err
-		}
-		if failure := d.raw.Read(try); !errors.Is(failure, os.ErrDeadlineExceeded) {
-			return n, errors.Join(err, failure)
-		}
-	}
-	failure := d.raw.Control(func(fd uintptr) { try(fd) })
-	return n, errors.Join(err, failure)
-}
-
-func readOnce(ctx context.Context, fd int, buf []byte) (int, error) {
-	for ctx.Err() == nil {
-		switch n, err := unix.Read(fd, buf); {
-		case n > 0:
-			return n, nil
-		case err == nil:
-			return 0, io.EOF
-		case errors.Is(err, unix.EAGAIN):
-			return 0, nil
-		case !errors.Is(err, unix.EINTR):
-			return 0, err
-		}
-	}
-	return 0, ctx.Err()
+// Read implements wire.Wire.
+func (d *Device) Read(ctx context.Context, buf []byte, wait time.Duration) (int, error) {
+	return wire.Read(ctx, d.file, buf, wait)
 }
 
 // Lossless reports whether the other end waits when the kernel's buffer is full.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/limpet-mqtt/limpet/serialio/internal/wire"
 )
 
 // Finder shares out a machine's devices among those who want one. It would
@@ -33,7 +35,8 @@ type Seeker struct {
 // NewFinder returns a Finder with no seekers.
 func NewFinder(system System) *Finder { return &Finder{system: system} }
 
-// Seek registers a claim, which counts against others from now until Withdraw.
+// Seek registers a claim, which counts against others from now until Withdraw. The
+// zero Selector claims nothing.
 func (f *Finder) Seek(name string, selector Selector) *Seeker {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -56,7 +59,7 @@ func (s *Seeker) Release() {
 	s.holds = ""
 }
 
-// Take returns the path of the seeker's device. Its error is a *Problem.
+// Take returns the path of the seeker's device. Its error is a *wire.Problem.
 func (s *Seeker) Take() (string, error) {
 	usb := s.finder.system.usbPorts()
 	s.finder.mu.Lock()
@@ -97,7 +100,7 @@ func (s *Seeker) choose(usb []Port) (string, error) {
 			free = append(free, path)
 			continue
 		}
-		problem = &Problem{fmt.Sprintf("%s may be the device of the port %q", path, owner.name), stableNameCure}
+		problem = trouble(fmt.Sprintf("%s may be the device of the port %q", path, owner.name), stableNameCure)
 	}
 	switch len(free) {
 	case 0:
@@ -105,12 +108,12 @@ func (s *Seeker) choose(usb []Port) (string, error) {
 	case 1:
 		return free[0], nil
 	}
-	return "", &Problem{fmt.Sprintf("%s matches %s", s.selector, strings.Join(free, " and ")), stableNameCure}
+	return "", trouble(fmt.Sprintf("%s matches %s", s.selector, strings.Join(free, " and ")), stableNameCure)
 }
 
 const stableNameCure = "give each port a name that only its device has, from `limpet serial list`"
 
-func (s *Seeker) absence() *Problem {
+func (s *Seeker) absence() *wire.Problem {
 	if s.selector.path == "" || s.selector.precision() == loose {
 		return missing("nothing matches " + s.selector.String())
 	}

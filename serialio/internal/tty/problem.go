@@ -10,26 +10,25 @@ import (
 	"syscall"
 
 	"go.bug.st/serial"
+
+	"github.com/limpet-mqtt/limpet/serialio/internal/wire"
 )
-
-// Problem is why a port cannot be used, and what to do about it.
-type Problem struct{ Cause, Cure string }
-
-func (p *Problem) Error() string { return p.Cause + "; " + p.Cure }
 
 const listHint = "`limpet serial list` shows the ports"
 
-func missing(what string) *Problem {
-	return &Problem{what, "plug the device in, or correct the config: " + listHint}
+func trouble(cause, cure string) *wire.Problem { return &wire.Problem{Cause: cause, Cure: cure} }
+
+func missing(what string) *wire.Problem {
+	return trouble(what, "plug the device in, or correct the config: "+listHint)
 }
 
-func notSerial(path string) *Problem {
-	return &Problem{path + " is not a serial port, or refuses this baud rate and line setting", listHint}
+func notSerial(path string) *wire.Problem {
+	return trouble(path+" is not a serial port, or refuses this baud rate and line setting", listHint)
 }
 
 // diagnose explains why path could not be opened.
-func diagnose(path string, err error) *Problem {
-	if problem, explained := errors.AsType[*Problem](err); explained {
+func diagnose(path string, err error) *wire.Problem {
+	if problem, explained := errors.AsType[*wire.Problem](err); explained {
 		return problem
 	}
 	refusal, fromLibrary := errors.AsType[*serial.PortError](err)
@@ -37,21 +36,21 @@ func diagnose(path string, err error) *Problem {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENXIO), errors.Is(err, syscall.ENODEV):
 		return missing(path + " is not there")
 	case errors.Is(err, syscall.EPERM):
-		return &Problem{
-			"the system forbids this process to open " + path,
+		return trouble(
+			"the system forbids this process to open "+path,
 			"allow the device: DeviceAllow= under systemd, --device in a container",
-		}
+		)
 	case errors.Is(err, fs.ErrPermission):
-		return &Problem{"no permission to open " + path, permissionCure(path)}
+		return trouble("no permission to open "+path, permissionCure(path))
 	case errors.Is(err, syscall.EBUSY), errors.Is(err, syscall.EWOULDBLOCK), fromLibrary && refusal.Code() == serial.PortBusy:
-		return &Problem{
-			path + " is in use by another program",
+		return trouble(
+			path+" is in use by another program",
 			fmt.Sprintf("`fuser -v %s` names it; often it is ModemManager, gpsd, a login console, a serial monitor or a running limpet", path),
-		}
+		)
 	case fromLibrary:
 		return notSerial(path)
 	}
-	return &Problem{err.Error(), "check the cable and the kernel's log (`dmesg`)"}
+	return trouble(err.Error(), "check the cable and the kernel's log (`dmesg`)")
 }
 
 func permissionCure(path string) string {

@@ -75,7 +75,7 @@ func (s Selector) DependsOnPlugOrder() bool { return s.precision() == byOrder }
 func (s Selector) matches(usb []Port) (paths []string) {
 	if s.path == "" {
 		for _, p := range usb {
-			if a := p.Adapter; a.Vendor == s.vendor && a.Product == s.product && (s.serial == "" || a.Serial == s.serial) {
+			if a := p.Adapter; s.vendor != "" && a.Vendor == s.vendor && a.Product == s.product && (s.serial == "" || a.Serial == s.serial) {
 				paths = append(paths, p.Path)
 			}
 		}

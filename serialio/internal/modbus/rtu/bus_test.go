@@ -1,4 +1,4 @@
-package modbus
+package rtu
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/telemetry"
+	"github.com/limpet-mqtt/limpet/serialio/internal/modbus"
 )
 
 const timeout = 500 * time.Millisecond
@@ -21,7 +22,10 @@ const timeout = 500 * time.Millisecond
 // own address, so that a reply to the wrong request shows.
 type line struct {
 	*testing.T
-	poller *Poller
+	units  []modbus.Unit
+	poller *modbus.Poller
+	bus    Bus
+	gap    time.Duration
 	stop   func()
 
 	mu sync.Mutex
@@ -47,26 +51,25 @@ type arrival struct {
 
 func newLine(t *testing.T, unitCount int) *line {
 	l := &line{T: t, gapNeeded: 4010 * time.Microsecond, behave: func([]byte, int) time.Duration { return 10 * time.Millisecond }}
-	l.poller = newPoller(unitCount, FrameGap(9600))
-	return l
-}
-
-func newPoller(unitCount int, gap time.Duration) *Poller {
-	var units []Unit
 	for i := range unitCount {
-		u := Unit{ID: byte(i + 1), Interval: time.Second, MaxRegisters: 125}
+		u := modbus.Unit{ID: byte(i + 1), Interval: time.Second, Timeout: timeout, MaxRegisters: 125}
 		for name, address := range map[string]int{"100": 100, "200": 200} {
-			u.Points = append(u.Points, Point{Name: name, Table: HoldingRegisters, Address: address, Count: 1, Scale: 1, Max: math.Inf(1), Writable: true})
+			u.Points = append(u.Points, modbus.Point{
+				Name: name, Table: modbus.HoldingRegisters, Address: address, Count: 1, Scale: 1, Max: math.Inf(1), Writable: true,
+			})
 		}
-		units = append(units, u)
+		l.units = append(l.units, u)
 	}
-	return NewPoller(units, Timing{Char: 1042 * time.Microsecond, Gap: gap, Timeout: timeout, MaxBackoff: 30 * time.Second})
+	l.gap = FrameGap(9600)
+	return l
 }
 
 func (l *line) start() {
 	ctx, cancel := context.WithCancel(l.Context())
 	done := make(chan error)
-	go func() { done <- l.poller.Run(ctx, l, l) }()
+	l.poller = modbus.NewPoller(l.units, 30*time.Second)
+	l.bus.Attach(l, Timing{Char: 1042 * time.Microsecond, Gap: l.gap})
+	go func() { done <- l.poller.Run(ctx, &l.bus, l) }()
 	l.stop = func() {
 		cancel()
 		if err := <-done; !errors.Is(err, context.Canceled) {
@@ -100,8 +103,8 @@ func (l *line) Write(request []byte, _ time.Time) error {
 	reply := request
 	switch {
 	case l.refusesProbes && request[5] != 1:
-		reply = sealed([]byte{unit, request[1] | exceptionFlag, 2})
-	case request[1] == byte(HoldingRegisters):
+		reply = sealed([]byte{unit, request[1] | modbus.ExceptionFlag, 2})
+	case request[1] == byte(modbus.HoldingRegisters):
 		reply = []byte{unit, request[1], 2 * request[5]}
 		for i := range uint16(request[5]) {
 			reply = binary.BigEndian.AppendUint16(reply, binary.BigEndian.Uint16(request[2:])+i)
@@ -164,7 +167,7 @@ func TestFrameGap(t *testing.T) {
 	})
 	for gap, missesSome := range map[time.Duration]bool{FrameGap(9600): true, 20 * time.Millisecond: false} {
 		onLine(t, 3, func(l *line) {
-			l.gapNeeded, l.poller = 20*time.Millisecond, newPoller(3, gap)
+			l.gapNeeded, l.gap = 20*time.Millisecond, gap
 			if l.runFor(time.Minute); l.ignored > 0 != missesSome {
 				t.Errorf("with a gap of %v, fussy units ignored %d frames", gap, l.ignored)
 			}
@@ -218,9 +221,9 @@ func TestLateReplyIsNeverTakenForAnother(t *testing.T) {
 func TestLateReplyIsNotTakenByAUnitWithTheSameID(t *testing.T) {
 	for late := timeout; late < 3*time.Second; late += 97 * time.Millisecond {
 		onLine(t, 1, func(l *line) {
-			first, second := l.poller.units[0].Unit, l.poller.units[0].Unit
+			first, second := l.units[0], l.units[0]
 			first.Points, second.Points = first.Points[:1], second.Points[1:]
-			l.poller = NewPoller([]Unit{first, second}, l.poller.bus.timing)
+			l.units = []modbus.Unit{first, second}
 			l.behave = func(_ []byte, nth int) time.Duration {
 				if nth == 3 {
 					return late
@@ -238,9 +241,6 @@ func TestLateReplyOutlivesAReload(t *testing.T) {
 	onLine(t, 1, func(l *line) {
 		l.behave = func([]byte, int) time.Duration { return 300 * time.Millisecond }
 		l.runFor(400 * time.Millisecond) // Register 200 has been asked for.
-		old := l.poller
-		l.poller = newPoller(1, FrameGap(9600))
-		l.poller.TakeOver(old)
 		if l.runFor(time.Minute); l.readings[1] < 50 {
 			t.Errorf("readings: %v", l.readings)
 		}
@@ -266,7 +266,7 @@ func TestEchoOfAWriteIsNoReply(t *testing.T) {
 		onLine(t, 1, func(l *line) {
 			l.echoes, l.gapNeeded = true, 0
 			l.behave = func(request []byte, _ int) time.Duration {
-				if request[1] == writeRegister && !answers {
+				if request[1] != byte(modbus.HoldingRegisters) && !answers {
 					return -1
 				}
 				return time.Millisecond
@@ -304,7 +304,7 @@ func TestWriteThatGoesStaleBehindNoiseIsNotSent(t *testing.T) {
 		l.start()
 		time.Sleep(200 * time.Millisecond)
 		err := l.poller.Write(l.Context(), 0, "100", "7", time.Now().Add(100*time.Millisecond))
-		if l.stop(); !errors.Is(err, errTooLate) || l.writes != 0 {
+		if l.stop(); !errors.Is(err, modbus.ErrTooLate) || l.writes != 0 {
 			t.Errorf("got %v and %d writes", err, l.writes)
 		}
 	})
