@@ -24,6 +24,7 @@ type remote struct {
 	dials     []time.Time
 	bytes     int64 // in both directions
 	connects  []mqtt.Connect
+	pings     int
 	offered   int       // publishes, taken or not
 	taken     []arrival // the publishes that were taken
 	requests  []string  // "+filter" and "-filter"
@@ -43,6 +44,7 @@ type habits struct {
 	connack     mqtt.Connack
 	onConnect   func(*visit) answer
 	onPublish   func(*visit, *mqtt.Publish) answer
+	onAck       func(*visit, int)
 	onSubscribe func(*visit, *mqtt.Subscribe) answer
 }
 
@@ -69,6 +71,7 @@ type visit struct {
 	conn          net.Conn
 	replies       chan reply
 	subscriptions []mqtt.Subscription
+	aliases       map[uint16][]byte
 	unacked       int
 	unackedBytes  int
 }
@@ -272,6 +275,7 @@ func (v *visit) handle(h mqtt.Header, body []byte) bool {
 		c.requests = append(c.requests, "-"+p.Filters[0])
 		v.reply((&mqtt.Suback{Type: mqtt.TypeUnsuback, PacketID: p.PacketID, Reasons: []mqtt.Reason{0}}).Append(nil, v.Version), 0)
 	case mqtt.TypePingreq:
+		c.pings++
 		v.reply(mqtt.AppendPing(nil, mqtt.TypePingresp), 0)
 	case mqtt.TypeDisconnect:
 		var p mqtt.Disconnect
@@ -281,7 +285,9 @@ func (v *visit) handle(h mqtt.Header, body []byte) bool {
 	default:
 		var p mqtt.Ack
 		sound(p.Decode(v.Version, h, body))
-		c.acks = append(c.acks, p)
+		if c.acks = append(c.acks, p); c.onAck != nil {
+			c.onAck(v, int(p.PacketID))
+		}
 	}
 	return true
 }
@@ -290,6 +296,16 @@ func (v *visit) handlePublish(h mqtt.Header, body []byte) bool {
 	c, p, a := v.cloud, new(mqtt.Publish), accept
 	sound(p.Decode(v.Version, h, body))
 	c.offered++
+	if v.aliases == nil {
+		v.aliases = map[uint16][]byte{}
+	}
+	if p.TopicAlias > c.connack.TopicAliasMaximum {
+		return v.respond(disconnectWith+answer(mqtt.TopicAliasInvalid), nil, 0)
+	}
+	if len(p.Topic) == 0 {
+		p.Topic = v.aliases[p.TopicAlias]
+	}
+	v.aliases[p.TopicAlias] = p.Topic
 	if p.QoS > 0 {
 		v.unacked, v.unackedBytes = v.unacked+1, v.unackedBytes+h.Length
 		c.peak, c.peakBytes = max(c.peak, v.unacked), max(c.peakBytes, v.unackedBytes)

@@ -1,8 +1,10 @@
 package bridge
 
 import (
+	"crypto/x509"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -59,4 +61,31 @@ func TestFileThatGoesBadLeavesTheBridgeAlone(t *testing.T) {
 		same(s, s.apply(config(withPasswordFile(path))))
 		s.awaitState(Up)
 	})
+}
+
+func TestNamesInAPrivateCertificate(t *testing.T) {
+	for name, c := range map[string]struct {
+		commonName string
+		dnsNames   []string
+		verify     bool
+		want       State
+	}{
+		"common name":                     {"cloud.test", nil, true, Up},
+		"another common name":             {"other.test", nil, true, Down},
+		"common name beside another name": {"cloud.test", []string{"other.test"}, true, Down},
+		"any name":                        {"other.test", nil, false, Up},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, habits{}, func(s *site, cloud *remote) {
+				trust := cloud.secure(newIdentity(s, time.Now(), func(cert *x509.Certificate) { cert.Subject.CommonName, cert.DNSNames = c.commonName, c.dnsNames }))
+				s.apply(config(trust, func(s *Settings) { s.VerifyName = c.verify }))
+				settle()
+				equal(s, "state", s.status().State, c.want)
+
+				cloud.secure(newIdentity(s, time.Now()))
+				cloud.cut(nil)
+				s.within(time.Hour, "a refusal", func() bool { return strings.Contains(s.status().Cause, "unknown authority") })
+			})
+		})
+	}
 }

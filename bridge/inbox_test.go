@@ -1,6 +1,8 @@
 package bridge
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge/internal/batch"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
@@ -230,4 +233,139 @@ func TestTopicMappedBothWaysDoesNotEcho(t *testing.T) {
 			})
 		})
 	}
+}
+
+func waits(l *listener) (all []time.Duration) {
+	for _, m := range l.all() {
+		all = append(all, m.Waited)
+	}
+	return all
+}
+
+func TestCommandsSayHowLongTheyCanHaveWaited(t *testing.T) {
+	for _, version := range []string{"5", "3.1.1", "3.1"} {
+		for _, restart := range []bool{false, true} {
+			t.Run(fmt.Sprint(version, " restart ", restart), func(t *testing.T) {
+				onSite(t, habits{connack: mqtt.Connack{SessionPresent: true}, roundTrip: 200 * time.Millisecond}, func(s *site, cloud *remote) {
+					settings := config(withCommands, func(s *Settings) { s.ProtocolVersion, s.StatusTopic = version, "up" })
+					s.apply(settings)
+					time.Sleep(time.Hour)
+					cloud.cut(errNoRoute)
+					issued := time.Now()
+					time.Sleep(time.Hour)
+					if restart {
+						s.restart(settings)
+					}
+					local := s.listen("cmd/#")
+					// With a window of one, it sends each when the last is acknowledged.
+					cloud.set(func(h *habits) {
+						h.unreachable, h.onAck = nil, func(v *visit, id int) {
+							if id < 10 {
+								v.reply(command(id+1, "cmd/old", "x").Append(nil, v.Version), 0)
+							}
+						}
+						h.onSubscribe = func(v *visit, _ *mqtt.Subscribe) answer { h.onAck(v, 0); return accept }
+					})
+					s.within(time.Hour, "online again", func() bool { return cloud.count() == 2 })
+					equal(s, "commands before that", len(waits(local)), 10)
+					for _, waited := range waits(local) {
+						if outage := time.Since(issued); waited < outage-10*time.Second || waited > outage+2*time.Minute {
+							s.Fatalf("after an outage of %v a command says %v", outage, waited)
+						}
+					}
+					cloud.push(command(11, "cmd/new", "x"))
+					settle()
+					equal(s, "wait of a live command", waits(local)[10], 0)
+				})
+			})
+		}
+	}
+}
+
+func TestWaitIsUnknownWithoutAnEarlierContactOrForARetainedValue(t *testing.T) {
+	for _, present := range []bool{true, false} {
+		t.Run(fmt.Sprint("session ", present), func(t *testing.T) {
+			onSite(t, habits{connack: mqtt.Connack{SessionPresent: present}}, func(s *site, cloud *remote) {
+				local := s.listen("cmd/#")
+				s.apply(config(withCommands))
+				s.awaitState(Up)
+				old := command(1, "cmd/old", "x")
+				old.Retain = !present
+				cloud.push(old)
+				settle()
+				same(s, waits(local), edge.Never)
+			})
+		})
+	}
+}
+
+func TestSteadyCommandsDoNotStayLateForEver(t *testing.T) {
+	onSite(t, habits{connack: mqtt.Connack{SessionPresent: true}}, func(s *site, cloud *remote) {
+		local := s.listen("cmd/#")
+		s.apply(config(withCommands))
+		s.awaitState(Up)
+		for n := 1; n <= 400; n++ {
+			cloud.push(command(n, "cmd/n", "x"))
+			time.Sleep(100 * time.Millisecond)
+		}
+		equal(s, "wait after 40 s", waits(local)[399], 0)
+	})
+}
+
+func withUnbatch(s *Settings) {
+	s.In = []Rule{rule("sites/+/batch", func(r *Rule) { r.Unbatch = true })}
+}
+
+func batchOf(id int, messages ...batch.Message) *mqtt.Publish {
+	var lines []byte
+	for _, m := range messages {
+		m.Time = cmp.Or(m.Time, time.Now())
+		lines = m.Append(lines)
+	}
+	return command(id, "sites/a/batch", string(batch.Compress(lines, batch.Gzip)))
+}
+
+func TestUnbatch(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
+		local := s.listen("sites/#")
+		s.apply(config(withUnbatch))
+		time.Sleep(time.Minute)
+		own := mqtt.AppendUserProperty(nil, "k", "v")
+		cloud.push(
+			batchOf(1, batch.Message{Topic: "sites/a/t", Payload: []byte("\xff"), Retain: true, Properties: own}, batch.Message{Topic: "sites/a/late", Time: dayOne}),
+			batchOf(2, batch.Message{Topic: "sites/a/t"}, batch.Message{Topic: "sites/b/t"}),
+			command(3, "sites/a/batch", "not a batch"),
+			batchOf(4, batch.Message{Topic: "sites/a/bomb", Payload: bytes.Repeat([]byte("x"), 5<<20)}),
+			batchOf(5, batch.Message{Topic: "sites/a/t", Payload: []byte("last")}),
+		)
+		settle()
+		same(s, local.seen(), "sites/a/t=\xff", "sites/a/late=", "sites/a/t=last")
+		got := local.all()
+		same(s, []bool{got[0].Retain, bytes.Equal(got[0].Properties, own), got[1].Waited >= time.Minute}, true, true, true)
+		equal(s, "time", userProperty(got[1].Properties, "captured_at"), "2026-03-01T00:00:00.000Z")
+		same(s, cloud.acked(), 1, 2, 3, 4, 5)
+		same(s, []uint64{s.status().Dropped[dropInvalid], s.status().Dropped[dropTooLarge]}, 2, 1)
+		same(s, s.alarms(), "loss/bridge")
+	})
+}
+
+func TestBatchIsAcknowledgedOnlyWhenAllOfItIsSafe(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
+		device := s.offlineDevice(3000)
+		s.must(device.SetSubscriptions(s.Context(), []edge.Subscription{{Filter: "sites/#", QoS: 1}}))
+		s.apply(config(withUnbatch))
+		settle()
+		var messages []batch.Message
+		var want []string
+		for n := range 3000 {
+			messages = append(messages, batch.Message{Topic: "sites/a/n", Payload: fmt.Append(nil, n)})
+			want = append(want, fmt.Sprint("sites/a/n=", n))
+		}
+		cloud.push(batchOf(1, messages...))
+		time.Sleep(time.Minute)
+		same(s, cloud.acked())
+		local := s.consume(device)
+		s.within(time.Hour, "the acknowledgement", func() bool { return len(cloud.acked()) == 1 })
+		same(s, local.seen(), want...)
+	})
 }

@@ -33,7 +33,6 @@ const (
 // A message is a delivery from a lane, or the summary of some.
 type message struct {
 	edge.Delivery
-	At     time.Time // when Age and Expiry were true
 	queue  *queue
 	route  *spool.Route
 	window *window // of a summary
@@ -181,7 +180,7 @@ func (l *link) resumeLanes(ctx context.Context) {
 		q.resumed, q.lastDelivery = true, l.now
 		l.helpers.Go(func() {
 			for d := range deliveries {
-				if !send(l.helping, l.deliveries, &message{Delivery: d, At: time.Now(), queue: q}) {
+				if !send(l.helping, l.deliveries, &message{Delivery: d, queue: q}) {
 					return
 				}
 			}
@@ -212,7 +211,7 @@ func (l *link) refreshStatus(ctx context.Context, q *queue) {
 		_ = l.tracker.broker.VisitRetained(ctx, r.Filter, "", func(d edge.Delivery) bool { // fails only once the broker has stopped
 			if l.plan.out.Match(d.Topic) == r && d.Topic != l.plan.StateTopic {
 				d.QoS, d.Seq = r.QoS, unspooled|uint64(crc32.ChecksumIEEE([]byte(d.Topic)))
-				l.admit(&message{Delivery: d, At: time.Now(), queue: q})
+				l.admit(&message{Delivery: d, queue: q})
 			}
 			return true
 		})

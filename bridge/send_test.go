@@ -266,3 +266,29 @@ func TestDailyBudget(t *testing.T) {
 		}
 	})
 }
+
+func TestTopicAliases(t *testing.T) {
+	long := "sensors/" + strings.Repeat("x", 200)
+	onSite(t, habits{connack: mqtt.Connack{TopicAliasMaximum: 1}}, func(s *site, cloud *remote) {
+		s.apply(config())
+		var want []string
+		for range 2 { // each connection starts without any
+			for range 20 {
+				s.publish(plain(long, "a"), plain("sensors/b", "b"))
+				want = append(want, long+"=a", "sensors/b=b")
+			}
+			s.awaitDrained()
+			cloud.cut(nil)
+			settle()
+		}
+		same(s, cloud.seen(), want...)
+		if sent := s.status().BytesSent; sent > 2500 {
+			s.Fatalf("%d bytes sent", sent)
+		}
+
+		cloud.set(func(h *habits) { h.connack.TopicAliasMaximum = 0 }) // it goes back on its word
+		s.publish(plain(long, "last"))
+		s.awaitDrained()
+		equal(s, "last", cloud.seen()[80], long+"=last")
+	})
+}

@@ -330,10 +330,13 @@ type identity struct {
 	pair              tls.Certificate
 }
 
-func newIdentity(t testing.TB, notBefore time.Time) identity {
+func newIdentity(t testing.TB, notBefore time.Time, edits ...func(*x509.Certificate)) identity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	sound(err)
 	template := &x509.Certificate{DNSNames: []string{"cloud.test"}, NotBefore: notBefore, NotAfter: notBefore.AddDate(1, 0, 0)}
+	for _, edit := range edits {
+		edit(template)
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	sound(err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)

@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"net"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
+	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
@@ -277,6 +279,9 @@ func TestFallbackAndReturn(t *testing.T) {
 		for n := 1; n <= 1000; n++ {
 			if n == 400 {
 				equal(s, "URL", s.status().URL, "mqtt://second.test:1884")
+				status := s.status()
+				same(s, status.URLs, URLStatus{"mqtt://first.test", errNoRoute.Error()}, URLStatus{URL: "mqtt://second.test:1884"})
+				equal(s, "fallback", status.Fallback, true)
 				first.restore()
 			}
 			s.must(s.sensor.Publish(s.Context(), padded(n, 8), nil))
@@ -362,6 +367,52 @@ func TestIdleBridgeIsQuiet(t *testing.T) {
 		equal(s, "connections", len(cloud.logins()), 1)
 		if more := len(shown.all()) - statuses; more > 10 {
 			s.Fatalf("%d status messages in ten idle hours", more)
+		}
+	})
+}
+
+func TestOutageAndLastDeliveryOutlastRestartsAndEdits(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
+		s.apply(config())
+		time.Sleep(time.Minute)
+		s.trickle(readings(1, 1)...)
+		time.Sleep(time.Until(dayOne.Add(time.Hour)))
+		cloud.cut(errNoRoute)
+		time.Sleep(time.Hour)
+		s.apply(config(withAlarms))
+		time.Sleep(time.Hour)
+		s.restart(config())
+		status := s.status()
+		same(s, []time.Duration{status.LastDelivery.Sub(dayOne), status.DownSince.Sub(dayOne), status.Since.Sub(dayOne)}, time.Minute, time.Hour, time.Hour)
+		if status.BytesToday == 0 || status.BytesThisMonth != status.BytesToday {
+			s.Fatalf("%+v", status)
+		}
+		cloud.restore()
+		s.awaitState(Up)
+		equal(s, "down since", s.status().DownSince, time.Time{})
+	})
+}
+
+func TestUpstreamThatOnlyAcceptsAndHangsUpIsDown(t *testing.T) {
+	onSite(t, habits{lifetime: 2500 * time.Millisecond}, func(s *site, cloud *remote) {
+		s.apply(config(func(s *Settings) { s.MaxBackoff = time.Second }))
+		settle()
+		shown := s.listen("$SYS/limpet/bridge/cloud")
+		time.Sleep(5 * time.Minute)
+		equal(s, "ever up", strings.Contains(strings.Join(shown.seen(), ""), `"connected":true`), false)
+		cloud.set(func(h *habits) { h.lifetime = 0 })
+		s.within(15*time.Second, "up", func() bool { return s.status().State == Up })
+	})
+}
+
+func TestMonthIsProjectedFromTheRecentRate(t *testing.T) {
+	onSite(t, habits{}, func(s *site, _ *remote) {
+		s.apply(config())
+		s.awaitState(Up)
+		equal(s, "projection at once", s.status().ProjectedMonthBytes, 0)
+		s.trickle(slices.Repeat([]edge.Message{padded(1, 979)}, 100)...) // 1,000 bytes each, with its acknowledgement
+		if got := float64(s.status().ProjectedMonthBytes) / (30 * 86400); math.Abs(got-1000) > 10 {
+			s.Fatalf("projected %.0f bytes a second", got)
 		}
 	})
 }

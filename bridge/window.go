@@ -125,8 +125,8 @@ func (l *link) closeWindow(w *window) {
 	l.foldedGrew = l.foldedGrew || l.folded[w]
 	summary := edge.Message{Topic: w.Topic, Payload: w.Summary.Payload(), QoS: 1, Retain: w.Retain}
 	l.enqueue(&message{
-		Delivery: edge.Delivery{Message: summary, Seq: w.First, Age: max(0, l.now.Sub(w.deadline))}, At: l.now,
-		queue: w.queue, route: l.spool.RouteFor(w.Priority, w.Topic), window: w,
+		Delivery: edge.Delivery{Message: summary, Seq: w.First, At: l.now, Age: max(0, l.now.Sub(w.deadline))},
+		queue:    w.queue, route: l.spool.RouteFor(w.Priority, w.Topic), window: w,
 	})
 }
 
