@@ -126,7 +126,7 @@ func (p *plan) checkLimits(report reporter) {
 
 func (p *plan) checkRules(report reporter) {
 	switch n := len(p.Out) + len(p.In); {
-	case n == 0:
+	case n == 0 && len(p.ControlTopics) == 0:
 		report("name", `this bridge has no rules, so it would forward nothing; add [[bridge.out]] with a filter such as "sensors/#"`)
 	case n > rulesMax:
 		report("name", fmt.Sprintf("this bridge has %d rules and may have %d; merge some with wildcards", n, rulesMax))

@@ -2,9 +2,6 @@ package bridge
 
 import (
 	"fmt"
-	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -14,33 +11,6 @@ import (
 
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
 )
-
-type natsNode struct {
-	*rig.Process
-	mqtt string
-}
-
-// startCluster starts three nats-server nodes with JetStream and MQTT.
-func startCluster(t *testing.T) []natsNode {
-	program := rig.Program(t, "nats-server")
-	routes := []string{rig.FreeAddr(t), rig.FreeAddr(t), rig.FreeAddr(t)}
-	var nodes []natsNode
-	for i, route := range routes {
-		dir, mqtt := rig.TempDir(t), rig.FreeAddr(t)
-		config := rig.WriteFile(t, filepath.Join(dir, "nats.conf"), fmt.Sprintf(`
-			server_name: n%d
-			listen: %q
-			jetstream { store_dir: %q, max_memory_store: 64MB, max_file_store: 256MB }
-			cluster { name: fleet, listen: %q, routes: ["nats://%s"] }
-			mqtt { listen: %q, stream_replicas: 3, consumer_replicas: 3, ack_wait: "2s" }
-			`, i, rig.FreeAddr(t), dir, route, strings.Join(routes, `", "nats://`), mqtt))
-		nodes = append(nodes, natsNode{rig.Start(t, exec.Command(program, "-c", config)), mqtt})
-	}
-	rig.Eventually(t, "the cluster to elect a leader", func() bool {
-		return slices.ContainsFunc(nodes, func(n natsNode) bool { return strings.Contains(n.Log(), "new metadata leader") })
-	})
-	return nodes
-}
 
 // A backend is the fleet's consumer: a persistent MQTT 3.1.1 session, the only
 // version that NATS speaks.
@@ -93,11 +63,11 @@ func (b *backend) missing(gateway, last int) (numbers []int) {
 
 func TestFleetSurvivesTheLossOfAClusterNode(t *testing.T) {
 	t.Parallel()
-	nodes := startCluster(t)
-	consumer := startBackend(t, nodes[0].mqtt)
+	nodes := rig.StartNATSCluster(t)
+	consumer := startBackend(t, nodes[0].Addr)
 	gateways := make([]*rig.Gateway, 20)
 	for i := range gateways {
-		url := func(offset int) string { return "mqtt://" + nodes[(i+offset)%len(nodes)].mqtt }
+		url := func(offset int) string { return "mqtt://" + nodes[(i+offset)%len(nodes)].Addr }
 		gateways[i] = rig.StartGateway(t, fmt.Sprintf(`
 			node_id = "gw%d"
 			[[bridge]]
@@ -130,7 +100,7 @@ func TestFleetSurvivesTheLossOfAClusterNode(t *testing.T) {
 	nodes[2].Kill()
 	sensors[2].Advance(10)
 	for i := 2; i < len(gateways); i += len(nodes) {
-		awaitStatus(t, gateways[i], "fleet", func(s status) bool { return isUp(s) && !strings.HasSuffix(s.URL, nodes[2].mqtt) })
+		awaitStatus(t, gateways[i], "fleet", func(s status) bool { return isUp(s) && !strings.HasSuffix(s.URL, nodes[2].Addr) })
 	}
 	sensors[2].Advance(10)
 	for _, sensor := range sensors {

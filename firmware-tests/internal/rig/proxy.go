@@ -2,9 +2,13 @@ package rig
 
 import (
 	"bytes"
+	"context"
 	"net"
 	"sync"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Proxy is a TCP link that can be made bad. Its methods are safe from any goroutine.
@@ -26,6 +30,12 @@ type Traffic struct {
 	Up, Down    int64 // bytes towards the target, and from it
 }
 
+const (
+	cellularSegment = 1360
+	// headerBytes are those of IPv4 and TCP, with the timestamps that Linux sends.
+	headerBytes = 52
+)
+
 type linkState int
 
 const (
@@ -38,9 +48,24 @@ const (
 // NewProxy starts a proxy that passes everything to target.
 func NewProxy(t T, target string) *Proxy {
 	t.Helper()
+	return newProxy(t, target, net.ListenConfig{})
+}
+
+// NewMeteredProxy is NewProxy with the segment size of a cellular link, for Billed.
+func NewMeteredProxy(t T, target string) *Proxy {
+	t.Helper()
+	return newProxy(t, target, net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) {
+			Check(t, unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, cellularSegment))
+		})
+	}})
+}
+
+func newProxy(t T, target string, config net.ListenConfig) *Proxy {
+	t.Helper()
 	p := &Proxy{Addr: FreeAddr(t), target: target, open: map[net.Conn]bool{}}
 	p.changed = sync.NewCond(&p.mu)
-	listener, err := net.Listen("tcp", p.Addr)
+	listener, err := config.Listen(context.Background(), "tcp", p.Addr)
 	Check(t, err)
 	t.Cleanup(p.Cut)
 	closeLater(t, listener)
@@ -83,6 +108,25 @@ func (p *Proxy) Restore() { p.update(func() { p.state = passing }) }
 // Traffic returns the totals so far.
 func (p *Proxy) Traffic() (total Traffic) {
 	p.update(func() { total = p.traffic })
+	return total
+}
+
+// Billed returns what the clients that are connected have cost so far in both
+// directions, headers included, by the kernel's counts on the proxy's side.
+func (p *Proxy) Billed() (total int64) {
+	p.update(func() {
+		for conn := range p.open {
+			raw, err := conn.(*net.TCPConn).SyscallConn()
+			if err != nil || conn.LocalAddr().String() != p.Addr {
+				continue
+			}
+			_ = raw.Control(func(fd uintptr) { // one that has just closed counts no more
+				if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+					total += int64(info.Bytes_sent+info.Bytes_received) + headerBytes*int64(info.Segs_in+info.Segs_out)
+				}
+			})
+		}
+	})
 	return total
 }
 
