@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/edge/topic"
+	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
 	"github.com/limpet-mqtt/limpet/serialio/internal/homeassistant"
 )
 
@@ -51,26 +52,46 @@ func NewDiscovery(m *Manager) *Discovery { return &Discovery{manager: m} }
 // Apply announces the manager's sources as they are now. With discovery off, it
 // withdraws whatever this run or an earlier one announced.
 func (d *Discovery) Apply(ctx context.Context, settings HomeAssistant, gateway Gateway) error {
+	m := d.manager
 	var site homeassistant.Site
 	if settings.Discovery {
 		site = homeassistant.Site{Prefix: settings.Prefix, NodeID: gateway.NodeID, Version: gateway.Version, Bridges: gateway.Bridges}
+		for _, p := range m.list() {
+			site.Sources = append(site.Sources, p.latest.Load().sources()...)
+		}
 	}
+	if !settings.Discovery {
+		m.observer.Store(nil)
+	}
+	if err := d.announce(ctx, site); err != nil || !settings.Discovery {
+		return err
+	}
+	announcer := d.announcer
+	m.observer.Store(new(observer(func(port, device, instance string, values []compose.Published) {
+		announcer.Observe(homeassistant.SourceID{Port: port, Device: device}, instance, fieldsOf(values))
+	})))
+	return nil
+}
+
+// announce starts an announcer only if there is something to say, or to take back.
+func (d *Discovery) announce(ctx context.Context, site homeassistant.Site) (err error) {
+	m := d.manager
 	if d.announcer != nil {
 		if alive, err := d.announcer.Configure(ctx, site); alive {
 			return err
 		}
 		d.Close()
 	}
-	if remembers, err := homeassistant.Remembers(ctx, d.manager.broker); err != nil || !remembers && !settings.Discovery {
+	if remembers, err := homeassistant.Remembers(ctx, m.broker); err != nil || !remembers && site.Prefix == "" {
 		return err
 	}
-	var err error
-	d.announcer, err = homeassistant.Start(ctx, d.manager.broker, site, func() {})
+	d.announcer, err = homeassistant.Start(ctx, m.broker, site, m.repeat)
 	return err
 }
 
 // Close leaves what was announced in place. The broker must still be running.
 func (d *Discovery) Close() {
+	d.manager.observer.Store(nil)
 	if d.announcer != nil {
 		d.announcer.Close()
 		d.announcer = nil

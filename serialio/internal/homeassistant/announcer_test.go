@@ -162,7 +162,7 @@ func siteOf(dropping bool, ports ...string) Site {
 	site := Site{Prefix: "homeassistant", NodeID: "gw"}
 	for _, port := range ports {
 		site.Sources = append(site.Sources, Source{
-			SourceID: SourceID{Port: port}, Publishes: func(key string) bool { return !dropping || key != "dropped" },
+			SourceID: SourceID{Port: port}, Gives: func(f Field) bool { return !dropping || f.Key != "dropped" },
 		})
 	}
 	return site

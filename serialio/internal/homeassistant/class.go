@@ -35,7 +35,8 @@ const (
 	// storeWords mark an amount that rises and falls.
 	storeWords = "capacity remaining stored available"
 	// pastWords mark the sum of a period that is over, which must not be added up again.
-	pastWords = "yesterday previous last"
+	// H22 is Victron's label for yesterday's yield.
+	pastWords = "yesterday previous last h22"
 	// periodWords mark a counter that starts again from zero as a matter of course.
 	periodWords = "today daily day week weekly month monthly year yearly session trip partial"
 	// lifetimeWords mark a meter's register, which never starts again.
@@ -60,7 +61,7 @@ func meaningOf(f *Field) meaning {
 		}
 	}
 	switch {
-	case !isOneOf(class, "energy reactive_energy gas water volume"):
+	case !isOneOf(class, "energy reactive_energy gas water"):
 		return meaning{class, measurement}
 	case named(pastWords):
 		return meaning{class, ""}

@@ -83,8 +83,11 @@ func (m *memory) learn(source *Source, instance string, fields []Field) (l lesso
 
 // update follows a field, but one "ERR" or null does not unmake a number.
 func (l *lesson) update(known *Field, seen Field) {
-	if madeText := seen.Kind == Text && seen.AlwaysText; seen.Kind < known.Kind && !madeText {
+	if seen.Kind < known.Kind {
 		seen.Kind, seen.Unit, seen.Class, seen.Factor = known.Kind, known.Unit, known.Class, known.Factor
+	}
+	if seen.Unit == known.Unit && seen.Class == "" {
+		seen.Class = known.Class // What settled it need not be in every reading.
 	}
 	rescaled := seen.Unit != known.Unit || seen.Factor != known.Factor
 	moved := seen.Name != known.Name || seen.Topic != known.Topic || !slices.Equal(seen.Path, known.Path)
@@ -112,7 +115,7 @@ func (m *memory) prune(site *Site) {
 		if source == nil || source.Model != d.Model || source.Instanced != (d.Instance != "") {
 			return true
 		}
-		d.Fields = slices.DeleteFunc(d.Fields, func(f Field) bool { return !source.Publishes(f.Key) })
+		d.Fields = slices.DeleteFunc(d.Fields, func(f Field) bool { return !source.Gives(f) })
 		return len(d.Fields) == 0
 	})
 }

@@ -32,9 +32,9 @@ type Source struct {
 	Availability []string
 	// Instanced says that its topic uses fields, and so tells several devices apart.
 	Instanced bool
-	// Publishes reports whether the config still lets a field through, by its Key.
-	Publishes func(key string) bool
-	Controls  []Control
+	// Gives reports whether the config still lets it give a field that it once gave.
+	Gives    func(Field) bool
+	Controls []Control
 }
 
 // Control is a point that can be written.
@@ -74,6 +74,4 @@ type Field struct {
 	Class string `json:"class,omitempty"`
 	// Factor, unless it is zero, turns the published number into one of Unit.
 	Factor float64 `json:"factor,omitempty"`
-	// AlwaysText says that the config, not one odd value, makes it text.
-	AlwaysText bool `json:"-"`
 }

@@ -1,0 +1,151 @@
+package serialio
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/limpet-mqtt/limpet/edge/telemetry"
+	"github.com/limpet-mqtt/limpet/serialio/internal/compose"
+	"github.com/limpet-mqtt/limpet/serialio/internal/homeassistant"
+	"github.com/limpet-mqtt/limpet/serialio/internal/modbus"
+)
+
+// sources describes a port, or each of its Modbus devices, to Home Assistant.
+func (p *plan) sources() (all []homeassistant.Source) {
+	var availability []string
+	if *p.AvailabilityTopic != "" {
+		availability = []string{*p.AvailabilityTopic}
+	}
+	if p.poller == nil {
+		topic, _ := compose.ParseTemplate(p.Topic) // The plan has been checked.
+		names := slices.Clone(p.Columns)
+		for _, v := range p.Values {
+			names = append(names, v.Name)
+		}
+		return []homeassistant.Source{{
+			SourceID: homeassistant.SourceID{Port: p.Name}, Model: modelOf(p.Profile, p.Format),
+			Availability: availability, Instanced: len(topic.Fields()) > 0, Gives: p.gives(names),
+		}}
+	}
+	for _, d := range p.Devices {
+		source := homeassistant.Source{SourceID: homeassistant.SourceID{Port: p.Name, Device: d.Name}, Model: modelOf(d.Profile, p.Format)}
+		if availability != nil {
+			source.Availability = []string{*p.AvailabilityTopic, d.Topic + "/" + availabilityLevel}
+		}
+		var names []string
+		for _, point := range d.compile(func(_, _ string) {}).Points {
+			if !point.WriteOnly && !d.findsModels() { // Models may add to their points' names.
+				names = append(names, point.Name)
+			}
+			if point.Writable && point.Encoding != modbus.String {
+				source.Controls = append(source.Controls, p.control(d, point))
+			}
+		}
+		source.Gives = p.gives(names)
+		all = append(all, source)
+	}
+	return all
+}
+
+// modelOf leaves out the directory of a profile's file, which may move.
+func modelOf(profile, format string) string {
+	return cmp.Or(profile[strings.LastIndexByte(profile, '/')+1:], format)
+}
+
+// gives tells whether a field can still come as it once did. With no names, the
+// device decides which there are.
+func (p *plan) gives(names []string) func(homeassistant.Field) bool {
+	return func(f homeassistant.Field) bool {
+		rulesOut := func(rule Field) bool {
+			return rule.Drop && strings.HasPrefix(f.Key+".", rule.Name+".") || rule.Text && rule.Name == f.Key && f.Kind != homeassistant.Text
+		}
+		return (len(names) == 0 || slices.Contains(names, f.Key)) && !slices.ContainsFunc(p.Fields, rulesOut)
+	}
+}
+
+func (p *plan) control(d Device, point modbus.Point) homeassistant.Control {
+	var rule Field
+	if i := slices.IndexFunc(p.Fields, func(f Field) bool { return f.Name == point.Name }); i >= 0 {
+		rule = p.Fields[i]
+	}
+	rescaled := rule.Scale != nil || rule.Offset != 0 ||
+		rule.Unit != "" && point.Unit != "" && telemetry.Spell(rule.Unit) != telemetry.Spell(point.Unit)
+	c := homeassistant.Control{
+		Key: point.Name, Name: cmp.Or(rule.Rename, point.Name), Topic: d.Topic + "/" + point.Name + "/" + setLevel,
+		Switch: point.Encoding == modbus.Bit, Blind: point.WriteOnly || rule.Drop || rule.Text || rescaled,
+		Unit: telemetry.Spell(point.Unit),
+	}
+	if !rescaled && rule.Unit != "" {
+		c.Unit = telemetry.Spell(rule.Unit)
+	}
+	if !c.Switch {
+		c.Min, c.Max, c.Step = rangeOf(point)
+	}
+	return c
+}
+
+// rangeOf returns what can be written to a number. A float has no step.
+func rangeOf(point modbus.Point) (low, high, step float64) {
+	count := math.Ldexp(1, 16*point.Count)
+	low, high, step = 0, count-1, math.Abs(point.Scale)
+	if point.Encoding == modbus.Signed {
+		low, high = -count/2, count/2-1
+	} else if point.Encoding == modbus.Float {
+		low, high, step = -math.MaxFloat32, math.MaxFloat32, 0
+	}
+	scaled := func(raw float64) float64 { return telemetry.Float(raw, 64).Scaled(point.Scale, point.Offset).Float }
+	low, high = min(scaled(low), scaled(high)), max(scaled(low), scaled(high))
+	return min(max(point.Min, low), high), max(min(point.Max, high), low), step
+}
+
+// fieldsOf describes one reading's values.
+func fieldsOf(values []compose.Published) []homeassistant.Field {
+	fields := make([]homeassistant.Field, len(values))
+	for i, v := range values {
+		f := homeassistant.Field{Key: v.Key, Name: v.Name, Topic: v.Topic, Path: v.Path, Kind: kindOf(v.Kind), Unit: v.Unit}
+		if unit, known := telemetry.LookupUnit(v.Unit); known {
+			// Home Assistant knows no multiples, such as Victron's "0.01 kWh".
+			if factor, symbol, multiple := strings.Cut(unit.Symbol, " "); multiple {
+				f.Factor, _ = strconv.ParseFloat(factor, 64) // LookupUnit has read it.
+				unit, _ = telemetry.LookupUnit(symbol)
+			}
+			f.Unit, f.Class = unit.Symbol, unit.Class
+		}
+		if channel, onMBus := strings.CutSuffix(v.Key, "_reading"); onMBus && (f.Unit == "m³" || f.Unit == "L") {
+			f.Class = mediumOf(values, channel)
+		}
+		fields[i] = f
+	}
+	return fields
+}
+
+func kindOf(kind telemetry.Kind) homeassistant.Kind {
+	switch kind {
+	case telemetry.Null:
+		return homeassistant.Null
+	case telemetry.Number:
+		return homeassistant.Number
+	case telemetry.Bool:
+		return homeassistant.Bool
+	default:
+		return homeassistant.Text
+	}
+}
+
+// mediumOf reads the M-Bus device type that a smart meter sends for a channel.
+func mediumOf(values []compose.Published, channel string) string {
+	const gas, warmWater, water = 3, 6, 7
+	for _, v := range values {
+		switch {
+		case v.Key != channel+"_type":
+		case v.Float == gas:
+			return "gas"
+		case v.Float == warmWater, v.Float == water:
+			return "water"
+		}
+	}
+	return ""
+}
