@@ -90,11 +90,13 @@ func (p *plan) control(d Device, point modbus.Point) homeassistant.Control {
 // rangeOf returns what can be written to a number. A float has no step.
 func rangeOf(point modbus.Point) (low, high, step float64) {
 	count := math.Ldexp(1, 16*point.Count)
-	low, high, step = 0, count-1, math.Abs(point.Scale)
-	if point.Encoding == modbus.Signed {
-		low, high = -count/2, count/2-1
-	} else if point.Encoding == modbus.Float {
-		low, high, step = -math.MaxFloat32, math.MaxFloat32, 0
+	switch point.Encoding {
+	case modbus.Float:
+		low, high = -math.MaxFloat32, math.MaxFloat32
+	case modbus.Signed:
+		low, high, step = -count/2, count/2-1, math.Abs(point.Scale)
+	default:
+		high, step = count-1, math.Abs(point.Scale)
 	}
 	scaled := func(raw float64) float64 { return telemetry.Float(raw, 64).Scaled(point.Scale, point.Offset).Float }
 	low, high = min(scaled(low), scaled(high)), max(scaled(low), scaled(high))

@@ -54,7 +54,7 @@ func looksLikeDatabase(path string) bool {
 	if err != nil {
 		return false
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	start, _ := io.ReadAll(io.LimitReader(file, 32))
 	return mosquittodb.Recognize(start)
 }
@@ -101,7 +101,7 @@ func importDatabase(cmd *cobra.Command, path string, source configs.Source) erro
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	database, err := mosquittodb.Open(path, io.NewSectionReader(file, 0, size))
 	if err != nil {
 		return err

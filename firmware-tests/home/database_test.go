@@ -17,8 +17,6 @@ import (
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
 )
 
-const day = 24 * 3600
-
 // A move is a Mosquitto, and the gateway that takes its place at the same address.
 type move struct {
 	t   *testing.T
@@ -94,7 +92,7 @@ func TestRetainedValuesComeAlong(t *testing.T) {
 
 func TestSessionsGoOnWhereTheyWere(t *testing.T) {
 	m := newMove(t, "queue_qos0_messages true")
-	w := dial(t, m.Addr, "historian", day)
+	w := dial(t, m.Addr, "historian")
 	w.subscribe(7, mqtt.Subscription{Filter: "a/#", QoS: 1, RetainAsPublished: true})
 	w.subscribe(0, mqtt.Subscription{Filter: "/own/+", QoS: 1, NoLocal: true})
 	w.leave()
@@ -108,7 +106,7 @@ func TestSessionsGoOnWhereTheyWere(t *testing.T) {
 	wantAll(t, m.importAll(), " 1 session\n", " 2 subscriptions\n", " 3 queued messages\n")
 	wantAll(t, m.Run("import", m.database), "Nothing was changed")
 	m.Start()
-	if w = dial(t, m.Addr, "historian", day); !w.resumed {
+	if w = dial(t, m.Addr, "historian"); !w.resumed {
 		t.Error("the session is not there")
 	}
 	w.expect("a/1=one q1 retained sub 7", "a/2=two q0 sub 7", "a/3=three q1 for 5h sub 7 k:v")
@@ -120,7 +118,7 @@ func TestSessionsGoOnWhereTheyWere(t *testing.T) {
 
 func TestQoS2ExchangesEndExactlyOnce(t *testing.T) {
 	m := newMove(t, "")
-	receiver := dial(t, m.Addr, "receiver", day)
+	receiver := dial(t, m.Addr, "receiver")
 	receiver.subscribe(0, mqtt.Subscription{Filter: "q", QoS: 2})
 	publisher := m.client()
 	send := func(payload string) { publisher.Send(rig.Message{Topic: "q", Payload: payload, QoS: 2}) }
@@ -136,20 +134,20 @@ func TestQoS2ExchangesEndExactlyOnce(t *testing.T) {
 	receiver.leave()
 	send("queued")
 	unreleased := &mqtt.Publish{Topic: []byte("q"), Payload: []byte("unreleased"), QoS: 2, PacketID: 77}
-	sender := dial(t, m.Addr, "sender", day)
+	sender := dial(t, m.Addr, "sender")
 	sender.send(unreleased)
 	sender.expect("PUBREC #77")
 	sender.leave()
 
 	m.importAll()
 	m.Start()
-	sender, unreleased.Dup = dial(t, m.Addr, "sender", day), true
+	sender, unreleased.Dup = dial(t, m.Addr, "sender"), true
 	sender.send(unreleased)
 	sender.expect("PUBREC #77")
 	sender.send(&mqtt.Ack{Type: mqtt.TypePubrel, PacketID: 77})
 	sender.expect("PUBCOMP #77")
 	m.client().Publish("q", "last")
-	receiver = dial(t, m.Addr, "receiver", day)
+	receiver = dial(t, m.Addr, "receiver")
 	receiver.expect("PUBREL #2", "q=unconfirmed q2 again #3", "q=queued q2", "q=unreleased q2", "q=last q1")
 }
 
@@ -197,7 +195,7 @@ topic shed/# out 1
 // smallHome leaves a database with a session, its queue and two retained values.
 func smallHome(t *testing.T) *move {
 	m := newMove(t, "")
-	w := dial(t, m.Addr, "panel", day)
+	w := dial(t, m.Addr, "panel")
 	w.subscribe(0, mqtt.Subscription{Filter: "#", QoS: 1})
 	w.leave()
 	m.client().Send(rig.Message{Topic: "door", Payload: "old", QoS: 1, Retain: true})
@@ -252,7 +250,7 @@ func TestAnImportIsAllOrNothing(t *testing.T) {
 	m.refuses(m.database, "has taken another mosquitto.db")
 
 	m.Start()
-	if got := dial(t, m.Addr, "panel", day).next(); got != "door=old q1" {
+	if got := dial(t, m.Addr, "panel").next(); got != "door=old q1" {
 		t.Errorf("the queue starts with %s", got)
 	}
 	reader := m.client()

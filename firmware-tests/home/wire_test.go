@@ -19,14 +19,14 @@ type wire struct {
 	resumed bool
 }
 
-func dial(t *testing.T, addr, clientID string, expiry uint32) *wire {
+func dial(t *testing.T, addr, clientID string) *wire {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
 	rig.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
 	rig.Check(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	w := &wire{t: t, conn: conn}
-	w.write((&mqtt.Connect{Version: mqtt.V5, ClientID: clientID, SessionExpiry: expiry}).Append(nil))
+	w.write((&mqtt.Connect{Version: mqtt.V5, ClientID: clientID, SessionExpiry: 24 * 3600}).Append(nil))
 	var ack mqtt.Connack
 	header, body := w.read()
 	if err := ack.Decode(mqtt.V5, header, body); err != nil || ack.Reason.Failed() {

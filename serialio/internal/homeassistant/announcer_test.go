@@ -226,6 +226,18 @@ func TestRemoval(t *testing.T) {
 	}
 }
 
+func TestAForgottenDocumentIsBlankedToo(t *testing.T) {
+	h := newHouse(t, siteOf(false, "a"))
+	h.read("a", number("t", ""))
+	h.expect("A/T")
+	h.a.Close()
+	_, err := h.broker.RemoveSession(t.Context(), sessionID, false)
+	check(t, err)
+	h.a, err = start(t.Context(), h.broker, siteOf(false), func() {}, h.a.timing)
+	check(t, err)
+	h.expect("")
+}
+
 func TestTurningItOffLeavesNothing(t *testing.T) {
 	h := newHouse(t, siteOf(false, "a"))
 	h.read("a", number("t", ""))

@@ -28,6 +28,8 @@ type rounds struct {
 type plan struct {
 	wanted map[string]*document
 	stale  map[string]announced
+	// own matches the topics of this gateway's documents, unless discovery is off.
+	own string
 }
 
 func (r *rounds) next(ctx context.Context, a *Announcer) error {
@@ -75,6 +77,9 @@ func (r *rounds) next(ctx context.Context, a *Announcer) error {
 // document that nobody remembers. The caller holds mu.
 func (a *Announcer) plan() plan {
 	p := plan{wanted: a.site.documents(a.memory.Devices)}
+	if a.site.Prefix != "" {
+		p.own = a.site.topic("+")
+	}
 	p.stale = a.memory.announce(p.wanted)
 	a.save()
 	return p
@@ -88,13 +93,18 @@ func (a *Announcer) save() {
 	}
 }
 
-// held returns what the broker retains on the topics of p.
+// held returns what the broker retains on the topics of p. It also finds documents
+// that are remembered no longer, as the session can expire while the gateway is off.
 func (a *Announcer) held(ctx context.Context, p plan) (map[string][]byte, error) {
+	filters := slices.Collect(maps.Keys(p.stale))
+	if p.own != "" {
+		filters = append(filters, p.own)
+	}
 	held := map[string][]byte{}
-	for _, topic := range p.topics() {
-		err := a.broker.VisitRetained(ctx, topic, "", func(d edge.Delivery) bool {
-			held[topic] = d.Payload
-			return false
+	for _, filter := range filters {
+		err := a.broker.VisitRetained(ctx, filter, "", func(d edge.Delivery) bool {
+			held[d.Topic] = d.Payload
+			return true
 		})
 		if err != nil {
 			return nil, err
@@ -123,20 +133,16 @@ func (a *Announcer) say(ctx context.Context, compose func(plan) []edge.Message) 
 	return len(messages) > 0, err
 }
 
-// topics lists the gateway's first, as the other devices refer to it.
-func (p plan) topics() []string {
-	topics := slices.AppendSeq(slices.Collect(maps.Keys(p.wanted)), maps.Keys(p.stale))
+// updates returns the documents that differ from those held, and blanks the unwanted.
+// The gateway's comes first, as the other devices refer to it.
+func (p plan) updates(held map[string][]byte) (messages []edge.Message) {
+	topics := slices.AppendSeq(slices.Collect(maps.Keys(p.wanted)), maps.Keys(held))
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
 	if i := slices.IndexFunc(topics, func(topic string) bool { return p.wanted[topic] != nil && p.wanted[topic].Device.Via == "" }); i > 0 {
 		topics[0], topics[i] = topics[i], topics[0]
 	}
-	return topics
-}
-
-// updates returns the documents that differ from those held, and blanks the unwanted.
-func (p plan) updates(held map[string][]byte) (messages []edge.Message) {
-	for _, topic := range p.topics() {
+	for _, topic := range topics {
 		var payload []byte
 		if doc := p.wanted[topic]; doc != nil {
 			payload = doc.encode()

@@ -172,7 +172,7 @@ func TestACutIsNoticedAnywhere(t *testing.T) {
 	for _, name := range samples {
 		data := sample(t, name)
 		empty := headerBytes + len(chunks(data)[0]) // That much is a whole database.
-		for size := range len(data) {
+		for size := range data {
 			if err := readAll(dir, data[:size]); size != empty && (err == nil || !strings.Contains(err.Error(), "cut short")) {
 				t.Errorf("%s, cut at %d: %v", name, size, err)
 			}
@@ -215,7 +215,7 @@ func TestMemoryDoesNotGrowWithTheFile(t *testing.T) {
 	const count, payloadBytes = 10_000, 6000
 	file, err := os.Create(filepath.Join(t.TempDir(), "m.db"))
 	check(t, err)
-	defer file.Close()
+	defer func() { check(t, file.Close()) }()
 	write := func(chunk []byte) {
 		_, err := file.Write(chunk)
 		check(t, err)
