@@ -1,13 +1,8 @@
-// Package edge is Limpet's MQTT broker.
+// Package edge is the face of Limpet's MQTT broker. It names what other packages
+// may use of edge/internal/core, the state machine, where each name is documented.
 //
-// One goroutine, the core, owns all of its state and never blocks. A driver
-// (package transport, or Serve) runs the core in turns:
-//
-//	BeginTurn   read the clock; run what other goroutines have posted
-//	Receive...  parse all that the sockets have, and route it
-//	EndTurn     deliver, answer, write once to each socket, start a commit
-//
-// The disk and password hashing work beside the core and post their results.
-// Bridges and serial ports are in-process Clients. Methods that take a context
-// may be called from any goroutine, while a driver runs.
+// One goroutine, the core, owns all of the broker's state and never blocks. A driver
+// (package transport, or Broker.Serve) runs it in turns, and is the only user of
+// Conn. Every method that takes a context, and all of a Client's, may be called from
+// any other goroutine while a driver runs.
 package edge

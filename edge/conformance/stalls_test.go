@@ -8,6 +8,9 @@ import (
 )
 
 func TestStalledConnectionsTimeOut(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes 30 s")
+	}
 	t.Parallel()
 	// All stall at once, since the timeouts are real.
 	var gateways []*gateway

@@ -104,6 +104,9 @@ func TestAClientMustKeepToTheReceiveMaximum(t *testing.T) {
 }
 
 func TestASlowReaderLosesOnlyItsOwnQoS0(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves much data")
+	}
 	t.Parallel()
 	for _, over := range usualCarriers {
 		t.Run(over.name, func(t *testing.T) {

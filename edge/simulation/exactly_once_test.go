@@ -40,7 +40,7 @@ type obstacle struct {
 }
 
 var obstacles = []obstacle{
-	{"denied", func(s scene, _ *client) { s.guard(embargo(bulkOrder.topic)) }, func(s scene, _ *client) { s.guard(edge.Anyone{}) }},
+	{"denied", func(s scene, _ *client) { s.guard(embargo(bulkOrder.topic)) }, func(s scene, _ *client) { s.guard(anyone) }},
 	{"too_large", func(_ scene, c *client) { c.maxPacketSize = 1000 }, func(_ scene, c *client) { c.maxPacketSize = 0 }},
 }
 

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -18,7 +19,7 @@ func TestAMemberThatUnsubscribesAndLeavesLosesNothing(t *testing.T) {
 	regular, casual := s.absentee("regular", sharedFilter), s.online("casual", fleeting)
 	casual.withhold = true
 	casual.subscribe(sharedFilter, 1)
-	sent := s.online("panel", fleeting).publish(5, chore)
+	sent := s.online("panel", fleeting).publish(5, task)
 	s.rest()
 	casual.ask(request{filter: sharedFilter, unsubscribe: true})
 	s.rest()
@@ -35,7 +36,7 @@ func TestAMemberIsPassedOverForWhatIsAboveItsPacketSize(t *testing.T) {
 	h.maxPacketSize = 200
 	s.online("small", h).subscribe(sharedFilter, 1)
 	large := s.subscriber("large", sharedFilter)
-	sent := s.online("panel", fleeting).publish(10, message{topic: chore.topic, qos: 1, size: 1000})
+	sent := s.online("panel", fleeting).publish(10, message{topic: task.topic, qos: 1, size: 1000})
 	s.rest()
 	s.expectMessages(large.received, sent)
 }
@@ -46,7 +47,7 @@ func TestAMemberCatchesUpAsAnySubscriberDoesAndWritesNoCopies(t *testing.T) {
 		s := smallStore(t, edge.Reject)
 		s.disk.syncTime = 20 * ms
 		worker := s.absentee("worker", filter)
-		s.online("panel", hasty).publish(700, message{topic: chore.topic, qos: 1, size: bulky.size})
+		s.online("panel", hasty).publish(700, message{topic: task.topic, qos: 1, size: bulky.size})
 		s.rest()
 		before := s.stats().Stored
 		worker.ackTime = 50 * ms
@@ -158,4 +159,43 @@ func TestLargeQoS0ReachesMoreClientsThanMemoryHasCopiesFor(t *testing.T) {
 	for _, reader := range readers {
 		s.expectMessages(reader.received, sent)
 	}
+}
+
+func TestASlowCleanSubscriberLeavesTheStoreToOthers(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory, s.Storage.MaxSize = 1<<20, 4<<20 })
+	slow, archive := s.online("slow", fleeting), s.absentee("archive", "other/#")
+	slow.subscribe("data/#", 1)
+	slow.ackTime = 2 * time.Second
+	camera := s.online("camera", hasty)
+	for range 2000 {
+		camera.post(bulky)
+	}
+	s.run(10 * time.Second)
+	sent := s.online("sensor", hasty).publish(300, message{topic: "other/a", qos: 1, size: bulky.size})
+	s.expectMessages(s.collect(archive), sent)
+	s.await("the rest", func() bool { return len(slow.received) == 2000 })
+}
+
+func TestInProcessDeliveriesAreChargedUntilTheyAreAcknowledged(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 4 << 20 })
+	app := ask(s.world, func(ctx context.Context) (*edge.Client, error) {
+		return s.broker.OpenClient(ctx, edge.ClientOptions{ID: "$app", Persistent: true})
+	})
+	ask(s.world, func(ctx context.Context) (bool, error) {
+		return true, app.SetSubscriptions(ctx, []edge.Subscription{{Filter: "data/#", QoS: 1}})
+	})
+	deliveries := app.Resume(1000)
+	s.online("sensor", hasty).publish(200, bulky)
+	s.rest()
+	var held []edge.Delivery
+	for len(deliveries) > 0 {
+		held = append(held, <-deliveries)
+	}
+	charged := s.broker.Budget().Transit.Used
+	s.expect(len(held) < 200 && held[len(held)-1].Full && charged >= int64(len(held)*bulky.size), "%d deliveries are charged %d bytes", len(held), charged)
+	app.Pause()
+	s.rest()
+	s.expect(s.broker.Budget().Transit.Used == 0, "the charge outlasts them")
 }

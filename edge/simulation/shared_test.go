@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	chore  = message{topic: sharedPrefix + "chore", qos: 1}
+	task   = message{topic: sharedPrefix + "task", qos: 1}
 	secret = message{topic: sharedPrefix + "secret", qos: 1}
 )
 
@@ -19,11 +19,11 @@ func TestLeasedMessageIsNotRepeatedAfterOneLeftOut(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, defaults)
 	worker, panel := s.absentee("worker", sharedFilter), s.online("panel", fleeting)
-	panel.publish(1, chore)
+	panel.publish(1, task)
 	s.rest()
 	worker.connect()
 	s.run(50 * ms)
-	last := panel.publish(1, chore)[0]
+	last := panel.publish(1, task)[0]
 	s.expect(len(worker.received) == 2, "the worker got %v", worker.received)
 	s.restartAfter(0)
 	worker.connect()
@@ -38,10 +38,10 @@ func TestQoS2ThatACleanMemberGotGoesToNoOther(t *testing.T) {
 	regular.subscribe(sharedFilter, 2)
 	regular.leave()
 	s.rest()
-	sent := s.online("panel", fleeting).publish(5, message{topic: chore.topic, qos: 2})
+	sent := s.online("panel", fleeting).publish(5, message{topic: task.topic, qos: 2})
 	s.rest()
 	casual.subscribe(sharedFilter, 2)
-	s.await("the chores", func() bool { return len(casual.received) == len(sent) })
+	s.await("the tasks", func() bool { return len(casual.received) == len(sent) })
 	s.restartAfter(0)
 	regular.connect()
 	s.rest()
@@ -60,7 +60,7 @@ func TestGroupIsAsDurableAsItsSafestMember(t *testing.T) {
 			var sent []*message
 			for range 2 { // The second time, with the group as recovery found it.
 				panel.connect()
-				sent = append(sent, panel.publish(1, chore)...)
+				sent = append(sent, panel.publish(1, task)...)
 				s.restartAfter(0)
 			}
 			worker.connect()
@@ -70,7 +70,7 @@ func TestGroupIsAsDurableAsItsSafestMember(t *testing.T) {
 			s.configure(func(s *edge.Settings) { s.Storage.Durability, s.Sessions.Profiles = edge.Memory, nil })
 			worker.leave()
 			panel.connect()
-			s.expect(s.syncsFor(func() { panel.publish(1, chore) }) == 0, "the group is stored, though no member is")
+			s.expect(s.syncsFor(func() { panel.publish(1, task) }) == 0, "the group is stored, though no member is")
 		})
 	}
 }
@@ -111,7 +111,7 @@ func TestWhatOnlyAnAbsentMemberMayReadHoldsUpNothing(t *testing.T) {
 	s := newScene(t, defaults)
 	s.guard(clearance("away"))
 	away, worker, panel := s.absentee("away", sharedFilter), s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
-	kept, sent := panel.publish(3, secret), panel.publish(5, chore)
+	kept, sent := panel.publish(3, secret), panel.publish(5, task)
 	s.rest()
 	s.expectMessages(worker.received, sent)
 	s.restartAfter(0)
@@ -128,7 +128,7 @@ func TestWhatOnlyAHungMemberMayReadHoldsUpAGroupOnlyBriefly(t *testing.T) {
 	s.guard(clearance("hung"))
 	hung, worker, panel := s.subscriber("hung", sharedFilter), s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
 	hung.acksDue = s.now + 5*time.Minute
-	kept, sent := panel.publish(3, secret), panel.publish(5, chore)
+	kept, sent := panel.publish(3, secret), panel.publish(5, task)
 	s.run(2 * time.Minute)
 	s.expectMessages(worker.received, sent)
 	s.run(5 * time.Minute)
@@ -153,7 +153,7 @@ func TestHungMembersHoldNoBodies(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory, s.Sessions.MaxInflight = 4<<20, 10 })
 	regular := s.absentee("regular", sharedFilter)
-	sent := s.online("panel", hasty).publish(500, message{topic: chore.topic, qos: 1, size: 20_000})
+	sent := s.online("panel", hasty).publish(500, message{topic: task.topic, qos: 1, size: 20_000})
 	var crew []*client
 	for i := range 30 {
 		hung := s.online(fmt.Sprint("hung", i), fleeting)
@@ -168,7 +168,7 @@ func TestHungMembersHoldNoBodies(t *testing.T) {
 	for _, hung := range crew {
 		hung.leave()
 	}
-	s.await("the chores", func() bool { return len(s.model.group.got) == len(sent) })
+	s.await("the tasks", func() bool { return len(s.model.group.got) == len(sent) })
 }
 
 func TestSharedSubscriptionCannotUpgradeQoS0(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/auth"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	// spinTurns in a row, with nothing else going on, are a busy loop.
 	spinTurns = 5000
 )
+
+var anyone edge.Authenticator = auth.Policy{AllowAnonymous: true}
 
 var tracing = os.Getenv("LIMPET_TRACE") != ""
 
@@ -38,7 +41,7 @@ func newWorld(seed uint64, settings edge.Settings, fail func(error)) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), fail: fail}
 	w.settings, w.model.world, w.disk.world = settings, w, w
 	w.wallOffset, w.wakeAt = today, edge.Never
-	w.settings.Authenticators = map[string]edge.Authenticator{listener: edge.Anyone{}}
+	w.settings.Authenticators = map[string]edge.Authenticator{listener: anyone}
 	w.model.group.reset()
 	w.model.spool.reset()
 	return w

@@ -63,13 +63,13 @@ func (q *Queue) read() {
 	}
 }
 
-// evictOverdrawn ends the loan that lets a backlog drain with no memory to spare:
-// what a read brings may always stay until the end of the turn, to be sent at once.
+// evictSurplus ends a turn. Until then a queue may keep all that a read has brought,
+// to send it at once, so that a backlog drains however full the Queued account is.
 // There is one read at a time, so that is a fixed amount.
-func (s *Store) evictOverdrawn() {
-	for s.overdrawn.Len() > 0 {
-		q := s.overdrawn.Pop()
-		q.overdrawn = false
+func (s *Store) evictSurplus() {
+	for s.surplus.Len() > 0 {
+		q := s.surplus.Pop()
+		q.surplus = false
 		q.Evict()
 	}
 }
@@ -90,7 +90,7 @@ func (q *Queue) absorb(seq Seq, options DeliveryOptions, c *Content, m *message)
 	case q.mayReadAhead(b.headBytes):
 		q.hungry = false
 	case q.hungry && m == nil, resend < 0 && q.shedding():
-		enlist(&q.store.overdrawn, &q.overdrawn, q)
+		enlist(&q.store.surplus, &q.surplus, q)
 	default:
 		return false
 	}

@@ -1,5 +1,7 @@
 package store
 
+import "github.com/limpet-mqtt/limpet/edge/internal/memory"
+
 const leaseBytes = 24
 
 // lease is all that a member keeps of a shared subscription's message. The
@@ -24,13 +26,17 @@ func (l *lease) find() int {
 // Lease records that the entry from Next has gone to a member's client, with an id
 // from its FreePacketID. The member's Acknowledge ends it, and its Detach returns it.
 func (q *Queue) Lease(member *Queue, packetID uint16) {
-	member.leases.Push(lease{q, q.flight.At(q.cursor()).seq, packetID})
-	member.chargeSlots()
+	member.addLease(lease{q, q.flight.At(q.cursor()).seq, packetID})
 	q.pass(leased)
 }
 
-// Leases returns how many messages of shared subscriptions the queue's client holds.
-func (q *Queue) Leases() int { return q.leases.Len() }
+func (q *Queue) addLease(l lease) {
+	if q.leases == nil {
+		q.leases = new(memory.Ring[lease])
+	}
+	q.leases.Push(l)
+	q.chargeSlots()
+}
 
 func (q *Queue) findLease(packetID uint16) int {
 	for i := range q.leases.Len() {
@@ -118,7 +124,6 @@ func (q *Queue) KeepWindow() {
 }
 
 func (q *Queue) holdPlace(packetID uint16) {
-	q.leases.Push(lease{packetID: packetID})
+	q.addLease(lease{packetID: packetID})
 	q.idsWrapped = true // The leases are out of order.
-	q.chargeSlots()
 }

@@ -81,7 +81,9 @@ func (q *Queue) Shrink() {
 	q.flight.Shrink()
 	q.ready.Shrink()
 	q.volatile.Shrink()
-	q.leases.Shrink()
+	if q.leases.Len() == 0 {
+		q.leases = nil
+	}
 	q.chargeSlots()
 }
 

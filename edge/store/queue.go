@@ -49,13 +49,12 @@ type Queue struct {
 	flight     memory.Ring[Entry] // those that have a packet id, by sequence number
 	ready      memory.Ring[Entry]
 	volatile   memory.Ring[Entry]
-	leases     memory.Ring[lease] // what it holds of shared subscriptions
-	heldBytes  int64              // of the entries that have a body
-	evictBytes int64              // still to be dropped because the store is full
-	sent       int32              // the place in flight of the first entry that is waiting
-	parked     int32
+	leases     *memory.Ring[lease] // what it holds of shared subscriptions; most hold none
+	heldBytes  int64               // of the entries that have a body
+	evictBytes int64               // still to be dropped because the store is full
+	sent       int32               // the place in flight of the first entry that is waiting
+	parked     int16
 	packetID   uint16
-	idsWrapped bool
 
 	// What is charged for the slots of the rings: to State for those of the window,
 	// and to Queued for the others.
@@ -66,12 +65,13 @@ type Queue struct {
 	backlog    *backlog
 	drops      *queueDrops
 	changed    change
+	idsWrapped bool
 	online     bool
 	hungry     bool // its client waits for a message that is not in memory
 	idle       bool // it does not read ahead until it is hungry
 
 	// Whether it is in each of the Store's lists of queues.
-	readWanted, probeWanted, overdrawn, gated, expiring bool
+	readWanted, probeWanted, surplus, gated, expiring bool
 }
 
 // NewQueue returns an empty queue that is offline and lives in memory only.
@@ -101,6 +101,9 @@ func (q *Queue) Stored() bool { return q.id != 0 }
 func (q *Queue) Load() Load {
 	return Load{q.durable.Count + q.memoryOnly.Count, q.durable.Bytes + q.memoryOnly.Bytes}
 }
+
+// DurableBytes returns the part of Load that is on disk, or on its way there.
+func (q *Queue) DurableBytes() int64 { return q.durable.Bytes }
 
 // Unsent reports whether any message has yet to be taken by Next.
 func (q *Queue) Unsent() bool {
@@ -166,7 +169,11 @@ func (q *Queue) SlotCost(durable bool) int64 {
 // message in flight.
 func (q *Queue) chargeSlots() {
 	budget := q.store.budget
-	budget.State.Recharge(&q.windowBytes, max(q.flight.Cap()-1, 0)*entryOverhead+q.leases.Cap()*leaseBytes)
+	window := max(q.flight.Cap()-1, 0) * entryOverhead
+	if q.leases != nil {
+		window += q.leases.Cap() * leaseBytes
+	}
+	budget.State.Recharge(&q.windowBytes, window)
 	budget.Queued.Recharge(&q.slotBytes, (q.ready.Cap()+q.volatile.Cap())*entryOverhead)
 }
 

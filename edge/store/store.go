@@ -73,7 +73,7 @@ type Store struct {
 
 	read                 readJob
 	reads, probes        memory.Ring[*Queue] // online and offline
-	overdrawn            memory.Ring[*Queue] // hold bodies that must go at the end of the turn
+	surplus              memory.Ring[*Queue] // hold bodies that must go at the end of the turn
 	expiring             memory.Ring[*Queue]
 	expiryDue, lastSweep Time
 
@@ -101,7 +101,7 @@ func (s *Store) Turn(notBefore Time) Time {
 		}
 		return min(s.startCommit(0), s.now.Add(commitRetryInterval))
 	}
-	s.evictOverdrawn()
+	s.evictSurplus()
 	next := min(s.sweepExpired(), s.startRead(), s.startMaintenance())
 	if s.lowDisk() {
 		next = min(next, s.now.Add(lowDiskPoll))

@@ -277,7 +277,7 @@ func (s *stream) Close() {
 	s.service.server.streams.returnInbox(s.inbox)
 	s.service.server.streams.returnInbox(s.taken)
 	s.closed, s.inbox, s.taken, s.rest = true, nil, nil, nil
-	s.cutOff = time.AfterFunc(lingerTime, s.abort)
+	s.cutOff = time.AfterFunc(s.service.server.streams.linger(), s.abort)
 	s.changed.Broadcast()
 	s.startWriter()
 }

@@ -17,12 +17,16 @@ const (
 	burstChunks  = 192
 	// They share these for their input, so that clients that are not read hold little.
 	sharedInboxes = 64
+	// Past so many, a closed stream lingers only briefly: no account pays for its buffers.
+	lingeringStreams = 64
+	briefLinger      = lingerTime / 20
 )
 
 // A streamSet holds the streams that have joined and whose sockets are open.
 type streamSet struct {
 	lent    atomic.Int32 // whole chunks
 	inboxes atomic.Int32 // the same
+	closed  atomic.Int32 // members
 	running sync.WaitGroup
 
 	mu      sync.Mutex
@@ -43,7 +47,16 @@ func (set *streamSet) remove(s *stream) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	delete(set.members, s)
+	set.closed.Add(-1)
 	set.running.Done()
+}
+
+// linger counts a member as closed, and returns how long it may take to go.
+func (set *streamSet) linger() time.Duration {
+	if set.closed.Add(1) > lingeringStreams {
+		return briefLinger
+	}
+	return lingerTime
 }
 
 func (set *streamSet) list() []*stream {

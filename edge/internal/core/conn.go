@@ -75,6 +75,7 @@ type Conn struct {
 	version        mqtt.Version
 	isBridge       bool // Mosquitto's try_private
 	wantsInput     bool // it waits in line for that account
+	owesPrompt     bool
 	owesPong       bool
 }
 

@@ -34,6 +34,8 @@ type endpoint interface {
 	answer(reply)
 	// resume takes up the requests that had to wait, if they no longer have to.
 	resume()
+	// delayed says that the answer to its publish is being held back.
+	delayed()
 	// endTurn follows a turn in which it was sent anything.
 	endTurn()
 	disconnect(reason mqtt.Reason, detail string)
@@ -82,12 +84,11 @@ type connection struct {
 	wantsTransit int32      // the bytes for which it waits in line, or zero
 	replyBytes   int32      // charged for replies
 	unanswered   int32      // publishes among replies
-	subacksOwed  int32
+	subacksOwed  int16
 	state        connState
 	receiving    bool // the session's queue is attached
 	paused       bool
 	unhurried    bool // nobody waits for its publishes
-	owesPrompt   bool
 	refusedOne   bool // the last publish found no room, so those behind it must not pass it
 
 	// Whether it is in each of the Broker's lists of connections.
@@ -103,7 +104,7 @@ func (c *connection) Wake() { enlist(&c.broker.dirty, &c.dirty, c) }
 func (c *connection) finishTurn() {
 	c.sendReplies()
 	c.endpoint.endTurn()
-	c.dirty, c.owesPrompt = false, false
+	c.dirty = false
 	c.endpoint.resume()
 }
 

@@ -96,7 +96,7 @@ func (s *session) info() SessionInfo {
 		ClientID: s.ClientID, NodeID: b.settings.NodeID, Type: s.kind(), Connected: s.isConnected(),
 		Paused:  Kind(s.Kind) == Bridge && s.conn != nil && s.online() == nil,
 		Address: s.Address, User: s.User, Credential: AuthMethod(s.AuthMethod).String(), MQTTVersion: versionName(mqtt.Version(s.Version)),
-		KeepAliveSeconds: s.KeepAlive, CleanStart: s.CleanStart, Persistent: s.queue.Stored(), EndsAt: b.wallTime(s.expiresAt()),
+		KeepAliveSeconds: s.KeepAlive, CleanStart: s.CleanStart, Persistent: s.queue.Stored() && s.Expiry > 0, EndsAt: b.wallTime(s.expiresAt()),
 		QueuedMessages: load.Count, QueuedBytes: load.Bytes, Inflight: s.queue.InFlight(), OldestAgeSeconds: s.oldestAge().Seconds(),
 		SubscriptionCount: len(s.subscriptions), Actions: s.actions(),
 		Received: countsOf(s.traffic.received), Sent: countsOf(s.traffic.sent), Dropped: dropsOf(s.queue.Drops()),

@@ -32,7 +32,7 @@ type handCranked struct {
 func newHandCranked(t *testing.T) *handCranked {
 	settings := DefaultSettings()
 	settings.Storage.Dir, settings.Storage.Durability = t.TempDir(), Memory
-	settings.Authenticators = map[string]Authenticator{"": Anyone{}}
+	settings.Authenticators = map[string]Authenticator{"": anyone{}}
 	h := &handCranked{t: t}
 	env := store.RealEnvironment(func(task func()) { h.Post(task) })
 	elapsed := env.Elapsed

@@ -183,6 +183,11 @@ func (c *Conn) pong() {
 	c.owesPong = !c.sendBytes(mqtt.AppendPing(packet[:0], mqtt.TypePingresp))
 }
 
+func (c *Conn) delayed() {
+	c.owesPrompt = true
+	c.Wake()
+}
+
 func (c *Conn) endTurn() {
 	if c.state == closed {
 		return
@@ -195,6 +200,7 @@ func (c *Conn) endTurn() {
 			transport.Prompt()
 		}
 	}
+	c.owesPrompt = false
 	c.flush()
 }
 

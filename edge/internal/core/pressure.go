@@ -137,9 +137,11 @@ func (c *connection) evictIfIdle(since store.Time) {
 }
 
 // mayOverflow reports whether a session that is not stored may have a message on
-// disk for lack of memory.
+// disk for lack of memory. It gets a quarter of the room that is left, so that it
+// never takes the store from those who were promised it.
 func (s *session) mayOverflow(byTopic Durability) bool {
-	return byTopic != Memory && s.policy.durability != Memory && !s.policy.queue.Sample
+	used, room := s.broker.store.Usage()
+	return byTopic != Memory && s.policy.durability != Memory && !s.policy.queue.Sample && s.queue.DurableBytes() < (room-used)/4
 }
 
 // overflow gives a volatile session a queue on disk, which recovery discards.

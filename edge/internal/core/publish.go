@@ -153,8 +153,8 @@ func (c *connection) route(in *publication, answer *reply) bool {
 	due := b.unhurried()
 	if awaited {
 		due = paced
-		if c.owesPrompt = !p.flowing && due.stored > b.now; c.owesPrompt {
-			c.Wake()
+		if !p.flowing && due.stored > b.now {
+			c.endpoint.delayed()
 		}
 	}
 	answer.receipt, answer.bypassed = b.apply(in, p, how, due, c), how == bypass

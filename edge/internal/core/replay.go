@@ -93,7 +93,7 @@ func (s *session) wantsRetained() bool {
 		return false
 	case c.receiving:
 		return c.ready() && (s.replay.credit > 0 || s.vacant())
-	case s.options == nil || !s.replay.subscriptions[0].Upgrade:
+	case s.options == nil || !s.replay.subscriptions[0].Upgrade || s.replay.subscriptions[0].QoS == 0:
 		return false
 	}
 	// A paused Client queues them now. Left until Resume, a value would follow its own

@@ -46,7 +46,7 @@ type treadmill struct {
 
 func newTreadmill(t testing.TB) *treadmill {
 	m, settings := new(treadmill), DefaultSettings()
-	settings.Storage.Dir, settings.Authenticators = t.TempDir(), map[string]Authenticator{"": Anyone{}}
+	settings.Storage.Dir, settings.Authenticators = t.TempDir(), map[string]Authenticator{"": anyone{}}
 	settings.Sessions.MaxInflight = batch
 	env := store.RealEnvironment(nil)
 	env.Go = func(work, done func()) { work(); m.Post(done) }
@@ -94,3 +94,10 @@ func publishes(qos byte) (packets []byte) {
 	}
 	return packets
 }
+
+// anyone admits every client with every right.
+type anyone struct{}
+
+func (anyone) Admit(login Login) (Principal, error) { return Principal{ClientID: login.ClientID}, nil }
+func (anyone) Renew(p Principal) (Principal, error) { return p, nil }
+func (anyone) Access(Principal) Access              { return nil }

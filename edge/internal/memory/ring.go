@@ -1,14 +1,19 @@
 package memory
 
 // Ring is a first-in, first-out list that reuses its storage. Its zero value is
-// empty. Pointers into it last until it next changes.
+// empty, and so is a nil one. Pointers into it last until it next changes.
 type Ring[T any] struct {
 	slots       []T // a power of two long
 	head, count int32
 }
 
 // Len returns the number of items.
-func (r *Ring[T]) Len() int { return int(r.count) }
+func (r *Ring[T]) Len() int {
+	if r == nil {
+		return 0
+	}
+	return int(r.count)
+}
 
 // Cap returns the number of slots, used or not.
 func (r *Ring[T]) Cap() int { return len(r.slots) }
@@ -26,7 +31,7 @@ func (r *Ring[T]) At(i int) *T { return &r.slots[(int(r.head)+i)&(len(r.slots)-1
 
 // Front returns the oldest item, or nil.
 func (r *Ring[T]) Front() *T {
-	if r.count == 0 {
+	if r.Len() == 0 {
 		return nil
 	}
 	return &r.slots[r.head]
