@@ -55,6 +55,7 @@ type (
 	Principal     = core.Principal
 	AuthMethod    = core.AuthMethod
 	Access        = core.Access
+	Anyone        = core.Anyone
 )
 
 // The values of AuthMethod.

@@ -8,14 +8,13 @@ import (
 // Audit is the broker's own account of what it holds and has discarded, for a
 // simulation to check against what its clients saw.
 type Audit struct {
-	MemoryBytes int64
-	Store       store.Stats
-	Backlogs    map[string]Backlog // by client id
+	Store    store.Stats
+	Backlogs map[string]Backlog // by client id
 }
 
 // Audit must be called on the core. It changes nothing and takes no turn.
 func (b *Broker) Audit() Audit {
-	a := Audit{MemoryBytes: b.budget.Used(), Store: b.store.Stats(), Backlogs: make(map[string]Backlog, len(b.sessions))}
+	a := Audit{Store: b.store.Stats(), Backlogs: make(map[string]Backlog, len(b.sessions))}
 	for id, s := range b.sessions {
 		a.Backlogs[id] = s.backlog()
 	}
