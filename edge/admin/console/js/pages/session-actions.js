@@ -43,7 +43,10 @@ export function sessionButtons({ session, subscriptions }, refresh, list) {
       kind: "danger",
       obstacle: obstacleTo(session, "purge") || (!session.queued_messages && "The queue is empty."),
     }),
-    button("Remove", () => askToRemove(session, shared, leave), { kind: "danger", obstacle: obstacleTo(session, "remove") }),
+    button("Remove", () => askToRemove(session, shared, leave), {
+      kind: "danger",
+      obstacle: obstacleTo(session, "remove"),
+    }),
   ];
 }
 
@@ -75,12 +78,15 @@ export function resetButton(session, refresh) {
 function askToDisconnect({ client_id: id, expiry_seconds: expiry, will_topic: will }, shared, then) {
   ask({
     title: "Disconnect this client?",
-    body: [paragraph(
-      literal(id),
-      " may connect again by itself. ",
-      expiry === 0 ? "Its session ends with the connection, queue and all." : "Its session and queue stay.",
-      will && [" Its will is published on ", literal(will), "."],
-    ), expiry === 0 && sharedWarning(shared)],
+    body: [
+      paragraph(
+        literal(id),
+        " may connect again by itself. ",
+        expiry === 0 ? "Its session ends with the connection, queue and all." : "Its session and queue stay.",
+        will && [" Its will is published on ", literal(will), "."],
+      ),
+      expiry === 0 && sharedWarning(shared),
+    ],
     verb: "Disconnect",
     danger: true,
     async run() {

@@ -6,7 +6,19 @@ import { bytes, count, dateTime, duration, label, plural } from "../lib/format.j
 import { failedWith } from "../lib/http.js";
 import { poll } from "../lib/poll.js";
 import { href } from "../lib/router.js";
-import { amount, backLink, card, columns, drops, facts, figures, literal, pageHeader, paragraph, small } from "../ui/parts.js";
+import {
+  amount,
+  backLink,
+  card,
+  columns,
+  drops,
+  facts,
+  figures,
+  literal,
+  pageHeader,
+  paragraph,
+  small,
+} from "../ui/parts.js";
 import { emptyState, inCard, loaded } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { resetButton, sessionButtons } from "./session-actions.js";
@@ -27,7 +39,9 @@ export function sessionPage({ params, signal }) {
   const content = ({ session, subscriptions }) => [
     card({}, queue(session)),
     columns(card({ title: "Connection" }, connection(session)), card({ title: "Session" }, lifetime(session))),
-    session.type === "shared" ? membersCard(session) : subscriptionsCard(session, subscriptions, paging, detail.refresh),
+    session.type === "shared"
+      ? membersCard(session)
+      : subscriptionsCard(session, subscriptions, paging, detail.refresh),
     columns(
       card({ title: "Publish counters", aside: resetButton(session, detail.refresh) }, counters(session)),
       card({ title: "Dropped" }, drops(session.dropped)),
@@ -114,7 +128,11 @@ function expiryInterval({ expiry_seconds: asked, max_expiry_seconds: cap }) {
 function membersCard({ client_id: id, members = 0 }) {
   return card(
     { title: "Shared subscription" },
-    paragraph("It receives what matches ", literal(id.split("/").slice(2).join("/")), `, for ${plural(members, "member")}. Each message goes to one of them.`),
+    paragraph(
+      "It receives what matches ",
+      literal(id.split("/").slice(2).join("/")),
+      `, for ${plural(members, "member")}. Each message goes to one of them.`,
+    ),
   );
 }
 

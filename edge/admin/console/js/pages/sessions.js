@@ -84,8 +84,8 @@ export function sessionsPage({ params, signal, status }) {
         "Sessions",
         clients ? `${count(clients.sessions)} in all · ${count(clients.offline)} offline` : "Loading…",
         button("Prune…", () => prune(criteria, list.refresh), {
- obstacle: readOnly() || (criteria.state === "connected" && "The list shows only connected sessions."),
-}),
+          obstacle: readOnly() || (criteria.state === "connected" && "The list shows only connected sessions."),
+        }),
       ),
       card(
         {},
@@ -98,7 +98,10 @@ export function sessionsPage({ params, signal, status }) {
           filter("type", criteria, refine),
           filter("queued", criteria, refine),
           filter("sort", criteria, refine),
-          button(icon(direction(criteria)), () => refine(reversed(criteria)), { kind: "for-narrow", name: "Reverse the order" }),
+          button(icon(direction(criteria)), () => refine(reversed(criteria)), {
+            kind: "for-narrow",
+            name: "Reverse the order",
+          }),
         ),
         loaded(list, (page) => (page.total ? results(page, criteria, refine) : nothing(criteria))),
       ),
