@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
+	"github.com/limpet-mqtt/limpet/edge"
 )
 
 const deadLettersListedMax = 1000
@@ -12,14 +13,14 @@ const deadLettersListedMax = 1000
 // A Selection is the dead letters from one ID through another. Zero leaves an end open.
 type Selection = spool.Selection
 
-// DeadLetters returns a bridge's oldest dead letters: up to limit of them, and
-// never more than a thousand.
-func (m *Manager) DeadLetters(ctx context.Context, name string, limit int) ([]DeadLetter, error) {
+// DeadLetters returns a bridge's dead letters after an ID, the oldest first: up to
+// limit of them, and never more than a thousand.
+func (m *Manager) DeadLetters(ctx context.Context, name string, after uint64, limit int) ([]DeadLetter, error) {
 	if limit <= 0 || limit > deadLettersListedMax {
 		limit = deadLettersListedMax
 	}
 	return withBridge(m, name, func(b *bridge) ([]DeadLetter, error) {
-		queued, err := b.spool.Dead.Peek(ctx, 0, limit)
+		queued, err := b.spool.Dead.Peek(ctx, after+1, limit)
 		letters := make([]DeadLetter, len(queued))
 		for i, d := range queued {
 			priority, reason := spool.Unwrap(&d)
@@ -45,14 +46,10 @@ func (m *Manager) Clear(ctx context.Context, name string, which Selection) (int6
 	return m.takeDeadLetters(name, func(s *spool.Spool) (int64, error) { return s.ClearDeadLetters(ctx, which) })
 }
 
-// RetryDeadLetters is Retry for all of them.
-func (m *Manager) RetryDeadLetters(ctx context.Context, name string) (int64, error) {
-	return m.Retry(ctx, name, Selection{})
-}
-
-// ClearDeadLetters is Clear for all of them.
-func (m *Manager) ClearDeadLetters(ctx context.Context, name string) (int64, error) {
-	return m.Clear(ctx, name, Selection{})
+// CountDeadLetters also returns an ID that parts these dead letters from later ones.
+func (m *Manager) CountDeadLetters(ctx context.Context, name string) (count int64, through uint64, _ error) {
+	dead, err := withBridge(m, name, func(b *bridge) (edge.Backlog, error) { return b.spool.Dead.Backlog(ctx) })
+	return dead.Messages, dead.NextSeq - 1, err
 }
 
 func (m *Manager) takeDeadLetters(name string, take func(*spool.Spool) (int64, error)) (int64, error) {

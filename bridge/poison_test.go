@@ -26,7 +26,7 @@ func overSize(limit int, a answer) func(*visit, *mqtt.Publish) answer {
 func always(a answer) func(*visit, *mqtt.Publish) answer { return overSize(-1, a) }
 
 func (s *site) deadLetters() []DeadLetter {
-	letters, err := s.DeadLetters(s.Context(), "cloud", 0)
+	letters, err := s.DeadLetters(s.Context(), "cloud", 0, 0)
 	s.must(err)
 	return letters
 }
@@ -215,7 +215,7 @@ func TestFullDeadLettersPauseTheBridge(t *testing.T) {
 		mentions(s, paused.Cause, "dead letters are full", "0x87")
 
 		cloud.set(func(h *habits) { h.onPublish = nil })
-		moved, err := s.RetryDeadLetters(s.Context(), "cloud")
+		moved, err := s.Retry(s.Context(), "cloud", Selection{})
 		s.must(err)
 		equal(s, "retried", moved, paused.DeadLetters)
 		s.within(time.Second, "the whole spool", func() bool { return cloud.count() == 300 })
@@ -238,7 +238,7 @@ func TestFullDeadLettersStopTheHangUps(t *testing.T) {
 		equal(s, "connects while paused", s.status().Connects, before)
 
 		cloud.set(func(h *habits) { h.onPublish = nil })
-		_, err := s.RetryDeadLetters(s.Context(), "cloud")
+		_, err := s.Retry(s.Context(), "cloud", Selection{})
 		s.must(err)
 		s.awaitDrained()
 		same(s, slices.Sorted(slices.Values(firsts(cloud.numbers()))), span(1, 5)...)
@@ -258,7 +258,7 @@ func TestDeadLetterCommands(t *testing.T) {
 			if len(letters) != 1 || letters[0].Priority != 1 || strings.Count(letters[0].Reason, "0x99") != 1 {
 				s.Fatalf("%+v", letters)
 			}
-			_, err := s.RetryDeadLetters(s.Context(), "cloud")
+			_, err := s.Retry(s.Context(), "cloud", Selection{})
 			s.must(err)
 			settle()
 			cloud.set(func(h *habits) { h.onPublish = overSize(5, answer(mqtt.TopicNameInvalid)) })
@@ -267,13 +267,13 @@ func TestDeadLetterCommands(t *testing.T) {
 
 		s.publish(readings(1, 3)...)
 		s.awaitDrained()
-		some, err := s.DeadLetters(s.Context(), "cloud", 2)
+		some, err := s.DeadLetters(s.Context(), "cloud", 0, 2)
 		s.must(err)
-		cleared, err := s.ClearDeadLetters(s.Context(), "cloud")
+		cleared, err := s.Clear(s.Context(), "cloud", Selection{})
 		s.must(err)
 		same(s, []int{len(some), int(cleared), len(s.deadLetters())}, 2, 3, 0)
 
-		if _, err := s.DeadLetters(s.Context(), "clod", 1); !errors.Is(err, ErrUnknown) {
+		if _, err := s.DeadLetters(s.Context(), "clod", 0, 1); !errors.Is(err, ErrUnknown) {
 			s.Fatalf("for an unknown bridge: %v", err)
 		}
 	})

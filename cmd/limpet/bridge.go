@@ -41,6 +41,7 @@ func newBridgeCommand() *cobra.Command {
 
 func newDeadLettersListCommand(broker *remote) *cobra.Command {
 	var limit int
+	var after uint64
 	cmd := &cobra.Command{
 		Use:     "list NAME",
 		Short:   "List a bridge's oldest dead letters; --json has their whole payloads",
@@ -48,24 +49,29 @@ func newDeadLettersListCommand(broker *remote) *cobra.Command {
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: completeBridge(broker),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var letters []admin.DeadLetter
-			query := url.Values{"name": args, "limit": {strconv.Itoa(limit)}, "max_payload": {broker.payloadLimit()}}
+			query := url.Values{"name": args, "after": {strconv.FormatUint(after, 10)}, "limit": {strconv.Itoa(limit)}, "max_payload": {broker.payloadLimit()}}
 			return broker.show(cmd, "/bridges/dead-letters", query, &letters, func() { display.DeadLetters(cmd.OutOrStdout(), letters) })
 		},
 	}
 	cmd.Flags().IntVar(&limit, "limit", 100, "show at most `N`, up to 1000")
+	cmd.Flags().Uint64Var(&after, "after", 0, "start after this `ID`")
 	return cmd
 }
 
 func newDeadLettersCommand(broker *remote, name, short, verb string) *cobra.Command {
-	return &cobra.Command{
+	var request admin.DeadLetterRequest
+	cmd := &cobra.Command{
 		Use: name + " NAME", Short: short, Example: "  limpet bridge dead-letters " + name + " cloud",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: completeBridge(broker),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return broker.change(cmd, "/bridges/dead-letters/"+name, admin.BridgeRequest{Name: args[0]}, func(count int64) string {
+			request.Name = args[0]
+			return broker.change(cmd, "/bridges/dead-letters/"+name, request, func(count int64) string {
 				return verb + " " + display.Count(count, "dead letter") + "."
 			})
 		},
 	}
+	cmd.Flags().Uint64Var(&request.ID, "id", 0, "only the one with this `ID`, as list shows it")
+	return cmd
 }
 
 func completeBridge(broker *remote) cobra.CompletionFunc {

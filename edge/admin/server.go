@@ -47,10 +47,11 @@ type Site interface {
 	Diagnose(ctx context.Context) ([]byte, error)
 	WriteMetrics(*Metrics)
 
-	// An unknown bridge is an edge.ErrNotFound.
-	DeadLetters(ctx context.Context, bridge string, limit int) ([]DeadLetter, error)
-	RetryDeadLetters(ctx context.Context, bridge string) (int64, error)
-	ClearDeadLetters(ctx context.Context, bridge string) (int64, error)
+	// An unknown bridge is an edge.ErrNotFound. The numbers are IDs, and zero leaves an end open.
+	DeadLetters(ctx context.Context, bridge string, after uint64, limit int) ([]DeadLetter, error)
+	CountDeadLetters(ctx context.Context, bridge string) (count int64, through uint64, _ error)
+	RetryDeadLetters(ctx context.Context, bridge string, from, through uint64) (int64, error)
+	ClearDeadLetters(ctx context.Context, bridge string, from, through uint64) (int64, error)
 }
 
 // Options is what NewServer needs.

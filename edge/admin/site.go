@@ -1,14 +1,20 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strconv"
 
+	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/logs"
 )
 
 // DeadLetter is a message that a bridge's upstream would not take.
 type DeadLetter struct {
-	Topic string `json:"topic"`
+	ID            uint64 `json:"id"`
+	Topic         string `json:"topic"`
+	UpstreamTopic string `json:"upstream_topic,omitempty"`
 	// Data is what a Site fills in, and Payload what the API shows of it.
 	Data []byte `json:"-"`
 	Payload
@@ -18,9 +24,11 @@ type DeadLetter struct {
 	Reason     string  `json:"reason"`
 }
 
-// BridgeRequest names the bridge that a request is about.
-type BridgeRequest struct {
+// DeadLetterRequest picks a bridge's dead letters: all, or the one with an ID.
+type DeadLetterRequest struct {
 	Name string `json:"name"`
+	ID   uint64 `json:"id,omitempty"`
+	edge.Scope
 }
 
 func (s *Server) reload(c *call) error {
@@ -50,10 +58,11 @@ func (s *Server) listSerialPorts(c *call) error { return c.reply(s.site.SerialPo
 
 func (s *Server) listDeadLetters(c *call) error {
 	name, limit, payloadLimit := c.text("name"), c.number("limit", 100, 1, PageMax), c.payloadLimit()
-	if c.badQuery != nil {
-		return c.badQuery
+	after, err := strconv.ParseUint(cmp.Or(c.text("after"), "0"), 10, 63)
+	if err != nil || c.badQuery != nil {
+		return cmp.Or(c.badQuery, failf(invalid, "after must be the id of a dead letter"))
 	}
-	letters, err := s.site.DeadLetters(c.ctx, name, limit)
+	letters, err := s.site.DeadLetters(c.ctx, name, after, limit)
 	shown := make([]DeadLetter, len(letters))
 	for i, letter := range letters {
 		letter.Payload = newPayload(letter.Data, payloadLimit)
@@ -70,15 +79,33 @@ func (s *Server) clearDeadLetters(c *call) error {
 	return s.onDeadLetters(c, "clear dead letters", s.site.ClearDeadLetters)
 }
 
-func (s *Server) onDeadLetters(c *call, change string, do func(context.Context, string) (int64, error)) error {
-	var r BridgeRequest
+func (s *Server) onDeadLetters(c *call, change string, do func(ctx context.Context, bridge string, from, through uint64) (int64, error)) error {
+	var r DeadLetterRequest
 	if err := c.decode(&r, bodyMax); err != nil {
 		return err
 	}
+	if r.Preview {
+		return c.reply(s.countDeadLetters(c.ctx, r))
+	}
+	through, err := strconv.ParseUint(cmp.Or(r.AsOf, "0"), 10, 64)
+	if err != nil {
+		return failf(invalid, "as_of is not from a preview of dead letters")
+	}
 	c.changes(change, logs.Text("bridge", r.Name))
-	count, err := do(c.ctx, r.Name)
+	count, err := do(c.ctx, r.Name, r.ID, cmp.Or(r.ID, through))
 	if err == nil && count > 0 {
 		err = s.broker.Sync(c.ctx)
 	}
 	return c.counted(count, err)
+}
+
+// countDeadLetters has the highest ID so far as its AsOf.
+func (s *Server) countDeadLetters(ctx context.Context, r DeadLetterRequest) (Count, error) {
+	count, through, err := s.site.CountDeadLetters(ctx, r.Name)
+	if err == nil && r.ID != 0 {
+		var found []DeadLetter
+		found, err = s.site.DeadLetters(ctx, r.Name, r.ID-1, 1)
+		count = int64(len(slices.DeleteFunc(found, func(l DeadLetter) bool { return l.ID != r.ID })))
+	}
+	return Count{Count: count, AsOf: strconv.FormatUint(max(through, 1), 10)}, err
 }

@@ -27,6 +27,8 @@ func TestListSearchesFiltersSortsAndPages(t *testing.T) {
 		"order=desc":                         "pump-2 pump-1 publisher Historian",
 		"search=hIST":                        "Historian",
 		"search=127.0.0.1&limit=2&offset=1":  "publisher pump-1",
+		"search=+pump-1+":                    "pump-1",
+		"search=4":                           "", // Ports have all the digits.
 		"offset=9":                           "",
 		"state=connected":                    "publisher",
 		"state=offline&search=pu":            "pump-1 pump-2",

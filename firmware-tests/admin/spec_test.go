@@ -68,6 +68,9 @@ func (s *spec) check(want *schema, value any) error {
 	if want.Ref != "" {
 		want = s.Components.Schemas[path.Base(want.Ref)]
 	}
+	if want.Type == "" {
+		return nil // Any JSON.
+	}
 	fits := false
 	switch v := value.(type) {
 	case bool:

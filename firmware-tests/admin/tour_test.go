@@ -104,7 +104,9 @@ func TestEveryOperationIsAsDescribed(t *testing.T) {
 	s.count("/session/remove", dev)
 	s.count("/sessions/prune", object{"offline_for_seconds": 60})
 	s.count("/retained/delete", object{"filter": "none"})
-	for _, path := range []string{"/status", "/history", "/sessions", "/retained", "/login"} {
+	s.expect(http.StatusBadRequest, http.MethodPost, "/publish", object{"topic": strings.Repeat("deep/", 300)})
+	s.count("/alarms/clear", object{"name": "limit/max_topic_levels"})
+	for _, path := range []string{"/alarms", "/status", "/history", "/sessions", "/retained", "/login"} {
 		s.get(path)
 	}
 	s.expect(http.StatusOK, http.MethodPost, "/reload", nil)

@@ -9,7 +9,7 @@ function typeOf(schema) {
   if (schema.items) return `Array<${typeOf(schema.items)}>`;
   if (schema.properties) return objectOf(schema);
   if (schema.additionalProperties) return `Record<string, ${typeOf(schema.additionalProperties)}>`;
-  return schema.type === "integer" ? "number" : schema.type;
+  return schema.type === "integer" ? "number" : (schema.type ?? "unknown");
 }
 
 function objectOf({ properties, required = [] }) {

@@ -40,10 +40,10 @@ func DeadLetters(out io.Writer, letters []admin.DeadLetter) {
 		fmt.Fprintln(out, "No dead letters.")
 		return
 	}
-	t := newTable(out, "TOPIC", "AGE", "SIZE", "REASON", "PAYLOAD")
+	t := newTable(out, "ID", "TOPIC", "AGE", "SIZE", "REASON", "PAYLOAD")
 	defer t.end()
 	for i := range letters {
 		l := &letters[i]
-		t.row(Name(l.Topic), span(l.AgeSeconds), size(int64(l.Size)), l.Reason, payload(&l.Payload))
+		t.row(fmt.Sprint(l.ID), Name(l.Topic), span(l.AgeSeconds), size(int64(l.Size)), l.Reason, payload(&l.Payload))
 	}
 }

@@ -111,24 +111,30 @@ func (s site) lastReload() configs.ReloadResult {
 	return s.g.LastReload()
 }
 
-func (s site) DeadLetters(ctx context.Context, name string, limit int) ([]admin.DeadLetter, error) {
-	found, err := s.g.bridges.DeadLetters(ctx, name, limit)
+func (s site) DeadLetters(ctx context.Context, name string, after uint64, limit int) ([]admin.DeadLetter, error) {
+	found, err := s.g.bridges.DeadLetters(ctx, name, after, limit)
 	letters := make([]admin.DeadLetter, len(found))
 	for i, l := range found {
 		letters[i] = admin.DeadLetter{
-			Topic: l.Topic, Data: l.Payload, Retain: l.Retain, Priority: l.Priority, AgeSeconds: l.AgeSeconds, Reason: l.Reason,
+			ID: l.ID, Topic: l.Topic, UpstreamTopic: l.UpstreamTopic, Data: l.Payload,
+			Retain: l.Retain, Priority: l.Priority, AgeSeconds: l.AgeSeconds, Reason: l.Reason,
 		}
 	}
 	return letters, markUnknown(err)
 }
 
-func (s site) RetryDeadLetters(ctx context.Context, name string) (int64, error) {
-	count, err := s.g.bridges.RetryDeadLetters(ctx, name)
+func (s site) CountDeadLetters(ctx context.Context, name string) (int64, uint64, error) {
+	count, through, err := s.g.bridges.CountDeadLetters(ctx, name)
+	return count, through, markUnknown(err)
+}
+
+func (s site) RetryDeadLetters(ctx context.Context, name string, from, through uint64) (int64, error) {
+	count, err := s.g.bridges.Retry(ctx, name, bridge.Selection{From: from, Through: through})
 	return count, markUnknown(err)
 }
 
-func (s site) ClearDeadLetters(ctx context.Context, name string) (int64, error) {
-	count, err := s.g.bridges.ClearDeadLetters(ctx, name)
+func (s site) ClearDeadLetters(ctx context.Context, name string, from, through uint64) (int64, error) {
+	count, err := s.g.bridges.Clear(ctx, name, bridge.Selection{From: from, Through: through})
 	return count, markUnknown(err)
 }
 

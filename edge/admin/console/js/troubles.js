@@ -5,7 +5,7 @@ import { label } from "./lib/format.js";
 /**
  * @import { Alarm, Bridge, SerialPort, Status } from "../api-types.js"
  * @import { Tone } from "./ui/parts.js"
- * @typedef {{ tone: "bad" | "warn", title: string, text: string, since: string, page?: string }} Trouble
+ * @typedef {{ tone: "bad" | "warn", title: string, text: string, since: string, page?: string, clearable?: string }} Trouble
  */
 
 /** @type {Record<Bridge["state"] | SerialPort["state"], Tone>} */
@@ -16,12 +16,16 @@ export const STATE_TONES = {
   starting: "quiet",
   paused: "warn",
   limited: "warn",
+  silent: "quiet",
   stale: "warn",
+  garbled: "bad",
   down: "bad",
   offline: "bad",
 };
 
-const GRAVE_ALARMS = ["storage/failing", "storage/stalled", "storage/low-disk", "storage/full"];
+/** The alarms that say that data is being lost, refused or set aside. */
+const GRAVE =
+  /^(loss|limit)\/|^storage\/(failing|stalled|low-disk|full|damage)$|\/(dead-letters|hang-ups|hung|denied|too-large)$/;
 
 /**
  * Lists them, the grave ones first.
@@ -32,7 +36,7 @@ export function troubles({ alarms, bridges, serial }) {
   const said = serial.filter((port) => port.state !== "online").map((port) => `serial/${port.name}`);
   const all = [
     ...alarms.filter((alarm) => !said.includes(alarm.name)).map(ofAlarm),
-    ...bridges.flatMap((bridge) => ofLink("Bridge", "bridges", bridge)),
+    ...bridges.flatMap((bridge) => ofLink("Bridge", "bridges", judged(bridge))),
     ...serial.flatMap((port) => ofLink("Serial port", "serial", port)),
   ];
   return all.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
@@ -42,12 +46,19 @@ export function troubles({ alarms, bridges, serial }) {
  * @param {Alarm} alarm
  * @returns {Trouble}
  */
-function ofAlarm({ name, message, since }) {
+function ofAlarm({ name, message, since, clearable }) {
   const [area = "", ...rest] = name.split("/");
   const page = area === "bridge" ? "bridges" : area === "serial" ? "serial" : undefined;
   const subject = page ? `${label(area)} ${rest.shift()}` : label(area);
   const title = [subject, rest.join(" ").replaceAll("-", " ")].filter(Boolean).join(": ");
-  return { tone: GRAVE_ALARMS.includes(name) ? "bad" : "warn", title, text: message, since, page };
+  return {
+    tone: GRAVE.test(name) ? "bad" : "warn",
+    title,
+    text: message,
+    since,
+    page,
+    clearable: clearable ? name : undefined,
+  };
 }
 
 /**
@@ -60,4 +71,16 @@ function ofLink(kind, page, { name, state, cause = "", since }) {
   const tone = STATE_TONES[state];
   if (tone !== "bad" && tone !== "warn") return [];
   return [{ tone, title: `${kind} ${name} is ${state}`, text: cause, since, page }];
+}
+
+/**
+ * A bridge is as good as its deliveries, and has been down since the last link that worked.
+ * @param {Bridge} bridge
+ * @returns {Bridge}
+ */
+export function judged(bridge) {
+  const waiting = bridge.state === "connecting" && bridge.spool_messages > 0;
+  const since = bridge.down_since ?? bridge.since;
+  if (!waiting) return { ...bridge, since };
+  return { ...bridge, since, state: "down", cause: bridge.cause ?? "It is still connecting, and messages wait." };
 }

@@ -1,8 +1,10 @@
 // Each uplink: its state, its spool and its traffic.
 
+import { ago } from "../gateway.js";
 import { h } from "../lib/dom.js";
 import { bytes, count, duration, rate, sentence } from "../lib/format.js";
 import { href } from "../lib/router.js";
+import { judged } from "../troubles.js";
 import {
   card,
   code,
@@ -16,6 +18,8 @@ import {
   muted,
   notice,
   pageHeader,
+  paragraph,
+  small,
   totalOf,
 } from "../ui/parts.js";
 import { emptyState, inCard, loaded } from "../ui/states.js";
@@ -34,7 +38,7 @@ filter = "sensors/#"`;
 export function bridgesPage({ status }) {
   return () => [
     pageHeader("Bridges", "Uplinks to other brokers. What cannot be sent yet waits in a spool on disk."),
-    loaded(status, ({ bridges }) => (bridges.length ? bridges.map(bridgeCard) : inCard(nothing())), inCard),
+    loaded(status, ({ bridges }) => (bridges.length ? bridges.map(judged).map(bridgeCard) : inCard(nothing())), inCard),
   ];
 }
 
@@ -49,6 +53,9 @@ function bridgeCard(bridge) {
   return card(
     { key: name, title: name, aside: stateSince(bridge) },
     causeNotice(bridge),
+    bridge.fallback &&
+      bridge.connected &&
+      notice("warn", "A fallback is in use", ["Messages go to ", literal(bridge.url), "."]),
     h(
       "div.notices",
       null,
@@ -58,14 +65,20 @@ function bridgeCard(bridge) {
     allowance ? meter("Today's allowance", today / allowance, `${bytes(today)} of ${bytes(allowance)}`) : null,
     columns(
       facts({
-        Upstream: literal(bridge.url),
+        Upstream: bridge.urls.map(({ url, cause }) => paragraph(literal(url), cause && small(sentence(cause)))),
+        "Last delivery": bridge.last_delivery ? ago(bridge.last_delivery) : "None yet",
         Protocol: bridge.protocol ? `MQTT ${bridge.protocol}` : muted("Not connected"),
         Connects: count(bridge.connects),
       }),
       facts({
         "Messages sent": [count(bridge.messages_sent), muted(` · ${bytes(bridge.bytes_sent)}`)],
         "Messages received": [count(bridge.messages_received), muted(` · ${bytes(bridge.bytes_received)}`)],
-        "Traffic today": bytes(today),
+        "Batches sent": !!bridge.batches_sent && count(bridge.batches_sent),
+        "Billed today": bytes(today),
+        "This month": [
+          bytes(bridge.bytes_this_month),
+          !!bridge.projected_month_bytes && small(`${bytes(bridge.projected_month_bytes)} in 30 days at this rate`),
+        ],
       }),
       totalOf(bridge.dropped) > 0 && drops(bridge.dropped, "Dropped: "),
     ),

@@ -1,14 +1,19 @@
 // The state of a bridge, a serial port or a Modbus unit.
 
 import { since } from "../gateway.js";
-import { label, sentence } from "../lib/format.js";
+import { count, label, sentence } from "../lib/format.js";
 import { STATE_TONES } from "../troubles.js";
 import { badge, muted, notice, row } from "../ui/parts.js";
 
-/** @typedef {{ state: keyof typeof STATE_TONES, since: string, cause?: string, cure?: string }} Link */
+/** @typedef {{ state: keyof typeof STATE_TONES, since: string, cause?: string, cure?: string, dead_letters?: number }} Link */
 
 /** @param {Link} link */
-export const linkBadge = ({ state }) => badge(STATE_TONES[state], label(state));
+export function linkBadge({ state, dead_letters: dead = 0 }) {
+  const tone = STATE_TONES[state];
+  return dead
+    ? badge(tone === "bad" ? tone : "warn", `${label(state)}, ${count(dead)} set aside`)
+    : badge(tone, label(state));
+}
 
 /** @param {Link} link */
 export const stateSince = (link) => row(linkBadge(link), muted(`for ${since(link.since)}`));

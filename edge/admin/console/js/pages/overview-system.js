@@ -36,6 +36,7 @@ export function storageCard({ storage, wear }) {
         bytes(wear.bytes_per_day),
         wear.window_seconds < DAY_SECONDS && small(`estimated after ${duration(wear.window_seconds)}`),
       ],
+      "Syncs per day": count(wear.commits_per_day),
       "Last sync took": storage.commits > 0 && duration(storage.last_sync_seconds),
       "Failed commits": storage.failed_commits > 0 && amount(storage.failed_commits, count, "bad"),
     }),

@@ -1,12 +1,15 @@
 // Whether data is flowing, and if not, why.
 
+import { readOnly } from "../access.js";
 import * as api from "../api.js";
 import { since } from "../gateway.js";
 import { h } from "../lib/dom.js";
 import { bytes, count, duration, plural, rate, sentence } from "../lib/format.js";
+import { messageOf } from "../lib/http.js";
 import { poll } from "../lib/poll.js";
 import { href } from "../lib/router.js";
-import { troubles } from "../troubles.js";
+import { judged, troubles } from "../troubles.js";
+import { button } from "../ui/controls.js";
 import {
   card,
   columns,
@@ -21,6 +24,7 @@ import {
   totalOf,
 } from "../ui/parts.js";
 import { inCard, loaded } from "../ui/states.js";
+import { toast } from "../ui/toast.js";
 import { linkBadge } from "./link-parts.js";
 import { charts } from "./overview-charts.js";
 import { configCard, limitsCard, storageCard } from "./overview-system.js";
@@ -38,7 +42,7 @@ export function overviewPage({ signal, status }) {
 
   /** @param {Status} now */
   const content = (now) => [
-    h("div.notices", null, verdict(now)),
+    h("div.notices", null, !status.error && verdict(now, status.refresh)),
     card({}, headline(now)),
     columns(loaded(history, ({ samples }) => charts(samples), inCard)),
     columns(
@@ -51,7 +55,7 @@ export function overviewPage({ signal, status }) {
     ),
     columns(
       limitsCard(now),
-      card({ title: "Dropped since the start" }, drops(now.messages.dropped)),
+      card({ title: "Dropped" }, drops(now.messages.dropped)),
       configCard(now.reload, status.refresh),
     ),
   ];
@@ -64,8 +68,11 @@ export function overviewPage({ signal, status }) {
 /** @param {Status} status */
 const summary = (status) => `${status.node_id} · up ${duration(status.uptime_seconds)} · version ${status.version}`;
 
-/** @param {Status} status */
-function verdict(status) {
+/**
+ * @param {Status} status
+ * @param {() => Promise<void>} refresh
+ */
+function verdict(status, refresh) {
   const all = troubles(status);
   if (all.length) {
     return all.map((trouble) =>
@@ -73,13 +80,24 @@ function verdict(status) {
         trouble.tone,
         [trouble.title, " ", muted(`for ${since(trouble.since)}`)],
         sentence(trouble.text),
-        trouble.page && link(href(trouble.page), "Details"),
+        trouble.clearable
+          ? clearButton(trouble.clearable, refresh)
+          : trouble.page && link(href(trouble.page), "Details"),
       ),
     );
   }
   if (status.rates.received > 0) return notice("good", "Data is flowing", "No alarm is raised.");
   const silence = status.messages.received.total ? "in the last few seconds" : "since the start";
   return notice("info", "All is quiet", `No alarm is raised, and no message has arrived ${silence}.`);
+}
+
+/**
+ * @param {string} alarm
+ * @param {() => Promise<void>} refresh
+ */
+function clearButton(alarm, refresh) {
+  const clear = () => api.clearAlarm(alarm).then(refresh, (error) => toast("bad", messageOf(error)));
+  return button("Clear", clear, { name: `Clear ${alarm}`, obstacle: readOnly() });
 }
 
 /** @param {Status} status */
@@ -117,7 +135,7 @@ function largestQueues({ sessions }) {
 /** @param {Status} status */
 function linksCard({ bridges, serial }) {
   const links = [
-    ...bridges.map((bridge) => ({ ...bridge, page: "bridges", kind: "bridge" })),
+    ...bridges.map((bridge) => ({ ...judged(bridge), page: "bridges", kind: "bridge" })),
     ...serial.map((port) => ({ ...port, page: "serial", kind: "serial" })),
   ];
   return card(

@@ -19,8 +19,9 @@ import {
 import { emptyState, inCard, loaded } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { causeNotice, linkBadge, stateSince } from "./link-parts.js";
+import { Trends } from "./values.js";
 
-/** @import { ModbusUnit, SerialPort, SerialSample } from "../../api-types.js" */
+/** @import { ModbusUnit, SerialPort, SerialSample, Status } from "../../api-types.js" */
 
 const EXAMPLE = `[[serial]]
 name = "weather"
@@ -29,9 +30,15 @@ baud = 9600`;
 
 /** @type {import("../gateway.js").Page} */
 export function serialPage({ status }) {
+  const trends = new Trends();
+  /** @param {Status} now */
+  function cards(now) {
+    trends.note(now);
+    return now.serial.length ? now.serial.map((port) => portCard(port, trends)) : inCard(nothing());
+  }
   return () => [
     pageHeader("Serial ports", "Sensors and meters that the gateway reads and publishes."),
-    loaded(status, ({ serial }) => (serial.length ? serial.map(portCard) : inCard(nothing())), inCard),
+    loaded(status, cards, inCard),
   ];
 }
 
@@ -40,16 +47,21 @@ function nothing() {
   return emptyState("serial", "No serial ports", text, h("pre", null, EXAMPLE));
 }
 
-/** @param {SerialPort} port */
-function portCard(port) {
+/**
+ * @param {SerialPort} port
+ * @param {Trends} trends
+ */
+function portCard(port, trends) {
   return card(
     { key: port.name, title: port.name, aside: stateSince(port) },
     causeNotice(port),
+    trends.show(port),
+    port.units?.map((unit) => unit.values && h("div.sample", null, h("h3", null, unit.name), trends.show(unit))),
     counters(port),
     columns(
       facts({
         Port: [literal(port.port), port.device && port.device !== port.port && small(literal(port.device))],
-        Line: `${port.baud} baud, ${port.line}`,
+        Line: port.baud > 0 && `${port.baud} baud, ${port.line}`,
         Format: port.format,
         Topic: literal(port.topic),
       }),
@@ -57,6 +69,7 @@ function portCard(port) {
         "div.stack",
         null,
         sample("Last reading", port.last_reading),
+        port.unfinished && sample("Waiting for its end", port.unfinished),
         sample("Last reject", port.last_reject),
         port.last_refusal && sample("Last refused by the broker", port.last_refusal),
         port.last_dropped_command && sample("Last dropped command", port.last_dropped_command),
@@ -82,7 +95,11 @@ function counters(port) {
       value: count(port.commands),
       note: port.dropped_commands > 0 && `${count(port.dropped_commands)} dropped`,
     },
-    { name: "Times opened", value: count(port.opens) },
+    {
+      name: "Times opened",
+      value: count(port.opens),
+      note: port.timeouts > 0 && `${count(port.timeouts)} polls unanswered`,
+    },
   );
 }
 
