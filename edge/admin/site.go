@@ -59,8 +59,10 @@ func (s *Server) listSerialPorts(c *call) error { return c.reply(s.site.SerialPo
 func (s *Server) listDeadLetters(c *call) error {
 	name, limit, payloadLimit := c.text("name"), c.number("limit", 100, 1, PageMax), c.payloadLimit()
 	after, err := strconv.ParseUint(cmp.Or(c.text("after"), "0"), 10, 63)
-	if err != nil || c.badQuery != nil {
-		return cmp.Or(c.badQuery, failf(invalid, "after must be the id of a dead letter"))
+	if c.badQuery != nil {
+		return c.badQuery
+	} else if err != nil {
+		return failf(invalid, "after must be the id of a dead letter")
 	}
 	letters, err := s.site.DeadLetters(c.ctx, name, after, limit)
 	shown := make([]DeadLetter, len(letters))

@@ -195,3 +195,33 @@ func TestLoadsSettleOnTheRate(t *testing.T) {
 		}
 	}
 }
+
+func TestPruneGoesByDaysOffline(t *testing.T) {
+	const day = 24 * time.Hour
+	h := newHandCranked(t)
+	for _, id := range []string{"ten days", "six days", "two days"} {
+		h.turn(func() {
+			c := h.Accept(mutedLink{}, Peer{})
+			c.Receive((&mqtt.Connect{Version: mqtt.V311, ClientID: id}).Append(nil))
+			c.Receive([]byte{byte(mqtt.TypeDisconnect) << 4, 0})
+		})
+		h.turn(func() {})
+		h.skew += 4 * day
+	}
+	h.skew -= 2 * day
+	prune := func(scope Scope) (pruned Pruned) {
+		h.during(func() (err error) {
+			pruned, err = h.Prune(t.Context(), 7*day, SessionQuery{}, scope)
+			return err
+		}, func() {})
+		return pruned
+	}
+	shown := prune(Scope{Preview: true})
+	h.skew += 2 * day // The question stays open for long enough to make another stale.
+	if pruned := prune(Scope{AsOf: shown.AsOf}); !slices.Equal(pruned.ClientIDs, []string{"ten days"}) || shown.Count != 1 {
+		t.Errorf("showed %v, and pruned %v", shown.ClientIDs, pruned.ClientIDs)
+	}
+	if pruned := prune(Scope{}); !slices.Equal(pruned.ClientIDs, []string{"six days"}) {
+		t.Errorf("two days later it pruned %v", pruned.ClientIDs)
+	}
+}

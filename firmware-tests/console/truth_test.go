@@ -1,0 +1,137 @@
+package console
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
+)
+
+// tunnelled returns a site whose browser reaches the console through a link that can fail.
+func tunnelled(t *testing.T) (*site, *rig.Proxy) {
+	s := newSite(t, "")
+	tunnel := rig.NewProxy(t, s.admin)
+	s.open(strings.Replace(s.loginLink(), s.admin, tunnel.Addr, 1))
+	s.admin = tunnel.Addr
+	s.see("Overview", "Backlog")
+	s.expectError("net::ERR_")
+	return s, tunnel
+}
+
+func TestALossIsNeverGreenAndStaysUntilCleared(t *testing.T) {
+	t.Parallel()
+	s := loggedIn(t, "[sessions]\nmax_queued_bytes = \"2KiB\"\nwhen_full = \"drop-oldest\"")
+	s.leaveBehind("historian", "t")
+	s.connect("sensor").PublishNumbers("t", 1, 1000)
+	s.see("Loss: queue full", "historian")
+	s.seeNo("Data is flowing")
+	s.await("a badge", `document.querySelector("nav .count")`)
+	s.press("Clear loss/queue-full")
+	s.seeNo("Loss: queue full")
+}
+
+func TestAnUpstreamThatKeepsHangingUpIsNeverGreen(t *testing.T) {
+	t.Parallel()
+	link := rig.NewProxy(t, rig.StartGateway(t, "").Addr)
+	s := loggedIn(t, fmt.Sprintf("[[bridge]]\nname = \"cloud\"\nurls = [\"mqtt://%s\"]\nmax_backoff = \"1s\"\nout = [{ filter = \"up/#\" }]", link.Addr))
+	sensor := s.connect("sensor")
+	isUp := func() bool { return strings.Contains(s.gateway.Run("bridge", "list", "--json"), `"connected": true`) }
+	for range 4 {
+		rig.Eventually(t, "the link", isUp)
+		link.Swallow()
+		sensor.Publish("up/a", "x")
+		link.Cut()
+		rig.Eventually(t, "the hang-up", func() bool { return !isUp() })
+		link.Restore()
+	}
+	s.see("Bridge cloud")
+	s.seeNo("Data is flowing")
+}
+
+func TestLostContactShowsWhereverThePageIs(t *testing.T) {
+	t.Parallel()
+	s, tunnel := tunnelled(t)
+	s.visit("live")
+	s.see("Live #")
+	s.gateway.Run("pub", "first", "x")
+	s.see("first")
+	tunnel.Swallow()
+	s.see("Lost; reconnecting", "The gateway does not answer")
+	s.check("the notice in view on a scrolled page", `(() => {
+		document.querySelector("main .stack").style.minHeight = "4000px";
+		scrollTo(0, 2000);
+		return scrollY > 0 && document.querySelector(".away").getBoundingClientRect().top >= 0;
+	})()`)
+}
+
+func TestLogOutNeedsNoGatewayAndClosesDialogs(t *testing.T) {
+	t.Parallel()
+	s, tunnel := tunnelled(t)
+	s.expectStatus(401)
+	s.press("Sessions")
+	s.press("Prune…")
+	s.see("Prune stale sessions")
+	tunnel.Cut()
+	s.check("a logout from under the dialog", `[...document.querySelectorAll("button")].find((b) => b.textContent === "Log out").click() ?? true`)
+	s.see("limpet login")
+	s.await("the dialog to close", `!document.querySelector("dialog")`)
+	tunnel.Restore()
+	s.do(chromedp.Reload())
+	s.see("limpet login")
+}
+
+func TestAChangeThatIsUnderWayCannotBeCancelled(t *testing.T) {
+	t.Parallel()
+	s, tunnel := tunnelled(t)
+	s.press("Reload")
+	s.see("Reload the config?")
+	tunnel.SetRoundTrip(2 * time.Second)
+	s.press("Reload")
+	s.seeDisabled("Cancel", "under way")
+	s.keys(kb.Escape + kb.Escape)
+	s.check("the dialog to stay", `document.querySelector("dialog[open]")`)
+	s.see("The config has not changed.")
+}
+
+func TestTheLastMemberOfASharedSubscriptionSaysWhatGoesWithIt(t *testing.T) {
+	t.Parallel()
+	s := loggedIn(t, "")
+	s.leaveBehind("worker", "$share/g/jobs/#")
+	s.connect("sensor").PublishNumbers("jobs/a", 1, 5)
+	s.visit("session?id=%24share%2Fg%2Fjobs%2F%23")
+	s.see("It receives what matches jobs/#, for 1 member.")
+	s.visit("session?id=worker")
+	for _, name := range []string{"Remove", "Edit $share/g/jobs/#", "Delete $share/g/jobs/#"} {
+		s.press(name)
+		s.see("its 5 queued messages with it")
+		s.confirm("Cancel")
+	}
+	s.press("Delete $share/g/jobs/#")
+	s.confirm("Delete")
+	s.see("It has none")
+}
+
+func TestAPhoneShowsAndReversesTheOrderAndBackKeepsThePlace(t *testing.T) {
+	t.Parallel()
+	s := loggedIn(t, "[storage]\ndurability = \"async\"")
+	for i := range 30 {
+		s.leaveBehind(fmt.Sprintf("meter-%02d", i))
+	}
+	s.do(chromedp.EmulateViewport(390, 700))
+	s.visit("sessions?sort=last_seen")
+	s.await("the column that it sorts by", firstRow+`.includes("meter-29") && document.querySelector("td[data-label='Last seen']").offsetWidth`)
+	s.press("Reverse the order")
+	s.await("the oldest to come first", firstRow+`.includes("meter-00")`)
+
+	s.focus("meter-25")
+	s.await("a scrolled list", "(window.left = scrollY) > 0")
+	s.keys(kb.Enter)
+	s.see("Subscriptions")
+	s.check("the way back", "history.back() ?? true")
+	s.await("the same place", `document.querySelectorAll("tbody tr").length === 30 && scrollY === window.left`)
+}
