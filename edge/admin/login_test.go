@@ -10,7 +10,7 @@ import (
 
 func TestALoginEndsAfterSevenDays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, c := new(Server), &call{r: httptest.NewRequest(http.MethodGet, "/", nil), access: new(access)}
+		s, c := &Server{logouts: new(logouts)}, &call{r: httptest.NewRequest(http.MethodGet, "/", nil), access: new(access)}
 		c.access.tokens[admin], c.access.tokens[reader] = "the admin's token", "the reader's token"
 		login := cookie{admin, time.Now().Add(loginLifetime).Unix(), "key"}
 		c.r.AddCookie(&http.Cookie{Name: cookieName(c.r), Value: login.signed(c.access)})

@@ -62,3 +62,11 @@ func (c *access) MaySubscribe(filter string) bool {
 	}
 	return !slices.ContainsFunc(c.patterns.deny, func(deny string) bool { return covers(deny, &c.identity, filter, false) })
 }
+
+// MayReceiveSome reports whether any topic that the filter matches is granted.
+func (c *access) MayReceiveSome(filter string) bool {
+	overlaps := func(grant string) bool { return topic.Overlap(grant, filter) }
+	fill := strings.NewReplacer("%c", c.clientID, "%u", c.user)
+	return c.MaySubscribe(filter) && (slices.ContainsFunc(c.own.read, overlaps) ||
+		slices.ContainsFunc(c.patterns.read, func(pattern string) bool { return overlaps(fill.Replace(pattern)) }))
+}

@@ -27,6 +27,7 @@ func (e embargo) Renew(pass edge.Principal) (edge.Principal, error) {
 
 func (e embargo) MayReceive(topic []byte) bool { return string(topic) != string(e) }
 func (embargo) MayPublish([]byte) bool         { return true }
+func (embargo) MayReceiveSome(string) bool     { return true }
 func (embargo) MaySubscribe(string) bool       { return true }
 
 func (s scene) guard(gate edge.Authenticator) {

@@ -48,7 +48,7 @@ func TestEveryOperationNeedsItsToken(t *testing.T) {
 			equal(t, what+" without a token", s.send(method, path, nil).StatusCode, http.StatusUnauthorized)
 			equal(t, what+" with a wrong token", s.send(method, path, nil, bearer("wrong")...).StatusCode, http.StatusUnauthorized)
 			refused := s.send(method, path, nil, bearer(s.token("read-only"))...).StatusCode == http.StatusForbidden
-			equal(t, what+" is refused to the read-only token", refused, method == http.MethodPost || socketOnly(path))
+			equal(t, what+" is refused to the read-only token", refused, method == http.MethodPost || socketOnly(path) || path == "/api/v1/diagnostics")
 			if socketOnly(path) {
 				equal(t, what, s.send(method, path, nil, bearer(s.token("admin"))...).StatusCode, http.StatusForbidden)
 			}

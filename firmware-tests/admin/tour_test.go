@@ -106,10 +106,11 @@ func TestEveryOperationIsAsDescribed(t *testing.T) {
 	s.count("/retained/delete", object{"filter": "none"})
 	s.expect(http.StatusBadRequest, http.MethodPost, "/publish", object{"topic": strings.Repeat("deep/", 300)})
 	s.count("/alarms/clear", object{"name": "limit/max_topic_levels"})
-	for _, path := range []string{"/alarms", "/status", "/history", "/sessions", "/retained", "/login"} {
+	for _, path := range []string{"/alarms", "/diagnostics", "/status", "/history", "/sessions", "/retained", "/login"} {
 		s.get(path)
 	}
 	s.expect(http.StatusOK, http.MethodPost, "/reload", nil)
+	s.expect(http.StatusOK, http.MethodPost, "/revert", nil)
 	s.expect(http.StatusOK, http.MethodPost, "/login", object{"token": s.token("admin")})
 	s.expect(http.StatusNoContent, http.MethodPost, "/logout", nil)
 	s.send(http.MethodGet, "/healthz", nil)

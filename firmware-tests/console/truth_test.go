@@ -40,7 +40,7 @@ func TestAnUpstreamThatKeepsHangingUpIsNeverGreen(t *testing.T) {
 	link := rig.NewProxy(t, rig.StartGateway(t, "").Addr)
 	s := loggedIn(t, fmt.Sprintf("[[bridge]]\nname = \"cloud\"\nurls = [\"mqtt://%s\"]\nmax_backoff = \"1s\"\nout = [{ filter = \"up/#\" }]", link.Addr))
 	sensor := s.connect("sensor")
-	isUp := func() bool { return strings.Contains(s.gateway.Run("bridge", "list", "--json"), `"connected": true`) }
+	isUp := func() bool { return strings.Contains(s.gateway.Run("bridge", "list", "--json"), `"connected":true`) }
 	for range 4 {
 		rig.Eventually(t, "the link", isUp)
 		link.Swallow()

@@ -65,6 +65,8 @@ type Access interface {
 	MayReceive(topic []byte) bool
 	// MaySubscribe gets the filter without any $share/NAME/ prefix.
 	MaySubscribe(filter string) bool
+	// MayReceiveSome is stricter. It is asked for an operator, so it may allocate.
+	MayReceiveSome(filter string) bool
 }
 
 // Anyone is the Authenticator that admits every client with every right.

@@ -35,8 +35,8 @@ func (b *Broker) Subscribe(ctx context.Context, clientID string, wanted Subscrip
 			return 0, 0, err
 		case exists && (edit.Create || edit.Replaces != "" && edit.Replaces != wanted.Filter):
 			return 0, 0, refuse(ErrConflict, "session %.200q has a subscription to %.200q already; edit that one", clientID, wanted.Filter)
-		case s.access != nil && !s.access.MaySubscribe(inner):
-			return 0, 0, refuse(ErrConflict, "the ACL does not let %.200q subscribe to %.200q; add a rule to its listener's acl_file first", clientID, inner)
+		case s.access != nil && !s.access.MayReceiveSome(inner):
+			return 0, 0, refuse(ErrConflict, "the ACL lets %.200q read nothing that %.200q matches; add a rule to its listener's acl_file first", clientID, inner)
 		}
 		replaying := exists && s.subscriptions[i].owedRetained
 		if exists {

@@ -1,6 +1,6 @@
 // The calls of the admin API that the console makes. ../../openapi.json describes them.
 
-import { follow, get, post } from "./lib/http.js";
+import { download, follow, get, post } from "./lib/http.js";
 
 /**
  * @import * as Api from "../api-types.js"
@@ -28,6 +28,12 @@ export const clearAlarm = (name) => post("alarms/clear", { name });
 
 /** @type {() => Promise<Api.Reload>} */
 export const reload = () => post("reload");
+
+/** @type {() => Promise<Api.Reload>} */
+export const revert = () => post("revert");
+
+/** @type {(node: string) => Promise<void>} */
+export const saveDiagnostics = (node) => download("diagnostics", `limpet-${node}.tar.gz`);
 
 /** @type {(query: Query, signal: AbortSignal) => Promise<Api.SessionPage>} */
 export const sessions = (query, signal) => get("sessions", query, signal);

@@ -69,6 +69,18 @@ export async function get(path, query, signal) {
 }
 
 /**
+ * Has the browser save an answer, which a link could not do without the key.
+ * @param {string} path
+ * @param {string} name of the file
+ */
+export async function download(path, name) {
+  const response = await send(path, { signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS) });
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), CHANGE_TIMEOUT_MS);
+}
+
+/**
  * @param {string} path
  * @param {object} [body]
  */

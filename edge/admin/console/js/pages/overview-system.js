@@ -2,16 +2,21 @@
 
 import { readOnly } from "../access.js";
 import * as api from "../api.js";
-import { ago } from "../gateway.js";
+import { ago, until } from "../gateway.js";
 import { h } from "../lib/dom.js";
-import { bytes, count, duration, label } from "../lib/format.js";
+import { bytes, count, duration, label, sentence } from "../lib/format.js";
 import { button } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
-import { amount, badge, card, facts, literal, meter, muted, notice, paragraph, small } from "../ui/parts.js";
+import { amount, badge, card, facts, literal, meter, muted, notice, paragraph, row, small } from "../ui/parts.js";
 
 /** @import { Problem, Reload, Status } from "../../api-types.js" */
 
 const DAY_SECONDS = 86400;
+const SOURCES = {
+  local: "The local file",
+  pushed: "A config from the fleet",
+  "last-good": "The last config that worked",
+};
 
 /**
  * @param {string} name
@@ -59,20 +64,56 @@ export function limitsCard({ clients, memory, retained }) {
  * @param {() => Promise<void>} refresh
  */
 export function configCard(reload, refresh) {
-  const { problems = [], warnings = [], changes = [], needs_restart: waiting = [] } = reload;
+  const { problems = [], warnings = [], changes = [], needs_restart: waiting = [], in_force: inForce } = reload;
   const obstacle = readOnly() || (!reload.file && "The broker runs without a config file.");
   return card(
-    { title: "Config", aside: button("Reload", () => askToReload(refresh), { obstacle }) },
+    {
+      title: "Config",
+      aside: row(
+        inForce.source === "pushed" && button("Use the local file", () => askToRevert(refresh), { obstacle }),
+        button("Reload", () => askToReload(refresh), { obstacle }),
+      ),
+    },
     facts({
       "Last load": [muted(ago(reload.time), " "), reload.ok ? badge("good", "Applied") : badge("bad", "Refused")],
       File: reload.file ? literal(reload.file) : "None: the defaults apply",
-      Running: reload.on_last_good && "The last config that worked",
+      "In force": [SOURCES[inForce.source], small(inForce.digest)],
+      "Last push": reload.push && pushOutcome(reload.push),
+      "Limits held back": inForce.held?.join(", "),
       Changed: changes.length > 0 && changes.map((change) => paragraph(change)),
     }),
     problems.length > 0 && notice("bad", describe(problems)),
     waiting.length > 0 && notice("warn", "Needs a restart", waiting.join("\n")),
     warnings.length > 0 && notice("warn", describe(warnings)),
   );
+}
+
+/** @param {NonNullable<Reload["push"]>} push */
+function pushOutcome({ state, reason, deadline }) {
+  if (state === "probation")
+    return [
+      badge("warn", "On probation"),
+      deadline && small(`rolls back ${until(deadline)}, unless the uplink answers`),
+    ];
+  return [
+    badge(state === "refused" || state === "rolled-back" ? "bad" : "quiet", label(state)),
+    reason && small(sentence(reason)),
+  ];
+}
+
+/** @param {() => Promise<void>} refresh */
+function askToRevert(refresh) {
+  ask({
+    title: "Return to the local file?",
+    body: paragraph("The config from the fleet stops being in force, until the next push."),
+    verb: "Return",
+    async run() {
+      const { ok, problems = [] } = await api.revert();
+      await refresh();
+      if (!ok) throw new Error(describe(problems));
+      return "The local file is in force.";
+    },
+  });
 }
 
 /** @param {Problem[]} problems */

@@ -60,9 +60,19 @@ export function overviewPage({ signal, status }) {
     ),
   ];
   return () => [
-    pageHeader("Overview", status.data ? summary(status.data) : "Loading…"),
+    pageHeader(
+      "Overview",
+      status.data ? summary(status.data) : "Loading…",
+      diagnosticsButton(status.data?.node_id ?? "gateway"),
+    ),
     loaded(status, content, inCard),
   ];
+}
+
+/** @param {string} node */
+function diagnosticsButton(node) {
+  const save = () => api.saveDiagnostics(node).catch((error) => toast("bad", messageOf(error)));
+  return button("Download diagnostics", save, { obstacle: readOnly() });
 }
 
 /** @param {Status} status */

@@ -74,7 +74,7 @@ export function ask({ title, body, verb, danger, obstacle, run }) {
   let busy = false;
   let failure = "";
   dialog.addEventListener("keydown", (event) => busy && event.key === "Escape" && event.preventDefault());
-  dialog.oncancel = (event) => busy && event.preventDefault();
+  dialog.addEventListener("cancel", (event) => busy && event.preventDefault());
 
   /** @param {FormData} values */
   async function submit(values) {
