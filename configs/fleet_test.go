@@ -61,6 +61,17 @@ func TestAPushBringsItsFilesAndUsesTheGatewaysKey(t *testing.T) {
 	}
 }
 
+func TestAProfileTravelsWithAPush(t *testing.T) {
+	gateway := newSite(t, fmt.Sprintf(oneBridge, "")+"[fleet]\nbridge = \"cloud\"\n")
+	office := newSite(t, fmt.Sprintf(oneBridge, "")+"[[serial]]\nname = \"scale\"\nport = \"/dev/s\"\nprofile = \"scale.toml\"\n")
+	office.write("scale.toml", "format = \"csv\"\ncolumns = [\"mass\"]\nbaud = 1200\n")
+	bundle, _, err := Bundle(office.path("limpet.toml"), "gw")
+	office.check(err)
+	c, err := gateway.load().WithPush(gateway.receive(bundle))
+	gateway.check(err)
+	wantContains(t, c.String(), "baud = 1200")
+}
+
 func TestNoSecretIsBundled(t *testing.T) {
 	for _, keys := range []string{`password = "p"`, "preset = \"thingsboard\"\nusername = \"token\"", "[[bridge]]\nurls = \"wss://a/?token=t\""} {
 		s := newSite(t, fmt.Sprintf(oneBridge, keys))

@@ -131,6 +131,7 @@ func (l *loader) decode() bool {
 // decodeKeys reads all but the node id and the data directory.
 func (l *loader) decodeKeys(root *document.Node, dataDir string) {
 	c := l.config
+	l.expandProfiles(root)
 	bind.Decode(&l.decoder, "", root, c)
 	c.NodeID, c.Storage.Dir = l.decoder.NodeID, dataDir
 	if l.source.Listen != "" || len(c.Listeners) == 0 {

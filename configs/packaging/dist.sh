@@ -28,7 +28,7 @@ copy_manual() {
 		grep -oE '\]\([^):#]+[)#]' "$page" | sed -E "s|^..(.*).$|$(dirname "$page")/\\1|"
 		echo "$page"
 	done | xargs realpath -m --relative-to=. docs configs/examples configs/limpet.toml | sort -u >"$stage/linked"
-	while IFS= read -r file; do cp -R --parents "$file" "$1/"; done <"$stage/linked"
+	while IFS= read -r file; do [ ! -e "$file" ] || cp -R --parents "$file" "$1/"; done <"$stage/linked"
 }
 
 # normalise undoes whatever the umask and the clock were at checkout.

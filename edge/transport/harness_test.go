@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/auth"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
@@ -71,7 +72,7 @@ func (f *fixture) prepare(addresses ...string) *Change {
 	gates := make(map[string]edge.Authenticator)
 	maps.Copy(gates, f.settings.Authenticators)
 	for _, address := range addresses {
-		gates[address] = edge.Anyone{}
+		gates[address] = auth.Policy{AllowAnonymous: true}
 	}
 	f.settings.Authenticators = gates
 	check(f.t, f.broker.Configure(f.t.Context(), f.settings))

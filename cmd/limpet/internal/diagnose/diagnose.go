@@ -19,6 +19,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/bridge/fleet"
 	"github.com/limpet-mqtt/limpet/configs"
+	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
 	"github.com/limpet-mqtt/limpet/serialio"
 )
@@ -61,6 +62,14 @@ func Hider(config *configs.Config) func(string) string {
 	return strings.NewReplacer(pairs...).Replace
 }
 
+// AlarmText returns an alarm's message without any input that a device sent.
+func AlarmText(alarm edge.Alarm) string {
+	if strings.HasPrefix(alarm.Name, "serial/") {
+		return WithoutQuotes(alarm.Message)
+	}
+	return alarm.Message
+}
+
 // Archive returns the report as a .tar.gz.
 func (r *Report) Archive() ([]byte, error) {
 	var out bytes.Buffer
@@ -92,7 +101,10 @@ func (r *Report) files() []file {
 	}
 	if r.Status != nil {
 		status := *r.Status
-		status.Serial = nil // It has samples of the input.
+		status.Serial, status.Alarms = nil, slices.Clone(status.Alarms) // Both have samples of the input.
+		for i := range status.Alarms {
+			status.Alarms[i].Message = AlarmText(status.Alarms[i])
+		}
 		files = append(files, file{"status.json", indented(status)}, file{"ports.json", indented(portsOf(r.Ports))},
 			file{"events.json", indented(append([]fleet.Event{}, r.Events...))}, file{"log.txt", r.Log})
 	}
@@ -162,7 +174,7 @@ func portsOf(all []serialio.Status) []port {
 	ports := make([]port, len(all))
 	for i := range all {
 		s, p := &all[i], &ports[i]
-		*p = port{Name: s.Name, Format: s.Format, State: s.State, Since: s.Since, Cause: s.Cause, Cure: s.Cure, Port: s.Port, Device: s.Device, Counters: s.Counters}
+		*p = port{Name: s.Name, Format: s.Format, State: s.State, Since: s.Since, Cause: WithoutQuotes(s.Cause), Cure: s.Cure, Port: s.Port, Device: s.Device, Counters: s.Counters}
 		if s.LastReading != nil {
 			p.LastReading = s.LastReading.Time
 		}
@@ -170,7 +182,7 @@ func portsOf(all []serialio.Status) []port {
 			p.LastReject = WithoutQuotes(s.LastReject.Reason)
 		}
 		for _, u := range s.Units {
-			p.Units = append(p.Units, unit{u.Name, u.State, u.Cause, u.Readings, u.Timeouts})
+			p.Units = append(p.Units, unit{u.Name, u.State, WithoutQuotes(u.Cause), u.Readings, u.Timeouts})
 		}
 	}
 	return ports

@@ -28,19 +28,19 @@ type Log struct {
 // Handler returns the handler that feeds l.
 func (l *Log) Handler() slog.Handler {
 	return slog.NewTextHandler(l, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		switch {
-		case !slices.Contains(shownAttrs, a.Key):
+		if !slices.Contains(shownAttrs, a.Key) {
 			return slog.Attr{}
-		case a.Key == "reason":
-			return slog.String(a.Key, WithoutQuotes(a.Value.String()))
-		default:
-			return a
 		}
+		return a
 	}})
 }
 
 // Write takes one line, and forgets the older half when it is full.
 func (l *Log) Write(line []byte) (int, error) {
+	size := len(line)
+	if bytes.Contains(line, []byte(" serial=")) || bytes.Contains(line, []byte("alarm=serial/")) || bytes.Contains(line, []byte(`alarm="serial/`)) {
+		line = []byte(cutBetween(string(line), `\"`)) // These are the quotes within an attribute.
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.text)+len(line) > logBytesMax {
@@ -48,7 +48,7 @@ func (l *Log) Write(line []byte) (int, error) {
 		l.text = append(l.text[:0], newer...)
 	}
 	l.text = append(l.text, line[:min(len(line), logBytesMax/2)]...)
-	return len(line), nil
+	return size, nil
 }
 
 // Text returns what is kept.
@@ -60,14 +60,16 @@ func (l *Log) Text() string {
 
 // WithoutQuotes cuts from the first quotation mark to the last, which is where
 // a reject or a problem repeats the input.
-func WithoutQuotes(reason string) string {
-	first, last := strings.IndexByte(reason, '"'), strings.LastIndexByte(reason, '"')
+func WithoutQuotes(text string) string { return cutBetween(text, `"`) }
+
+func cutBetween(text, mark string) string {
+	first, last := strings.Index(text, mark), strings.LastIndex(text, mark)
 	switch {
 	case first < 0:
-		return reason
-	case first == last:
-		return reason[:first] + hidden
+		return text
+	case first == last: // cut short
+		return text[:first] + hidden + text[len(strings.TrimSuffix(text, "\n")):]
 	default:
-		return reason[:first] + hidden + reason[last+1:]
+		return text[:first] + hidden + text[last+len(mark):]
 	}
 }

@@ -26,6 +26,7 @@ type transaction struct {
 	listeners *transport.Change
 	console   adminChange
 	bridges   *bridge.Change
+	serials   *serialio.Change
 	aborts    []func()
 }
 
@@ -46,6 +47,10 @@ func (t *transaction) prepare() (err error) {
 		return err
 	}
 	t.aborts = append(t.aborts, t.bridges.Abort)
+	if t.serials, err = g.serials.Prepare(context.Background(), t.next.Serials); err != nil {
+		return err
+	}
+	t.aborts = append(t.aborts, t.serials.Abort)
 	if t.listeners, err = g.server.Prepare(listenersOf(t.next)); err != nil {
 		return bindError{err}
 	}
@@ -76,8 +81,8 @@ func (t *transaction) commit() ([]string, error) {
 	}
 	g.configureFleet(next)
 	bridgeChanges := t.bridges.Commit()
-	serialChanges, err := g.serials.Apply(context.Background(), next.Serials)
-	err = errors.Join(err, g.discovery.Apply(context.Background(), next.HomeAssistant, g.describe(next)))
+	serialChanges := t.serials.Commit()
+	err := g.discovery.Apply(context.Background(), next.HomeAssistant, g.describe(next))
 	t.console.Commit()
 	t.listeners.Commit()
 	g.logging.configure(next.Log)
