@@ -65,7 +65,7 @@ func (s *stream) judge(now time.Time) (again time.Time) {
 	unfinished, began := s.decoder.Unfinished()
 	switch {
 	case state == Garbled:
-	case p.rejects > startRejects:
+	case p.rejects > startRejects, p.rejects > 0 && s.heard.Sub(s.talkingSince) >= patience:
 		if !isPast(p.firstReject, patience) {
 			return again
 		}

@@ -23,6 +23,8 @@ type stream struct {
 	// heard is when bytes last came, and received counts them, less any echo.
 	heard    time.Time
 	received uint64
+	// talkingSince is when they began to come without a pause.
+	talkingSince time.Time
 	// quiet says that the decoder has been told of the silence since then.
 	quiet bool
 	// settled says that it is known whether the port came in on the middle of a line.
@@ -64,7 +66,10 @@ func (s *stream) listen(ctx context.Context, until time.Time, done func() bool) 
 }
 
 func (s *stream) feed(data []byte) {
-	s.heard, s.quiet = time.Now(), false
+	if s.heard = time.Now(); s.quiet || !s.settled {
+		s.talkingSince = s.heard
+	}
+	s.quiet = false
 	s.allowDelay()
 	// Another program had it open, and let the buffer overflow.
 	overflowed := !s.settled && len(data) == len(s.buf) && !s.conn.Lossless()

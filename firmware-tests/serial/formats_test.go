@@ -85,7 +85,7 @@ func TestRecipes(t *testing.T) {
 		{"arduino", "greenhouse", "Version: 1.2\r\nHumidity: 41.00%  Temperature: 23.50°C\r\n", "sensors/greenhouse/temperature", "23.5"},
 		{"gps", "gps", gga, "gps/GGA", `"latitude":51.5075`},
 		{"victron", "battery", veBlock, "victron/battery/voltage", "12.8"},
-		{"smart-meter", "p1", telegram, "energy/p1/power_import", "1193"},
+		{"smart-meter", "p1", telegram, "energy/p1/power_import", "1.193"},
 	}
 	config, devices := "", map[string]*rig.SerialDevice{}
 	for _, c := range cases {

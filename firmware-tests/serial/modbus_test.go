@@ -13,14 +13,24 @@ import (
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
 )
 
-// startPymodbus returns a port with the units of testdata/slave.py on it.
-func startPymodbus(t *testing.T) (path string) {
+// servePymodbus puts the units of testdata/slave.py on a port or an address.
+func servePymodbus(t *testing.T, where string) {
 	const python = "/usr/bin/python3"
 	if exec.Command(python, "-c", "import pymodbus.payload, serial_asyncio").Run() != nil {
 		rig.Unavailable(t, "needs python3-pymodbus and python3-serial-asyncio")
 	}
+	rig.Start(t, exec.Command(python, "testdata/slave.py", where)).AwaitLog("serving")
+}
+
+func startPymodbusOn(t *testing.T, scheme string) (url string) {
+	url = scheme + "://" + rig.FreeAddr(t)
+	servePymodbus(t, url)
+	return url
+}
+
+func startPymodbus(t *testing.T) (path string) {
 	master, slave := rig.NewSerialDevice(t), rig.NewSerialDevice(t)
-	rig.Start(t, exec.Command(python, "testdata/slave.py", slave.Path)).AwaitLog("serving")
+	servePymodbus(t, slave.Path)
 	go func() { _, _ = io.Copy(master, slave) }()
 	go func() { _, _ = io.Copy(slave, master) }()
 	return master.Path
@@ -55,11 +65,19 @@ point = [
 
 func TestModbusAgainstPymodbus(t *testing.T) {
 	t.Parallel()
+	t.Run("serial", func(t *testing.T) { readAndWrite(t, startPymodbus(t)) })
+	for _, scheme := range []string{"tcp", "rtuovertcp"} {
+		t.Run(scheme, func(t *testing.T) { readAndWrite(t, startPymodbusOn(t, scheme)) })
+	}
+}
+
+func readAndWrite(t *testing.T, port string) {
+	t.Parallel()
 	const plc = "serial/bus/plc"
 	const reading = `{"run":true,"pump":%t,"door":true,"setpoint":%g,"abcd":123456,"cdab":123456,"badc":123456,"dcba":123456,` +
 		`"total":18446744073709551614,"double":-1.5,"serial":"SN-42","fault":true,"count":%d,"absent":null}`
 	s := startSite(t, "")
-	s.gateway.Configure(block("bus", startPymodbus(t), registerMap))
+	s.gateway.Configure(block("bus", port, registerMap))
 	s.expect(plc, fmt.Sprintf(reading, false, -10.1, -70000))
 	s.expect(plc+"/availability", "online")
 	s.expect(plc+"/units", `{"setpoint":"°C"}`)

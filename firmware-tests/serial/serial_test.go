@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
@@ -24,18 +25,26 @@ func TestMain(m *testing.M) {
 
 // status is the part of $SYS/limpet/serial/NAME that the tests look at.
 type status struct {
-	State, Cause, Cure, Device                             string
-	Opens, Readings, Rejects, Published, Refused, Commands int
-	BytesIn                                                int    `json:"bytes_in"`
-	DroppedCommands                                        int    `json:"dropped_commands"`
-	LastReading                                            sample `json:"last_reading"`
-	LastReject                                             sample `json:"last_reject"`
-	LastRefusal                                            sample `json:"last_refusal"`
-	LastDroppedCommand                                     sample `json:"last_dropped_command"`
-	Units                                                  []struct {
+	State, Cause, Cure, Device                                                  string
+	Opens, Readings, Rejects, Published, Refused, Commands, Timeouts, Unchanged int
+	Unfinished                                                                  sample
+	Values                                                                      []value
+	BytesIn                                                                     int    `json:"bytes_in"`
+	DroppedCommands                                                             int    `json:"dropped_commands"`
+	LastReading                                                                 sample `json:"last_reading"`
+	LastReject                                                                  sample `json:"last_reject"`
+	LastRefusal                                                                 sample `json:"last_refusal"`
+	LastDroppedCommand                                                          sample `json:"last_dropped_command"`
+	Units                                                                       []struct {
 		State, Cause                   string
 		Readings, Timeouts, Exceptions int
+		Values                         []value
 	}
+}
+
+type value struct {
+	Name, Unit string
+	Value      json.RawMessage
 }
 
 type sample struct{ Topic, Text, Reason string }
@@ -112,6 +121,11 @@ func (s *site) awaitStatus(name, what string, done func(status) bool) (found sta
 	return found
 }
 
+func (s *site) awaitAlarm(words string) {
+	s.t.Helper()
+	rig.Eventually(s.t, "an alarm with "+words, func() bool { return strings.Contains(s.latest("$SYS/limpet/alarms"), words) })
+}
+
 // expect waits for as many messages as it wants, and compares all that came.
 func (s *site) expect(topic string, want ...string) {
 	s.t.Helper()
@@ -122,7 +136,7 @@ func (s *site) expect(topic string, want ...string) {
 }
 
 // expectSent checks the next bytes that reach the device.
-func expectSent(t *testing.T, device *rig.SerialDevice, want string) {
+func expectSent(t *testing.T, device io.Reader, want string) {
 	t.Helper()
 	read := make(chan []byte, 1)
 	go func() {

@@ -81,12 +81,12 @@ func (l *Layout) measure(data []byte) (size int, err error) {
 		return 0, nil
 	}
 	if !bytes.HasSuffix(data[:size], l.Trailer) {
-		return 0, fmt.Errorf("the frame does not end in % X", l.Trailer)
+		return size, fmt.Errorf("the frame does not end in % X", l.Trailer)
 	}
 	if place := (Cell{At: size - l.TailBytes(), Size: l.Checksum.Size, Little: l.ChecksumLittle}); l.checked() {
 		sum := uint64(l.Checksum.sum(data[l.ChecksumFrom:place.At])) & (1<<(8*place.Size) - 1)
 		if claimed := number.Bits(place.bytes(data)); claimed != sum {
-			return 0, fmt.Errorf("wrong checksum: it says %02X, and the frame gives %02X", claimed, sum)
+			return size, fmt.Errorf("wrong checksum: it says %02X, and the frame gives %02X", claimed, sum)
 		}
 	}
 	return size, nil

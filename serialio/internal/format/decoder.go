@@ -46,6 +46,8 @@ type input struct {
 	began, heard time.Time
 	// spoiled says that the frame has been rejected already, and goes on.
 	spoiled bool
+	// excused is how much of a scanner's input lies inside a frame that was rejected.
+	excused int
 	// doubtful says that the frame may lack its start.
 	doubtful bool
 	// opening counts down the bytes that may be left from before the port was

@@ -64,7 +64,7 @@ var furtherCodes = []obisEntry{
 	{"0-0:96.1.0", "equipment_id", asText},
 	{"1-0:0.0.9", "equipment_id", asText},
 	{"1-0:0.0.0", "equipment_id", asText},
-	{"1-0:96.50.1", "manufacturer", asText},
+	{"1-0:96.50.1*1", "manufacturer", asText},
 	{"129-129:199.130.3", "manufacturer", asText},
 	{"1-0:1.8.3", "energy_import_tariff3", "kWh"},
 	{"1-0:1.8.4", "energy_import_tariff4", "kWh"},

@@ -13,7 +13,7 @@ type scanner interface {
 	parser
 	header() []byte
 	// measure returns the size of the good frame that data starts with, or 0 if more
-	// must come to tell.
+	// must come to tell. With an error, size is how far the bad frame may reach.
 	measure(data []byte) (size int, err error)
 	// checked says that measure would notice two halves of different frames.
 	checked() bool
@@ -21,19 +21,17 @@ type scanner interface {
 
 var errNoHeaderBytes = errors.New("bytes that start no frame; check baud and format")
 
-// scan takes what frames it can from the front of d.frame. All that lies between
-// two good ones is one reject, unless it goes on past a pause.
+// scan takes what frames it can from the front of d.frame. A bad frame is one reject
+// with all that is inside it or trails it, and so is other junk up to a pause.
 func (d *Decoder) scan(s scanner, now time.Time, sink Sink) {
 	data, header := d.frame, s.header()
-	drop := func(shown, dropped int, reason error) {
-		if !d.spoiled {
-			sink.Reject(data[:shown], reason)
-		}
-		data, d.spoiled = data[dropped:], true
-	}
+	drop := func(n int) { data, d.excused, d.spoiled = data[n:], max(0, d.excused-n), true }
 	for {
 		if junk := headerAt(data, header); junk > 0 {
-			drop(junk, junk, errNoHeaderBytes)
+			if !d.spoiled {
+				sink.Reject(data[:junk], errNoHeaderBytes)
+			}
+			drop(junk)
 		}
 		if len(data) < len(header) {
 			break
@@ -43,10 +41,14 @@ func (d *Decoder) scan(s scanner, now time.Time, sink Sink) {
 			err = fmt.Errorf("no end within %d bytes; check baud and format, or raise max_length", d.options.MaxLength)
 		}
 		if err != nil {
-			drop(len(data), 1, err)
+			if d.excused == 0 {
+				sink.Reject(data, err)
+				d.excused = size
+			}
+			drop(1)
 		} else if size > 0 {
 			d.deliver(data[:size], now, sink)
-			data, d.spoiled = data[size:], false
+			data, d.excused, d.spoiled = data[size:], 0, false
 		} else {
 			break
 		}
@@ -75,8 +77,8 @@ func (d *Decoder) scanAtPause(s scanner, sink Sink) {
 		if !bytes.HasPrefix(d.frame[at:], s.header()) {
 			continue
 		}
-		if size, _ := s.measure(d.frame[at:]); size > 0 {
-			if !d.spoiled {
+		if size, err := s.measure(d.frame[at:]); size > 0 && err == nil {
+			if d.excused == 0 {
 				sink.Reject(d.frame[:at], errUnfinished)
 			}
 			d.frame, at = append(d.frame[:0], d.frame[at:]...), 0

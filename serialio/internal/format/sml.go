@@ -49,11 +49,11 @@ func (sml) measure(data []byte) (size int, err error) {
 			at += len(smlEscape)
 		case bytes.HasPrefix(rest, []byte(smlEscape)) && rest[4] == smlEnd:
 			if claimed, sum := binary.LittleEndian.Uint16(rest[6:]), crc.X25.Sum(data[:at+6]); uint32(claimed) != sum {
-				return 0, fmt.Errorf("wrong CRC: it says %04X, and the frame gives %04X", claimed, sum)
+				return at + len(smlStart), fmt.Errorf("wrong CRC: it says %04X, and the frame gives %04X", claimed, sum)
 			}
 			return at + len(smlStart), nil
 		case bytes.Contains(rest[:min(len(rest), len(smlStart)+3)], []byte(smlStart)):
-			return 0, errUnfinished
+			return at, errUnfinished
 		}
 	}
 	return 0, nil

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/configs"
 )
 
 const refreshInterval = 250 * time.Millisecond
@@ -18,6 +20,7 @@ const refreshInterval = 250 * time.Millisecond
 // A demo is everything that runs: sensors, gateway, uplink, cloud.
 type demo struct {
 	sensors []*sensor
+	meter   *meter
 	gateway *node
 	uplink  *uplink
 	cloud   *node
@@ -57,6 +60,10 @@ func (d *demo) start(ctx context.Context, version string) error {
 		}
 		d.sensors, d.undo = append(d.sensors, sensor), append(d.undo, sensor.unplug)
 	}
+	if d.meter, err = startMeter(); err != nil {
+		return err
+	}
+	d.undo = append(d.undo, d.meter.close)
 	if d.cloud, err = startNode(ctx, version, filepath.Join(dir, "cloud"), cloudConfig()); err != nil {
 		return err
 	}
@@ -65,7 +72,7 @@ func (d *demo) start(ctx context.Context, version string) error {
 		return err
 	}
 	d.undo = append(d.undo, d.uplink.close)
-	if d.gateway, err = startNode(ctx, version, filepath.Join(dir, "gateway"), gatewayConfig(d.uplink.address(), d.sensors)); err != nil {
+	if d.gateway, err = startNode(ctx, version, filepath.Join(dir, "gateway"), gatewayConfig(d.uplink.address(), d.meter.address(), d.sensors)); err != nil {
 		return err
 	}
 	d.undo = append(d.undo, d.gateway.stop)
@@ -83,18 +90,22 @@ func (d *demo) stop() (err error) {
 }
 
 func (d *demo) interact(ctx context.Context, screen *screen) error {
-	screen.print(fmt.Sprintf(`Limpet demo: three serial sensors -> gateway -> uplink -> cloud
+	screen.print(fmt.Sprintf(`Limpet demo: three serial sensors and a Modbus TCP meter -> gateway -> uplink -> cloud
 
   Gateway console  %s
   Cloud console    %s
-  MQTT             %s, topics sensors/#
+  MQTT             %s, topics sensors/# and meters/#
   Config           %s (saving it applies it)
   Commands         %s top --config %[4]s
 
+The meter's readings go up in compressed batches, one every five seconds.
 Press space to take the uplink down and watch the spool grow, and again to
 watch it drain. Press q to quit.
 
 `, d.gateway.loginURL, d.cloud.loginURL, d.gateway.mqttAddress, d.gateway.configPath, os.Args[0]))
+	if config, err := configs.Load(configs.Source{File: d.gateway.configPath}); err == nil && config.Storage.Volatile {
+		screen.print("The demo's data is in memory and would not survive a reboot.\n\n")
+	}
 
 	ticker := time.NewTicker(refreshInterval)
 	defer ticker.Stop()
@@ -127,18 +138,16 @@ func (d *demo) describe(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cloud, err := d.cloud.status(ctx)
-	if err != nil {
-		return "", err
-	}
-	var readings int64
+	readings := d.meter.readings.Load()
 	for _, sensor := range d.sensors {
 		readings += sensor.readings.Load()
 	}
 	var spooled int64
+	var acknowledged uint64 // by the cloud, which itself counts a batch as one
 	state := "connecting"
 	for _, bridge := range gateway.Bridges {
 		spooled += bridge.SpoolMessages
+		acknowledged += bridge.MessagesSent
 		if bridge.Connected {
 			state = "up"
 		}
@@ -146,5 +155,5 @@ func (d *demo) describe(ctx context.Context) (string, error) {
 	if d.uplink.isDown() {
 		state = "DOWN"
 	}
-	return fmt.Sprintf("uplink %-10s  readings %-6d  in the spool %-6d  in the cloud %d", state, readings, spooled, cloud.Messages.Received.Total), nil
+	return fmt.Sprintf("uplink %-10s  readings %-6d  in the spool %-6d  in the cloud %d", state, readings, spooled, acknowledged), nil
 }

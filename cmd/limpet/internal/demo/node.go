@@ -14,7 +14,6 @@ import (
 	"github.com/limpet-mqtt/limpet/bridge"
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/gateway"
 	"github.com/limpet-mqtt/limpet/configs"
-	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
 )
 
@@ -35,7 +34,7 @@ func cloudConfig() nodeConfig {
 	return nodeConfig{name: "cloud", mqttAddress: "127.0.0.1:1884", adminAddress: "127.0.0.1:8184"}
 }
 
-func gatewayConfig(uplinkAddress string, sensors []*sensor) nodeConfig {
+func gatewayConfig(uplinkAddress, meterAddress string, sensors []*sensor) nodeConfig {
 	blocks := fmt.Sprintf(`
 [[bridge]]
 name = "cloud"
@@ -46,7 +45,23 @@ max_rate = 50                   # slow enough to watch the spool drain
 [[bridge.out]]
 filter = "sensors/#"
 remote_prefix = "sites/{node_id}/"
-`, uplinkAddress)
+
+[[bridge.out]]
+filter = "meters/#"
+remote_prefix = "sites/{node_id}/"
+batch = "5s"                    # these travel together, compressed, on sites/.../batch
+
+[[serial]]
+name = "cabinet"
+port = "tcp://%s"
+format = "modbus"
+topic = "meters"
+
+[[serial.device]]
+name = "house"
+profile = "eastron-sdm120"
+interval = "1s"
+`, uplinkAddress, meterAddress)
 	for _, s := range sensors {
 		blocks += fmt.Sprintf("\n[[serial]]\nname = %q\nport = %q\nformat = %q\ntopic = \"sensors/%[1]s\"\n", s.name, s.path, s.format)
 	}
@@ -99,6 +114,7 @@ func (n *node) configure(config nodeConfig) error {
 
 [storage]
 min_free = "1MiB"               # the temporary directory may be a small one
+allow_volatile = true           # or in memory
 
 [[listener]]
 address = %q
@@ -149,8 +165,7 @@ func (n *node) awaitConsole(ctx context.Context, dataDir string) (err error) {
 
 // status is the part of the API's answer that the demo shows.
 type status struct {
-	Messages edge.MessageStats `json:"messages"`
-	Bridges  []bridge.Status   `json:"bridges"`
+	Bridges []bridge.Status `json:"bridges"`
 }
 
 func (n *node) status(ctx context.Context) (s status, err error) {

@@ -31,7 +31,7 @@ func wave(now time.Time, period time.Duration) float64 {
 }
 
 func weatherReading(now time.Time) string {
-	return fmt.Sprintf("temperature=%.1f humidity=%.0f", 18+4*wave(now, 5*time.Minute), 60-15*wave(now, 7*time.Minute))
+	return fmt.Sprintf("temperature=%.1f°C humidity=%.0f%%", 18+4*wave(now, 5*time.Minute), 60-15*wave(now, 7*time.Minute))
 }
 
 func pumpReading(now time.Time) string {
