@@ -8,7 +8,6 @@
 package serialio
 
 import (
-	"context"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -42,15 +41,6 @@ type observer func(port, device, instance string, fields []compose.Published)
 // NewManager returns a Manager with no ports.
 func NewManager(b *edge.Broker, log *slog.Logger) *Manager {
 	return &Manager{broker: b, log: log, finder: tty.NewFinder(tty.Host)}
-}
-
-// Apply is Prepare and Commit.
-func (m *Manager) Apply(ctx context.Context, all []Settings) (changes []string, err error) {
-	change, err := m.Prepare(ctx, all)
-	if err != nil {
-		return nil, err
-	}
-	return change.Commit(), nil
 }
 
 // repeat has every port publish its next reading whole, changed or not.

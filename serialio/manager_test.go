@@ -38,6 +38,15 @@ func startManager(t *testing.T) (*Manager, *edge.Broker) {
 	return m, broker
 }
 
+// Apply is Prepare and Commit.
+func (m *Manager) Apply(ctx context.Context, all []Settings) (changes []string, err error) {
+	change, err := m.Prepare(ctx, all)
+	if err != nil {
+		return nil, err
+	}
+	return change.Commit(), nil
+}
+
 func awaitStatus(t *testing.T, m *Manager, done func(Status) bool) Status {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !done(m.Status()[0]); time.Sleep(time.Millisecond) {
@@ -64,6 +73,11 @@ func TestApplyTouchesOnlyWhatChanged(t *testing.T) {
 	apply("serial a changed, serial b changed and reopened", a, b)
 	if _, err := m.Apply(t.Context(), []Settings{b, b}); err == nil || len(m.Status()) != 2 {
 		t.Errorf("a bad config gave %v and left %d ports", err, len(m.Status()))
+	}
+	aborted, err := m.Prepare(t.Context(), nil)
+	must(t, err)
+	if aborted.Abort(); aborted.Commit() != nil || len(m.Status()) != 2 {
+		t.Errorf("a change that was given up left %d ports", len(m.Status()))
 	}
 	apply("serial a removed", b)
 	if ids, err := broker.SessionIDs(t.Context(), "$serial/"); err != nil || !slices.Equal(ids, []string{"$serial/b"}) {
@@ -105,6 +119,18 @@ func TestStaleCommands(t *testing.T) {
 	p := plan{Settings: csvSettings()}
 	if _, err := p.commandDeadline(edge.Delivery{Age: p.CommandTimeout}); err == nil {
 		t.Error("a command as old as command_timeout is obeyed")
+	}
+	for _, d := range []edge.Delivery{
+		{Age: p.CommandTimeout / 2, Message: edge.Message{Waited: p.CommandTimeout / 2}},
+		{Age: time.Second, Message: edge.Message{Waited: edge.Never}},
+	} {
+		patient := plan{Settings: Settings{CommandTimeout: edge.Never}}
+		if deadline, err := patient.commandDeadline(d); err != nil || time.Until(deadline) < time.Hour {
+			t.Errorf(`with "never": %+v gave %v`, d, err)
+		}
+		if _, err := p.commandDeadline(d); err == nil {
+			t.Errorf("%+v is obeyed", d)
+		}
 	}
 	for left, d := range map[time.Duration]edge.Delivery{
 		2 * time.Second: {Age: p.CommandTimeout - 2*time.Second},

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 )
 
 func csvSettings() Settings {
@@ -73,9 +74,54 @@ func TestPortProblems(t *testing.T) {
 		{"heartbeat", "on_change", func(s *Settings) { s.Heartbeat = 1 }},
 		{"field[0].scale", "other than 0", func(s *Settings) { s.Fields = []Field{{Name: "t", Scale: new(math.NaN())}} }},
 		{"field[1].name", "two blocks", func(s *Settings) { s.Fields = []Field{{Name: "t"}, {Name: "t"}} }},
+		{"port", "needs a port", func(s *Settings) { s.Port = "tcp://server" }},
+		{"port", "not an address", func(s *Settings) { s.Port = "udp://server:1" }},
+		{"port", "not an address", func(s *Settings) { s.Port = "tcp://server:1/path" }},
+		{"port", "modbus", func(s *Settings) { s.Port = "rtuovertcp://server:1" }},
+		{"dtr", "network", func(s *Settings) { s.Port, s.DTR = "tcp://server:1", new(true) }},
+		{"poll_interval", "nothing to send", func(s *Settings) { s.PollInterval = time.Second }},
+		{"poll_hex", "not both", func(s *Settings) { s.Poll, s.PollHex = "Q", "51" }},
+		{"poll_hex", "two digits", func(s *Settings) { s.PollHex = "1 2" }},
+		{"poll", "no use", func(s *Settings) { s.Format, s.Poll = "sml", "Q" }},
+		{"idle_timeout", "poll_interval", func(s *Settings) { s.Poll, s.IdleTimeout = "Q", time.Second }},
+		{"checksum", "optional", func(s *Settings) { s.Format, s.Checksum = "nmea", "xor" }},
 		{"format", "register map", func(s *Settings) { s.Format = modbusFormat }},
 	} {
 		s := csvSettings()
+		c.spoil(&s)
+		expectProblem(t, s, c.key, c.word)
+	}
+}
+
+func TestAddressesHaveOneSpelling(t *testing.T) {
+	for port, want := range map[string]string{"TCP://Inverter/": "tcp://inverter:502", "rtuovertcp://[::1]:04196": "rtuovertcp://[::1]:4196"} {
+		s := modbusSettings()
+		if s.Port = port; problemsOf(&s) != nil || s.Port != want {
+			t.Errorf("%s became %s", port, s.Port)
+		}
+	}
+}
+
+func TestLayoutProblems(t *testing.T) {
+	for _, c := range []struct {
+		key, word string
+		spoil     func(*Settings)
+	}{
+		{"header", "starts with", func(s *Settings) { s.Header = "" }},
+		{"checksum", `"none"`, func(s *Settings) { s.Checksum = "" }},
+		{"checksum", "crc16-modbus", func(s *Settings) { s.Checksum = "crc16" }},
+		{"length", "length_at", func(s *Settings) { s.Length = 0 }},
+		{"length", "not both", func(s *Settings) { s.LengthAt = new(1) }},
+		{"length", "1024", func(s *Settings) { s.Length = 2000 }},
+		{"length_type", "no sign", func(s *Settings) { s.Length, s.LengthAt, s.LengthType = 0, new(1), "int8" }},
+		{"checksum_from", "between", func(s *Settings) { s.ChecksumFrom = 5 }},
+		{"byte_order", "little", func(s *Settings) { s.ByteOrder = "cdab" }},
+		{"value[0].at", "0 to 4", func(s *Settings) { s.Values[0].Type = "uint32" }},
+		{"value[0].bit", "7", func(s *Settings) { s.Values[0].Bit = new(8) }},
+		{"format", "serial.value", func(s *Settings) { s.Values = nil }},
+	} {
+		s := csvSettings()
+		s.Format, s.Header, s.Length, s.Checksum, s.Values = "binary", "0xAA, 0xc0", 6, "sum8", []FrameValue{{Name: "v", At: new(2)}}
 		c.spoil(&s)
 		expectProblem(t, s, c.key, c.word)
 	}
@@ -103,6 +149,10 @@ func TestPointProblems(t *testing.T) {
 		{"word_order", "cdab", Point{Register: holding, WordOrder: "little"}},
 		{"writable", "read-only", Point{Register: new(30001), Writable: true}},
 		{"writable", "other 15", Point{Register: holding, Bit: new(0), Writable: true}},
+		{"scale_register", "holding table", Point{Register: holding, ScaleRegister: new(30002)}},
+		{"name", "spans 201", Point{Register: holding, ScaleAddress: new(200)}},
+		{"writable", "fixed address", Point{Register: holding, ScaleAddress: new(1), Writable: true}},
+		{"model", "address alone", Point{Register: holding, Models: []int{103}}},
 		{"min", "smaller", Point{Register: holding, Writable: true, Min: new(2.0), Max: new(1.0)}},
 	} {
 		s := modbusSettings()
