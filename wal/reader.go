@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 )
 
 // ErrDamaged is what [Frame.Data] returns for data that is not as it was written.
@@ -65,7 +66,8 @@ type Reader struct {
 // ranges that it had to skip, which include frames whose Data failed; the data
 // of a frame is not checked unless visit asks for it. The error is for I/O only.
 func (r *Reader) Scan(path string, from, limit int64, visit func(*Frame) bool) ([]Damage, error) {
-	file, err := os.Open(path)
+	// The flag means nothing for a plain file, but spares package os four system calls.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
