@@ -43,11 +43,11 @@ type backupFile struct {
 
 // Freeze returns the store as it is on disk now, and deletes no file until Thaw.
 func (s *Store) Freeze() *Backup {
-	u := &s.maintenance
+	m := &s.maintenance
 	b := &Backup{dir: s.dir, format: Format, running: true, unpacked: s.unpacked(), nextIndex: s.commit.nextIndex, mark: s.mark}
-	u.holds++
-	b.addFiles(u.checkpoints, s.segments)
-	for _, f := range u.obsolete {
+	m.holds++
+	b.addFiles(m.checkpoints, s.segments)
+	for _, f := range m.obsolete {
 		if f.after > s.durable {
 			b.files = append(b.files, backupFile{f.name, f.bytes})
 		}

@@ -60,19 +60,19 @@ func (s *Store) growState(bytes int64) {
 }
 
 // nextCheckpointBytes expects no compression of what the state has gained.
-func (u *maintenance) nextCheckpointBytes() int64 {
-	if len(u.checkpoints) == 0 {
-		return u.stateBytes
+func (m *maintenance) nextCheckpointBytes() int64 {
+	if len(m.checkpoints) == 0 {
+		return m.stateBytes
 	}
-	last := u.checkpoints[len(u.checkpoints)-1]
-	return scale(last.bytes, u.stateBytes, last.state) + max(0, u.stateBytes-last.state)
+	last := m.checkpoints[len(m.checkpoints)-1]
+	return scale(last.bytes, m.stateBytes, last.state) + max(0, m.stateBytes-last.state)
 }
 
 // checkpointSurplus is how much more the two checkpoints take than two new ones
 // would. It is negative while the state grows.
-func (u *maintenance) checkpointSurplus() int64 {
-	surplus := -2 * u.nextCheckpointBytes()
-	for _, c := range u.checkpoints {
+func (m *maintenance) checkpointSurplus() int64 {
+	surplus := -2 * m.nextCheckpointBytes()
+	for _, c := range m.checkpoints {
 		surplus += c.bytes
 	}
 	return surplus
@@ -80,25 +80,25 @@ func (u *maintenance) checkpointSurplus() int64 {
 
 // checkpointPays reports whether a checkpoint would free more than it writes,
 // given the garbage in the log that waits for one.
-func (u *maintenance) checkpointPays(heldBack int64) bool {
-	return heldBack+max(0, u.checkpointSurplus()-blockBytes) > min(u.checkpointBytes(), u.nextCheckpointBytes())
+func (m *maintenance) checkpointPays(heldBack int64) bool {
+	return heldBack+max(0, m.checkpointSurplus()-blockBytes) > min(m.checkpointBytes(), m.nextCheckpointBytes())
 }
 
 // checkpointBytes is the size of the last checkpoint.
-func (u *maintenance) checkpointBytes() int64 {
-	if len(u.checkpoints) == 0 {
+func (m *maintenance) checkpointBytes() int64 {
+	if len(m.checkpoints) == 0 {
 		return 0
 	}
-	return u.checkpoints[len(u.checkpoints)-1].bytes
+	return m.checkpoints[len(m.checkpoints)-1].bytes
 }
 
 // checkpointDue reports whether a checkpoint should begin.
 func (s *Store) checkpointDue() bool {
-	u := &s.maintenance
-	if u.busy || u.snapshot != nil || s.now < u.retryAt {
+	m := &s.maintenance
+	if m.busy || m.snapshot != nil || s.now < m.retryAt {
 		return false
 	}
-	return u.checkpointsOwed > 0 || u.replayCost >= checkpointSpacing*max(s.space.segmentBytes, u.checkpointBytes())
+	return m.checkpointsOwed > 0 || m.replayCost >= checkpointSpacing*max(s.space.segmentBytes, m.checkpointBytes())
 }
 
 // snapshot is a checkpoint in the making. Sessions go in a frame's worth at a
@@ -122,21 +122,21 @@ type snapshot struct {
 // continueCheckpoint takes the next step, and reports whether a checkpoint is due
 // or under way.
 func (s *Store) continueCheckpoint() bool {
-	u := &s.maintenance
+	m := &s.maintenance
 	if s.checkpointDue() {
-		if n := len(u.checkpoints); s.unpacked() != nil || n > 0 && u.checkpoints[n-1].index >= s.commit.nextIndex {
+		if n := len(m.checkpoints); s.unpacked() != nil || n > 0 && m.checkpoints[n-1].index >= s.commit.nextIndex {
 			s.Need(s.maintenanceDue()) // That commit ends the log with a new frame.
 			return true
 		}
-		u.snapshot = s.beginSnapshot()
+		m.snapshot = s.beginSnapshot()
 	}
-	snap := u.snapshot
+	snap := m.snapshot
 	if snap == nil {
 		return false
 	}
 	switch {
 	case snap.after == 0 && !s.addSessions(snap):
-		s.writeSnapshot(snap.flush, func() { u.snapshot = snap })
+		s.writeSnapshot(snap.flush, func() { m.snapshot = snap })
 	case snap.after == 0, snap.after == s.open:
 		snap.after = s.Need(s.maintenanceDue())
 	case snap.after <= s.durable:
@@ -234,14 +234,14 @@ func (snap *snapshot) finish() (err error) {
 }
 
 func (s *Store) addCheckpoint(snap *snapshot) {
-	u := &s.maintenance
-	u.checkpoints = append(u.checkpoints, snap.checkpointFile)
-	if old := u.checkpoints[0]; len(u.checkpoints) > 2 {
-		u.obsolete = slices.Insert(u.obsolete, 0, obsoleteFile{name: old.name(), bytes: old.bytes})
-		u.checkpoints = u.checkpoints[1:]
+	m := &s.maintenance
+	m.checkpoints = append(m.checkpoints, snap.checkpointFile)
+	if old := m.checkpoints[0]; len(m.checkpoints) > 2 {
+		m.obsolete = slices.Insert(m.obsolete, 0, obsoleteFile{name: old.name(), bytes: old.bytes})
+		m.checkpoints = m.checkpoints[1:]
 	}
-	u.replayCost -= snap.replayCost
-	u.checkpointsOwed, u.garbage = max(0, u.checkpointsOwed-1), true
+	m.replayCost -= snap.replayCost
+	m.checkpointsOwed, m.garbage = max(0, m.checkpointsOwed-1), true
 	s.stats.Checkpoints++
 	s.stats.BytesWritten += snap.bytes
 }

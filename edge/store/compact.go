@@ -22,7 +22,7 @@ type compaction struct {
 	positions positions
 	runs      []run
 
-	packed *segment // nil if a rewrite would gain too little, or not fit
+	result *segment // nil if a rewrite would gain too little, or not fit
 	damage [][]wal.Damage
 }
 
@@ -97,17 +97,17 @@ func (c *compaction) write(id segmentID, path string, disk wal.Disk) error {
 	if err != nil {
 		return err
 	}
-	packed := &segment{id: id}
+	result := &segment{id: id}
 	var frame encoder
 	flush := func() error {
 		defer frame.reset()
-		packed.recordBytes += int64(len(frame.buf))
-		return file.Append(uint64(packed.end), frame.buf)
+		result.recordBytes += int64(len(frame.buf))
+		return file.Append(uint64(result.end), frame.buf)
 	}
 	err = c.eachSurvivor(func(m *storedMessage) error {
 		start := len(frame.buf)
 		frame.message(m.seq, c.runs, &m.Content)
-		packed.addMessage(m.seq, c.runs, len(frame.buf)-start)
+		result.addMessage(m.seq, c.runs, len(frame.buf)-start)
 		if len(frame.buf) < frameBytes {
 			return nil
 		}
@@ -116,35 +116,35 @@ func (c *compaction) write(id segmentID, path string, disk wal.Disk) error {
 	if err == nil && len(frame.buf) > 0 {
 		err = flush()
 	}
-	if err != nil || packed.recordBytes == 0 {
+	if err != nil || result.recordBytes == 0 {
 		file.Abort()
 	} else {
-		packed.fileBytes, err = file.Commit()
+		result.fileBytes, err = file.Commit()
 	}
-	c.packed = packed
+	c.result = result
 	return err
 }
 
 func (s *Store) finishCompaction(c *compaction) {
 	for i, seg := range c.sources {
 		s.reportDamage(seg, c.damage[i])
-		if c.packed == nil {
-			seg.packedEstimate = s.estimateLive(seg)
+		if c.result == nil {
+			seg.compactedEstimate = s.estimateLive(seg)
 		} else {
 			s.dropSegment(seg)
 		}
 	}
-	if c.packed == nil {
+	if c.result == nil {
 		return
 	}
-	at, _ := s.segments.find(c.packed.id)
-	if c.packed.recordBytes > 0 {
-		c.packed.packedEstimate = s.estimateLive(c.packed)
-		s.segments = slices.Insert(s.segments, at, c.packed)
-		s.records.segment(c.packed)
+	at, _ := s.segments.find(c.result.id)
+	if c.result.recordBytes > 0 {
+		c.result.compactedEstimate = s.estimateLive(c.result)
+		s.segments = slices.Insert(s.segments, at, c.result)
+		s.records.segment(c.result)
 		at++
 	}
-	s.maintenance.garbageScan.at = at
+	s.maintenance.scan.at = at
 	s.stats.Compactions++
-	s.stats.BytesWritten += c.packed.fileBytes
+	s.stats.BytesWritten += c.result.fileBytes
 }

@@ -24,19 +24,19 @@ type garbageScan struct {
 }
 
 func (s *Store) continueGarbageScan() Time {
-	v := &s.maintenance.garbageScan
-	if !v.active {
+	scan := &s.maintenance.scan
+	if !scan.active {
 		if !s.maintenance.garbage {
 			return Forever
 		}
-		if due := v.nextAt; s.now < due && !s.pressed() {
+		if due := scan.nextAt; s.now < due && !s.pressed() {
 			return due
 		}
-		*v, s.maintenance.garbage = garbageScan{active: true}, false
+		*scan, s.maintenance.garbage = garbageScan{active: true}, false
 	}
-	horizon, stop := s.horizon(), v.effort+garbageScanEffortMax
-	for v.at < len(s.segments) {
-		if v.effort >= stop {
+	horizon, stop := s.horizon(), scan.effort+garbageScanEffortMax
+	for scan.at < len(s.segments) {
+		if scan.effort >= stop {
 			return s.now
 		}
 		if !s.examine(horizon) {
@@ -49,57 +49,57 @@ func (s *Store) continueGarbageScan() Time {
 
 // examine deals with one segment, and reports whether the garbage scan can go on at once.
 func (s *Store) examine(horizon uint64) bool {
-	v := &s.maintenance.garbageScan
-	seg := s.segments[v.at]
+	scan := &s.maintenance.scan
+	seg := s.segments[scan.at]
 	live, tight := s.estimateLive(seg), s.tight()
 	dead := seg.fileBytes - scale(seg.fileBytes, live, seg.recordBytes)
-	v.garbage += dead
+	scan.garbage += dead
 	switch {
 	case seg.id.index >= horizon:
-		if v.at < len(s.segments)-1 && s.mostlyDead(seg, live) {
-			v.heldBack += dead
+		if scan.at < len(s.segments)-1 && s.mostlyDead(seg, live) {
+			scan.heldBack += dead
 		}
 	case live == 0:
 		s.dropSegment(seg)
-		v.effort += len(s.segments) / segmentsMovedPerEffort
-		v.found = true
+		scan.effort += len(s.segments) / segmentsMovedPerEffort
+		scan.found = true
 		return true
 	case !s.mostlyDead(seg, live):
 	case tight && len(s.maintenance.obsolete) > 0:
 		return false // There is room for one copy at a time.
 	case tight || s.space.used > compactAfter*s.space.segmentBytes:
 		s.compact(s.compactionRun(horizon))
-		v.found = true
+		scan.found = true
 	}
-	v.at++
+	scan.at++
 	return !s.maintenance.busy
 }
 
 func (s *Store) finishGarbageScan() {
-	u := &s.maintenance
-	u.garbageScan.active = false
-	u.garbageScan.nextAt = s.now.Add(max(garbageScanInterval, time.Duration(u.garbageScan.effort)*time.Microsecond))
-	if u.garbageScan.found || len(u.obsolete) > 0 {
+	m := &s.maintenance
+	m.scan.active = false
+	m.scan.nextAt = s.now.Add(max(garbageScanInterval, time.Duration(m.scan.effort)*time.Microsecond))
+	if m.scan.found || len(m.obsolete) > 0 {
 		// See what that brings before anything is dropped.
-		if len(u.obsolete) == 0 {
-			s.garbageScanAgain()
+		if len(m.obsolete) == 0 {
+			s.rescan()
 		}
 		return
 	}
-	garbage := u.garbageScan.garbage + max(0, u.checkpointSurplus())
+	garbage := m.scan.garbage + max(0, m.checkpointSurplus())
 	s.reviewFullness(garbage)
 	switch {
 	case !s.tight():
-	case u.checkpointPays(u.garbageScan.heldBack):
-		u.checkpointsOwed = 1
+	case m.checkpointPays(m.scan.heldBack):
+		m.checkpointsOwed = 1
 	case s.pressed():
 		s.beginFullness(garbage)
 		s.evict()
 	}
 }
 
-// garbageScanAgain follows reclaiming, if something depends on how much that brought.
-func (s *Store) garbageScanAgain() {
+// rescan follows reclaiming, if something depends on how much that brought.
+func (s *Store) rescan() {
 	s.maintenance.garbage = s.maintenance.garbage || s.tight() || s.space.full
 }
 
@@ -119,8 +119,8 @@ func (s *Store) horizon() uint64 {
 
 func (s *Store) mostlyDead(seg *segment, live int64) bool {
 	whole := seg.recordBytes
-	if seg.packedEstimate > 0 {
-		whole = min(whole, seg.packedEstimate)
+	if seg.compactedEstimate > 0 {
+		whole = min(whole, seg.compactedEstimate)
 	}
 	if s.pressed() {
 		return live <= whole/5*4
@@ -131,7 +131,7 @@ func (s *Store) mostlyDead(seg *segment, live int64) bool {
 // compactionRun returns the mostly dead segment that the garbage scan is at, with the
 // neighbours that fit in the same new file, so that small files do not pile up.
 func (s *Store) compactionRun(horizon uint64) []*segment {
-	first := s.maintenance.garbageScan.at
+	first := s.maintenance.scan.at
 	end, bytes := first, int64(0)
 	if first > 0 && s.segments[first-1].fileBytes < s.space.segmentBytes/8 {
 		first--
@@ -140,7 +140,7 @@ func (s *Store) compactionRun(horizon uint64) []*segment {
 		seg := s.segments[end]
 		live := s.estimateLive(seg)
 		bytes += scale(seg.fileBytes, live, seg.recordBytes)
-		if end > s.maintenance.garbageScan.at && (seg.id.index >= horizon || !s.mostlyDead(seg, live) || bytes > s.space.segmentBytes) {
+		if end > s.maintenance.scan.at && (seg.id.index >= horizon || !s.mostlyDead(seg, live) || bytes > s.space.segmentBytes) {
 			break
 		}
 	}
@@ -151,12 +151,12 @@ func (s *Store) compactionRun(horizon uint64) []*segment {
 // It is zero only if there are certainly none.
 func (s *Store) estimateLive(seg *segment) int64 {
 	var live int64
-	s.maintenance.garbageScan.effort++
+	s.maintenance.scan.effort++
 	for _, sp := range seg.spans {
 		var needed int64
 		for i := s.queueIndex(sp.first); i < len(s.queues) && s.queues[i].id <= sp.last && needed < sp.bytes; i++ {
 			needed += s.queues[i].estimateNeed(seg, sp)
-			s.maintenance.garbageScan.effort++
+			s.maintenance.scan.effort++
 		}
 		live += min(needed, sp.bytes)
 	}

@@ -27,7 +27,7 @@ type maintenance struct {
 	obsolete        []obsoleteFile
 	damage          []wal.Damage // to be set aside
 	garbage         bool         // something may have become reclaimable
-	garbageScan     garbageScan
+	scan            garbageScan
 }
 
 // obsoleteFile can be deleted once a commit says that the store does without it.
@@ -39,15 +39,15 @@ type obsoleteFile struct {
 
 // startMaintenance starts the most pressing job, and returns when to ask again.
 func (s *Store) startMaintenance() Time {
-	u := &s.maintenance
+	m := &s.maintenance
 	switch {
-	case u.busy:
-	case len(u.damage) > 0:
+	case m.busy:
+	case len(m.damage) > 0:
 		s.setDamageAside()
-	case u.holds == 0 && len(u.obsolete) > 0 && u.obsolete[0].after <= s.durable:
+	case m.holds == 0 && len(m.obsolete) > 0 && m.obsolete[0].after <= s.durable:
 		s.deleteObsolete()
-	case s.now < u.retryAt:
-		return u.retryAt
+	case s.now < m.retryAt:
+		return m.retryAt
 	case s.continueCheckpoint():
 	case !s.space.reserved && s.space.free > s.config.MinFree+4*s.space.reserveBytes():
 		s.makeReserve()
@@ -92,11 +92,11 @@ func (s *Store) dropSegment(seg *segment) {
 }
 
 func (s *Store) deleteObsolete() {
-	u, n := &s.maintenance, 0
-	for n < len(u.obsolete) && u.obsolete[n].after <= s.durable {
+	m, n := &s.maintenance, 0
+	for n < len(m.obsolete) && m.obsolete[n].after <= s.durable {
 		n++
 	}
-	files := slices.Clone(u.obsolete[:n])
+	files := slices.Clone(m.obsolete[:n])
 	var failed error
 	s.runMaintenance("delete files", func() error {
 		for _, f := range files {
@@ -109,8 +109,8 @@ func (s *Store) deleteObsolete() {
 		if failed != nil {
 			s.options.Warn("cannot delete a file; the next start will", failed)
 		}
-		u.obsolete = slices.Delete(u.obsolete, 0, n)
-		s.garbageScanAgain()
+		m.obsolete = slices.Delete(m.obsolete, 0, n)
+		s.rescan()
 	})
 }
 

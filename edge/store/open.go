@@ -169,8 +169,8 @@ func (s *Store) cleanUp(r *recovery) {
 // does not work, it gives up with the error.
 func (s *Store) Close(done func(error)) {
 	s.closing = &closing{done: done, last: s.Flush(), failures: s.stats.Failures}
-	if u := &s.maintenance; u.replayCost >= u.checkpointBytes() {
-		u.checkpointsOwed = max(1, u.checkpointsOwed)
+	if m := &s.maintenance; m.replayCost >= m.checkpointBytes() {
+		m.checkpointsOwed = max(1, m.checkpointsOwed)
 	}
 }
 

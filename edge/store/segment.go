@@ -10,7 +10,7 @@ import (
 	"github.com/limpet-mqtt/limpet/wal"
 )
 
-const packedPrefix = "packed-"
+const compactedPrefix = "packed-"
 
 // segmentID names a file of messages. Generation 0 was written by the log, and
 // later ones by compaction, under the index of the first file that they replace.
@@ -22,12 +22,12 @@ func (id segmentID) name() string {
 	if id.generation == 0 {
 		return wal.SegmentName(id.index)
 	}
-	return fmt.Sprintf("%s%s-%d", packedPrefix, wal.SegmentName(id.index), id.generation)
+	return fmt.Sprintf("%s%s-%d", compactedPrefix, wal.SegmentName(id.index), id.generation)
 }
 
 func parseSegmentID(name string) (segmentID, bool) {
-	name, packed := strings.CutPrefix(name, packedPrefix)
-	if !packed {
+	name, compacted := strings.CutPrefix(name, compactedPrefix)
+	if !compacted {
 		index, ok := wal.ParseSegmentName(name)
 		return segmentID{index: index}, ok
 	}
@@ -37,7 +37,7 @@ func parseSegmentID(name string) (segmentID, bool) {
 	return segmentID{index, generation}, ok && err == nil && generation > 0
 }
 
-// compare orders files as they are read: a packed one before any of its sources
+// compare orders files as they are read: a compacted one before any of its sources
 // that a crash left behind.
 func (id segmentID) compare(other segmentID) int {
 	return cmp.Or(cmp.Compare(id.index, other.index), cmp.Compare(other.generation, id.generation))
@@ -49,10 +49,10 @@ type segment struct {
 	fileBytes int64        // synced, and so safe to read
 	journal   *journalTail // nil except in the newest
 	summary
-	// packedEstimate is the estimate of live bytes just after compaction made
+	// compactedEstimate is the estimate of live bytes just after compaction made
 	// this file, when all of it was live. It shows how far estimates are off.
-	packedEstimate int64
-	damageReported bool
+	compactedEstimate int64
+	damageReported    bool
 }
 
 // segments is a list in reading order.
