@@ -32,8 +32,8 @@ func (l *loader) checkVolatile() {
 
 // realPath follows the links in as much of a path as exists.
 func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
-		return real
+	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
+		return resolved
 	}
 	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
 }

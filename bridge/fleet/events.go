@@ -73,13 +73,17 @@ func openChronicle(dataDir, bootID string) *chronicle {
 }
 
 func (c *chronicle) add(kind string, lasted time.Duration, detail string) {
-	events := append(c.Events, Event{kind, time.Now().UTC().Truncate(time.Second), int64(lasted.Seconds()), clip(detail), time.Now()})
-	sameKind := func(e Event) bool { return e.Kind == kind }
-	if others := slices.DeleteFunc(slices.Clone(events), sameKind); len(events)-len(others) > eventsPerKind {
-		oldest := slices.IndexFunc(events, sameKind)
-		events = slices.Delete(events, oldest, oldest+1)
+	c.Events = append(c.Events, Event{kind, time.Now().UTC().Truncate(time.Second), int64(lasted.Seconds()), clip(detail), time.Now()})
+	var same []int
+	for i, e := range c.Events {
+		if e.Kind == kind {
+			same = append(same, i)
+		}
 	}
-	c.Events, c.unsaved = events, true
+	if len(same) > eventsPerKind {
+		c.Events = slices.Delete(c.Events, same[0], same[0]+1)
+	}
+	c.unsaved = true
 }
 
 func (c *chronicle) recent() []Event {
