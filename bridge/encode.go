@@ -97,12 +97,12 @@ func (l *link) encode(o *outbound) mqtt.Publish {
 		return l.publishFor(&batch.Message{Topic: r.Rename(first.Topic), Payload: l.encodeTelemetry(o)})
 	case o.batched:
 		if o.encoded == nil {
-			lines := make([]byte, 0, o.bytes+len(o.messages)*(lineBytes+len(r.Prefix)))
+			l.batcher.Begin(r.Compression)
 			for _, m := range o.messages {
 				line := l.translate(m)
-				lines = line.Append(lines)
+				l.batcher.Add(&line)
 			}
-			o.encoded = batch.Compress(lines, r.Compression)
+			o.encoded = l.batcher.Finish()
 		}
 		return l.publishFor(&batch.Message{Topic: r.BatchTopic, Payload: o.encoded})
 	}

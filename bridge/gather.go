@@ -4,6 +4,9 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/bridge/internal/batch"
+	"github.com/limpet-mqtt/limpet/edge"
 )
 
 // Batches and summaries are gathered from deliveries that stay unacknowledged,
@@ -13,9 +16,9 @@ const (
 	// batchBytes and batchMessages fill a batch. Larger ones compress no better.
 	batchBytes    = 256 << 10
 	batchMessages = 2000
-	// lineBytes is about what a batch adds to each message.
-	lineBytes    = 48
-	batchEndsMax = 4096
+	batchEndsMax  = 4096
+	// batchesAhead is how many may wait for the link before the lane is left unread.
+	batchesAhead = 2
 	// backlogPoll spaces the questions whether a lane has more to deliver, and
 	// backlogStall is how long it may have more and deliver nothing.
 	backlogPoll  = 50 * time.Millisecond
@@ -72,10 +75,38 @@ func (q *queue) closeBatch(i int) {
 	q.batches = slices.Delete(q.batches, i, i+1)
 }
 
+// A sealed batch has been sent, and keeps only its first message and what
+// acknowledges the rest. A backlog has thousands of messages in flight.
+type sealed struct {
+	claims []edge.Claim
+	halves [2]uint64 // the Seq with which each ends
+}
+
+// seal lets a batch's messages go, unless they are likely to be needed again.
+func (l *link) seal(o *outbound) {
+	isSimple := func(m *message) bool { return m.isSpooled() && m.window == nil && m.Expiry == 0 && m.route.TTL == 0 }
+	n := len(o.messages)
+	if n == 1 || l.splitting || l.detector.Probing() || o.encoded == nil || slices.ContainsFunc(o.messages, func(m *message) bool { return !isSimple(m) }) {
+		return
+	}
+	o.sealed = &sealed{claims: make([]edge.Claim, n), halves: [2]uint64{o.messages[(n-1)/2].Seq, o.messages[n-1].Seq}}
+	for i, m := range o.messages {
+		o.sealed.claims[i] = m.Claim()
+		delete(l.batchEnds, m.Seq)
+	}
+	o.messages = []*message{o.first()}
+}
+
 // split puts a batch back in pieces, which later connections keep apart too.
 func (l *link) split(o *outbound, pieces int) {
 	if len(l.batchEnds) >= batchEndsMax {
 		clear(l.batchEnds)
+	}
+	l.detector.Split(o.first().Seq)
+	if o.sealed != nil {
+		l.batchEnds[o.sealed.halves[0]], l.batchEnds[o.sealed.halves[1]] = true, true
+		l.splitting, l.leaving = true, errResplit
+		return
 	}
 	var parts []*outbound
 	for part := range slices.Chunk(o.messages, (len(o.messages)+pieces-1)/pieces) {
@@ -83,7 +114,15 @@ func (l *link) split(o *outbound, pieces int) {
 		l.batchEnds[part[len(part)-1].Seq] = true
 	}
 	o.first().queue.putBack(parts...)
-	l.detector.Split(o.first().Seq)
+}
+
+// bulk returns the deliveries of priority 0, unless enough batches are made of them.
+func (l *link) bulk() <-chan edge.Delivery {
+	q := l.queues[len(l.queues)-1]
+	if n := len(q.waiting); n >= batchesAhead && q.waiting[n-1].batched && !l.detector.Probing() {
+		return nil
+	}
+	return q.deliveries
 }
 
 // gather closes the windows and batches that are due.
@@ -111,16 +150,19 @@ func (l *link) gather(ctx context.Context) {
 	if l.foldedGrew || len(l.inflight) == 0 {
 		l.saveWindows()
 	}
+	if !l.backlogged() {
+		l.batcher = batch.Writer{}
+	}
 }
 
 // reached reports whether t has come, and the lane has delivered all that it had by then.
 func (l *link) reached(ctx context.Context, q *queue, t time.Time) bool {
-	if !l.due(t) || !q.resumed {
+	if !l.due(t) || q.deliveries == nil {
 		return false
 	}
 	if !q.current.After(t) && len(q.waiting) == 0 && l.due(q.nextPoll) {
 		switch backlog, err := q.Backlog(ctx); {
-		case err != nil || len(l.deliveries) > 0:
+		case err != nil || len(l.deliveries)+len(q.deliveries) > 0:
 		case backlog.Messages <= q.held:
 			q.current = l.now.Add(time.Nanosecond)
 		case l.now.Sub(q.lastDelivery) >= backlogStall:

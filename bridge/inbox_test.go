@@ -317,12 +317,13 @@ func withUnbatch(s *Settings) {
 }
 
 func batchOf(id int, messages ...batch.Message) *mqtt.Publish {
-	var lines []byte
+	var w batch.Writer
+	w.Begin(batch.Gzip)
 	for _, m := range messages {
 		m.Time = cmp.Or(m.Time, time.Now())
-		lines = m.Append(lines)
+		w.Add(&m)
 	}
-	return command(id, "sites/a/batch", string(batch.Compress(lines, batch.Gzip)))
+	return command(id, "sites/a/batch", string(w.Finish()))
 }
 
 func TestUnbatch(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/cloud"
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
+	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
@@ -23,6 +24,7 @@ const (
 var (
 	errFailback  = errors.New("returning to the first URL")
 	errUpgrade   = errors.New("reconnecting to try a better protocol again, which the upstream hung up on")
+	errResplit   = errors.New("reconnecting to send a refused batch in parts")
 	errRedeliver = errors.New("reconnecting to fetch the inbound messages that found no room")
 )
 
@@ -148,6 +150,11 @@ func (l *link) serve(ctx context.Context) (err error) {
 		case m := <-l.deliveries:
 			l.now = time.Now()
 			l.admit(m)
+		case d, ok := <-l.bulk():
+			if l.now = time.Now(); !ok {
+				return edge.ErrClosed
+			}
+			l.admit(&message{Delivery: d, queue: l.queues[len(l.queues)-1]})
 		case r := <-l.submitted:
 			l.control.todo, l.control.awaitsController = append(l.control.todo, r), false
 		case ack := <-safe:
@@ -192,7 +199,7 @@ func (l *link) turn(ctx context.Context) error {
 		l.conn.Ping(l.now)
 	}
 	// Events that are ready may add to this write, which saves headers on the wire.
-	if (len(l.packets)+len(l.deliveries) == 0 || l.conn.Congested()) && l.conn.Flush(l.now) {
+	if (len(l.packets)+len(l.deliveries)+len(l.bulk()) == 0 || l.conn.Congested()) && l.conn.Flush(l.now) {
 		l.acksWaiting = 0
 	}
 	return l.checkSilence()

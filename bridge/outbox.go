@@ -47,6 +47,7 @@ type outbound struct {
 	bytes     int    // of the messages' topics, properties and payloads
 	objection string // why it can never be sent
 	encoded   []byte // the batch, once it has been made
+	sealed    *sealed
 
 	// In flight:
 	id   uint16
@@ -73,6 +74,13 @@ func (o *outbound) add(m *message) {
 // first stands for all: they share a queue, a QoS and how they are sent.
 func (o *outbound) first() *message { return o.messages[0] }
 
+func (o *outbound) len() int {
+	if o.sealed != nil {
+		return len(o.sealed.claims)
+	}
+	return len(o.messages)
+}
+
 func (o *outbound) outline() poison.Message {
 	return poison.Message{Seq: o.first().Seq, Topic: o.first().Topic, Size: o.bytes}
 }
@@ -85,10 +93,10 @@ func (o *outbound) sparing(wait time.Duration) time.Duration {
 // A queue is what a link holds of one lane.
 type queue struct {
 	*spool.Lane
-	resumed       bool
-	held          int64       // deliveries that the lane awaits an answer for
-	waiting       []*outbound // ready to be sent
-	volatile      int         // how many of them are QoS 0
+	deliveries    <-chan edge.Delivery // nil until the lane is resumed
+	held          int64                // deliveries that the lane awaits an answer for
+	waiting       []*outbound          // ready to be sent
+	volatile      int                  // how many of them are QoS 0
 	volatileBytes int
 	gathering
 }
@@ -112,7 +120,7 @@ func (q *queue) putBack(returned ...*outbound) {
 	if i < 0 {
 		i = len(q.waiting)
 	}
-	returned[0].encoded, returned[0].overtaken = nil, false
+	returned[0].overtaken = false
 	q.waiting = slices.Insert(q.waiting, i, returned...)
 }
 
@@ -146,6 +154,7 @@ type outbox struct {
 	inflightBytes int64
 	oldestSince   time.Time // when inflight[0] became the oldest
 	lastID        uint16
+	batcher       batch.Writer
 	acked         int
 
 	holdUntil   time.Time // nothing is sent before
@@ -169,23 +178,27 @@ func (l *link) openOutbox() {
 // that the next messages are off the disk before their turn.
 func (l *link) resumeLanes(ctx context.Context) {
 	for _, q := range l.queues {
-		if q.resumed || q.Priority == 0 && l.awaitsClock(ctx) {
+		if q.deliveries != nil || q.Priority == 0 && l.awaitsClock(ctx) {
 			continue
 		}
 		window := 2*l.limits.Inflight + l.detector.Suspects()
 		if l.spool.Gathers() {
 			window += gatherWindow
 		}
-		deliveries := q.Resume(window)
-		q.resumed, q.lastDelivery = true, l.now
-		l.helpers.Go(func() {
-			for d := range deliveries {
-				if !send(l.helping, l.deliveries, &message{Delivery: d, queue: q}) {
-					return
-				}
-			}
-		})
+		q.deliveries, q.lastDelivery = q.Resume(window), l.now
+		if q.Priority > 0 {
+			l.helpers.Go(func() { l.forward(q) })
+		}
 		l.refreshStatus(ctx, q)
+	}
+}
+
+// forward hands a higher lane's deliveries to the link, which reads the lowest itself.
+func (l *link) forward(q *queue) {
+	for d := range q.deliveries {
+		if !send(l.helping, l.deliveries, &message{Delivery: d, queue: q}) {
+			return
+		}
 	}
 }
 
@@ -274,17 +287,23 @@ func (l *link) enqueue(m *message) {
 	m.queue.push(o)
 }
 
-// release takes messages of one queue out of the spool.
-func (l *link) release(messages ...*message) {
-	deliveries := make([]edge.Delivery, 0, len(messages))
-	for _, m := range messages {
+// release takes an outbound's messages out of the spool.
+func (l *link) release(o *outbound) {
+	q := o.first().queue
+	if o.sealed != nil {
+		q.AckClaims(o.sealed.claims)
+		q.held, q.full = q.held-int64(o.len()), false
+		return
+	}
+	deliveries := make([]edge.Delivery, 0, o.len())
+	for _, m := range o.messages {
 		if l.forget(m); m.window == nil {
 			deliveries = append(deliveries, m.Delivery)
 		} else {
 			deliveries = m.window.appendReadings(deliveries)
 		}
 	}
-	messages[0].queue.ack(deliveries...)
+	q.ack(deliveries...)
 }
 
 // discard drops a message, and counts that.

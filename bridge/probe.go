@@ -86,7 +86,7 @@ func (l *link) passed(o *outbound) (kept bool) {
 
 func (l *link) releaseCanary() {
 	if canary := l.probe.canary; canary != nil {
-		l.release(canary.messages...)
+		l.release(canary)
 	}
 	l.probe.canary, l.probe.canaryPassed = nil, false
 }
@@ -109,7 +109,7 @@ func (l *link) blameMessages(cause error) (narrowed bool) {
 		l.noAliases = true
 	case refused && r.IsLimit():
 		l.warnOfLimit(cause)
-		if l.acked == 0 && len(oldest.messages) > 1 { // it may be more than the limit ever allows at once
+		if l.acked == 0 && oldest.len() > 1 { // it may be more than the limit ever allows at once
 			l.split(oldest, 2)
 		}
 	case refused && r.Transient():
@@ -117,7 +117,7 @@ func (l *link) blameMessages(cause error) (narrowed bool) {
 		if l.acked == 0 && l.fruitless > 0 {
 			l.warnOfLimit(cause)
 		}
-	case l.detector.Probing() && len(oldest.messages) > 1:
+	case l.detector.Probing() && oldest.len() > 1:
 		l.split(oldest, 2)
 		return l.detector.Suspects() == 0
 	default:

@@ -75,7 +75,7 @@ func (l *link) dispatch(ctx context.Context, q *queue, i int) bool {
 		publish.QoS = 0
 	}
 	o.size = l.sizeOf(&publish)
-	if limit := l.limits.PacketSize; limit > 0 && int64(o.size) > limit && len(o.messages) > 1 {
+	if limit := l.limits.PacketSize; limit > 0 && int64(o.size) > limit && o.len() > 1 {
 		l.split(q.take(i), int(int64(o.size)/limit)+1)
 		return true
 	}
@@ -123,7 +123,7 @@ func (l *link) transmit(o *outbound, publish *mqtt.Publish) {
 		l.conn.Alias(publish)
 	}
 	l.conn.Send(publish)
-	if o.encoded = nil; o.first().QoS == 0 {
+	if o.first().QoS == 0 {
 		l.tracker.countSent(o)
 		return
 	}
@@ -131,6 +131,7 @@ func (l *link) transmit(o *outbound, publish *mqtt.Publish) {
 	if o.id = l.lastID; l.limits.OnlyQoS0 {
 		o.receipt = l.conn.Ping(l.now)
 	}
+	l.seal(o)
 	l.track(o)
 }
 
@@ -168,7 +169,7 @@ func (l *link) onPong() {
 func (l *link) delivered(o *outbound) {
 	l.acked++
 	if !l.passed(o) {
-		l.release(o.messages...)
+		l.release(o)
 	}
 	l.tracker.countSent(o)
 	l.setProven()
@@ -204,7 +205,7 @@ func (l *link) endHold() {
 func (l *link) refuse(ctx context.Context, o *outbound, reason string, drop edge.DropReason) {
 	m := o.first()
 	switch {
-	case len(o.messages) > 1:
+	case o.len() > 1:
 		l.split(o, 2)
 		return
 	case m.QoS == 0:

@@ -194,7 +194,9 @@ func (t *tracker) countSent(o *outbound) {
 		}
 		for _, m := range o.messages {
 			n := uint64(1)
-			if m.window != nil {
+			if o.sealed != nil {
+				n = uint64(o.len())
+			} else if m.window != nil {
 				n = uint64(m.window.Summary.Count)
 			}
 			if s.MessagesSent += n; !isStatus(m.Topic) {

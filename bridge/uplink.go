@@ -36,6 +36,7 @@ type uplink struct {
 	lastDial   time.Time
 	noAliases  bool            // the upstream has lost track of one
 	batchEnds  map[uint64]bool // the messages after which a batch has been split
+	splitting  bool            // the upstream has refused a batch, so none is sealed any more
 	timestamps cloud.Timestamps
 
 	firstUp     time.Time

@@ -14,7 +14,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -52,7 +51,7 @@ type Message struct {
 	Properties []byte // as in mqtt.Publish
 }
 
-// line is the format. Append writes the first keys itself, as the encoder
+// line is the format. appendLine writes the first keys itself, as the encoder
 // would respell a payload.
 type line struct {
 	Topic   string          `json:"topic"`
@@ -74,8 +73,7 @@ type extras struct {
 	User            [][2]string `json:"user_properties,omitempty"`
 }
 
-// Append adds the message's line to a batch that is not yet compressed.
-func (m *Message) Append(dst []byte) []byte {
+func (m *Message) appendLine(dst []byte) []byte {
 	dst = telemetry.String(m.Topic).AppendJSON(append(dst, `{"topic":`...))
 	dst = strconv.AppendInt(append(dst, `,"time":`...), m.Time.UnixMilli(), 10)
 	switch p := m.Payload; {
@@ -120,36 +118,52 @@ func shallow(value []byte) bool {
 	return true
 }
 
-// The collector empties these pools when no batch is being made.
-var (
-	gzipWriters = sync.Pool{New: func() any {
-		w, _ := gzip.NewWriterLevel(nil, gzip.BestCompression) // the level is valid
-		return w
-	}}
-	zstdWriters = sync.Pool{New: func() any {
-		w, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithWindowSize(256<<10),
-			zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true)) // so are these options
-		return w
-	}}
-)
+// A Writer makes one batch after another. Its zero value is ready, and holds no
+// compressor; each of those takes a megabyte or more.
+type Writer struct {
+	gzip   *gzip.Writer
+	zstd   *zstd.Encoder
+	stream io.WriteCloser // one of those, or nil
+	line   []byte
+	out    bytes.Buffer
+}
 
-// Compress turns lines into a batch.
-func Compress(lines []byte, compression string) []byte {
-	switch compression {
-	case None:
-		return lines
+// Begin starts a batch.
+func (w *Writer) Begin(compression string) {
+	w.out.Reset()
+	switch w.stream = nil; compression {
+	case Gzip:
+		if w.gzip == nil {
+			w.gzip, _ = gzip.NewWriterLevel(nil, gzip.BestCompression) // the level is valid
+		}
+		w.gzip.Reset(&w.out)
+		w.stream = w.gzip
 	case Zstd:
-		w := zstdWriters.Get().(*zstd.Encoder)
-		defer zstdWriters.Put(w)
-		return w.EncodeAll(lines, nil)
+		if w.zstd == nil {
+			w.zstd, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithWindowSize(256<<10),
+				zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true)) // so are these options
+		}
+		w.zstd.Reset(&w.out)
+		w.stream = w.zstd
 	}
-	var out bytes.Buffer
-	w := gzipWriters.Get().(*gzip.Writer)
-	defer gzipWriters.Put(w)
-	w.Reset(&out)
-	_, _ = w.Write(lines) // a buffer takes everything
-	_ = w.Close()
-	return out.Bytes()
+}
+
+// Add appends a message.
+func (w *Writer) Add(m *Message) {
+	w.line = m.appendLine(w.line[:0])
+	if w.stream == nil {
+		w.out.Write(w.line)
+	} else {
+		_, _ = w.stream.Write(w.line) // a buffer takes everything
+	}
+}
+
+// Finish returns the batch.
+func (w *Writer) Finish() []byte {
+	if w.stream != nil {
+		w.stream.Close()
+	}
+	return bytes.Clone(w.out.Bytes())
 }
 
 // Decode returns all the messages of a batch that arrived on a topic, or none.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,11 +13,20 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
+func batchOf(compression string, messages ...Message) []byte {
+	var w Writer
+	w.Begin(compression)
+	for i := range messages {
+		w.Add(&messages[i])
+	}
+	return w.Finish()
+}
+
 func roundTrip(t *testing.T, compression string, m Message) []byte {
 	t.Helper()
 	m.Topic, m.Time = "a/\"t\"", time.UnixMilli(1773569700123)
-	line := m.Append(nil)
-	got, err := Decode("a/batch", Compress(slices.Concat(line, line), compression), 1<<20)
+	line := m.appendLine(nil)
+	got, err := Decode("a/batch", batchOf(compression, m, m), 1<<20)
 	if err != nil || len(got) != 2 || bytes.Count(line, []byte("\n")) != 1 || !bytes.Equal(got[1].Payload, m.Payload) {
 		t.Fatalf("%s came back as %+v, %v", line, got, err)
 	}
@@ -61,7 +69,7 @@ func FuzzAnyPayloadComesBack(f *testing.F) {
 
 func TestBadBatchesAreRefusedWhole(t *testing.T) {
 	const good = `{"topic":"a/t","time":1,"payload":1}` + "\n"
-	zipped := string(Compress([]byte(good), Gzip))
+	zipped := string(batchOf(Gzip, Message{Topic: "a/t"}))
 	for data, want := range map[string]string{
 		good + `{"topic":"b/t","time":1,"payload":1}`:                    "line 2: its topic",
 		`{"topic":"ab/t","time":1,"payload":1}`:                          "not beside or below",
@@ -72,8 +80,8 @@ func TestBadBatchesAreRefusedWhole(t *testing.T) {
 		`{"topic":"a/t","time":1,"payload":1,"content_type":"\u0000"}`:   "line 1",
 		zipped[:len(zipped)-3]:                                           "does not decompress",
 		strings.Repeat(good, MessagesMax+1):                              "more than 10000 messages",
-		string(Compress(make([]byte, 1<<20+1), Gzip)):                    "expands",
-		string(Compress(make([]byte, 1<<20+1), Zstd)):                    "expands",
+		string(batchOf(Gzip, Message{Payload: make([]byte, 1<<20)})):     "expands",
+		string(batchOf(Zstd, Message{Payload: make([]byte, 1<<20)})):     "expands",
 		`{"user_properties":[` + strings.Repeat("[],", 200_000) + "[]]}": "user properties",
 	} {
 		if got, err := Decode("a/batch", []byte(data), 1<<20); got != nil || err == nil || !strings.Contains(err.Error(), want) {
@@ -87,7 +95,7 @@ func TestBadBatchesAreRefusedWhole(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	for _, compression := range []string{Gzip, Zstd, None} {
-		f.Add(Compress([]byte(`{"topic":"a/t","time":1,"payload_base64":"AA==","user_properties":[["k","v"]]}`), compression))
+		f.Add(batchOf(compression, Message{Topic: "a/t", Payload: []byte{0}, Properties: mqtt.AppendUserProperty(nil, "k", "v")}))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		messages, _ := Decode("a/batch", data, 1<<16)
