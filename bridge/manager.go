@@ -57,15 +57,6 @@ func NewManager(broker *edge.Broker, log *slog.Logger) *Manager {
 	return &Manager{broker: broker, log: log, Dial: upstream.DialTCP}
 }
 
-// Apply is Prepare and Commit.
-func (m *Manager) Apply(ctx context.Context, settings []Settings) ([]string, error) {
-	change, err := m.Prepare(ctx, settings)
-	if err != nil {
-		return nil, err
-	}
-	return change.Commit(), nil
-}
-
 func (m *Manager) find(name string) *bridge {
 	if i := slices.IndexFunc(m.bridges, func(b *bridge) bool { return b.plan.Name == name }); i >= 0 {
 		return m.bridges[i]

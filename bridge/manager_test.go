@@ -66,7 +66,7 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 			"two bridges are named": config(),
 			"needs an upstream":     config(func(s *Settings) { s.Name, s.URLs = "second", nil }),
 		} {
-			_, err := s.Apply(s.Context(), []Settings{edited, second})
+			_, err := s.Prepare(s.Context(), []Settings{edited, second})
 			if err == nil {
 				s.Fatalf("accepted: %s", problem)
 			}

@@ -139,9 +139,9 @@ func withCommands(s *Settings) { s.In = []Rule{rule("cmd/#")} }
 
 func (s *site) apply(bridges ...Settings) []string {
 	s.Helper()
-	changes, err := s.Apply(s.Context(), bridges)
+	change, err := s.Prepare(s.Context(), bridges)
 	s.must(err)
-	return changes
+	return change.Commit()
 }
 
 // offer publishes messages back to back, and returns the broker's answers.

@@ -37,6 +37,8 @@ func subscriber(t *testing.T, addr, filter string) *rig.Client {
 type status struct {
 	State, Cause, URL, Protocol string
 	Warnings                    []string
+	TLSResumed                  bool  `json:"tls_resumed"`
+	BytesToday                  int64 `json:"bytes_today"`
 	Connects                    int
 	SpoolMessages               int   `json:"spool_messages"`
 	DeadLetters                 int   `json:"dead_letters"`

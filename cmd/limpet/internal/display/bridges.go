@@ -15,10 +15,25 @@ func Bridges(out io.Writer, bridges []bridge.Status) {
 		fmt.Fprintln(out, "No bridges. A [[bridge]] block in the config adds one.")
 		return
 	}
-	t := newTable(out, "BRIDGE", "STATE", "FOR", "SPOOL", "SIZE", "OLDEST", "DRAINS IN", "SENT", "DEAD LETTERS", "DETAIL")
+	t := newTable(out, "BRIDGE", "STATE", "FOR", "SPOOL", "SIZE", "OLDEST", "DRAINS IN", "SENT", "DEAD LETTERS", "TODAY", "A MONTH", "DETAIL")
 	defer t.end()
 	for _, b := range bridges {
+		month := "-"
+		if b.ProjectedMonthBytes > 0 {
+			month = size(b.ProjectedMonthBytes)
+		}
 		t.row(b.Name, string(b.State), elapsed(b.Since), number(b.SpoolMessages), size(b.SpoolBytes), age(b.OldestAgeSeconds),
-			age(b.DrainSeconds), number(b.MessagesSent), number(b.DeadLetters), cmp.Or(b.Cause, strings.Join(b.Warnings, "; "), b.URL))
+			age(b.DrainSeconds), number(b.MessagesSent), number(b.DeadLetters), size(b.BytesToday), month, bridgeDetail(&b))
 	}
+}
+
+func bridgeDetail(b *bridge.Status) string {
+	detail := b.URL
+	if b.Fallback {
+		detail += ", a fallback"
+	}
+	if b.UpstreamSessionSeconds > 0 {
+		detail += ", which keeps commands for " + age(b.UpstreamSessionSeconds)
+	}
+	return cmp.Or(b.Cause, strings.Join(b.Warnings, "; "), detail)
 }

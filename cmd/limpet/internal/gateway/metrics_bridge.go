@@ -30,4 +30,6 @@ func writeBridgeMetrics(m *admin.Metrics, bridges []bridge.Status) {
 	each(m.Counter("bridge_sent_bytes", "Bytes sent, with TLS."), func(b status) float64 { return float64(b.BytesSent) })
 	each(m.Counter("bridge_received_bytes", "Bytes received, with TLS."), func(b status) float64 { return float64(b.BytesReceived) })
 	each(m.Gauge("bridge_today_bytes", "What counts against max_bytes_per_day."), func(b status) float64 { return float64(b.BytesToday) })
+	each(m.Gauge("bridge_month_bytes", "The same for this month."), func(b status) float64 { return float64(b.BytesThisMonth) })
+	each(m.Gauge("bridge_projected_month_bytes", "30 days at the recent rate."), func(b status) float64 { return float64(b.ProjectedMonthBytes) })
 }
