@@ -8,12 +8,13 @@ func (q *Queue) HasFrom(seq Seq) bool {
 
 // PurgeBelow begins to discard the messages before seq, which must all have been
 // committed. Those on disk go as they are read, until Purging reports false.
-func (q *Queue) PurgeBelow(seq Seq) {
+// keepWindow does what KeepWindow does for Purge.
+func (q *Queue) PurgeBelow(seq Seq, keepWindow bool) {
 	q.purgeBelow = max(q.purgeBelow, seq)
 	q.Unpark()
 	for i := q.flightFrom(seq) - 1; i >= 0; i-- {
 		if e := q.flight.At(i); !e.Released {
-			if e.state == sent && e.QoS == 1 {
+			if keepWindow && e.state == sent && e.QoS == 1 {
 				q.holdPlace(e.PacketID)
 			}
 			q.discard(i, DropPurged)

@@ -146,7 +146,7 @@ func (b *Broker) PurgeSession(ctx context.Context, clientID string, scope Scope)
 func (b *Broker) purgeBelow(ctx context.Context, s *session, seq store.Seq) (int64, error) {
 	before, err := get(ctx, b, func() (uint64, error) {
 		purged := s.queue.Drops()[DropPurged]
-		s.queue.PurgeBelow(seq)
+		s.queue.PurgeBelow(seq, !s.isInternal())
 		s.Wake()
 		return purged, nil
 	})
