@@ -19,14 +19,14 @@ let changed = () => {};
 
 /** @param {() => void} listener */
 export function onAccessChange(listener) {
-  changed = listener;
+	changed = listener;
 }
 
 /** @param {Access} next */
 function become(next) {
-  access = next;
-  changed();
-  redraw();
+	access = next;
+	changed();
+	redraw();
 }
 
 /**
@@ -35,39 +35,39 @@ function become(next) {
  * @param {string} [token]
  */
 export async function logIn(token) {
-  try {
-    const login = await (token ? api.logIn(token) : api.currentLogin(new AbortController().signal));
-    if (login.key) useKey(login.key);
-    become({ state: "in", login });
-  } catch (error) {
-    if (failedWith(error, "unreachable")) {
-      become({ state: "unreachable" });
-      retryWhenSeen(token);
-    } else {
-      become({ state: "out", why: token || !failedWith(error, "unauthorized") ? messageOf(error) : undefined });
-    }
-  }
+	try {
+		const login = await (token ? api.logIn(token) : api.currentLogin(new AbortController().signal));
+		if (login.key) useKey(login.key);
+		become({ state: "in", login });
+	} catch (error) {
+		if (failedWith(error, "unreachable")) {
+			become({ state: "unreachable" });
+			retryWhenSeen(token);
+		} else {
+			become({ state: "out", why: token || !failedWith(error, "unauthorized") ? messageOf(error) : undefined });
+		}
+	}
 }
 
 /** @param {string} [token] */
 function retryWhenSeen(token) {
-  setTimeout(() => {
-    if (access.state === "unreachable") (document.hidden ? retryWhenSeen : logIn)(token);
-  }, RETRY_MS);
+	setTimeout(() => {
+		if (access.state === "unreachable") (document.hidden ? retryWhenSeen : logIn)(token);
+	}, RETRY_MS);
 }
 
 /** Without its key the cookie is of no use, so this works while the gateway does not answer. */
 export function logOut() {
-  api.logOut().catch(() => {});
-  useKey("");
-  become({ state: "out" });
+	api.logOut().catch(() => {});
+	useKey("");
+	become({ state: "out" });
 }
 
 export function noteLoginEnded() {
-  become({ state: "out", why: "Your login has ended. Log in again." });
+	become({ state: "out", why: "Your login has ended. Log in again." });
 }
 
 /** Says why nothing may be changed, if that is so. */
 export function readOnly() {
-  return access.state === "in" && access.login.role !== "admin" && "This login is read-only.";
+	return access.state === "in" && access.login.role !== "admin" && "This login is read-only.";
 }

@@ -4,7 +4,6 @@ import { download, follow, get, post } from "./lib/http.js";
 
 /**
  * @import * as Api from "../api-types.js"
- * @import { Query } from "./lib/router.js"
  * @typedef {{ preview: true } | { as_of: string | undefined }} Scope a count, or the change that it previewed
  */
 
@@ -61,7 +60,7 @@ export const subscribe = (request) => post("session/subscribe", request);
 
 /** @type {(id: string, filter: string, discardShared: boolean) => Promise<void>} */
 export const unsubscribe = (id, filter, discardShared) =>
-  post("session/unsubscribe", { client_id: id, filter, discard_shared: discardShared });
+	post("session/unsubscribe", { client_id: id, filter, discard_shared: discardShared });
 
 /** @type {(query: Query, signal: AbortSignal) => Promise<Api.DeadLetter[]>} */
 export const deadLetters = (query, signal) => get("bridges/dead-letters", query, signal);
@@ -88,7 +87,7 @@ export const publish = (message) => post("publish", message);
  * @param {{ ready(): void, message(message: Api.Message): void, dropped(total: Api.Count): void }} on
  */
 export function watch(filter, signal, on) {
-  return follow("watch", { filter, retained: "false", max_payload: "0" }, signal, (event, data) => {
-    if (event === "ready" || event === "message" || event === "dropped") on[event](JSON.parse(data));
-  });
+	return follow("watch", { filter, retained: "false", max_payload: "0" }, signal, (event, data) => {
+		if (event === "ready" || event === "message" || event === "dropped") on[event](JSON.parse(data));
+	});
 }

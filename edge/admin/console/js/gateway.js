@@ -7,10 +7,6 @@ import { failedWith } from "./lib/http.js";
 import { poll } from "./lib/poll.js";
 
 /**
- * @import { Status } from "../api-types.js"
- * @import { Polled } from "./lib/poll.js"
- * @import { View } from "./lib/dom.js"
- *
  * @typedef {object} Visit one stay on a page
  * @property {URLSearchParams} params
  * @property {AbortSignal} signal aborted on leaving
@@ -29,19 +25,19 @@ let answering = true;
 
 /** @param {AbortSignal} signal */
 export function followStatus(signal) {
-  return poll(signal, REFRESH_MS, async (round) => {
-    try {
-      const status = await api.status(round);
-      answeredAtMs = Date.parse(status.time);
-      clockAheadMs = answeredAtMs - Date.now();
-      answering = true;
-      return status;
-    } catch (error) {
-      if (!round.aborted) answering = false;
-      if (failedWith(error, "unauthorized")) noteLoginEnded();
-      throw error;
-    }
-  });
+	return poll(signal, REFRESH_MS, async (round) => {
+		try {
+			const status = await api.status(round);
+			answeredAtMs = Date.parse(status.time);
+			clockAheadMs = answeredAtMs - Date.now();
+			answering = true;
+			return status;
+		} catch (error) {
+			if (!round.aborted) answering = false;
+			if (failedWith(error, "unauthorized")) noteLoginEnded();
+			throw error;
+		}
+	});
 }
 
 const nowMs = () => (answering ? Date.now() + clockAheadMs : answeredAtMs);

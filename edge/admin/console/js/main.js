@@ -18,21 +18,18 @@ import { unknownPage } from "./pages/unknown.js";
 import { shell } from "./shell.js";
 import { closeDialogs } from "./ui/dialog.js";
 
-/**
- * @import { Page, Visit } from "./gateway.js"
- * @import { View } from "./lib/dom.js"
- */
+/** @import { Visit } from "./gateway.js" */
 
 /** @type {Map<string, { title: string, section: string, open: Page }>} */
 const ROUTES = new Map([
-  ["", { title: "Overview", section: "", open: overviewPage }],
-  ["sessions", { title: "Sessions", section: "sessions", open: sessionsPage }],
-  ["session", { title: "Session", section: "sessions", open: sessionPage }],
-  ["bridges", { title: "Bridges", section: "bridges", open: bridgesPage }],
-  ["dead-letters", { title: "Dead letters", section: "bridges", open: deadLettersPage }],
-  ["serial", { title: "Serial ports", section: "serial", open: serialPage }],
-  ["topics", { title: "Retained values", section: "topics", open: retainedPage }],
-  ["live", { title: "Live view", section: "topics", open: livePage }],
+	["", { title: "Overview", section: "", open: overviewPage }],
+	["sessions", { title: "Sessions", section: "sessions", open: sessionsPage }],
+	["session", { title: "Session", section: "sessions", open: sessionPage }],
+	["bridges", { title: "Bridges", section: "bridges", open: bridgesPage }],
+	["dead-letters", { title: "Dead letters", section: "bridges", open: deadLettersPage }],
+	["serial", { title: "Serial ports", section: "serial", open: serialPage }],
+	["topics", { title: "Retained values", section: "topics", open: retainedPage }],
+	["live", { title: "Live view", section: "topics", open: livePage }],
 ]);
 const UNKNOWN = { title: "No such page", section: "none", open: unknownPage };
 
@@ -49,53 +46,53 @@ let polledStatus;
 let view = loginPage;
 
 function openPage() {
-  leavePage.abort();
-  closeDialogs();
-  if (access.state !== "in" || !polledStatus) {
-    view = loginPage;
-    document.title = "Limpet";
-    return;
-  }
-  leavePage = new AbortController();
-  const [login, status, key] = [access.login, polledStatus, ++visits];
-  const { page, params } = currentRoute();
-  const { title, section, open } = ROUTES.get(page) ?? UNKNOWN;
-  const content = open({ params, signal: leavePage.signal, status });
-  view = () => shell({ login, status, section, key }, content());
-  document.title = `${title} · ${login.node_id} · Limpet`;
-  redraw();
+	leavePage.abort();
+	closeDialogs();
+	if (access.state !== "in" || !polledStatus) {
+		view = loginPage;
+		document.title = "Limpet";
+		return;
+	}
+	leavePage = new AbortController();
+	const [login, status, key] = [access.login, polledStatus, ++visits];
+	const { page, params } = currentRoute();
+	const { title, section, open } = ROUTES.get(page) ?? UNKNOWN;
+	const content = open({ params, signal: leavePage.signal, status });
+	view = () => shell({ login, status, section, key }, content());
+	document.title = `${title} · ${login.node_id} · Limpet`;
+	redraw();
 }
 
 /** Takes a login link's token out of the address, so that no bookmark or onlooker gets it. */
 function takeToken() {
-  const token = tokenIn(location.hash);
-  if (token) history.replaceState(null, "", "#/");
-  return token;
+	const token = tokenIn(location.hash);
+	if (token) history.replaceState(null, "", "#/");
+	return token;
 }
 
 onAccessChange(() => {
-  leaveLogin.abort();
-  leaveLogin = new AbortController();
-  polledStatus = access.state === "in" ? followStatus(leaveLogin.signal) : undefined;
-  openPage();
+	leaveLogin.abort();
+	leaveLogin = new AbortController();
+	polledStatus = access.state === "in" ? followStatus(leaveLogin.signal) : undefined;
+	openPage();
 });
 
 addEventListener("hashchange", ({ oldURL, newURL }) => {
-  const token = takeToken();
-  if (token) logIn(token);
-  const back = left.url === newURL ? left.scrollY : 0;
-  left = { url: oldURL, scrollY };
-  openPage();
-  scrollWhenDrawn(back);
-  queueMicrotask(focusHeading);
+	const token = takeToken();
+	if (token) logIn(token);
+	const back = left.url === newURL ? left.scrollY : 0;
+	left = { url: oldURL, scrollY };
+	openPage();
+	scrollWhenDrawn(back);
+	queueMicrotask(focusHeading);
 });
 
 addEventListener("keydown", (event) => {
-  const search = document.querySelector("input[type=search]");
-  const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
-  if (event.key !== "/" || typing || !(search instanceof HTMLElement)) return;
-  event.preventDefault();
-  search.focus();
+	const search = document.querySelector("input[type=search]");
+	const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
+	if (event.key !== "/" || typing || !(search instanceof HTMLElement)) return;
+	event.preventDefault();
+	search.focus();
 });
 
 history.scrollRestoration = "manual";

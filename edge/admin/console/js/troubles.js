@@ -3,43 +3,42 @@
 import { label } from "./lib/format.js";
 
 /**
- * @import { Alarm, Bridge, SerialPort, Status } from "../api-types.js"
- * @import { Tone } from "./ui/parts.js"
+ * @import { Alarm, Bridge, SerialPort } from "../api-types.js"
  * @typedef {{ tone: "bad" | "warn", title: string, text: string, since: string, page?: string, clearable?: string }} Trouble
  */
 
 /** @type {Record<Bridge["state"] | SerialPort["state"], Tone>} */
 export const STATE_TONES = {
-  up: "good",
-  online: "good",
-  connecting: "quiet",
-  starting: "quiet",
-  paused: "warn",
-  limited: "warn",
-  silent: "quiet",
-  stale: "warn",
-  garbled: "bad",
-  down: "bad",
-  offline: "bad",
+	up: "good",
+	online: "good",
+	connecting: "quiet",
+	starting: "quiet",
+	paused: "warn",
+	limited: "warn",
+	silent: "quiet",
+	stale: "warn",
+	garbled: "bad",
+	down: "bad",
+	offline: "bad",
 };
 
 /** The alarms that say that data is being lost, refused or set aside. */
 const GRAVE =
-  /^(loss|limit)\/|^storage\/(failing|stalled|low-disk|full|damage)$|\/(dead-letters|hang-ups|hung|denied|too-large)$/;
+	/^(loss|limit)\/|^storage\/(failing|stalled|low-disk|full|damage)$|\/(dead-letters|hang-ups|hung|denied|too-large)$/;
 
 /**
  * Lists them, the grave ones first.
  * @param {Status} status
  */
 export function troubles({ alarms, bridges, serial }) {
-  // A port that is not online has an alarm too, which would say the same again.
-  const said = serial.filter((port) => port.state !== "online").map((port) => `serial/${port.name}`);
-  const all = [
-    ...alarms.filter((alarm) => !said.includes(alarm.name)).map(ofAlarm),
-    ...bridges.flatMap((bridge) => ofLink("Bridge", "bridges", judged(bridge))),
-    ...serial.flatMap((port) => ofLink("Serial port", "serial", port)),
-  ];
-  return all.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
+	// A port that is not online has an alarm too, which would say the same again.
+	const said = serial.filter((port) => port.state !== "online").map((port) => `serial/${port.name}`);
+	const all = [
+		...alarms.filter((alarm) => !said.includes(alarm.name)).map(ofAlarm),
+		...bridges.flatMap((bridge) => ofLink("Bridge", "bridges", judged(bridge))),
+		...serial.flatMap((port) => ofLink("Serial port", "serial", port)),
+	];
+	return all.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
 }
 
 /**
@@ -47,18 +46,18 @@ export function troubles({ alarms, bridges, serial }) {
  * @returns {Trouble}
  */
 function ofAlarm({ name, message, since, clearable }) {
-  const [area = "", ...rest] = name.split("/");
-  const page = area === "bridge" ? "bridges" : area === "serial" ? "serial" : undefined;
-  const subject = page ? `${label(area)} ${rest.shift()}` : label(area);
-  const title = [subject, rest.join(" ").replaceAll("-", " ")].filter(Boolean).join(": ");
-  return {
-    tone: GRAVE.test(name) ? "bad" : "warn",
-    title,
-    text: message,
-    since,
-    page,
-    clearable: clearable ? name : undefined,
-  };
+	const [area = "", ...rest] = name.split("/");
+	const page = area === "bridge" ? "bridges" : area === "serial" ? "serial" : undefined;
+	const subject = page ? `${label(area)} ${rest.shift()}` : label(area);
+	const title = [subject, rest.join(" ").replaceAll("-", " ")].filter(Boolean).join(": ");
+	return {
+		tone: GRAVE.test(name) ? "bad" : "warn",
+		title,
+		text: message,
+		since,
+		page,
+		clearable: clearable ? name : undefined,
+	};
 }
 
 /**
@@ -68,9 +67,9 @@ function ofAlarm({ name, message, since, clearable }) {
  * @returns {Trouble[]}
  */
 function ofLink(kind, page, { name, state, cause = "", since }) {
-  const tone = STATE_TONES[state];
-  if (tone !== "bad" && tone !== "warn") return [];
-  return [{ tone, title: `${kind} ${name} is ${state}`, text: cause, since, page }];
+	const tone = STATE_TONES[state];
+	if (tone !== "bad" && tone !== "warn") return [];
+	return [{ tone, title: `${kind} ${name} is ${state}`, text: cause, since, page }];
 }
 
 /**
@@ -79,8 +78,8 @@ function ofLink(kind, page, { name, state, cause = "", since }) {
  * @returns {Bridge}
  */
 export function judged(bridge) {
-  const waiting = bridge.state === "connecting" && bridge.spool_messages > 0;
-  const since = bridge.down_since ?? bridge.since;
-  if (!waiting) return { ...bridge, since };
-  return { ...bridge, since, state: "down", cause: bridge.cause ?? "It is still connecting, and messages wait." };
+	const waiting = bridge.state === "connecting" && bridge.spool_messages > 0;
+	const since = bridge.down_since ?? bridge.since;
+	if (!waiting) return { ...bridge, since };
+	return { ...bridge, since, state: "down", cause: bridge.cause ?? "It is still connecting, and messages wait." };
 }

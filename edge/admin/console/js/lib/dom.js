@@ -27,9 +27,9 @@ const rendered = new WeakMap();
  * @returns {Tag}
  */
 export function h(selector, props, ...children) {
-  const [tag = "", ...classes] = selector.split(".");
-  const names = [...classes, props?.class].filter(Boolean).join(" ");
-  return { tag, props: { ...props, class: names || undefined }, children: flatten(children) };
+	const [tag = "", ...classes] = selector.split(".");
+	const names = [...classes, props?.class].filter(Boolean).join(" ");
+	return { tag, props: { ...props, class: names || undefined }, children: flatten(children) };
 }
 
 /**
@@ -38,11 +38,11 @@ export function h(selector, props, ...children) {
  * @param {View} view
  */
 export function render(root, view) {
-  const focused = document.activeElement;
-  patchChildren(root, flatten(view));
-  if (focused instanceof HTMLElement && focused !== document.activeElement && focused.isConnected) {
-    focused.focus({ preventScroll: true }); // moving an element blurs it
-  }
+	const focused = document.activeElement;
+	patchChildren(root, flatten(view));
+	if (focused instanceof HTMLElement && focused !== document.activeElement && focused.isConnected) {
+		focused.focus({ preventScroll: true }); // moving an element blurs it
+	}
 }
 
 /**
@@ -51,7 +51,7 @@ export function render(root, view) {
  * @returns {Child[]}
  */
 function flatten(view) {
-  return Array.isArray(view) ? view.flatMap(flatten) : [view || ""];
+	return Array.isArray(view) ? view.flatMap(flatten) : [view || ""];
 }
 
 /**
@@ -59,17 +59,17 @@ function flatten(view) {
  * @param {number} place among the siblings that have no key
  */
 function identity(child, place) {
-  if (typeof child !== "object") return `${place}`;
-  return child.props.key === undefined ? `${child.tag} ${place}` : `${child.tag}=${child.props.key}`;
+	if (typeof child !== "object") return `${place}`;
+	return child.props.key === undefined ? `${child.tag} ${place}` : `${child.tag}=${child.props.key}`;
 }
 
 /** @param {(Child | undefined)[]} siblings */
 function identities(siblings) {
-  let place = 0;
-  return siblings.map((child) => {
-    const keyed = typeof child === "object" && child.props.key !== undefined;
-    return identity(child, keyed ? place : place++);
-  });
+	let place = 0;
+	return siblings.map((child) => {
+		const keyed = typeof child === "object" && child.props.key !== undefined;
+		return identity(child, keyed ? place : place++);
+	});
 }
 
 /**
@@ -77,25 +77,25 @@ function identities(siblings) {
  * @param {Child[]} children
  */
 function patchChildren(parent, children) {
-  const present = [...parent.childNodes];
-  const spare = new Map(identities(present.map((node) => rendered.get(node))).map((id, i) => [id, present[i]]));
-  const wanted = identities(children);
-  const nodes = children.map((child, i) => {
-    const id = wanted[i] ?? "";
-    const node = spare.get(id) ?? create(parent, child);
-    spare.delete(id);
-    // What a text area holds is sent on, so it must stay as it is.
-    patch(node, typeof child === "string" && parent.localName !== "textarea" ? printable(child) : child);
-    return node;
-  });
+	const present = [...parent.childNodes];
+	const spare = new Map(identities(present.map((node) => rendered.get(node))).map((id, i) => [id, present[i]]));
+	const wanted = identities(children);
+	const nodes = children.map((child, i) => {
+		const id = wanted[i] ?? "";
+		const node = spare.get(id) ?? create(parent, child);
+		spare.delete(id);
+		// What a text area holds is sent on, so it must stay as it is.
+		patch(node, typeof child === "string" && parent.localName !== "textarea" ? printable(child) : child);
+		return node;
+	});
 
-  const kept = new Set(nodes);
-  for (const node of present) if (!kept.has(node)) node.remove();
-  let next = parent.firstChild;
-  for (const node of nodes) {
-    if (node === next) next = node.nextSibling;
-    else parent.insertBefore(node, next);
-  }
+	const kept = new Set(nodes);
+	for (const node of present) if (!kept.has(node)) node.remove();
+	let next = parent.firstChild;
+	for (const node of nodes) {
+		if (node === next) next = node.nextSibling;
+		else parent.insertBefore(node, next);
+	}
 }
 
 /**
@@ -104,8 +104,8 @@ function patchChildren(parent, children) {
  * @returns {ChildNode}
  */
 function create(parent, child) {
-  if (typeof child === "string") return document.createTextNode("");
-  return document.createElementNS(child.tag === "svg" || parent.namespaceURI === SVG ? SVG : HTML, child.tag);
+	if (typeof child === "string") return document.createTextNode("");
+	return document.createElementNS(child.tag === "svg" || parent.namespaceURI === SVG ? SVG : HTML, child.tag);
 }
 
 /**
@@ -113,16 +113,16 @@ function create(parent, child) {
  * @param {Child} child
  */
 function patch(node, child) {
-  if (typeof child === "string") {
-    if (node.nodeValue !== child) node.nodeValue = child;
-  } else if (node instanceof Element) {
-    const before = rendered.get(node)?.props ?? {};
-    rendered.set(node, child);
-    for (const name of Object.keys({ ...before, ...child.props })) {
-      if (name !== "key" && child.props[name] !== before[name]) setProp(node, name, child.props[name]);
-    }
-    patchChildren(node, child.children);
-  }
+	if (typeof child === "string") {
+		if (node.nodeValue !== child) node.nodeValue = child;
+	} else if (node instanceof Element) {
+		const before = rendered.get(node)?.props ?? {};
+		rendered.set(node, child);
+		for (const name of Object.keys({ ...before, ...child.props })) {
+			if (name !== "key" && child.props[name] !== before[name]) setProp(node, name, child.props[name]);
+		}
+		patchChildren(node, child.children);
+	}
 }
 
 /**
@@ -131,7 +131,7 @@ function patch(node, child) {
  * @param {Props[string]} value
  */
 function setProp(element, name, value) {
-  if (name.startsWith("on")) Reflect.set(element, name, value ?? null);
-  else if (value === undefined || value === false) element.removeAttribute(name);
-  else element.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : `${value}`);
+	if (name.startsWith("on")) Reflect.set(element, name, value ?? null);
+	else if (value === undefined || value === false) element.removeAttribute(name);
+	else element.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : `${value}`);
 }

@@ -23,10 +23,10 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 /** @param {number} n */
 export function bytes(n) {
-  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
-  const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), units.length - 1);
-  const value = n / 1024 ** power;
-  return `${power && value < 100 ? ROUGH.format(value) : count(value)} ${units[power]}`;
+	const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+	const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), units.length - 1);
+	const value = n / 1024 ** power;
+	return `${power && value < 100 ? ROUGH.format(value) : count(value)} ${units[power]}`;
 }
 
 /**
@@ -34,19 +34,19 @@ export function bytes(n) {
  * @param {number} seconds
  */
 export function duration(seconds) {
-  if (seconds > 0 && seconds < 1) return `${ROUGH.format(seconds * 1000)} ms`;
-  const s = Math.max(0, Math.floor(seconds));
-  /** @type {[number, string][]} */
-  const parts = [
-    [Math.floor(s / 86400), "d"],
-    [Math.floor(s / 3600) % 24, "h"],
-    [Math.floor(s / 60) % 60, "min"],
-    [s % 60, "s"],
-  ];
-  const first = parts.findIndex(([n]) => n > 0);
-  if (first < 0) return "0 s";
-  const shown = parts.slice(first, first + 2).filter(([n]) => n > 0);
-  return shown.map(([n, unit]) => `${count(n)} ${unit}`).join(" ");
+	if (seconds > 0 && seconds < 1) return `${ROUGH.format(seconds * 1000)} ms`;
+	const s = Math.max(0, Math.floor(seconds));
+	/** @type {[number, string][]} */
+	const parts = [
+		[Math.floor(s / 86400), "d"],
+		[Math.floor(s / 3600) % 24, "h"],
+		[Math.floor(s / 60) % 60, "min"],
+		[s % 60, "s"],
+	];
+	const first = parts.findIndex(([n]) => n > 0);
+	if (first < 0) return "0 s";
+	const shown = parts.slice(first, first + 2).filter(([n]) => n > 0);
+	return shown.map(([n, unit]) => `${count(n)} ${unit}`).join(" ");
 }
 
 /** @param {string | number} time */

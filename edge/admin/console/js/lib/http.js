@@ -4,8 +4,6 @@ import { sentence } from "./format.js";
 import { queryString } from "./router.js";
 import { keep, recall } from "./storage.js";
 
-/** @import { Query } from "./router.js" */
-
 const BASE = "api/v1/";
 const STORAGE_KEY = "limpet-key";
 const READ_TIMEOUT_MS = 10_000;
@@ -13,15 +11,15 @@ const CHANGE_TIMEOUT_MS = 60_000;
 const SILENCE_MS = 12_000; // a stream has a heartbeat every 5 s
 
 /** A failed request, with a message that is fit to show. */
-export class ApiError extends Error {
-  /**
-   * @param {string} code the API's, or "unreachable"
-   * @param {string} message
-   */
-  constructor(code, message) {
-    super(message);
-    this.code = code;
-  }
+class ApiError extends Error {
+	/**
+	 * @param {string} code the API's, or "unreachable"
+	 * @param {string} message
+	 */
+	constructor(code, message) {
+		super(message);
+		this.code = code;
+	}
 }
 
 /**
@@ -43,19 +41,19 @@ const unreachable = () => new ApiError("unreachable", "The gateway does not answ
  * @param {RequestInit} init
  */
 async function send(path, init) {
-  const headers = { "Limpet-Key": recall(STORAGE_KEY), "Content-Type": "application/json" };
-  const response = await fetch(BASE + path, { cache: "no-store", headers, ...init }).catch(() => undefined);
-  if (response?.ok) return response;
-  // A proxy in between may answer with anything.
-  const problem = await response?.json().catch(() => undefined);
-  if (!problem?.error) throw unreachable();
-  throw new ApiError(problem.code, sentence(problem.error));
+	const headers = { "Limpet-Key": recall(STORAGE_KEY), "Content-Type": "application/json" };
+	const response = await fetch(BASE + path, { cache: "no-store", headers, ...init }).catch(() => undefined);
+	if (response?.ok) return response;
+	// A proxy in between may answer with anything.
+	const problem = await response?.json().catch(() => undefined);
+	if (!problem?.error) throw unreachable();
+	throw new ApiError(problem.code, sentence(problem.error));
 }
 
 /** @param {Response} response */
 async function contentOf(response) {
-  if (response.status === 204) return undefined;
-  return response.json().catch(() => Promise.reject(unreachable()));
+	if (response.status === 204) return undefined;
+	return response.json().catch(() => Promise.reject(unreachable()));
 }
 
 /**
@@ -64,8 +62,8 @@ async function contentOf(response) {
  * @param {AbortSignal} signal
  */
 export async function get(path, query, signal) {
-  const bounded = AbortSignal.any([signal, AbortSignal.timeout(READ_TIMEOUT_MS)]);
-  return contentOf(await send(path + queryString(query), { signal: bounded }));
+	const bounded = AbortSignal.any([signal, AbortSignal.timeout(READ_TIMEOUT_MS)]);
+	return contentOf(await send(path + queryString(query), { signal: bounded }));
 }
 
 /**
@@ -74,10 +72,10 @@ export async function get(path, query, signal) {
  * @param {string} name of the file
  */
 export async function download(path, name) {
-  const response = await send(path, { signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS) });
-  const href = URL.createObjectURL(await response.blob());
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), CHANGE_TIMEOUT_MS);
+	const response = await send(path, { signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS) });
+	const href = URL.createObjectURL(await response.blob());
+	Object.assign(document.createElement("a"), { href, download: name }).click();
+	setTimeout(() => URL.revokeObjectURL(href), CHANGE_TIMEOUT_MS);
 }
 
 /**
@@ -85,12 +83,12 @@ export async function download(path, name) {
  * @param {object} [body]
  */
 export async function post(path, body = {}) {
-  const response = await send(path, {
-    method: "POST",
-    body: JSON.stringify(body),
-    signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS),
-  });
-  return contentOf(response);
+	const response = await send(path, {
+		method: "POST",
+		body: JSON.stringify(body),
+		signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS),
+	});
+	return contentOf(response);
 }
 
 /**
@@ -103,25 +101,25 @@ export async function post(path, body = {}) {
  * @returns {Promise<never>}
  */
 export async function follow(path, query, signal, receive) {
-  const silence = new AbortController();
-  /** @type {<T>(answer: Promise<T> | undefined) => Promise<T | undefined>} */
-  const inTime = async (answer) => {
-    const timer = setTimeout(() => silence.abort(), SILENCE_MS);
-    return answer?.finally(() => clearTimeout(timer));
-  };
-  const response = await inTime(send(path + queryString(query), { signal: AbortSignal.any([signal, silence.signal]) }));
-  const reader = response?.body?.pipeThrough(new TextDecoderStream()).getReader();
-  let partial = "";
-  let event = "message";
-  for (;;) {
-    const chunk = await inTime(reader?.read()).catch(() => undefined);
-    if (!chunk || chunk.done) throw unreachable();
-    const lines = (partial + chunk.value).split("\n");
-    partial = lines.pop() ?? "";
-    for (const line of lines) {
-      if (line.startsWith("event:")) event = line.slice("event:".length).trim();
-      else if (line.startsWith("data:")) receive(event, line.slice("data:".length));
-      else if (!line) event = "message";
-    }
-  }
+	const silence = new AbortController();
+	/** @type {<T>(answer: Promise<T> | undefined) => Promise<T | undefined>} */
+	const inTime = async (answer) => {
+		const timer = setTimeout(() => silence.abort(), SILENCE_MS);
+		return answer?.finally(() => clearTimeout(timer));
+	};
+	const response = await inTime(send(path + queryString(query), { signal: AbortSignal.any([signal, silence.signal]) }));
+	const reader = response?.body?.pipeThrough(new TextDecoderStream()).getReader();
+	let partial = "";
+	let event = "message";
+	for (;;) {
+		const chunk = await inTime(reader?.read()).catch(() => undefined);
+		if (!chunk || chunk.done) throw unreachable();
+		const lines = (partial + chunk.value).split("\n");
+		partial = lines.pop() ?? "";
+		for (const line of lines) {
+			if (line.startsWith("event:")) event = line.slice("event:".length).trim();
+			else if (line.startsWith("data:")) receive(event, line.slice("data:".length));
+			else if (!line) event = "message";
+		}
+	}
 }

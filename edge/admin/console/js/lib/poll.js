@@ -18,34 +18,34 @@ import { redraw } from "./screen.js";
  * @returns {Polled<T>}
  */
 export function poll(signal, intervalMs, load) {
-  /** @type {Polled<T>} */
-  const polled = { data: undefined, error: undefined, refresh };
-  let round = new AbortController();
-  let timer = 0;
+	/** @type {Polled<T>} */
+	const polled = { data: undefined, error: undefined, refresh };
+	let round = new AbortController();
+	let timer = 0;
 
-  function stop() {
-    round.abort();
-    clearTimeout(timer);
-  }
+	function stop() {
+		round.abort();
+		clearTimeout(timer);
+	}
 
-  async function refresh() {
-    stop();
-    if (signal.aborted || document.hidden) return;
-    const mine = (round = new AbortController());
-    const outcome = await load(mine.signal).then(
-      (data) => ({ data, error: undefined }),
-      (error) => ({ error }),
-    );
-    if (mine.signal.aborted) return;
-    Object.assign(polled, outcome);
-    timer = setTimeout(refresh, intervalMs);
-    redraw();
-  }
+	async function refresh() {
+		stop();
+		if (signal.aborted || document.hidden) return;
+		const mine = (round = new AbortController());
+		const outcome = await load(mine.signal).then(
+			(data) => ({ data, error: undefined }),
+			(error) => ({ error }),
+		);
+		if (mine.signal.aborted) return;
+		Object.assign(polled, outcome);
+		timer = setTimeout(refresh, intervalMs);
+		redraw();
+	}
 
-  signal.addEventListener("abort", stop);
-  document.addEventListener("visibilitychange", refresh, { signal });
-  refresh();
-  return polled;
+	signal.addEventListener("abort", stop);
+	document.addEventListener("visibilitychange", refresh, { signal });
+	refresh();
+	return polled;
 }
 
 /**
@@ -56,9 +56,9 @@ export function poll(signal, intervalMs, load) {
  * @returns {(value: T) => void}
  */
 export function debounce(signal, action) {
-  let timer = 0;
-  return (value) => {
-    clearTimeout(timer);
-    timer = setTimeout(() => signal.aborted || action(value), 200);
-  };
+	let timer = 0;
+	return (value) => {
+		clearTimeout(timer);
+		timer = setTimeout(() => signal.aborted || action(value), 200);
+	};
 }

@@ -8,8 +8,8 @@
  * @param {Query} query
  */
 export function queryString(query) {
-  const pairs = Object.entries(query).flatMap(([name, value]) => (value ? [[name, `${value}`]] : []));
-  return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
+	const pairs = Object.entries(query).flatMap(([name, value]) => (value ? [[name, `${value}`]] : []));
+	return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
 }
 
 /**
@@ -17,12 +17,12 @@ export function queryString(query) {
  * @param {Query} [query]
  */
 export function href(page, query = {}) {
-  return `#/${page}${queryString(query)}`;
+	return `#/${page}${queryString(query)}`;
 }
 
 export function currentRoute() {
-  const [page = "", ...query] = location.hash.replace(/^#\/?/, "").split("?");
-  return { page, params: new URLSearchParams(query.join("?")) };
+	const [page = "", ...query] = location.hash.replace(/^#\/?/, "").split("?");
+	return { page, params: new URLSearchParams(query.join("?")) };
 }
 
 /**
@@ -30,7 +30,7 @@ export function currentRoute() {
  * @param {Query} query
  */
 export function remember(query) {
-  history.replaceState(null, "", href(currentRoute().page, query));
+	history.replaceState(null, "", href(currentRoute().page, query));
 }
 
 /**
@@ -38,6 +38,6 @@ export function remember(query) {
  * @param {string} link
  */
 export function tokenIn(link) {
-  const fragment = /^[^#]*#(token=.*)/.exec(link)?.[1];
-  return new URLSearchParams(fragment).get("token") ?? undefined;
+	const fragment = /^[^#]*#(token=.*)/.exec(link)?.[1];
+	return new URLSearchParams(fragment).get("token") ?? undefined;
 }

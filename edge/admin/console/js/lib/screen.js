@@ -3,8 +3,6 @@
 
 import { render } from "./dom.js";
 
-/** @import { View } from "./dom.js" */
-
 /** @type {(() => void) | undefined} */
 let draw;
 let queued = false;
@@ -15,31 +13,31 @@ let wantedScroll = 0;
  * @param {() => View} view
  */
 export function mount(root, view) {
-  draw = () => {
-    const focused = document.activeElement;
-    render(root, view());
-    if (focused && !focused.isConnected && document.activeElement === document.body) focusHeading();
-    if (wantedScroll && !root.querySelector(".skeleton")) {
-      scrollTo(0, wantedScroll);
-      wantedScroll = 0;
-    }
-  };
-  draw();
+	draw = () => {
+		const focused = document.activeElement;
+		render(root, view());
+		if (focused && !focused.isConnected && document.activeElement === document.body) focusHeading();
+		if (wantedScroll && !root.querySelector(".skeleton")) {
+			scrollTo(0, wantedScroll);
+			wantedScroll = 0;
+		}
+	};
+	draw();
 }
 
 /** Draws once, after the code that is running now. */
 export function redraw() {
-  if (queued) return;
-  queued = true;
-  queueMicrotask(() => {
-    queued = false;
-    draw?.();
-  });
+	if (queued) return;
+	queued = true;
+	queueMicrotask(() => {
+		queued = false;
+		draw?.();
+	});
 }
 
 /** Gives the keyboard a place to go on from, and has a screen reader say where that is. */
 export function focusHeading() {
-  document.querySelector("h1")?.focus({ preventScroll: true });
+	document.querySelector("h1")?.focus({ preventScroll: true });
 }
 
 /**
@@ -47,6 +45,6 @@ export function focusHeading() {
  * @param {number} y
  */
 export function scrollWhenDrawn(y) {
-  scrollTo(0, 0);
-  wantedScroll = y;
+	scrollTo(0, 0);
+	wantedScroll = y;
 }

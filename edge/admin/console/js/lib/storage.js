@@ -5,11 +5,11 @@ const fallback = new Map();
 
 /** @param {string} key */
 export function recall(key) {
-  try {
-    return localStorage.getItem(key) ?? "";
-  } catch {
-    return fallback.get(key) ?? "";
-  }
+	try {
+		return localStorage.getItem(key) ?? "";
+	} catch {
+		return fallback.get(key) ?? "";
+	}
 }
 
 /**
@@ -17,9 +17,9 @@ export function recall(key) {
  * @param {string} value
  */
 export function keep(key, value) {
-  try {
-    localStorage.setItem(key, value);
-  } catch {
-    fallback.set(key, value);
-  }
+	try {
+		localStorage.setItem(key, value);
+	} catch {
+		fallback.set(key, value);
+	}
 }

@@ -9,8 +9,8 @@ const NAMES = { " ": "␣", "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
 /** @param {string} character */
 function nameOf(character) {
-  const hex = (character.codePointAt(0) ?? 0).toString(16).toUpperCase();
-  return NAMES[character] ?? `\\u{${hex}}`;
+	const hex = (character.codePointAt(0) ?? 0).toString(16).toUpperCase();
+	return NAMES[character] ?? `\\u{${hex}}`;
 }
 
 /**
@@ -18,7 +18,7 @@ function nameOf(character) {
  * @param {string} text
  */
 export function printable(text) {
-  return text.replace(DECEPTIVE, nameOf);
+	return text.replace(DECEPTIVE, nameOf);
 }
 
 /**
@@ -27,8 +27,8 @@ export function printable(text) {
  * @param {string} text
  */
 export function reveal(text) {
-  return text
-    .split(HIDDEN)
-    .map((run, i) => (i % 2 ? { text: nameOf(run), named: true } : { text: run, named: false }))
-    .filter((run) => run.text);
+	return text
+		.split(HIDDEN)
+		.map((run, i) => (i % 2 ? { text: nameOf(run), named: true } : { text: run, named: false }))
+		.filter((run) => run.text);
 }

@@ -9,10 +9,10 @@ const { dataset } = document.documentElement;
 export const currentTheme = () => dataset.theme ?? "auto";
 
 export function restoreTheme() {
-  dataset.theme = recall(STORAGE_KEY) || "auto";
+	dataset.theme = recall(STORAGE_KEY) || "auto";
 }
 
 export function nextTheme() {
-  dataset.theme = THEMES[(THEMES.indexOf(currentTheme()) + 1) % THEMES.length];
-  keep(STORAGE_KEY, currentTheme());
+	dataset.theme = THEMES[(THEMES.indexOf(currentTheme()) + 1) % THEMES.length];
+	keep(STORAGE_KEY, currentTheme());
 }

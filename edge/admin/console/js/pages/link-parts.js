@@ -9,10 +9,10 @@ import { badge, muted, notice, row } from "../ui/parts.js";
 
 /** @param {Link} link */
 export function linkBadge({ state, dead_letters: dead = 0 }) {
-  const tone = STATE_TONES[state];
-  return dead
-    ? badge(tone === "bad" ? tone : "warn", `${label(state)}, ${count(dead)} set aside`)
-    : badge(tone, label(state));
+	const tone = STATE_TONES[state];
+	return dead
+		? badge(tone === "bad" ? tone : "warn", `${label(state)}, ${count(dead)} set aside`)
+		: badge(tone, label(state));
 }
 
 /** @param {Link} link */
@@ -20,5 +20,5 @@ export const stateSince = (link) => row(linkBadge(link), muted(`for ${since(link
 
 /** @param {Link} link */
 export function causeNotice({ state, cause, cure = "" }) {
-  return cause && notice(STATE_TONES[state] === "bad" ? "bad" : "warn", sentence(cause), sentence(cure));
+	return cause && notice(STATE_TONES[state] === "bad" ? "bad" : "warn", sentence(cause), sentence(cure));
 }

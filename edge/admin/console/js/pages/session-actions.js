@@ -8,10 +8,7 @@ import { ask, askAfter } from "../ui/dialog.js";
 import { literal, paragraph } from "../ui/parts.js";
 import { sharedBacklog, sharedWarning } from "./session-parts.js";
 
-/**
- * @import { Session, SessionDetail } from "../../api-types.js"
- * @typedef {() => Promise<void>} Refresh
- */
+/** @import { SessionDetail } from "../../api-types.js" */
 
 /**
  * Says why an action is not possible now, if it is not.
@@ -19,11 +16,11 @@ import { sharedBacklog, sharedWarning } from "./session-parts.js";
  * @param {Session["actions"][number]} action
  */
 export function obstacleTo(session, action) {
-  if (readOnly() || session.actions.includes(action)) return readOnly();
-  if (session.credential === "internal") return "The broker manages this session itself.";
-  if (action === "disconnect") return "Only a connected client can be disconnected.";
-  if (action === "remove") return "Disconnect the client before removing its session.";
-  return "That is not possible for this session now.";
+	if (readOnly() || session.actions.includes(action)) return readOnly();
+	if (session.credential === "internal") return "The broker manages this session itself.";
+	if (action === "disconnect") return "Only a connected client can be disconnected.";
+	if (action === "remove") return "Disconnect the client before removing its session.";
+	return "That is not possible for this session now.";
 }
 
 /**
@@ -32,22 +29,22 @@ export function obstacleTo(session, action) {
  * @param {string} list where to go once the session is no more
  */
 export function sessionButtons({ session, subscriptions }, refresh, list) {
-  const shared = sharedBacklog(subscriptions);
-  const leave = async () => location.replace(list);
-  const afterDisconnect = session.expiry_seconds === 0 ? leave : refresh;
-  return [
-    button("Disconnect", () => askToDisconnect(session, shared, afterDisconnect), {
-      obstacle: obstacleTo(session, "disconnect"),
-    }),
-    button("Purge queue", () => askToPurge(session, refresh), {
-      kind: "danger",
-      obstacle: obstacleTo(session, "purge") || (!session.queued_messages && "The queue is empty."),
-    }),
-    button("Remove", () => askToRemove(session, shared, leave), {
-      kind: "danger",
-      obstacle: obstacleTo(session, "remove"),
-    }),
-  ];
+	const shared = sharedBacklog(subscriptions);
+	const leave = async () => location.replace(list);
+	const afterDisconnect = session.expiry_seconds === 0 ? leave : refresh;
+	return [
+		button("Disconnect", () => askToDisconnect(session, shared, afterDisconnect), {
+			obstacle: obstacleTo(session, "disconnect"),
+		}),
+		button("Purge queue", () => askToPurge(session, refresh), {
+			kind: "danger",
+			obstacle: obstacleTo(session, "purge") || (!session.queued_messages && "The queue is empty."),
+		}),
+		button("Remove", () => askToRemove(session, shared, leave), {
+			kind: "danger",
+			obstacle: obstacleTo(session, "remove"),
+		}),
+	];
 }
 
 /**
@@ -55,19 +52,19 @@ export function sessionButtons({ session, subscriptions }, refresh, list) {
  * @param {Refresh} refresh
  */
 export function resetButton(session, refresh) {
-  const askToReset = () =>
-    ask({
-      title: "Reset the counters?",
-      body: paragraph("The publish and drop counters of ", literal(session.client_id), " start again from zero."),
-      verb: "Reset",
-      danger: true,
-      async run() {
-        await api.resetCounters(session.client_id);
-        await refresh();
-        return "The counters were reset.";
-      },
-    });
-  return button("Reset", askToReset, { name: "Reset the counters", obstacle: obstacleTo(session, "reset") });
+	const askToReset = () =>
+		ask({
+			title: "Reset the counters?",
+			body: paragraph("The publish and drop counters of ", literal(session.client_id), " start again from zero."),
+			verb: "Reset",
+			danger: true,
+			async run() {
+				await api.resetCounters(session.client_id);
+				await refresh();
+				return "The counters were reset.";
+			},
+		});
+	return button("Reset", askToReset, { name: "Reset the counters", obstacle: obstacleTo(session, "reset") });
 }
 
 /**
@@ -76,25 +73,25 @@ export function resetButton(session, refresh) {
  * @param {Refresh} then
  */
 function askToDisconnect({ client_id: id, expiry_seconds: expiry, will_topic: will }, shared, then) {
-  ask({
-    title: "Disconnect this client?",
-    body: [
-      paragraph(
-        literal(id),
-        " may connect again by itself. ",
-        expiry === 0 ? "Its session ends with the connection, queue and all." : "Its session and queue stay.",
-        will && [" Its will is published on ", literal(will), "."],
-      ),
-      expiry === 0 && sharedWarning(shared),
-    ],
-    verb: "Disconnect",
-    danger: true,
-    async run() {
-      await api.disconnect(id);
-      await then();
-      return ["Disconnected ", literal(id), "."];
-    },
-  });
+	ask({
+		title: "Disconnect this client?",
+		body: [
+			paragraph(
+				literal(id),
+				" may connect again by itself. ",
+				expiry === 0 ? "Its session ends with the connection, queue and all." : "Its session and queue stay.",
+				will && [" Its will is published on ", literal(will), "."],
+			),
+			expiry === 0 && sharedWarning(shared),
+		],
+		verb: "Disconnect",
+		danger: true,
+		async run() {
+			await api.disconnect(id);
+			await then();
+			return ["Disconnected ", literal(id), "."];
+		},
+	});
 }
 
 /**
@@ -102,17 +99,17 @@ function askToDisconnect({ client_id: id, expiry_seconds: expiry, will_topic: wi
  * @param {Refresh} then
  */
 function askToPurge({ client_id: id }, then) {
-  askAfter(api.purge(id, { preview: true }), ({ count, as_of }) => ({
-    title: `Purge ${plural(count, "message")}?`,
-    body: paragraph(literal(id), " will never get them. What arrives from now on stays. This cannot be undone."),
-    verb: "Purge",
-    danger: true,
-    async run() {
-      const purged = await api.purge(id, { as_of });
-      await then();
-      return `Purged ${plural(purged.count, "message")}.`;
-    },
-  }));
+	askAfter(api.purge(id, { preview: true }), ({ count, as_of }) => ({
+		title: `Purge ${plural(count, "message")}?`,
+		body: paragraph(literal(id), " will never get them. What arrives from now on stays. This cannot be undone."),
+		verb: "Purge",
+		danger: true,
+		async run() {
+			const purged = await api.purge(id, { as_of });
+			await then();
+			return `Purged ${plural(purged.count, "message")}.`;
+		},
+	}));
 }
 
 /**
@@ -121,16 +118,16 @@ function askToPurge({ client_id: id }, then) {
  * @param {Refresh} then
  */
 function askToRemove({ client_id: id, queued_messages: queued, subscription_count: subscriptions }, shared, then) {
-  const losses = `${plural(subscriptions, "subscription")} and its whole queue, now ${plural(queued, "message")}`;
-  ask({
-    title: "Remove this session?",
-    body: [paragraph(literal(id), ` loses ${losses}. This cannot be undone.`), sharedWarning(shared)],
-    verb: "Remove",
-    danger: true,
-    async run() {
-      await api.remove(id, shared > 0);
-      await then();
-      return ["Removed ", literal(id), "."];
-    },
-  });
+	const losses = `${plural(subscriptions, "subscription")} and its whole queue, now ${plural(queued, "message")}`;
+	ask({
+		title: "Remove this session?",
+		body: [paragraph(literal(id), ` loses ${losses}. This cannot be undone.`), sharedWarning(shared)],
+		verb: "Remove",
+		danger: true,
+		async run() {
+			await api.remove(id, shared > 0);
+			await then();
+			return ["Removed ", literal(id), "."];
+		},
+	});
 }

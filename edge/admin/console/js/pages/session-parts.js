@@ -4,20 +4,20 @@ import { plural } from "../lib/format.js";
 import { href } from "../lib/router.js";
 import { badge, link, literal, notice } from "../ui/parts.js";
 
-/** @import { Session, Subscription } from "../../api-types.js" */
+/** @import { Subscription } from "../../api-types.js" */
 
 const LISTED_CHARACTERS = 200; // an id may have 65,535
 
 /** @param {Session} session */
 export function sessionLink({ client_id: id }) {
-  return link(href("session", { id }), literal(id.slice(0, LISTED_CHARACTERS)), id.length > LISTED_CHARACTERS && "…");
+	return link(href("session", { id }), literal(id.slice(0, LISTED_CHARACTERS)), id.length > LISTED_CHARACTERS && "…");
 }
 
 /** @param {Session} session */
 export function stateBadge({ client_id: id, connected, paused }) {
-  if (paused && id.endsWith("/dead-letters")) return badge("quiet", "Set aside");
-  if (paused) return badge("warn", "Paused");
-  return connected ? badge("good", "Connected") : badge("quiet", "Offline");
+	if (paused && id.endsWith("/dead-letters")) return badge("quiet", "Set aside");
+	if (paused) return badge("warn", "Paused");
+	return connected ? badge("good", "Connected") : badge("quiet", "Offline");
 }
 
 /**
@@ -28,6 +28,6 @@ export const sharedBacklog = (subscriptions) => subscriptions.reduce((sum, s) =>
 
 /** @param {number} messages */
 export function sharedWarning(messages) {
-  const loss = `A shared subscription ends with its last member, and its ${plural(messages, "queued message")} with it.`;
-  return messages > 0 && notice("warn", loss);
+	const loss = `A shared subscription ends with its last member, and its ${plural(messages, "queued message")} with it.`;
+	return messages > 0 && notice("warn", loss);
 }

@@ -5,7 +5,7 @@ import { icon } from "./icon.js";
 import { toast } from "./toast.js";
 
 /**
- * @import { Props, View } from "../lib/dom.js"
+ * @import { Props } from "../lib/dom.js"
  * @typedef {Event & { currentTarget: HTMLInputElement }} FieldEvent
  * @typedef {[value: string | number, text: string][]} Choices
  */
@@ -20,21 +20,21 @@ const VERBATIM = { autocomplete: "off", autocapitalize: "off", spellcheck: "fals
  *   kind is primary, danger or both; name is for screen readers
  */
 export function button(text, action, { kind, name, obstacle } = {}) {
-  /** @param {Event} event */
-  function onclick(event) {
-    if (obstacle) {
-      event.preventDefault();
-      toast("info", obstacle);
-    } else if (action !== "submit") {
-      action();
-    }
-  }
-  const type = action === "submit" ? "submit" : "button";
-  return h(
-    "button.button",
-    { type, class: kind, title: obstacle, "aria-label": name, "aria-disabled": !!obstacle, onclick },
-    text,
-  );
+	/** @param {Event} event */
+	function onclick(event) {
+		if (obstacle) {
+			event.preventDefault();
+			toast("info", obstacle);
+		} else if (action !== "submit") {
+			action();
+		}
+	}
+	const type = action === "submit" ? "submit" : "button";
+	return h(
+		"button.button",
+		{ type, class: kind, title: obstacle, "aria-label": name, "aria-disabled": !!obstacle, onclick },
+		text,
+	);
 }
 
 /**
@@ -42,12 +42,12 @@ export function button(text, action, { kind, name, obstacle } = {}) {
  * @param {View[]} content
  */
 export function form(submit, ...content) {
-  /** @param {SubmitEvent & { currentTarget: HTMLFormElement }} event */
-  function onsubmit(event) {
-    event.preventDefault();
-    submit(new FormData(event.currentTarget));
-  }
-  return h("form.stack", { onsubmit }, content);
+	/** @param {SubmitEvent & { currentTarget: HTMLFormElement }} event */
+	function onsubmit(event) {
+		event.preventDefault();
+		submit(new FormData(event.currentTarget));
+	}
+	return h("form.stack", { onsubmit }, content);
 }
 
 /**
@@ -72,8 +72,8 @@ export const textArea = (props, text) => h("textarea", { rows: 4, ...VERBATIM, .
  * @param {string | number} chosen
  */
 export function select(props, choices, chosen) {
-  const options = choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
-  return h("select", props, options);
+	const options = choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+	return h("select", props, options);
 }
 
 /**
@@ -82,12 +82,12 @@ export function select(props, choices, chosen) {
  * @param {string} hint
  */
 export function checkbox(props, name, hint) {
-  return h(
-    "label.check",
-    null,
-    h("input", { type: "checkbox", ...props }),
-    h("span", null, name, h("small", null, hint)),
-  );
+	return h(
+		"label.check",
+		null,
+		h("input", { type: "checkbox", ...props }),
+		h("span", null, name, h("small", null, hint)),
+	);
 }
 
 /**
@@ -96,12 +96,12 @@ export function checkbox(props, name, hint) {
  * @param {Props} props
  */
 export function searchBox(name, props) {
-  return h(
-    "div.search",
-    null,
-    icon("search"),
-    input({ type: "search", "aria-label": name, placeholder: name, ...props }),
-  );
+	return h(
+		"div.search",
+		null,
+		icon("search"),
+		input({ type: "search", "aria-label": name, placeholder: name, ...props }),
+	);
 }
 
 /**
@@ -109,11 +109,11 @@ export function searchBox(name, props) {
  * @param {number} highest
  */
 export function qosField(chosen, highest) {
-  /** @type {Choices} */
-  const choices = [
-    [0, "0: at most once"],
-    [1, "1: at least once"],
-    [2, "2: exactly once"],
-  ];
-  return field("QoS", select({ name: "qos" }, choices.slice(0, highest + 1), chosen));
+	/** @type {Choices} */
+	const choices = [
+		[0, "0: at most once"],
+		[1, "1: at least once"],
+		[2, "2: exactly once"],
+	];
+	return field("QoS", select({ name: "qos" }, choices.slice(0, highest + 1), chosen));
 }

@@ -6,8 +6,6 @@ import { notice } from "./parts.js";
 import { toast } from "./toast.js";
 
 /**
- * @import { View } from "../lib/dom.js"
- *
  * @typedef {object} Question
  * @property {string} title
  * @property {View | (() => View)} body
@@ -22,20 +20,20 @@ let turns = 0;
 
 /** Closes the dialog of a page that is being left. */
 export function closeDialogs() {
-  turns++;
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+	turns++;
+	for (const dialog of document.querySelectorAll("dialog")) dialog.close();
 }
 
 function newDialog() {
-  const dialog = document.body.appendChild(document.createElement("dialog"));
-  const close = () => dialog.close();
-  dialog.setAttribute("aria-labelledby", "dialog-title");
-  dialog.setAttribute("aria-describedby", "dialog-body");
-  dialog.onclose = () => {
-    dialog.remove();
-    if (document.activeElement === document.body) focusHeading();
-  };
-  return { dialog, close };
+	const dialog = document.body.appendChild(document.createElement("dialog"));
+	const close = () => dialog.close();
+	dialog.setAttribute("aria-labelledby", "dialog-title");
+	dialog.setAttribute("aria-describedby", "dialog-body");
+	dialog.onclose = () => {
+		dialog.remove();
+		if (document.activeElement === document.body) focusHeading();
+	};
+	return { dialog, close };
 }
 
 /**
@@ -44,11 +42,11 @@ function newDialog() {
  * @param {View[]} buttons
  */
 function layout(title, body, ...buttons) {
-  return [
-    h("h2", { id: "dialog-title" }, title),
-    h("div.stack", { id: "dialog-body" }, body),
-    h("div.row.end", null, buttons),
-  ];
+	return [
+		h("h2", { id: "dialog-title" }, title),
+		h("div.stack", { id: "dialog-body" }, body),
+		h("div.row.end", null, buttons),
+	];
 }
 
 /**
@@ -57,9 +55,9 @@ function layout(title, body, ...buttons) {
  * @param {View} body
  */
 export function tell(title, body) {
-  const { dialog, close } = newDialog();
-  render(dialog, h("div.stack", null, layout(title, body, button("Close", close))));
-  dialog.showModal();
+	const { dialog, close } = newDialog();
+	render(dialog, h("div.stack", null, layout(title, body, button("Close", close))));
+	dialog.showModal();
 }
 
 /**
@@ -70,41 +68,41 @@ export function tell(title, body) {
  * @returns {() => void} draws it again, for a body that changes
  */
 export function ask({ title, body, verb, danger, obstacle, run }) {
-  const { dialog, close } = newDialog();
-  let busy = false;
-  let failure = "";
-  dialog.addEventListener("keydown", (event) => busy && event.key === "Escape" && event.preventDefault());
-  dialog.addEventListener("cancel", (event) => busy && event.preventDefault());
+	const { dialog, close } = newDialog();
+	let busy = false;
+	let failure = "";
+	dialog.addEventListener("keydown", (event) => busy && event.key === "Escape" && event.preventDefault());
+	dialog.addEventListener("cancel", (event) => busy && event.preventDefault());
 
-  /** @param {FormData} values */
-  async function submit(values) {
-    busy = true;
-    failure = "";
-    draw();
-    try {
-      toast("good", await run(values));
-      close();
-    } catch (error) {
-      failure = messageOf(error);
-      if (!dialog.open) toast("bad", failure);
-    }
-    busy = false;
-    draw();
-  }
+	/** @param {FormData} values */
+	async function submit(values) {
+		busy = true;
+		failure = "";
+		draw();
+		try {
+			toast("good", await run(values));
+			close();
+		} catch (error) {
+			failure = messageOf(error);
+			if (!dialog.open) toast("bad", failure);
+		}
+		busy = false;
+		draw();
+	}
 
-  function draw() {
-    const content = [
-      typeof body === "function" ? body() : body,
-      failure && h("div", { role: "alert" }, notice("bad", failure)),
-    ];
-    const options = { kind: danger ? "primary danger" : "primary", obstacle: busy ? "Working…" : obstacle?.() };
-    const cancel = button("Cancel", close, { obstacle: busy && "The change is under way, and cannot be called back." });
-    render(dialog, form(submit, layout(title, content, cancel, button(verb, "submit", options))));
-  }
+	function draw() {
+		const content = [
+			typeof body === "function" ? body() : body,
+			failure && h("div", { role: "alert" }, notice("bad", failure)),
+		];
+		const options = { kind: danger ? "primary danger" : "primary", obstacle: busy ? "Working…" : obstacle?.() };
+		const cancel = button("Cancel", close, { obstacle: busy && "The change is under way, and cannot be called back." });
+		render(dialog, form(submit, layout(title, content, cancel, button(verb, "submit", options))));
+	}
 
-  draw();
-  dialog.showModal();
-  return draw;
+	draw();
+	dialog.showModal();
+	return draw;
 }
 
 /**
@@ -115,11 +113,11 @@ export function ask({ title, body, verb, danger, obstacle, run }) {
  * @param {(found: T) => Question} question
  */
 export async function askAfter(preview, question) {
-  const turn = ++turns;
-  try {
-    const found = await preview;
-    if (turn === turns) ask(question(found));
-  } catch (error) {
-    toast("bad", messageOf(error));
-  }
+	const turn = ++turns;
+	try {
+		const found = await preview;
+		if (turn === turns) ask(question(found));
+	} catch (error) {
+		toast("bad", messageOf(error));
+	}
 }

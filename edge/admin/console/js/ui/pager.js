@@ -9,17 +9,17 @@ import { muted, row } from "./parts.js";
  * @param {(() => unknown) | false} next false on the last
  */
 function pager(position, previous, next) {
-  const stay = () => {};
-  const buttons = row(
-    button("Previous", previous || stay, { obstacle: !previous && "This is the first page." }),
-    button("Next", next || stay, { obstacle: !next && "This is the last page." }),
-  );
-  return h("footer", { onclick: showFirstRow }, muted(position), (previous || next) && buttons);
+	const stay = () => {};
+	const buttons = row(
+		button("Previous", previous || stay, { obstacle: !previous && "This is the first page." }),
+		button("Next", next || stay, { obstacle: !next && "This is the last page." }),
+	);
+	return h("footer", { onclick: showFirstRow }, muted(position), (previous || next) && buttons);
 }
 
 /** @param {Event} event */
 function showFirstRow({ target }) {
-  if (target instanceof HTMLButtonElement && !target.ariaDisabled) target.closest(".card")?.scrollIntoView();
+	if (target instanceof HTMLButtonElement && !target.ariaDisabled) target.closest(".card")?.scrollIntoView();
 }
 
 /**
@@ -30,12 +30,12 @@ function showFirstRow({ target }) {
  * @param {(offset: number) => void} turnTo
  */
 export function rangePager(offset, size, total, turnTo) {
-  const end = Math.min(offset + size, total);
-  return pager(
-    `${count(offset + 1)} to ${count(end)} of ${count(total)}`,
-    offset > 0 && (() => turnTo(Math.max(0, offset - size))),
-    end < total && (() => turnTo(end)),
-  );
+	const end = Math.min(offset + size, total);
+	return pager(
+		`${count(offset + 1)} to ${count(end)} of ${count(total)}`,
+		offset > 0 && (() => turnTo(Math.max(0, offset - size))),
+		end < total && (() => turnTo(end)),
+	);
 }
 
 /**
@@ -47,10 +47,10 @@ export function rangePager(offset, size, total, turnTo) {
  * @param {(trail: Key[]) => unknown} turnTo
  */
 export function trailPager(summary, trail, next, turnTo) {
-  const paged = next !== undefined || trail.length > 0;
-  return pager(
-    [paged && `Page ${trail.length + 1}`, summary].filter(Boolean).join(" · "),
-    trail.length > 0 && (() => turnTo(trail.slice(0, -1))),
-    next !== undefined && (() => turnTo([...trail.filter((key) => key !== next), next])),
-  );
+	const paged = next !== undefined || trail.length > 0;
+	return pager(
+		[paged && `Page ${trail.length + 1}`, summary].filter(Boolean).join(" · "),
+		trail.length > 0 && (() => turnTo(trail.slice(0, -1))),
+		next !== undefined && (() => turnTo([...trail.filter((key) => key !== next), next])),
+	);
 }

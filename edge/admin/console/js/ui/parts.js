@@ -6,7 +6,6 @@ import { reveal } from "../lib/text.js";
 import { icon } from "./icon.js";
 
 /**
- * @import { View } from "../lib/dom.js"
  * @typedef {"good" | "warn" | "bad" | "info" | "quiet"} Tone
  */
 
@@ -15,8 +14,8 @@ import { icon } from "./icon.js";
  * @param {string} text
  */
 export function literal(text) {
-  const runs = reveal(text).map((run) => (run.named ? h("span.named", null, run.text) : run.text));
-  return h("span.literal", { dir: "ltr" }, runs);
+	const runs = reveal(text).map((run) => (run.named ? h("span.named", null, run.text) : run.text));
+	return h("span.literal", { dir: "ltr" }, runs);
 }
 
 /** @param {View[]} text */
@@ -31,12 +30,12 @@ export const code = (text) => h("code", null, text);
  * @param {View[]} actions
  */
 export function pageHeader(title, summary, ...actions) {
-  return h(
-    "header.page-header",
-    null,
-    h("div", null, h("h1", { tabindex: -1 }, title), h("p.muted", null, summary)),
-    row(actions),
-  );
+	return h(
+		"header.page-header",
+		null,
+		h("div", null, h("h1", { tabindex: -1 }, title), h("p.muted", null, summary)),
+		row(actions),
+	);
 }
 
 /**
@@ -44,7 +43,7 @@ export function pageHeader(title, summary, ...actions) {
  * @param {View[]} content
  */
 export function card({ title, aside, key }, ...content) {
-  return h("section.card", { key }, title && h("header", null, h("h2", null, title), aside), content);
+	return h("section.card", { key }, title && h("header", null, h("h2", null, title), aside), content);
 }
 
 /**
@@ -84,8 +83,8 @@ export const badge = (tone, text) => h("span.badge", { class: tone }, text);
  * @param {View} [action]
  */
 export function notice(tone, title, detail, action) {
-  const text = detail ? [h("strong", null, title), paragraph(withCode(detail))] : withCode(title);
-  return h("div.notice", { class: tone }, icon(tone), h("div", null, text), action);
+	const text = detail ? [h("strong", null, title), paragraph(withCode(detail))] : withCode(title);
+	return h("div.notice", { class: tone }, icon(tone), h("div", null, text), action);
 }
 
 /**
@@ -95,7 +94,7 @@ export function notice(tone, title, detail, action) {
  * @param {Tone} [tone] for anything but zero
  */
 export function amount(n, format = count, tone) {
-  return h("span", { class: n ? tone && `toned ${tone}` : "muted" }, format(n));
+	return h("span", { class: n ? tone && `toned ${tone}` : "muted" }, format(n));
 }
 
 /**
@@ -103,16 +102,16 @@ export function amount(n, format = count, tone) {
  * @param {View} text
  */
 function withCode(text) {
-  return typeof text === "string" ? text.split(/`([^`]+)`/).map((run, i) => (i % 2 ? code(run) : run)) : text;
+	return typeof text === "string" ? text.split(/`([^`]+)`/).map((run, i) => (i % 2 ? code(run) : run)) : text;
 }
 
 /** @param {[name: View, value: View][]} rows */
 export function pairs(rows) {
-  return h(
-    "dl.facts",
-    null,
-    rows.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value))),
-  );
+	return h(
+		"dl.facts",
+		null,
+		rows.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value))),
+	);
 }
 
 /**
@@ -126,13 +125,13 @@ export const facts = (values) => pairs(Object.entries(values).filter(([, value])
  * @param {{ name: string, value: string, note?: View, tone?: Tone | false }[]} items
  */
 export function figures(...items) {
-  return h(
-    "dl.figures",
-    null,
-    items.map(({ name, value, note, tone }) =>
-      h("div", { class: tone }, h("dt", null, name), h("dd", null, value, h("small", null, note))),
-    ),
-  );
+	return h(
+		"dl.figures",
+		null,
+		items.map(({ name, value, note, tone }) =>
+			h("div", { class: tone }, h("dt", null, name), h("dd", null, value, h("small", null, note))),
+		),
+	);
 }
 
 /**
@@ -142,25 +141,25 @@ export function figures(...items) {
  * @param {string} text
  */
 export function meter(name, share, text) {
-  const percent = Math.min(100, Math.ceil(share * 1000) / 10);
-  const bar = h(
-    "svg",
-    { role: "meter", "aria-label": name, "aria-valuenow": percent, "aria-valuetext": text },
-    h("rect", { width: `${percent}%`, height: "100%" }),
-  );
-  const tone = percent >= 95 ? "bad" : percent >= 80 ? "warn" : "info";
-  return h("div.meter", { class: tone }, muted(name), h("span", null, text), bar);
+	const percent = Math.min(100, Math.ceil(share * 1000) / 10);
+	const bar = h(
+		"svg",
+		{ role: "meter", "aria-label": name, "aria-valuenow": percent, "aria-valuetext": text },
+		h("rect", { width: `${percent}%`, height: "100%" }),
+	);
+	const tone = percent >= 95 ? "bad" : percent >= 80 ? "warn" : "info";
+	return h("div.meter", { class: tone }, muted(name), h("span", null, text), bar);
 }
 
 /** @type {Record<string, string>} */
 const DROP_CAUSES = {
-  queue_full: "Queue full",
-  store_full: "No room on disk",
-  slow_reader: "QoS 0, client too slow",
-  offline: "QoS 0, client offline",
-  denied: "Denied by the ACL",
-  damaged: "Damaged on disk",
-  no_rule: "No bridge rule",
+	queue_full: "Queue full",
+	store_full: "No room on disk",
+	slow_reader: "QoS 0, client too slow",
+	offline: "QoS 0, client offline",
+	denied: "Denied by the ACL",
+	damaged: "Damaged on disk",
+	no_rule: "No bridge rule",
 };
 
 /** @param {Record<string, number>} dropped */
@@ -172,8 +171,8 @@ export const totalOf = (dropped) => Object.values(dropped).reduce((sum, n) => su
  * @param {string} [prefix] for each reason
  */
 export function drops(dropped, prefix) {
-  const reasons = Object.entries(dropped).filter(([, n]) => n > 0);
-  if (!reasons.length) return h("p.muted", null, "No message has been dropped.");
-  reasons.sort((a, b) => b[1] - a[1]);
-  return pairs(reasons.map(([reason, n]) => [[prefix, DROP_CAUSES[reason] ?? label(reason)], count(n)]));
+	const reasons = Object.entries(dropped).filter(([, n]) => n > 0);
+	if (!reasons.length) return h("p.muted", null, "No message has been dropped.");
+	reasons.sort((a, b) => b[1] - a[1]);
+	return pairs(reasons.map(([reason, n]) => [[prefix, DROP_CAUSES[reason] ?? label(reason)], count(n)]));
 }

@@ -7,25 +7,19 @@ import { icon } from "./icon.js";
 import { notice, paragraph } from "./parts.js";
 
 /**
- * @import { View } from "../lib/dom.js"
- * @import { Polled } from "../lib/poll.js"
- * @import { IconName } from "./icon.js"
- */
-
-/**
  * @param {IconName} picture
  * @param {string} title
  * @param {View} text
  * @param {View} [next] what to do about it
  */
 export function emptyState(picture, title, text, next) {
-  const tone = picture === "bad" || picture === "good" ? picture : "quiet";
-  return h("div.state", { class: tone }, icon(picture), h("h2", null, title), paragraph(text), next);
+	const tone = picture === "bad" || picture === "good" ? picture : "quiet";
+	return h("div.state", { class: tone }, icon(picture), h("h2", null, title), paragraph(text), next);
 }
 
 export function skeleton() {
-  const bars = Array.from({ length: 5 }, () => h("div"));
-  return h("div.skeleton", { role: "status" }, h("span.unseen", null, "Loading"), bars);
+	const bars = Array.from({ length: 5 }, () => h("div"));
+	return h("div.skeleton", { role: "status" }, h("span.unseen", null, "Loading"), bars);
 }
 
 /**
@@ -37,13 +31,13 @@ export function skeleton() {
  * @returns {View}
  */
 export function loaded({ data, error, refresh }, view, frame = (state) => state) {
-  if (data === undefined) {
-    const retry = button("Try again", refresh);
-    return frame(error ? emptyState("bad", "This could not be loaded", error.message, retry) : skeleton());
-  }
-  // The frame around the page already says so when the gateway is away.
-  const problem = error && !failedWith(error, "unreachable") && notice("bad", "This is out of date", error.message);
-  return [problem, view(data)];
+	if (data === undefined) {
+		const retry = button("Try again", refresh);
+		return frame(error ? emptyState("bad", "This could not be loaded", error.message, retry) : skeleton());
+	}
+	// The frame around the page already says so when the gateway is away.
+	const problem = error && !failedWith(error, "unreachable") && notice("bad", "This is out of date", error.message);
+	return [problem, view(data)];
 }
 
 /** @param {View} state */

@@ -1,8 +1,6 @@
 import { h } from "../lib/dom.js";
 import { icon } from "./icon.js";
 
-/** @import { View } from "../lib/dom.js" */
-
 /**
  * @template Row
  * @typedef {object} Column
@@ -22,28 +20,28 @@ import { icon } from "./icon.js";
  * @param {Column<Row>[]} columns
  */
 export function table(name, rows, keyOf, columns) {
-  const body = rows.map((row, index) =>
-    h(
-      "tr",
-      { key: keyOf(row, index) },
-      columns.map((column) => h("td", { class: kindOf(column), "data-label": column.name }, column.cell(row))),
-    ),
-  );
-  return h(
-    "div.table",
-    { class: columns.some((column) => column.kind === "wide") && "records" },
-    h("table", { "aria-label": name }, h("thead", null, h("tr", null, columns.map(heading))), h("tbody", null, body)),
-  );
+	const body = rows.map((row, index) =>
+		h(
+			"tr",
+			{ key: keyOf(row, index) },
+			columns.map((column) => h("td", { class: kindOf(column), "data-label": column.name }, column.cell(row))),
+		),
+	);
+	return h(
+		"div.table",
+		{ class: columns.some((column) => column.kind === "wide") && "records" },
+		h("table", { "aria-label": name }, h("thead", null, h("tr", null, columns.map(heading))), h("tbody", null, body)),
+	);
 }
 
 /** @param {{ name: string, kind?: string, sorting?: Sorting }} column */
 function heading({ name, kind, sorting }) {
-  const text = h("span", { class: kind === "actions" && "unseen" }, name);
-  return h(
-    "th",
-    { class: kindOf({ kind, sorting }), scope: "col", "aria-sort": sorting?.direction },
-    sorting ? h("button", { onclick: sorting.choose }, text, sorting.direction && icon(sorting.direction)) : text,
-  );
+	const text = h("span", { class: kind === "actions" && "unseen" }, name);
+	return h(
+		"th",
+		{ class: kindOf({ kind, sorting }), scope: "col", "aria-sort": sorting?.direction },
+		sorting ? h("button", { onclick: sorting.choose }, text, sorting.direction && icon(sorting.direction)) : text,
+	);
 }
 
 /**

@@ -1,7 +1,6 @@
 import { render } from "../lib/dom.js";
+import { messageOf } from "../lib/http.js";
 import { notice } from "./parts.js";
-
-/** @import { View } from "../lib/dom.js" */
 
 const SHOWN_MS = 6000;
 
@@ -13,9 +12,12 @@ let timer = 0;
  * @param {View} text
  */
 export function toast(tone, text) {
-  const region = document.getElementById("toasts");
-  if (!region) return;
-  render(region, notice(tone, text));
-  clearTimeout(timer);
-  timer = setTimeout(render, SHOWN_MS, region, null);
+	const region = document.getElementById("toasts");
+	if (!region) return;
+	render(region, notice(tone, text));
+	clearTimeout(timer);
+	timer = setTimeout(render, SHOWN_MS, region, null);
 }
+
+/** @param {unknown} error */
+export const toastError = (error) => toast("bad", messageOf(error));
