@@ -1,4 +1,4 @@
-// What the browser keeps for the console. Where it forbids that, a value lasts until the page is closed.
+// Values that the browser keeps, or else that last until the page is closed.
 
 /** @type {Map<string, string>} */
 const fallback = new Map();

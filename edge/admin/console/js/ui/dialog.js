@@ -15,7 +15,7 @@ import { toast } from "./toast.js";
  * @property {(values: FormData) => Promise<View>} run does it, and says what was done
  */
 
-/** Counts what makes a question stale while its preview loads. */
+/** A preview that loads past a turn is stale. */
 let turns = 0;
 
 /** Closes the dialog of a page that is being left. */
