@@ -110,6 +110,7 @@ func (d Device) compile(report reporter) modbus.Unit {
 	unit := modbus.Unit{
 		ID: byte(*cmp.Or(d.UnitID, new(0))), Interval: d.Interval, MaxGap: d.MaxGap, MaxRegisters: d.MaxRegisters, WriteMultiple: d.WriteMultiple,
 	}
+	unit.Points = make([]modbus.Point, 0, len(d.Points))
 	order, err := modbus.ParseOrder(d.WordOrder)
 	report.ifError("word_order", err)
 	for i, point := range d.Points {

@@ -33,16 +33,28 @@ func (s *said) take(r telemetry.Reading, topic string, fields []telemetry.Field)
 	if s.raw = append(s.raw[:0], r.Raw[:min(len(r.Raw), readingBytes+1)]...); r.Raw != nil {
 		s.fields = nil
 	}
-	for i, f := range telemetry.Leaves(make([]telemetry.Field, 0, len(fields)), s.fields, "") {
-		if i >= len(s.values) || s.values[i].Name != f.Name {
-			i = slices.IndexFunc(s.values, func(old telemetry.Field) bool { return old.Name == f.Name })
-		}
-		if i >= 0 {
-			s.values[i] = f
-		} else if len(s.values) < valuesMax {
-			s.values = append(s.values, f)
+	leaves := s.fields
+	if slices.ContainsFunc(leaves, func(f telemetry.Field) bool { return f.Kind == telemetry.Object }) {
+		leaves = telemetry.Leaves(nil, leaves, "")
+	}
+	s.values = merged(s.values, leaves[:min(len(leaves), valuesMax)])
+}
+
+// merged changes neither of its arguments.
+func merged(earlier, latest []telemetry.Field) []telemetry.Field {
+	sameName := func(a, b telemetry.Field) bool { return a.Name == b.Name }
+	if len(earlier) == 0 || slices.EqualFunc(earlier, latest, sameName) {
+		return latest
+	}
+	all := slices.Clone(earlier)
+	for _, f := range latest {
+		if i := slices.IndexFunc(all, func(old telemetry.Field) bool { return sameName(old, f) }); i >= 0 {
+			all[i] = f
+		} else if len(all) < valuesMax {
+			all = append(all, f)
 		}
 	}
+	return all
 }
 
 func (s *said) sample() *Sample {
@@ -56,7 +68,8 @@ func (s *said) sample() *Sample {
 	return &Sample{Time: s.at, Topic: s.topic, Text: printable.Prefix(text, readingBytes)}
 }
 
-func (s *said) latest() (values []Value) {
+func (s *said) latest() []Value {
+	values := slices.Grow([]Value(nil), len(s.values))
 	for _, f := range s.values {
 		encoded := f.AppendJSON(nil)
 		if len(encoded) > valueBytesMax {

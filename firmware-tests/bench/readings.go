@@ -19,15 +19,16 @@ func init() {
 		rows: []row{
 			{figure: "cpu", title: "share of a core", unit: share, goals: []goal{under(0.05)}},
 			{figure: "memory", title: "more memory than at rest", unit: memory, goals: []goal{under(4 * mebibyte)}},
+			{figure: "floor", title: "of that, needed by one device at the same rate", unit: memory, aside: true},
 			{figure: "polls", title: "polls made, of those due, at the worst address", unit: portion, goals: []goal{atLeast(0.96)}},
 		},
 	})
 }
 
-func modbusPort(name, addr string) string {
+func modbusPort(name, addr string, interval time.Duration) string {
 	var block strings.Builder
 	fmt.Fprintf(&block, "[[serial]]\nname = %q\nport = \"tcp://%s\"\nformat = \"modbus\"\ntopic = \"sensors\"\n", name, addr)
-	fmt.Fprintf(&block, "[[serial.device]]\nname = %q\ninterval = \"1s\"\npoint = [\n", name)
+	fmt.Fprintf(&block, "[[serial.device]]\nname = %q\ninterval = %q\npoint = [\n", name, interval)
 	for i := range modbusPoints {
 		fmt.Fprintf(&block, "{ name = \"value%d\", table = \"input\", address = %d, type = \"int16\", scale = 0.1, unit = \"V\" },\n", i, 2000+i)
 	}
@@ -41,13 +42,19 @@ func pollModbusDevices(t *trial) {
 	atRest := empty.resident()
 	empty.Stop()
 
+	// A Go program that has begun to collect garbage holds some megabytes, whatever it does.
+	lone := t.start(setup{config: modbusPort("lone", rig.NewModbusServer(t).Addr, time.Second/modbusDevices)})
+	time.Sleep(t.scaledTime(modbusSeconds / 3 * time.Second))
+	t.record("floor", lone.resident()-atRest)
+	lone.Stop()
+
 	hung := rig.NewModbusServer(t)
 	hung.Hung.Store(true)
-	config, servers := modbusPort("hung", hung.Addr), make([]*rig.ModbusServer, modbusDevices)
+	config, servers := modbusPort("hung", hung.Addr, time.Second), make([]*rig.ModbusServer, modbusDevices)
 	for i := range servers {
 		servers[i] = rig.NewModbusServer(t)
 		servers[i].Drift.Store(1)
-		config += modbusPort(fmt.Sprint("device", i), servers[i].Addr)
+		config += modbusPort(fmt.Sprint("device", i), servers[i].Addr, time.Second)
 	}
 	b := t.start(setup{config: config})
 	subscriber := t.connect(b.addr, consumer)

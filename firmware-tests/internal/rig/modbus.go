@@ -86,7 +86,7 @@ func (s *ModbusServer) serve(conn net.Conn) {
 			s.Writes.Add(1)
 		} else {
 			first := binary.BigEndian.Uint16(request[8:]) + uint16(s.Reads.Add(1))*uint16(s.Drift.Load())
-			reply = append(request[:4:4], 0, 3+2*request[11], request[6], request[7], 2*request[11])
+			reply = []byte{request[0], request[1], 0, 0, 0, 3 + 2*request[11], request[6], request[7], 2 * request[11]}
 			for i := range uint16(request[11]) {
 				reply = binary.BigEndian.AppendUint16(reply, first+i)
 			}

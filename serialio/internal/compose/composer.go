@@ -72,7 +72,6 @@ type Composer struct {
 	ids     []string
 	memory  *Memory
 	changes changes
-	numbers []number // kept for its room
 }
 
 // NewComposer returns a Composer that has sent nothing, and knows no field.
@@ -127,7 +126,7 @@ type draft struct {
 // Compose makes the messages for r. An error says why r cannot be published.
 func (c *Composer) Compose(r telemetry.Reading, seq *Sequence) (result Result, err error) {
 	key := c.instanceKey(r.Fields)
-	p := pass{rules: c.rules, known: c.memory.Instances[key], numbers: c.numbers[:0], ids: c.ids}
+	p := pass{rules: c.rules, known: c.memory.Instances[key], clock: c.memory.tick(), ids: c.ids}
 	if result.Fields, err = c.fields(r, &p); err != nil {
 		return result, err
 	}
@@ -139,9 +138,8 @@ func (c *Composer) Compose(r telemetry.Reading, seq *Sequence) (result Result, e
 	if err != nil {
 		return result, err
 	}
-	c.numbers = p.numbers
 	shadowed := c.layout.SplitFields && hasField(result.Fields, UnitsLevel)
-	result.Learned, result.Crowded = c.memory.learn(key, result.Topic, p.numbers, shadowed)
+	result.Learned, result.Crowded = c.memory.learn(key, result.Topic, p.news, shadowed)
 
 	total := len(drafts)
 	drafts = slices.DeleteFunc(drafts, func(d draft) bool { return !c.changes.admit(d.topic, d.values, c.rules, r.At) })

@@ -74,11 +74,9 @@ func (in *instance) find(path string) *number {
 	return nil
 }
 
-func (in *instance) unitOf(path string) (unit string, isNumber bool) {
-	if n := in.find(path); n != nil {
-		return n.Unit, true
-	}
-	return "", false
+func (m *Memory) tick() uint64 {
+	m.clock++
+	return m.clock
 }
 
 // learn takes in an accepted reading. news says that it changed something, and
@@ -92,7 +90,6 @@ func (m *Memory) learn(key, topic string, numbers []number, shadowed bool) (news
 		in = &instance{}
 		m.Instances[key] = in
 	}
-	m.clock++
 	news = in.Topic != topic || shadowed && !in.Shadowed
 	in.Topic, in.Shadowed = topic, in.Shadowed || shadowed
 	for _, n := range numbers {
@@ -113,14 +110,18 @@ func (m *Memory) learn(key, topic string, numbers []number, shadowed bool) (news
 
 // evict forgets what has been unseen for longest, but a unit only as a last resort.
 func (m *Memory) evict() (evicted bool) {
-	var all []*number
+	count := 0
+	for _, in := range m.Instances {
+		count += len(in.Numbers)
+	}
+	if count <= numbersMax {
+		return false
+	}
+	all := make([]*number, 0, count)
 	for _, in := range m.Instances {
 		for i := range in.Numbers {
 			all = append(all, &in.Numbers[i])
 		}
-	}
-	if len(all) <= numbersMax {
-		return false
 	}
 	slices.SortFunc(all, func(a, b *number) int {
 		return cmp.Or(cmp.Compare(min(len(a.Unit), 1), min(len(b.Unit), 1)), cmp.Compare(a.seen, b.seen))

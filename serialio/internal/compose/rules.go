@@ -49,9 +49,10 @@ type rules map[string]Rule
 // pass takes one reading through the rules.
 type pass struct {
 	rules rules
-	// known is what earlier readings have shown, and numbers what this one does.
-	known   *instance
-	numbers []number
+	// known is what earlier readings have shown, and news what this one adds.
+	known *instance
+	news  []number
+	clock uint64
 	// ids are the fields in the topic, which are as good as text as they are as numbers.
 	ids []string
 }
@@ -91,7 +92,10 @@ func (p *pass) apply(fields []telemetry.Field, parents []string) ([]telemetry.Fi
 }
 
 func (p *pass) value(path string, steps []string, r Rule, v telemetry.Value) (telemetry.Value, error) {
-	own, wasNumber := p.known.unitOf(path)
+	known, own := p.known.find(path), ""
+	if known != nil {
+		known.seen, own = p.clock, known.Unit
+	}
 	switch {
 	case r.Text && (v.Kind == telemetry.Number || v.Kind == telemetry.Bool):
 		return telemetry.String(v.Text), nil
@@ -104,7 +108,7 @@ func (p *pass) value(path string, steps []string, r Rule, v telemetry.Value) (te
 		}
 	case slices.Contains(p.ids, path):
 		return v.Of(""), nil
-	case wasNumber && v.Kind == telemetry.Text:
+	case known != nil && v.Kind == telemetry.Text:
 		text, ok := v.Text, false
 		if v, ok = asNumber(v); !ok {
 			return v, fmt.Errorf("%.40q has been a number, and is now %.40q; if it may be text, set text = true for the field", path, text)
@@ -114,7 +118,9 @@ func (p *pass) value(path string, steps []string, r Rule, v telemetry.Value) (te
 		if own == "" || r.Unit != "" && !converts(v.Unit, own) && converts(v.Unit, r.Unit) {
 			own = v.Unit
 		}
-		p.numbers = append(p.numbers, number{Path: path, Steps: steps, Unit: own})
+		if known == nil || known.Unit != own {
+			p.news = append(p.news, number{Path: path, Steps: steps, Unit: own})
+		}
 	}
 	if v.Kind == telemetry.Number && slices.Contains(r.Invalid, v.Float) {
 		v = telemetry.Value{}

@@ -42,7 +42,7 @@ func (m *meter) serve(conn net.Conn) {
 			return
 		}
 		start, count := int(binary.BigEndian.Uint16(request[8:])), int(request[11])
-		reply := append(request[:4:4], 0, byte(3+2*count), request[6], request[7], byte(2*count))
+		reply := []byte{request[0], request[1], 0, 0, 0, byte(3 + 2*count), request[6], request[7], byte(2 * count)}
 		values := m.values(time.Now())
 		for address := start; address < start+count; address++ {
 			bits := math.Float32bits(float32(values[address&^1]))
