@@ -74,9 +74,9 @@ func (s *Store) evictSurplus() {
 	}
 }
 
-// absorb takes the queue's next durable message, and reports whether it wants
-// more. m is the message if it is in memory already.
-func (q *Queue) absorb(seq Seq, options DeliveryOptions, c *Content, m *message) bool {
+// absorb takes the queue's next durable message, and reports whether it wants more.
+func (q *Queue) absorb(m *message, options DeliveryOptions, fromDisk bool) bool {
+	seq, c := m.seq, &m.Content
 	resend := q.findDurable(seq)
 	if seq < q.loaded || seq < q.next && (resend < 0 || !q.flight.At(resend).needsBody()) {
 		return true
@@ -89,14 +89,10 @@ func (q *Queue) absorb(seq Seq, options DeliveryOptions, c *Content, m *message)
 	case !q.online:
 	case q.mayReadAhead(b.headBytes):
 		q.hungry = false
-	case q.hungry && m == nil, resend < 0 && q.shedding():
+	case q.hungry && fromDisk, resend < 0 && q.shedding():
 		enlist(&q.store.surplus, &q.surplus, q)
 	default:
 		return false
-	}
-	if m == nil {
-		m = newMessage(seq, c)
-		defer m.release()
 	}
 	var survives bool
 	if resend >= 0 {
@@ -152,7 +148,7 @@ func (q *Queue) absorbUnsent(options DeliveryOptions, m *message) bool {
 func (q *Queue) absorbUncommitted() {
 	for m := q.store.uncommitted.oldest; m != nil; {
 		newer := m.newer // m may be dropped, and leave the list.
-		if r := m.recipient(q); r != nil && !q.absorb(m.seq, r.DeliveryOptions, &m.Content, m) {
+		if r := m.recipient(q); r != nil && !q.absorb(m, r.DeliveryOptions, false) {
 			return
 		}
 		m = newer

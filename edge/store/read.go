@@ -36,16 +36,14 @@ type readJob struct {
 	want      int64
 
 	found  []foundMessage
-	buf    []byte // behind found
 	damage []wal.Damage
 	err    error
 }
 
 type foundMessage struct {
-	Content
-	DeliveryOptions DeliveryOptions
-	seq             Seq
-	frame           int64
+	message *message
+	options DeliveryOptions
+	frame   int64
 }
 
 // startRead serves the queues that wait for backlog, those with a client first.
@@ -95,18 +93,17 @@ func (s *Store) readFor(q *Queue, want int64) {
 }
 
 func (job *readJob) run() {
-	job.found, job.buf = job.found[:0], job.buf[:0]
+	var taken int64
 	job.damage, job.err = job.scan(job.source, job.offset, job.from, func(m *storedMessage, frame int64) bool {
 		if m.seq >= job.end {
 			job.enough = false
 			return false
 		}
 		if options, ok := m.optionsFor(job.id); ok {
-			job.found = append(job.found, foundMessage{m.Content, options, m.seq, frame})
-			job.buf = job.found[len(job.found)-1].moveTo(job.buf)
+			job.found = append(job.found, foundMessage{newMessage(m.seq, &m.Content), options, frame})
+			taken += int64(m.Size() + entryOverhead)
 		}
 		// Stopping within a frame means decompressing it again next time.
-		taken := int64(len(job.buf) + len(job.found)*entryOverhead)
 		job.enough = taken > job.want/2
 		return taken < job.want
 	})
@@ -118,14 +115,15 @@ func (s *Store) finishRead() {
 	job.running = false
 	s.stats.Reads++
 	if _, listed := s.segments.find(seg.id); !listed || q.backlog != job.backlog {
+		job.releaseFound()
 		q.read() // Compaction or the queue moved on meanwhile.
 		return
 	}
 	complete := s.judgeRead() && !job.enough
 	for i := range job.found {
-		m := &job.found[i]
-		job.backlog.segment, job.backlog.offset = seg.id, m.frame
-		if !q.absorb(m.seq, m.DeliveryOptions, &m.Content, nil) {
+		found := &job.found[i]
+		job.backlog.segment, job.backlog.offset = seg.id, found.frame
+		if !q.absorb(found.message, found.options, true) {
 			complete = false
 			break
 		}
@@ -133,13 +131,19 @@ func (s *Store) finishRead() {
 	if complete {
 		q.loaded = max(q.loaded, job.end)
 	}
-	if cap(job.buf) > 2*readBytesMax {
-		job.found, job.buf = nil, nil
-	}
+	job.releaseFound()
 	q.afterRead()
 	if s.closing == nil {
 		s.startRead() // Now, so that it runs while these messages are being sent.
 	}
+}
+
+func (job *readJob) releaseFound() {
+	for i := range job.found {
+		job.found[i].message.release()
+	}
+	clear(job.found)
+	job.found = job.found[:0]
 }
 
 // judgeRead reports damage, and whether the read saw all that can ever be seen.
