@@ -1,5 +1,6 @@
 // Package store keeps sessions, their queues and retained values in a
-// write-ahead log. docs/storage.md describes the files and the records.
+// write-ahead log. docs/storage.md lists the files. A frame's mark is the next
+// message's sequence number, and its data a run of the records in record.go.
 //
 // A Store belongs to the broker's core goroutine and never blocks it. It has at
 // most three jobs running beside it: one commit, one read of backlog, and one
