@@ -101,9 +101,12 @@ func (o *Operator) collect(ctx context.Context, filters []string) error {
 	if len(o.watched) == before {
 		return nil
 	}
+	complete := func() bool {
+		return !slices.ContainsFunc(filters, func(filter string) bool { return !o.watched[filter] })
+	}
 	for o.heard = time.Now(); time.Since(o.heard) < retainedQuiet; {
 		pause, cancel := context.WithDeadline(ctx, o.heard.Add(retainedQuiet))
-		err := o.await(pause, func() bool { return false })
+		err := o.await(pause, complete)
 		cancel()
 		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
 			return err

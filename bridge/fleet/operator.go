@@ -47,7 +47,7 @@ type Operator struct {
 
 	healths  map[string]*Health // by node id
 	presence map[string]string  // by topic
-	watched  map[string]bool    // the filters that have been subscribed
+	watched  map[string]bool    // by filter: whether a message has come on exactly that topic
 	archive  []byte             // the latest on a diagnostics topic
 }
 
@@ -172,6 +172,9 @@ func (o *Operator) receive(name string, payload []byte, retained bool) {
 	if retained {
 		o.heard = time.Now()
 	}
+	if _, subscribed := o.watched[name]; subscribed {
+		o.watched[name] = true
+	}
 	var h Health
 	switch {
 	case strings.HasSuffix(name, diagnosticsLeaf):
@@ -201,10 +204,10 @@ func (o *Operator) ask(ctx context.Context, build func(id uint16) upstream.Packe
 
 // subscribe is at QoS 0, which costs the broker no session.
 func (o *Operator) subscribe(ctx context.Context, filter string) error {
-	if o.watched[filter] {
+	if _, subscribed := o.watched[filter]; subscribed {
 		return nil
 	}
-	o.watched[filter] = true
+	o.watched[filter] = false
 	if err := o.ask(ctx, func(id uint16) upstream.Packet {
 		return &mqtt.Subscribe{PacketID: id, Subscriptions: []mqtt.Subscription{{Filter: filter}}}
 	}); err != nil {

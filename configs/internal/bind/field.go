@@ -21,6 +21,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -34,8 +35,14 @@ type options []string
 
 func (o options) has(name string) bool { return slices.Contains(o, name) }
 
+// fieldsByType spares a config of a thousand blocks a thousand walks of one type.
+var fieldsByType sync.Map
+
 // fieldsOf lists the tagged fields of a struct, those of embedded structs included.
 func fieldsOf(t reflect.Type) []field {
+	if known, ok := fieldsByType.Load(t); ok {
+		return known.([]field)
+	}
 	var fields []field
 	for _, f := range reflect.VisibleFields(t) {
 		if tag, ok := f.Tag.Lookup("config"); ok {
@@ -43,6 +50,7 @@ func fieldsOf(t reflect.Type) []field {
 			fields = append(fields, field{key: parts[0], index: f.Index, options: parts[1:]})
 		}
 	}
+	fieldsByType.Store(t, fields)
 	return fields
 }
 
