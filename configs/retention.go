@@ -120,7 +120,7 @@ func policiesOf(s *edge.SessionSettings) []queuePolicy {
 }
 
 func (c *Config) spoolPolicy(b *bridge.Settings) queuePolicy {
-	return queuePolicy{maxBytes: cmp.Or(b.MaxQueuedBytes, c.Sessions.MaxQueuedBytes), whenFull: cmp.Or(b.WhenFull, c.Sessions.WhenFull)}
+	return queuePolicy{maxBytes: cmp.Or(b.MaxQueuedBytes, edge.Unlimited), whenFull: cmp.Or(b.WhenFull, c.Sessions.WhenFull)}
 }
 
 func (c *Config) keepSessions(earlier *retention) {
