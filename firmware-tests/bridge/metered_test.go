@@ -32,7 +32,7 @@ func TestBatchesAreInvisibleBehindASecondLimpet(t *testing.T) {
 	t.Parallel()
 	const total = 3000
 	link, disk := newUplink(t), rig.NewDisk(t, 256<<20)
-	consumer := subscriber(t, rig.StartGateway(t, cloudAt(link.cloud.Addr)+unbatchIn).Addr, "sites/#")
+	consumer := subscriber(t, rig.StartGateway(t, bridgeTo("sites", "mqtt://"+link.cloud.Addr)+unbatchIn).Addr, "sites/#")
 	awaitReady(t, link.cloud.Addr)
 	link.Cut()
 	link.SetRoundTrip(20 * time.Millisecond)
