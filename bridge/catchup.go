@@ -56,7 +56,7 @@ func (l *link) openCatchUp(ctx context.Context) {
 	behind := &lag{since: l.now, noticed: l.now}
 	// MQTT 3.1 cannot say whether there is a session, and a device's queue needs none.
 	if l.conn.Connack.SessionPresent || l.conn.Version == mqtt.V31 && !l.plan.cleanStart() || l.plan.preset.NeverEchoes {
-		contact := l.tracker.history().Contact
+		contact := l.tracker.history().Contacts[l.url]
 		away, exact := l.tracker.broker.Since(ctx, contact)
 		behind.since, behind.unknown = l.now.Add(-away), contact == 0 || !exact
 	}
@@ -93,8 +93,8 @@ func (l *link) watchCatchUp() {
 func (l *link) closeCatchUp() {
 	switch behind := l.inbox.lag.Load(); {
 	case behind == nil:
-		l.tracker.setContact(l.conn.Heard().Add(-transitTime))
+		l.tracker.setContact(l.url, l.conn.Heard().Add(-transitTime))
 	case behind.since.Compare(l.began) >= 0 && !behind.unknown:
-		l.tracker.setContact(behind.since.Add(-transitTime))
+		l.tracker.setContact(l.url, behind.since.Add(-transitTime))
 	}
 }

@@ -31,10 +31,10 @@ type request struct {
 	echoes  bool // it would bring back what the bridge sends
 	control bool // it subscribes to a control topic
 
-	// A Controller's PUBLISH is sent once, and its result goes to done. Without
-	// these, a PUBLISH is the one to the status topic.
+	// This PUBLISH is sent once, and its result goes to done. Without these, a
+	// PUBLISH is the one to the status topic.
 	publish *mqtt.Publish
-	done    chan error
+	done    func(error)
 
 	failures int
 	hangUps  int
@@ -216,7 +216,7 @@ func (l *link) onRequestAck(in mqtt.Type, id uint16, reason mqtt.Reason) {
 		r.problem = ""
 	}
 	if r.done != nil {
-		r.done <- nil
+		r.done(nil)
 	}
 	r.failures, l.control.pending = 0, nil
 	l.showRequests()
@@ -225,8 +225,8 @@ func (l *link) onRequestAck(in mqtt.Type, id uint16, reason mqtt.Reason) {
 func (l *link) putOff(problem string) {
 	r := l.control.pending
 	if r.done != nil {
-		r.done <- errors.New(problem)
 		l.control.pending = nil
+		r.done(errors.New(problem))
 		return
 	}
 	r.failures++

@@ -51,12 +51,13 @@ func (c channel) Publish(ctx context.Context, topic string, payload []byte, reta
 	if objection := l.limits.Objection(string(publish.Topic), l.sizeOf(&publish)); objection != "" {
 		return errors.New(objection)
 	}
-	r := &request{kind: mqtt.TypePublish, filter: topic, publish: &publish, done: make(chan error, 1)}
+	result := make(chan error, 1)
+	r := &request{kind: mqtt.TypePublish, publish: &publish, done: func(err error) { result <- err }}
 	for submit := l.submitted; ; {
 		select {
 		case submit <- r:
 			submit = nil
-		case err := <-r.done:
+		case err := <-result:
 			return err
 		case <-l.helping.Done():
 			return errConnectionEnded

@@ -48,14 +48,16 @@ func (m *message) dated(now time.Time) (payload []byte, taken time.Time, known b
 		payload, taken = telemetry.Restamp(m.Payload, taken.Add(-m.Waited), m.AgeExact)
 		return payload, taken, known
 	}
-	if own, found := telemetry.TimeOf(m.Payload); found {
+	if own, found := telemetry.TimeOf(m.Payload); found && isPlausible(own) {
 		return m.Payload, own, true
 	}
-	if own, err := time.Parse(time.RFC3339, userProperty(m.Properties, telemetry.CapturedAt)); err == nil {
+	if own, err := time.Parse(time.RFC3339, userProperty(m.Properties, telemetry.CapturedAt)); err == nil && isPlausible(own) {
 		return m.Payload, own, userProperty(m.Properties, telemetry.ClockUnset) == ""
 	}
 	return m.Payload, taken, known
 }
+
+func isPlausible(t time.Time) bool { return t.Year() >= 1970 && t.Year() < 2200 }
 
 func userProperty(encoded []byte, key string) string {
 	properties, _ := mqtt.ParseProperties(encoded) // they were checked on arrival
@@ -120,16 +122,15 @@ func (l *link) encode(o *outbound) mqtt.Publish {
 }
 
 func (l *link) encodeTelemetry(o *outbound) []byte {
-	list, single := []byte("["), false
+	list, elements := []byte("["), 0
 	for _, m := range o.messages {
 		payload, taken, _ := m.dated(l.now)
 		if m.window != nil {
 			payload = m.window.Summary.Flat(cloud.ValueName(m.Topic))
 		}
-		list, single = cloud.AppendTelemetry(list, m.Topic, payload, l.timestamps.For(m.Seq, taken))
-		list = append(list, ',')
+		list, elements = cloud.AppendTelemetry(list, m.Topic, payload, func(n int) int64 { return l.timestamps.For(m.Seq, n, taken) })
 	}
-	if list[len(list)-1] = ']'; single && !o.batched {
+	if list[len(list)-1] = ']'; elements == 1 && !o.batched {
 		return list[1 : len(list)-1]
 	}
 	return list

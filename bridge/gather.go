@@ -2,11 +2,14 @@ package bridge
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/batch"
+	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
 // Batches and summaries are gathered from deliveries that stay unacknowledged,
@@ -97,8 +100,8 @@ func (l *link) seal(o *outbound) {
 	o.messages = []*message{o.first()}
 }
 
-// split puts a batch back in pieces, which later connections keep apart too.
-func (l *link) split(o *outbound, pieces int) {
+// split puts a refused batch back in halves, which later connections keep apart too.
+func (l *link) split(o *outbound) {
 	if len(l.batchEnds) >= batchEndsMax {
 		clear(l.batchEnds)
 	}
@@ -108,12 +111,54 @@ func (l *link) split(o *outbound, pieces int) {
 		l.splitting, l.leaving = true, errResplit
 		return
 	}
-	var parts []*outbound
-	for part := range slices.Chunk(o.messages, (len(o.messages)+pieces-1)/pieces) {
+	for _, part := range o.divide(2) {
+		l.batchEnds[part.last().Seq] = true
+	}
+}
+
+// divide puts a batch back in about that many parts.
+func (o *outbound) divide(n int) (parts []*outbound) {
+	for part := range slices.Chunk(o.messages, (len(o.messages)+n-1)/n) {
 		parts = append(parts, newOutbound(true, part...))
-		l.batchEnds[part[len(part)-1].Seq] = true
 	}
 	o.first().queue.putBack(parts...)
+	return parts
+}
+
+// A topicDoubt follows a refusal that may be of a batch's topic, and not of anything
+// in it. No batch goes until an empty one has passed there.
+type topicDoubt struct {
+	route    *spool.Route
+	failures int
+}
+
+func (l *link) doubtTopic(o *outbound) {
+	o.first().queue.putBack(o)
+	if l.doubt == nil {
+		l.doubt = &topicDoubt{route: o.first().route}
+		l.tryTopic()
+	}
+}
+
+func (l *link) tryTopic() {
+	name := l.doubt.route.BatchTopic
+	l.batcher.Begin(l.doubt.route.Compression)
+	empty := &request{kind: mqtt.TypePublish, publish: new(l.publishFor(&batch.Message{Topic: name, Payload: l.batcher.Finish()}))}
+	if l.doubt.failures > 0 {
+		empty.notBefore = l.now.Add(requestWait(l.doubt.failures))
+	}
+	empty.done = func(err error) {
+		if err == nil {
+			l.doubt, l.openTopic = nil, name
+			l.tracker.warn(warnBatchTopic, "")
+			return
+		}
+		l.doubt.failures++
+		l.tryTopic()
+		l.tracker.warn(warnBatchTopic, fmt.Sprintf("batches wait in the spool, as even an empty one fails on %q (%v); "+
+			"allow that topic upstream, or set batch_topic", name, err))
+	}
+	l.control.todo = append(l.control.todo, empty)
 }
 
 // bulk returns the deliveries of priority 0, unless enough batches are made of them.
@@ -134,8 +179,8 @@ func (l *link) gather(ctx context.Context) {
 		}
 		idle := len(q.waiting) == 0
 		stalled := q.full && idle && !slices.ContainsFunc(l.inflight, func(o *outbound) bool { return o.first().queue == q })
-		if stalled && len(q.batches) == 0 {
-			l.foldWindows(q)
+		if stalled && l.foldWindows(q) {
+			stalled = false
 		}
 		// A batch that is nearly due leaves in place of a ping.
 		soon := l.now.Add(l.conn.KeepAlive() / 4)

@@ -105,7 +105,7 @@ func TestBatchesKeepWithinThePacketSize(t *testing.T) {
 
 func TestRefusedBatchIsSplitDownToTheGuiltyMessage(t *testing.T) {
 	for name, refusal := range map[string]answer{
-		"by a code": answer(mqtt.PayloadFormatInvalid), "by a hang-up": hangUp, "by silence": ignore,
+		"by a code": answer(mqtt.PayloadFormatInvalid), "as forbidden": answer(mqtt.NotAuthorized), "by a hang-up": hangUp, "by silence": ignore,
 		"by a disconnect": disconnectWith + answer(mqtt.NotAuthorized),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -117,12 +117,32 @@ func TestRefusedBatchIsSplitDownToTheGuiltyMessage(t *testing.T) {
 				s.publish(slices.Concat(readings(1, 137), []edge.Message{plain("sensors/bad", "poison")}, readings(138, 300))...)
 				s.awaitDrained()
 				same(s, slices.Sorted(slices.Values(firsts(s.unpackedNumbers(cloud)))), span(1, 300)...)
+				if refusal > accept { // a hang-up needs younger messages to pass first
+					same(s, s.unpackedNumbers(cloud), span(1, 300)...)
+				}
 				letters := s.deadLetters()
 				equal(s, "dead letters", len(letters), 1)
 				equal(s, "dead letter", letters[0].Topic+"="+string(letters[0].Payload), "sensors/bad=poison")
 			})
 		})
 	}
+}
+
+func TestForbiddenBatchTopicSetsNothingAside(t *testing.T) {
+	onSite(t, habits{onPublish: func(_ *visit, p *mqtt.Publish) answer {
+		return map[string]answer{"sites/a/batch": answer(mqtt.NotAuthorized)}[string(p.Topic)]
+	}}, func(s *site, cloud *remote) {
+		s.apply(config(withRule(batched(time.Second)), withAlarms))
+		s.publish(readings(1, 500)...)
+		time.Sleep(time.Hour)
+		s.trickle(plain("alarms/fire", "now"))
+		same(s, cloud.seen(), "alarms/fire=now")
+		same(s, s.alarms(), "bridge/cloud/batch-topic")
+		cloud.set(func(h *habits) { h.onPublish = nil })
+		s.awaitDrained()
+		same(s, s.unpackedNumbers(cloud), span(1, 500)...)
+		same(s, s.alarms())
+	})
 }
 
 func TestFlapsLoseNothingOfABatch(t *testing.T) {
@@ -163,9 +183,9 @@ func TestTrafficSparesTheKeepAlives(t *testing.T) {
 }
 
 type summary struct {
-	Start, End time.Time
-	Count      int
-	Values     map[string]struct{ Min, Mean, Max, Last json.RawMessage }
+	Start, End  time.Time
+	Count, Part int
+	Values      map[string]struct{ Min, Mean, Max, Last json.RawMessage }
 }
 
 // summaries returns those that the cloud took, by topic, without exact repeats.
@@ -222,6 +242,7 @@ func TestWindowLargerThanMemoryIsSentWhole(t *testing.T) {
 	onSite(t, habits{}, func(s *site, cloud *remote) {
 		settings := config(withRule(summarised(time.Hour)))
 		s.apply(settings)
+		s.publish(plain("sensors/far", `{"v":1,"captured_at":"9999-12-31T23:59:40Z"}`))
 		s.publish(readings(1, 14_000)...)
 		settle()
 		if held := s.status().SpoolMessages; held > 2*gatherWindow {
@@ -240,7 +261,27 @@ func TestWindowLargerThanMemoryIsSentWhole(t *testing.T) {
 			s.restart(settings)
 			settle()
 		}
-		equal(s, "summaries", fmt.Sprint(cloud.count(), s.summaries(cloud)), "1 map[sites/a/sensors/n:[0s+1h0m0s 15000 1/7500.5/15000/15000]]")
+		equal(s, "summaries", fmt.Sprint(cloud.count(), s.summaries(cloud)["sites/a/sensors/n"]), "2 [0s+1h0m0s 15000 1/7500.5/15000/15000]")
+	})
+}
+
+func TestBatchOfSummariesWaitsItsTimeHoweverManyReadings(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
+		settings := config(withRule(summarised(time.Minute), batched(time.Hour)))
+		s.apply(settings)
+		for minute := range 10 {
+			s.publish(readings(1, 1000)...)
+			if time.Sleep(time.Minute); minute == 6 {
+				s.restart(settings)
+			}
+		}
+		equal(s, "sent early", cloud.count(), 0)
+		time.Sleep(time.Hour)
+		equal(s, "batches", cloud.count(), 1)
+		all := s.summaries(cloud)["sites/a/sensors/n"]
+		for minute := range 10 {
+			equal(s, "summary", all[minute].String(), fmt.Sprint(time.Duration(minute)*time.Minute, "+1m0s 1000 1/500.5/1000/1000"))
+		}
 	})
 }
 
@@ -268,6 +309,33 @@ func TestTooManyTopicsCloseTheirWindowsEarly(t *testing.T) {
 				counted += part.Count
 			}
 			equal(s, name, counted, 2)
+		}
+	})
+}
+
+func TestWhatIsNoReadingUnderASummary(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
+		s.apply(config(withRule(summarised(time.Minute))))
+		s.publish(plain("sensors/a", "null"), plain("sensors/a", `{"v":null}`), plain("sensors/door", `{"event":"open"}`),
+			retained("sensors/b", "21"), plain("sensors/b", "null"), retained("sensors/b", "21"), retained("sensors/b", ""))
+		s.awaitDrained()
+		same(s, cloud.seen()[:2], `sites/a/sensors/door={"event":"open"}`, "sites/a/sensors/b=")
+		equal(s, "summaries", fmt.Sprint(s.summaries(cloud)), "map[sites/a/sensors/b:[0s+1m0s 2 21/21/21/21]]")
+		equal(s, "a deleted value is retained again", cloud.arrivals()[2].Retain, false)
+		equal(s, "messages", cloud.count(), 3)
+	})
+}
+
+func TestLateReadingsAreNoRepeat(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
+		s.apply(config(withRule(summarised(time.Minute))))
+		for range 2 {
+			s.publish(plain("sensors/a", `{"value":1,"captured_at":"2026-02-01T00:00:59Z"}`))
+			s.awaitDrained()
+		}
+		parts := s.summaries(cloud)["sites/a/sensors/a"]
+		if len(parts) != 2 || parts[0].Start != parts[1].Start || parts[0].Part == parts[1].Part {
+			s.Fatalf("%+v", parts)
 		}
 	})
 }

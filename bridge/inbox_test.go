@@ -282,6 +282,28 @@ func TestCommandsSayHowLongTheyCanHaveWaited(t *testing.T) {
 	}
 }
 
+func TestTimeOnAFallbackCountsAsWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, second := newRemote(habits{connack: mqtt.Connack{SessionPresent: true}}), newRemote(habits{})
+		s := newSite(t, byAddress(map[string]*remote{"cloud.test:1883": first, "second.test:1883": second}))
+		s.apply(config(withCommands, func(s *Settings) { s.URLs = append(s.URLs, "mqtt://second.test") }))
+		local := s.listen("cmd/#")
+		settle()
+		first.cut(errNoRoute)
+		time.Sleep(time.Hour)
+		first.set(func(h *habits) {
+			h.unreachable, h.onSubscribe = nil, func(v *visit, _ *mqtt.Subscribe) answer {
+				v.reply(command(1, "cmd/old", "x").Append(nil, v.Version), 0)
+				return accept
+			}
+		})
+		time.Sleep(time.Hour)
+		if waited := waits(local); len(waited) != 1 || waited[0] < time.Hour {
+			s.Fatalf("waited %v", waited)
+		}
+	})
+}
+
 func TestWaitIsUnknownWithoutAnEarlierContactOrForARetainedValue(t *testing.T) {
 	for _, present := range []bool{true, false} {
 		t.Run(fmt.Sprint("session ", present), func(t *testing.T) {

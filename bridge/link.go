@@ -32,6 +32,7 @@ var (
 type link struct {
 	*uplink
 	conn   *upstream.Conn
+	url    string
 	limits cloud.Limits
 	began  time.Time
 
@@ -69,10 +70,10 @@ type packet struct {
 	err    error
 }
 
-func newLink(u *uplink, c *upstream.Conn) *link {
+func newLink(u *uplink, c *upstream.Conn, url string) *link {
 	now := time.Now()
 	return &link{
-		uplink: u, conn: c, limits: u.plan.limitsFor(c.Version, &c.Connack), began: now, now: now, inbox: newInbox(u, c.Dialect),
+		uplink: u, conn: c, url: url, limits: u.plan.limitsFor(c.Version, &c.Connack), began: now, now: now, inbox: newInbox(u, c.Dialect),
 		packets: make(chan packet, 64), deliveries: make(chan *message, 64), submitted: make(chan *request), folded: map[*window]bool{}, primaries: make(chan *upstream.Conn, 1),
 	}
 }

@@ -20,7 +20,7 @@ const (
 	volatileBytesMax = 1 << 20
 	// gatherWindow is how many more messages a lane hands over for batches and
 	// summaries. A backlog drains at up to that many in a round trip.
-	gatherWindow = 6000
+	gatherWindow = 3900
 	// clockWait is how long after its first connection a gateway that has booted
 	// gives a time service, before it dates a backlog without one.
 	clockWait = 30 * time.Second
@@ -73,6 +73,8 @@ func (o *outbound) add(m *message) {
 
 // first stands for all: they share a queue, a QoS and how they are sent.
 func (o *outbound) first() *message { return o.messages[0] }
+
+func (o *outbound) last() *message { return o.messages[len(o.messages)-1] }
 
 func (o *outbound) len() int {
 	if o.sealed != nil {
@@ -168,6 +170,9 @@ func (l *link) openOutbox() {
 	l.holds = backoff{first: l.backoff.first, last: l.backoff.last}
 	l.probe.idleUntil = l.now.Add(jitter(time.Second))
 	l.showSuspects()
+	if l.doubt != nil {
+		l.tryTopic()
+	}
 	for _, lane := range l.spool.Lanes {
 		l.queues = append(l.queues, &queue{Lane: lane})
 	}
@@ -261,9 +266,14 @@ func (l *link) admit(m *message) {
 		l.discard(m, edge.DropSlowReader)
 	case m.expired(l.now):
 		l.discard(m, edge.DropExpired)
-	case m.isSpooled() && m.route != nil && m.route.Summary > 0 && batch.IsReading(m.Payload, m.Retain):
+	case !m.isSpooled() || m.route == nil || m.route.Summary == 0:
+		l.enqueue(m)
+	case batch.IsReading(m.Payload):
 		l.summarise(m)
 	default:
+		if m.Retain {
+			l.overtake(m)
+		}
 		l.enqueue(m)
 	}
 }

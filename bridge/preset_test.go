@@ -335,10 +335,12 @@ func TestThingsBoard(t *testing.T) {
 		s.publish(
 			plain("sensors/huge", strings.Repeat("x", 65536)), plain("sensors/photo", "\xff"), plain("sensors/door", "open"),
 			plain("sensors/a", `{"V":13.1,"I":null,"captured_at":"2026-02-01T00:00:00.000Z"}`), plain("sensors/b", `{"ts":5,"values":{"own":1}}`),
+			plain("sensors/c", `[{"own":3},{"own":4}]`), plain("sensors/c", `{"ts":1700000000000,"own":2}`),
 			plain("v1/devices/me/attributes", "{}"), plain("sums/level", "1"), plain("sums/level", "2"),
 		)
 		s.awaitDrained()
 		same(s, []string{stored.inOrder("door")[0], stored["V"][dayOne.AddDate(0, -1, 0).UnixMilli()], stored["own"][5]}, `"open"`, "13.1", "1")
+		same(s, stored.inOrder("own"), "1", "2", "3", "4")
 		same(s, stored.inOrder("level_mean"), "1.5")
 		same(s, slices.Sorted(maps.Keys(stored)), "V", "door", "level", "level_max", "level_mean", "level_min", "own")
 		equal(s, "dead letters", len(s.deadLetters()), 2)
@@ -376,6 +378,11 @@ func TestThingsBoardKeepsAWholeBacklogThroughItsRateLimit(t *testing.T) {
 				cloud.restore()
 				time.Sleep(30 * time.Minute)
 				same(s, s.alarms(), "bridge/cloud/quota")
+				before := s.status()
+				time.Sleep(25 * time.Minute)
+				if now := s.status(); now.BytesSent-before.BytesSent > int64(now.Connects-before.Connects+1)*4000+pointsPerHour*50 {
+					s.Fatalf("at the limit, %d connections sent %d bytes", now.Connects-before.Connects, now.BytesSent-before.BytesSent)
+				}
 				s.within(12*time.Hour, "an empty spool", func() bool { return s.status().SpoolMessages == 0 })
 				equal(s, "values", strings.Join(stored.inOrder("n"), " "), strings.Trim(fmt.Sprint(span(1, 2000)), "[]"))
 				equal(s, "first time", stored["n"][dayOne.UnixMilli()], "1")

@@ -110,7 +110,7 @@ func (l *link) blameMessages(cause error) (narrowed bool) {
 	case refused && r.IsLimit():
 		l.warnOfLimit(cause)
 		if l.acked == 0 && oldest.len() > 1 { // it may be more than the limit ever allows at once
-			l.split(oldest, 2)
+			l.split(oldest)
 		}
 	case refused && r.Transient():
 	case oldest.first().route.Telemetry && !blamed: // it is well formed, and MQTT 3 has no other way to plead a limit
@@ -118,7 +118,7 @@ func (l *link) blameMessages(cause error) (narrowed bool) {
 			l.warnOfLimit(cause)
 		}
 	case l.detector.Probing() && oldest.len() > 1:
-		l.split(oldest, 2)
+		l.split(oldest)
 		return l.detector.Suspects() == 0
 	default:
 		narrowed = l.detector.Failed(poison.Failure{

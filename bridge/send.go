@@ -48,7 +48,10 @@ func (l *link) watchBudget() {
 
 func (l *link) maySend() bool {
 	window := l.limits.Inflight
-	if l.detector.Probing() || l.now.Before(l.singlyUntil) {
+	if l.throttled { // all that is sent past the upstream's limit is paid for again
+		window = min(window, l.acked+1)
+	}
+	if l.detector.Probing() || l.now.Before(l.singlyUntil) || len(l.inflight) > 0 && l.isPart(l.inflight[0]) {
 		window = 1
 	}
 	idFree := len(l.inflight) == 0 || l.inflight[0].id != l.nextID()
@@ -56,12 +59,19 @@ func (l *link) maySend() bool {
 		!l.requestsFirst() && l.due(l.holdUntil) && l.linkProven() && l.due(l.pacer.Next)
 }
 
+// isPart reports whether a batch is of one that was refused. Those go one at a
+// time, so that none overtakes another that is split again.
+func (l *link) isPart(o *outbound) bool { return l.batchEnds[o.last().Seq] }
+
 func (l *link) nextID() uint16 { return l.lastID%lastMessageID + 1 }
 
 // dispatch sends a waiting outbound or otherwise disposes of it. It returns
 // false if it must wait.
 func (l *link) dispatch(ctx context.Context, q *queue, i int) bool {
 	o := q.waiting[i]
+	if o.batched && (l.doubt != nil || len(l.inflight) > 0 && l.isPart(o)) {
+		return false
+	}
 	if slices.ContainsFunc(o.messages, func(m *message) bool { return m.expired(l.now) }) {
 		l.dropExpired(q.take(i))
 		return true
@@ -76,7 +86,7 @@ func (l *link) dispatch(ctx context.Context, q *queue, i int) bool {
 	}
 	o.size = l.sizeOf(&publish)
 	if limit := l.limits.PacketSize; limit > 0 && int64(o.size) > limit && o.len() > 1 {
-		l.split(q.take(i), int(int64(o.size)/limit)+1)
+		q.take(i).divide(int(int64(o.size)/limit) + 1)
 		return true
 	}
 	if objection := cmp.Or(l.limits.Objection(string(publish.Topic), o.size), l.detector.Verdict(o.first().Seq)); objection != "" {
@@ -140,9 +150,13 @@ func (l *link) onPuback(ctx context.Context, ack mqtt.Ack) error {
 	if i < 0 {
 		return nil // some servers acknowledge twice
 	}
+	batchTopic := l.inflight[i].first().route.BatchTopic
+	ofTopic := ack.Reason == mqtt.NotAuthorized || ack.Reason == mqtt.TopicNameInvalid
 	switch refused := (&upstream.Refusal{In: mqtt.TypePuback, Reason: ack.Reason}); {
 	case !ack.Reason.Failed():
 		l.delivered(l.untrack(i))
+	case ofTopic && batchTopic != "" && batchTopic != l.openTopic:
+		l.doubtTopic(l.untrack(i))
 	case refused.FaultsMessage():
 		l.refuse(ctx, l.untrack(i), refused.Error(), edge.DropDenied)
 	case refused.Transient():
@@ -156,6 +170,7 @@ func (l *link) onPuback(ctx context.Context, ack mqtt.Ack) error {
 }
 
 func (l *link) warnOfLimit(cause error) {
+	l.throttled = true
 	l.tracker.warn(warnQuota, "the upstream seems to be limiting this bridge, so messages wait in the spool; "+
 		"lower max_rate, send less with batch or summary, or raise the upstream's quota: "+upstream.Explain(cause))
 }
@@ -175,6 +190,7 @@ func (l *link) delivered(o *outbound) {
 	l.setProven()
 	l.endHold()
 	if !l.backlogged() {
+		l.throttled = false
 		l.tracker.warn(warnQuota, "")
 	}
 }
@@ -206,7 +222,7 @@ func (l *link) refuse(ctx context.Context, o *outbound, reason string, drop edge
 	m := o.first()
 	switch {
 	case o.len() > 1:
-		l.split(o, 2)
+		l.split(o)
 		return
 	case m.QoS == 0:
 		l.discard(m, drop)
@@ -216,6 +232,7 @@ func (l *link) refuse(ctx context.Context, o *outbound, reason string, drop edge
 	}
 	switch err := l.dispose(m, func(d edge.Delivery) error { return l.spool.DeadLetter(ctx, m.queue.Lane, d, reason) }); {
 	case err == nil:
+		l.openTopic = ""
 		l.detector.Forget(m.Seq)
 		l.tracker.noteDeadLetter(m.Topic, reason)
 		l.endHold()

@@ -20,6 +20,7 @@ import (
 type warning string
 
 const (
+	warnBatchTopic    warning = "batch-topic"
 	warnBudget        warning = "budget"
 	warnQuota         warning = "quota"
 	warnDeadLetters   warning = "dead-letters"
@@ -146,8 +147,15 @@ func (t *tracker) setCause(endpoint int, cause string) {
 	t.update(func(s *Status) { s.URLs[endpoint].Cause = cause })
 }
 
-func (t *tracker) setContact(at time.Time) {
-	t.update(func(*Status) { t.past.Contact = t.mark(at) })
+func (t *tracker) setContact(url string, at time.Time) {
+	t.update(func(s *Status) {
+		contacts := map[string]time.Duration{}
+		for _, u := range s.URLs {
+			contacts[u.URL] = t.past.Contacts[u.URL]
+		}
+		contacts[url] = t.mark(at)
+		t.past.Contacts = contacts
+	})
 }
 
 // warn raises a warning, or ends it if there is no message.

@@ -37,6 +37,9 @@ type uplink struct {
 	noAliases  bool            // the upstream has lost track of one
 	batchEnds  map[uint64]bool // the messages after which a batch has been split
 	splitting  bool            // the upstream has refused a batch, so none is sealed any more
+	throttled  bool            // the upstream has pleaded a limit, and the backlog is not yet gone
+	doubt      *topicDoubt
+	openTopic  string // has taken an empty batch since the last dead letter
 	timestamps cloud.Timestamps
 
 	firstUp     time.Time
@@ -71,7 +74,7 @@ func newUplink(b *bridge, dial upstream.DialFunc) *uplink {
 		servers:  servers,
 		requests: p.requests(saved.Subscribed),
 		detector: poison.NewDetector(), batchEnds: map[uint64]bool{},
-		beforeStart: max(saved.Contact, saved.DownSince, saved.LastDelivery),
+		beforeStart: max(saved.DownSince, saved.LastDelivery),
 		backoff:     backoff{first: min(firstBackoff, p.MaxBackoff), last: p.MaxBackoff},
 		failbacks:   backoff{first: p.ReturnAfter, last: max(p.ReturnAfter, time.Hour)},
 		upgrades:    backoff{first: p.ReturnAfter, last: 24 * time.Hour},
@@ -148,7 +151,7 @@ func (u *uplink) attempt(ctx context.Context, index int, opened *upstream.Conn) 
 		u.meter.StartProjection(u.firstUp)
 	}
 	u.tracker.setConnection(index, c, u.plan.sessionKept(&c.Connack))
-	result := newLink(u, c).run(ctx, index > 0)
+	result := newLink(u, c, e.String()).run(ctx, index > 0)
 	u.slow = errors.Is(result.err, upstream.ErrUnanswered)
 	return result
 }

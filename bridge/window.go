@@ -35,7 +35,7 @@ type window struct {
 
 	queue    *queue
 	readings []*message // those that are still in the spool
-	latest   time.Time  // when the last was taken
+	restored uint64     // Through, as an earlier connection saved it
 	deadline time.Time
 }
 
@@ -66,16 +66,19 @@ func (l *link) summarise(m *message) {
 	w := q.windows[windowKey{m.Topic, start.UnixMilli(), !known}]
 	if w == nil {
 		w = &window{Topic: m.Topic, Priority: q.Priority, First: m.Seq, Summary: batch.Summary{Start: start, End: start.Add(length), ClockUnset: !known}}
+		if m.received().Sub(taken).Abs() >= time.Second { // the window may have been sent already
+			w.Summary.Part = m.Seq
+		}
 		// The wait goes by the reading's own clock, which may not be this one.
 		l.openWindow(q, w, m.received().Add(w.Summary.End.Sub(taken)))
 	}
 	w.readings = append(w.readings, m)
-	if m.Seq <= w.Through && l.folded[w] { // a power cut came between the folding and its acknowledgements
+	if m.Seq <= w.restored { // a power cut came between the folding and its acknowledgements
 		return
 	}
 	q.windowBytes -= w.bytes()
 	w.Summary.Add(m.Payload)
-	w.Through, w.Retain, w.latest = m.Seq, m.Retain, later(w.latest, taken)
+	w.Through, w.Retain = max(w.Through, m.Seq), m.Retain
 	if q.windowBytes += w.bytes(); q.windowBytes > windowBytesMax {
 		l.closeWindows(q, true)
 	}
@@ -101,7 +104,7 @@ func (q *queue) removeWindow(w *window) {
 func byFirst(a, b *window) int { return cmp.Compare(a.First, b.First) }
 
 // closeWindows turns the windows that are due into messages. If they must all go
-// early, each ends with its last reading, and a later summary has the rest.
+// early, each is marked as a part, and a later summary has the rest.
 func (l *link) closeWindows(q *queue, early bool) {
 	q.nextWindow = time.Time{}
 	for _, w := range slices.SortedFunc(maps.Values(q.windows), byFirst) {
@@ -112,8 +115,8 @@ func (l *link) closeWindows(q *queue, early bool) {
 			}
 			continue
 		}
-		if !due && !w.latest.IsZero() {
-			w.Summary.End = w.latest.Truncate(time.Millisecond).Add(time.Millisecond)
+		if !due {
+			w.Summary.Part = w.First
 		}
 		l.closeWindow(w)
 	}
@@ -124,18 +127,50 @@ func (l *link) closeWindow(w *window) {
 	w.queue.removeWindow(w)
 	l.foldedGrew = l.foldedGrew || l.folded[w]
 	summary := edge.Message{Topic: w.Topic, Payload: w.Summary.Payload(), QoS: 1, Retain: w.Retain}
-	l.enqueue(&message{
+	m := &message{
 		Delivery: edge.Delivery{Message: summary, Seq: w.First, At: l.now, Age: max(0, l.now.Sub(w.deadline))},
 		queue:    w.queue, route: l.spool.RouteFor(w.Priority, w.Topic), window: w,
-	})
+	}
+	if w.Summary.Count == 0 {
+		l.release(newOutbound(false, m))
+	} else {
+		l.enqueue(m)
+	}
 }
 
-func (l *link) foldWindows(q *queue) {
-	for _, w := range q.windows {
-		if len(w.readings) > 0 {
-			l.folded[w], l.foldedGrew = true, true
+// overtake follows a retained message that is no reading, and so leaves ahead of
+// the summaries of its topic. They must not take its place upstream.
+func (l *link) overtake(m *message) {
+	_, taken, known := m.dated(l.now)
+	for _, at := range [...]time.Time{taken, taken.Add(-m.route.Summary)} {
+		if w := m.queue.windows[windowKey{m.Topic, at.Truncate(m.route.Summary).UnixMilli(), !known}]; w != nil {
+			w.Retain, l.foldedGrew = false, l.foldedGrew || l.folded[w]
 		}
 	}
+}
+
+// foldWindows folds those that are open or wait for their batch, unless sending
+// the batches frees more of the lane.
+func (l *link) foldWindows(q *queue) bool {
+	windows := slices.Collect(maps.Values(q.windows))
+	for _, b := range q.batches {
+		for _, m := range b.messages {
+			if m.window != nil {
+				windows = append(windows, m.window)
+			}
+		}
+	}
+	var readings int64
+	for _, w := range windows {
+		readings += int64(len(w.readings))
+	}
+	if 2*readings <= q.held && len(q.batches) > 0 {
+		return false
+	}
+	for _, w := range windows {
+		l.folded[w], l.foldedGrew = true, true
+	}
+	return true
 }
 
 // saveWindows brings the saved state up to date with the folded windows, and then
@@ -146,9 +181,10 @@ func (l *link) saveWindows() {
 	}
 	l.foldedGrew, l.foldedShrank = false, false
 	windows := slices.SortedFunc(maps.Keys(l.folded), byFirst)
-	var saved []byte
-	if len(windows) > 0 {
-		saved, _ = json.Marshal(windows) // their numbers are finite, and their years have four digits
+	saved, err := json.Marshal(windows)
+	if err != nil { // the readings stay in the spool
+		l.tracker.log.Error("cannot save the open summaries", "cause", err)
+		return
 	}
 	l.spool.Save(func(s *spool.State) { s.Windows = saved })
 	for _, w := range windows {
@@ -165,7 +201,7 @@ func (l *link) loadWindows() {
 		if earlier := q.windows[w.key()]; earlier != nil {
 			l.closeWindow(earlier)
 		}
-		l.folded[w] = true
+		l.folded[w], w.restored = true, w.Through
 		l.openWindow(q, w, l.now.Add(min(w.Summary.End.Sub(l.now), w.Summary.End.Sub(w.Summary.Start))))
 	}
 }

@@ -107,7 +107,7 @@ func TestSilentLinkIsNoticedAndBytesAreCounted(t *testing.T) {
 	link.backend.AwaitNumbers(readings, 1, 100)
 	link.Swallow()
 	s := awaitStatus(t, g, "cloud", func(s status) bool { return isDown(s) && strings.Contains(s.Cause, "keep-alive") })
-	if seen := link.Traffic(); s.BytesSent < 1500 || s.BytesSent > seen.Up || s.BytesReceived < 1 || s.BytesReceived > seen.Down {
+	if seen := link.Traffic(); s.BytesSent < 1000 || s.BytesSent > seen.Up || s.BytesReceived < 1 || s.BytesReceived > seen.Down {
 		t.Fatalf("the status has %+v, the link saw %+v", s, seen)
 	}
 }

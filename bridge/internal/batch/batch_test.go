@@ -113,17 +113,16 @@ func TestSummary(t *testing.T) {
 		`"V":{"min":13.1,"mean":13.2,"max":13.30,"last":13.2},"state":{"last":"bulk"},"on":{"last":false}`: {
 			`{"V":13.1,"state":"off","on":true,"captured_at":"x"}`, `{ "V" : 13.30 , "state":"bulk"}`, `{"V":13.2,"state":null,"on":false}`,
 		},
-		`"value":{"min":1,"mean":1.333,"max":2,"last":1}`:                                                      {"1", " 2\n", "1", "null"},
+		`"value":{"min":1,"mean":1.333,"max":2,"last":1}`:                                                      {"1", " 2\n", "1"},
 		`"a.b":{"min":1e-7,"mean":2e-7,"max":3e-7,"last":3e-7},"l":{"last":[1]}`:                               {`{"a":{"b":1e-7},"l":[1]}`, `{"a":{"b":3e-7}}`},
 		`"value":{"min":-1e308,"mean":0,"max":1e308,"last":-1e308}`:                                            {"1e308", "-1e308"},
 		`"\"":{"min":9007199254740993,"mean":9007199254740993,"max":9007199254740993,"last":9007199254740993}`: {`{"\"":9007199254740993}`},
-		``: {`{"V":null}`},
 	} {
 		s := &Summary{Start: start, End: start.Add(time.Minute)}
 		for _, reading := range readings {
 			s.Add([]byte(reading))
 			saved, err := json.Marshal(s)
-			if s = new(Summary); errors.Join(err, json.Unmarshal(saved, s)) != nil || !IsReading([]byte(reading), false) {
+			if s = new(Summary); errors.Join(err, json.Unmarshal(saved, s)) != nil || !IsReading([]byte(reading)) {
 				t.Fatalf("after %s: %s, %v", reading, saved, err)
 			}
 		}
@@ -132,8 +131,8 @@ func TestSummary(t *testing.T) {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
-	for _, payload := range []string{"", "on", `"1"`, "true", "[1]", "{}", "NaN", `{"V":"V"}`, `{"start":1,"end":2,"count":3,"values":{}}`} {
-		if IsReading([]byte(payload), true) {
+	for _, payload := range []string{"", "on", `"1"`, "true", "[1]", "{}", "NaN", `{"V":"V"}`, `{"event":"fire","by":null}`, `{"start":1,"end":2,"count":3,"values":{}}`} {
+		if IsReading([]byte(payload)) {
 			t.Errorf("%q passes for a reading", payload)
 		}
 	}
@@ -144,7 +143,7 @@ func FuzzSummaryIsJSON(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		var s Summary
 		for _, payload := range [][]byte{first, second, first} {
-			if IsReading(payload, false) {
+			if IsReading(payload) {
 				s.Add(payload)
 			}
 		}

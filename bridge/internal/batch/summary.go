@@ -30,7 +30,9 @@ type Summary struct {
 	End        time.Time `json:"end"`
 	ClockUnset bool      `json:"clock_unset,omitempty"`
 	Count      int64     `json:"count"`
-	Fields     []Field   `json:"fields"`
+	// Part, unless zero, tells this summary from others of the same window.
+	Part   uint64  `json:"part,omitempty"`
+	Fields []Field `json:"fields"`
 	// Bytes is about what the fields cost.
 	Bytes int `json:"bytes"`
 
@@ -48,10 +50,9 @@ type Field struct {
 	Decimals int     `json:"decimals,omitempty"`
 }
 
-// IsReading reports whether a payload can be summarised: a bare number or null,
-// or a JSON object. A retained object with no number describes readings, as
-// their units do, and one that is a summary already is left as it is.
-func IsReading(payload []byte, retained bool) bool {
+// IsReading reports whether a payload can be summarised: it has a number, bare or
+// in a JSON object, or only nulls. A summary is left as it is.
+func IsReading(payload []byte) bool {
 	if len(payload) > readingBytesMax {
 		return false
 	}
@@ -62,12 +63,16 @@ func IsReading(payload []byte, retained bool) bool {
 			marks++
 		}
 	}
-	found := false
+	var numbers, nulls, all int
 	eachValue(value, func(_ string, v []byte) {
-		_, isNumber := number(string(v))
-		found = found || isNumber || string(v) == "null" || !retained && value[0] == '{'
+		if _, isNumber := number(string(v)); isNumber {
+			numbers++
+		} else if string(v) == "null" {
+			nulls++
+		}
+		all++
 	})
-	return found && marks < 4
+	return marks < 4 && (numbers > 0 || nulls > 0 && nulls == all)
 }
 
 // eachValue visits the values of a reading, naming those of inner objects as a.b.
@@ -94,7 +99,7 @@ func number(value string) (float64, bool) {
 	return x, err == nil
 }
 
-// Add counts a payload for which IsReading is true.
+// Add takes a payload for which IsReading is true. One with only nulls does not count.
 func (s *Summary) Add(reading []byte) {
 	if s.index == nil {
 		s.index = map[string]int{}
@@ -102,11 +107,12 @@ func (s *Summary) Add(reading []byte) {
 			s.index[s.Fields[i].Name] = i
 		}
 	}
-	s.Count++
+	counted := s.Count + 1
 	eachValue(bytes.TrimSpace(reading), func(name string, value []byte) {
 		if string(value) == "null" {
 			return
 		}
+		s.Count = counted
 		i, known := s.index[name]
 		if !known {
 			i = len(s.Fields)
@@ -161,6 +167,9 @@ func (s *Summary) Payload() []byte {
 	}
 	if out = append(bytes.TrimSuffix(out, []byte(",")), '}'); s.ClockUnset {
 		out = append(out, `,"`+telemetry.ClockUnset+`":true`...)
+	}
+	if s.Part != 0 {
+		out = fmt.Appendf(out, `,"part":%d`, s.Part)
 	}
 	return append(out, '}')
 }

@@ -34,8 +34,8 @@ type State struct {
 type History struct {
 	DownSince    time.Duration `json:"down_since,omitempty"`
 	LastDelivery time.Duration `json:"last_delivery,omitempty"`
-	// Contact is a time before which the upstream has nothing left for the bridge.
-	Contact time.Duration `json:"contact,omitempty"`
+	// Contacts has for each URL a time before which it has nothing left for the bridge.
+	Contacts map[string]time.Duration `json:"contacts,omitempty"`
 	// Dropped counts the inbound messages that were discarded, by reason.
 	Dropped map[string]uint64 `json:"dropped,omitempty"`
 }
