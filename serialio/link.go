@@ -20,7 +20,7 @@ type endpoint struct {
 
 func (e endpoint) isRemote() bool { return e.address != wire.Address{} }
 
-func (e endpoint) String() string {
+func (e endpoint) where() string {
 	if e.isRemote() {
 		return e.address.String()
 	}
@@ -28,7 +28,18 @@ func (e endpoint) String() string {
 }
 
 func (p *plan) sameLink(other *plan) bool {
-	return p.endpoint == other.endpoint && (p.isRemote() || p.line == other.line)
+	if p.isRemote() {
+		return p.dialer() == other.dialer()
+	}
+	return p.endpoint == other.endpoint && p.line == other.line
+}
+
+func (p *plan) dialer() wire.Dialer {
+	dialer := wire.Dialer{Address: p.address}
+	for _, d := range p.Devices {
+		dialer.Settle = max(dialer.Settle, d.ConnectDelay)
+	}
+	return dialer
 }
 
 // speaksModbusTCP reports whether the plan's frames are those of Modbus TCP.
@@ -114,11 +125,7 @@ type link interface {
 // open returns the plan's link, and the name that it goes by.
 func (p *plan) open() (link, string, error) {
 	if p.isRemote() {
-		dialer := wire.Dialer{Address: p.address, WriteLife: max(p.CommandTimeout, p.ResponseTimeout)}
-		for _, d := range p.Devices {
-			dialer.Settle = max(dialer.Settle, d.ConnectDelay)
-		}
-		socket, err := dialer.Dial(p.ctx)
+		socket, err := p.dialer().Dial(p.ctx)
 		return socket, p.address.HostPort, err
 	}
 	path, err := p.seeker.Take()

@@ -65,7 +65,7 @@ func (m *monitor) snapshot() Status {
 	s := m.status
 	s.Units, s.LastReading = slices.Clone(s.Units), m.last.sample()
 	for i := range s.Units {
-		s.Units[i].Values = m.sources[i].latest()
+		s.Units[i].Values, s.Units[i].ReadAt = m.sources[i].latest(), m.sources[i].at
 	}
 	if s.Units == nil {
 		s.Values = m.sources[0].latest()
@@ -110,7 +110,7 @@ func (m *monitor) update(change func(*Status)) {
 // describe takes in new settings. A unit that is still the same one keeps its record.
 func (m *monitor) describe(p *plan) {
 	m.update(func(s *Status) {
-		s.Format, s.Port, s.Baud, s.Line, s.Topic = p.Format, p.endpoint.String(), p.Baud, p.line.String(), p.Topic
+		s.Format, s.Port, s.Baud, s.Line, s.Topic = p.Format, p.where(), p.Baud, p.line.String(), p.Topic
 		if p.isRemote() {
 			s.Baud, s.Line = 0, ""
 		}

@@ -62,7 +62,7 @@ func (s *stream) clear(ctx context.Context) error {
 		return unfinished == nil
 	}
 	err := s.listen(ctx, heard.Add(s.plan.ResponseTimeout), finished)
-	if err == nil && !finished() && s.heard == heard {
+	if err == nil && !finished() && s.heard.Equal(heard) {
 		s.decoder.Break(s.port)
 	}
 	return err
@@ -80,7 +80,10 @@ func (s *stream) request(ctx context.Context, answered func() bool) error {
 func (s *stream) send(data []byte) (sent time.Time, err error) {
 	if s.conn.writing.TryLock() {
 		defer s.conn.writing.Unlock()
-		s.echo = echo{sent: data}
+		s.decoder.Feed(s.echo.held(), s.heard, s.port)
+		if s.echo = (echo{}); s.decoder.CannotStartWith(data) {
+			s.echo.sent = data
+		}
 		err = s.conn.Write(data, time.Now().Add(s.plan.wireTime(data)+s.plan.ResponseTimeout))
 	}
 	return time.Now().Add(s.plan.wireTime(data)), err
@@ -94,11 +97,13 @@ type echo struct {
 	matched int
 }
 
+func (e *echo) held() []byte { return e.sent[:e.matched:e.matched] }
+
 func (e *echo) strip(data []byte) []byte {
 	rest := e.sent[e.matched:]
 	n := min(len(rest), len(data))
 	if !bytes.Equal(rest[:n], data[:n]) {
-		data, *e = append(e.sent[:e.matched:e.matched], data...), echo{}
+		data, *e = append(e.held(), data...), echo{}
 		return data
 	}
 	if e.matched += n; e.matched == len(e.sent) {

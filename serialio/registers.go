@@ -36,23 +36,39 @@ func (p *plan) compileModbus(report reporter) {
 		p.checkDevice(report.under("device", i), d, p.Devices[:i])
 		units[i] = d.compile(report.under("device", i))
 		units[i].Timeout = cmp.Or(d.ResponseTimeout, p.ResponseTimeout)
-		p.unitComposers = append(p.unitComposers, p.composerFor(d, units[i].Points))
+		p.applyFields(report, units[i].Points)
+		p.unitComposers = append(p.unitComposers, p.composerFor(d))
 	}
 	p.poller = modbus.NewPoller(units, p.MaxBackoff)
 }
 
-// composerFor also has the points test a field's invalid numbers before they scale them.
-func (p *plan) composerFor(d Device, points []modbus.Point) *compose.Composer {
+// applyFields gives the points what they must know of the field blocks.
+func (p *plan) applyFields(report reporter, points []modbus.Point) {
+	for j, f := range p.Fields {
+		for i := range points {
+			point := &points[i]
+			if point.Name != f.Name {
+				continue
+			}
+			if point.Writable && f.Unit != "" {
+				report.under("field", j)("unit", "the point would be read in this unit and written in its own; set scale and unit on the point instead")
+			}
+			for _, n := range f.Invalid {
+				if point.MeansUnscaled(n) {
+					point.Invalid = append(slices.Clip(point.Invalid), n)
+				}
+			}
+		}
+	}
+}
+
+func (p *plan) composerFor(d Device) *compose.Composer {
 	topic, err := compose.ParseTemplate(d.Topic)
 	if err != nil { // checkDevice has reported it.
 		return nil
 	}
 	composer := p.newComposer(topic, d.withDeadbands(p.rules()))
-	for i := range points {
-		point := &points[i]
-		if j := slices.IndexFunc(p.Fields, func(f Field) bool { return f.Name == point.Name }); j >= 0 {
-			point.Invalid = slices.Concat(point.Invalid, p.Fields[j].Invalid)
-		}
+	for _, point := range d.Points {
 		if point.Unit != "" && !d.findsModels() {
 			composer.Expect(point.Name, point.Unit)
 		}

@@ -162,6 +162,12 @@ func TestPointProblems(t *testing.T) {
 	}
 }
 
+func TestAPointIsWrittenInTheUnitItIsReadIn(t *testing.T) {
+	s := modbusSettings()
+	s.Devices[0].Points[0].Writable, s.Fields = true, []Field{{Name: "p", Unit: "kW"}}
+	expectProblem(t, s, "field[0].unit", "on the point")
+}
+
 func TestDeviceProblems(t *testing.T) {
 	for _, c := range []struct {
 		key, word string

@@ -96,10 +96,12 @@ type UnitStatus struct {
 	State  State     `json:"state"`
 	Since  time.Time `json:"since"`
 	// Cause is the problem with the latest poll, if it had one.
-	Cause      string  `json:"cause,omitempty"`
-	Readings   uint64  `json:"readings"`
-	Timeouts   uint64  `json:"timeouts"`
-	BadReplies uint64  `json:"bad_replies"`
-	Exceptions uint64  `json:"exceptions"`
-	Values     []Value `json:"values,omitempty"`
+	Cause      string `json:"cause,omitempty"`
+	Readings   uint64 `json:"readings"`
+	Timeouts   uint64 `json:"timeouts"`
+	BadReplies uint64 `json:"bad_replies"`
+	Exceptions uint64 `json:"exceptions"`
+	// Values are from its last reading, which was at ReadAt.
+	Values []Value   `json:"values,omitempty"`
+	ReadAt time.Time `json:"read_at,omitzero"`
 }

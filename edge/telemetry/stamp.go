@@ -20,9 +20,9 @@ const (
 	// clockSetAfter is when a clock becomes believable. A board without a clock
 	// battery starts in 1970.
 	clockSetAfter = 1735689600 // 2025-01-01
-	// stepMin is the least error that is a step of the clock. Below it, the time of
+	// leastStep is the least error that is a step of the clock. Below it, the time of
 	// capture is better than one worked out from a message's age.
-	stepMin   = time.Second
+	leastStep = time.Second
 	unsetMark = `,"` + ClockUnset + `":true`
 )
 
@@ -65,7 +65,7 @@ func Restamp(payload []byte, at time.Time, exact bool) (corrected []byte, captur
 	switch {
 	case !exact || !ClockIsSet(at):
 		end = unsetMark + end
-	case at.Sub(captured).Abs() < stepMin:
+	case at.Sub(captured).Abs() < leastStep:
 		return payload, captured
 	default:
 		captured = at

@@ -10,7 +10,7 @@ func TestSpellings(t *testing.T) {
 	for text, want := range map[string]string{
 		"C": "°C", "* C": "°C", "degF": "°F", "KWH": "kWh", "kVArh": "kvarh", "VAr": "var", "mW": "mW", "MW": "MW", "MWH": "MWh", "mwh": "mWh",
 		"ug/m3": "µg/m³", "\u03bcg/m³": "µg/m³", "m3": "m³", "l": "L", "ml": "mL", "HPA": "hPa", "%RH": "%", "kohm": "kΩ", "uS/cm": "µS/cm",
-		"ms": "ms", "mS": "mS", "Min": "min", "0.01 kwh": "0.01 kWh", "gn": "gn", "k": "k", "": "",
+		"KW": "kW", "kw": "kW", "ma": "mA", "MA": "mA", "MV": "mV", "KG": "kg", "G": "g", "ms": "ms", "mS": "mS", "Min": "min", "0.01 kwh": "0.01 kWh", "gn": "gn", "k": "k", "": "",
 	} {
 		if got := Spell(text); got != want {
 			t.Errorf("%q is spelled %q, want %q", text, got, want)
@@ -42,7 +42,7 @@ func TestConversion(t *testing.T) {
 		{Int(32), "°F", "°C", "0"}, {Int(100), "°C", "°F", "212"}, {Int(300), "K", "°C", "26.85"}, {Int(36), "km/h", "m/s", "10"},
 		{Int(1), "lb", "kg", "0.45359237"}, {Int(1234), "0.01 kWh", "kWh", "12.34"}, {Int(36), "MJ", "kWh", "10"},
 		{Uint(1<<64 - 1), "Wh", "kWh", "18446744073709551.615"}, {Int(5), "", "V", "5"}, {Value{}, "A", "V", "null"},
-		{Int(5), "A", "V", "error"}, {Int(5), "gn", "g", "error"}, {Int(5), "gn", "dwt", "error"},
+		{Int(2), "Pulses", "pulse", "2"}, {Int(2), "kB", "bytes", "2000"}, {Int(5), "A", "V", "error"}, {Int(5), "gn", "g", "error"}, {Int(5), "gn", "dwt", "error"},
 	} {
 		v, err := c.value.Of(c.from).In(c.to)
 		got := string(v.AppendJSON(nil))

@@ -50,7 +50,9 @@ func (x *unitIndex) add(q *quantity, row unitRow, prefix string, factor float64)
 	}
 	x.exact[u.Symbol] = len(x.all)
 	for spelling := range strings.FieldsSeq(row.spellings) {
-		x.folded[prefix+strings.ToLower(spelling)] = len(x.all)
+		if prefix != "n" { // NW and NA are no nanowatts and nanoamperes.
+			x.folded[prefix+strings.ToLower(spelling)] = len(x.all)
+		}
 	}
 	x.all = append(x.all, u)
 }
@@ -112,6 +114,9 @@ func (v Value) In(unit string) (Value, error) {
 	}
 	from, known := LookupUnit(v.Unit)
 	to, _ := LookupUnit(unit)
+	if singular := func(s string) string { return strings.TrimSuffix(strings.ToLower(s), "s") }; !known && singular(v.Unit) == singular(unit) {
+		return v.Of(unit), nil
+	}
 	if !known || from.quantity != to.quantity {
 		return v, fmt.Errorf("%.20q cannot be converted to %.20q", v.Unit, unit)
 	}

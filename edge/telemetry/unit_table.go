@@ -20,9 +20,9 @@ type unitRow struct {
 
 // quantities is the one table of units. Its lists are separated by spaces.
 var quantities = [...]quantity{
-	{"voltage", "V mV µV kV MV", []unitRow{{"V", 1, 0, "nµmkM", "v volt volts vdc vac vrms"}}},
-	{"current", "A mA", []unitRow{{"A", 1, 0, "nµmk", "amp amps adc aac arms"}}},
-	{"power", "mW W kW MW GW", []unitRow{{"W", 1, 0, "nµmkMG", "watt watts"}}},
+	{"voltage", "V mV µV kV", []unitRow{{"V", 1, 0, "nµmk", "v volt volts vdc vac vrms"}}},
+	{"current", "A mA", []unitRow{{"A", 1, 0, "nµmk", "a amp amps adc aac arms"}}},
+	{"power", "mW W kW MW GW", []unitRow{{"W", 1, 0, "nµmkMG", "w watt watts"}}},
 	{"apparent_power", "VA kVA", []unitRow{{"VA", 1, 0, "mkM", "va"}}},
 	{"reactive_power", "var kvar", []unitRow{{"var", 1, 0, "mkM", "var"}}},
 	{"energy", "J kJ MJ GJ mWh Wh kWh MWh GWh", []unitRow{{"J", 1, 0, "mkMG", ""}, {"Wh", 3600, 0, "mkMG", "wh"}}},
@@ -43,7 +43,7 @@ var quantities = [...]quantity{
 		{"atm", 101325, 0, "", "atm"}, {"mmHg", 133.322387415, 0, "", "mmhg"}, {"inHg", 3386.389, 0, "", "inhg"},
 	}},
 	{"weight", "kg g mg µg oz lb", []unitRow{
-		{"g", 1, 0, "nµmk", "gram grams"}, {"t", 1e6, 0, "", ""}, {"lb", 453.59237, 0, "", "lb lbs"}, {"oz", 28.349523125, 0, "", "oz"},
+		{"g", 1, 0, "nµmk", "g gram grams"}, {"t", 1e6, 0, "", ""}, {"lb", 453.59237, 0, "", "lb lbs"}, {"oz", 28.349523125, 0, "", "oz"},
 	}},
 	{"distance", "km m cm mm mi in ft", []unitRow{
 		{"m", 1, 0, "nµmck", "meters metres"}, {"in", 0.0254, 0, "", "inch inches"}, {"ft", 0.3048, 0, "", "ft"}, {"mi", 1609.344, 0, "", "mi"},
@@ -61,9 +61,9 @@ var quantities = [...]quantity{
 		{"m/s", 1, 0, "mc", ""}, {"km/h", 1 / 3.6, 0, "", "km/h kph kmh"}, {"mph", 0.44704, 0, "", "mph"}, {"kn", 1852.0 / 3600, 0, "", "kn kt knots"},
 	}},
 	{"", "", []unitRow{{"m/s²", 1, 0, "", "m/s2 m/s^2"}}},
-	{"duration", "h min s ms", []unitRow{
+	{"duration", "d h min s ms", []unitRow{
 		{"s", 1, 0, "nµm", "sec secs second seconds"}, {"min", 60, 0, "", "min mins minute minutes"},
-		{"h", 3600, 0, "", "h hr hrs hour hours"},
+		{"h", 3600, 0, "", "h hr hrs hour hours"}, {"d", 86400, 0, "", "day days"},
 	}},
 	{"", "", []unitRow{{"°", 1, 0, "", "º deg degree degrees"}}},
 	{"", "", []unitRow{{"°/s", 1, 0, "", "deg/s dps"}}},
@@ -86,10 +86,9 @@ var quantities = [...]quantity{
 	{"", "", []unitRow{{"rpm", 1, 0, "", "rpm"}}},
 	{"", "", []unitRow{{"bpm", 1, 0, "", "bpm"}}},
 	{"", "", []unitRow{{"cpm", 1, 0, "", "cpm"}}},
-	// Devices disagree on whether a kB is 1,000 bytes, so these do not convert.
-	{"", "", []unitRow{{"bytes", 1, 0, "", "byte bytes"}}},
-	{"", "", []unitRow{{"kB", 1, 0, "", "kb"}}},
-	{"", "", []unitRow{{"MB", 1, 0, "", "mb"}}},
+	{"", "", []unitRow{
+		{"bytes", 1, 0, "", "byte bytes"}, {"kB", 1e3, 0, "", "kb"}, {"MB", 1e6, 0, "", "mb"}, {"KiB", 1 << 10, 0, "", "kib"}, {"MiB", 1 << 20, 0, "", "mib"},
+	}},
 }
 
 var prefixFactors = [...]struct {

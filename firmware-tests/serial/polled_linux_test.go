@@ -78,7 +78,7 @@ func TestModeCReadout(t *testing.T) {
 	device := rig.NewSerialDevice(t)
 	port, err := os.OpenFile(device.Path, os.O_RDONLY|unix.O_NOCTTY, 0)
 	rig.Check(t, err)
-	defer port.Close()
+	defer func() { rig.Check(t, port.Close()) }()
 	s := startSite(t, block("dev", device.Path, "format = 'iec62056'\npoll_interval = '2s'\nresponse_timeout = '1m'\nmax_baud = 4800"))
 	for _, echo := range []bool{false, true} {
 		hear := func(request string) {

@@ -147,7 +147,7 @@ func (c *Composer) Units(all map[string]string) {
 				units = append(units, telemetry.String(unit).Named(name))
 			}
 		}
-		if units != nil && !(in.Shadowed && c.layout.SplitFields) {
+		if units != nil && (!in.Shadowed || !c.layout.SplitFields) {
 			all[in.Topic+"/"+UnitsLevel] = string(telemetry.AppendObject(nil, units))
 		}
 	}

@@ -20,9 +20,9 @@ type Rule struct {
 	// Number wants one, also if it comes in quotes. Invalid, Scale, Offset and Unit imply it.
 	Number  bool
 	Invalid []float64
-	// Scale and Offset work on the unit that the field was first seen in. A Scale of 0 is 1.
+	// A Scale of 0 is 1.
 	Scale, Offset float64
-	// Unit names the result of a Scale, and without one is converted to.
+	// Unit is that of the result, in place of the one that the field was first seen in.
 	Unit   string
 	Rename string
 	// Deadband, if not nil, is how far the value may move without being news.
@@ -109,7 +109,8 @@ func (p *pass) value(path string, steps []string, r Rule, v telemetry.Value) (te
 	case slices.Contains(p.ids, path):
 		return v.Of(""), nil
 	case known != nil && v.Kind == telemetry.Text:
-		text, ok := v.Text, false
+		text := v.Text
+		var ok bool
 		if v, ok = asNumber(v); !ok {
 			return v, fmt.Errorf("%.40q has been a number, and is now %.40q; if it may be text, set text = true for the field", path, text)
 		}
@@ -130,21 +131,29 @@ func (p *pass) value(path string, steps []string, r Rule, v telemetry.Value) (te
 	}
 	v, err := r.compute(v.Of(cmp.Or(v.Unit, own)), own)
 	if err != nil {
-		return v, fmt.Errorf("%.40q has changed its unit: %w; if the device has been changed, set unit for the field", path, err)
+		return v, fmt.Errorf("%.40q has changed its unit: %w; for the field, set unit if the device has changed, or text = true if that word is no unit", path, err)
 	}
 	return v, nil
 }
 
 func (r Rule) compute(v telemetry.Value, own string) (_ telemetry.Value, err error) {
 	if r.computes() {
-		if v, err = v.In(own); err != nil {
+		if v, err = v.In(r.basis(own)); err != nil {
 			return v, err
 		}
-		if v = v.Scaled(r.scale(), r.Offset); r.scale() == 1 {
-			v.Unit = telemetry.ScaledUnit(own, 1, r.Offset)
-		}
+		v = v.Scaled(r.scale(), r.Offset)
 	}
 	return v.In(r.unitFor(own))
+}
+
+// basis returns the unit that Scale and Offset work on. If they are a conversion to
+// Unit, that is the one they convert from, and if they only calibrate it is Unit
+// itself, so that the result does not depend on what the device said first.
+func (r Rule) basis(own string) string {
+	if r.Unit == "" || own == "" || !converts(own, r.Unit) || telemetry.ScaledUnit(own, r.scale(), r.Offset) == telemetry.Spell(r.Unit) {
+		return own
+	}
+	return cmp.Or(telemetry.ScaledUnit(r.Unit, 1/r.scale(), -r.Offset/r.scale()), r.Unit)
 }
 
 func converts(from, to string) bool {
@@ -157,6 +166,9 @@ func asNumber(v telemetry.Value) (number telemetry.Value, ok bool) {
 		return v, v.Kind == telemetry.Number || v.Kind == telemetry.Null
 	}
 	text := strings.TrimSpace(v.Text)
+	if text == "" {
+		return telemetry.Value{}, true
+	}
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return telemetry.Int(n), true
 	}

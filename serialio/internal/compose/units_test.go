@@ -55,6 +55,20 @@ func TestConfiguredUnits(t *testing.T) {
 	b.expectUnits(map[string]string{"s/units": `{"temp":"°F","v":"V","p":"bar","cal":"K","bare":"V"}`})
 }
 
+func TestAScaleWithAUnitDoesNotDependOnWhatCameFirst(t *testing.T) {
+	high, low := in("v", 1.2, "V"), in("v", 998, "mV")
+	for scale, want := range map[float64][2]string{0.001: {"1.2", "0.998"}, 1.02: {"1.224", "1.01796"}} {
+		for _, first := range []telemetry.Field{high, low} {
+			b := newBench(t, "s", Layout{Stamping: StampNothing, Rules: []Rule{{Path: "v", Scale: scale, Unit: "V"}}})
+			b.compose(telemetry.Reading{Fields: []telemetry.Field{first}})
+			b.expect(`s {"v":`+want[0]+"}", high)
+			b.expect(`s {"v":`+want[1]+"}", low)
+		}
+	}
+	b := newBench(t, "s", Layout{Stamping: StampNothing, Rules: []Rule{{Path: "e", Scale: 0.01, Unit: "kWh"}, {Path: "v", Scale: 0.001, Unit: "V"}}})
+	b.expect(`s {"e":12.34,"v":0.998}`, in("e", 1234, "0.01 kWh"), num("v", 998))
+}
+
 func TestAConfiguredUnitOverridesWhatNoiseTaught(t *testing.T) {
 	b, memory := newBench(t, "s", Layout{Stamping: StampNothing}), &Memory{}
 	b.composer.Recall(memory, "kv")

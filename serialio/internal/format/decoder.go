@@ -141,6 +141,16 @@ func (d *Decoder) Unfinished() (data []byte, since time.Time) {
 	return d.frame, d.began
 }
 
+// CannotStartWith reports whether input that starts with request must be its echo,
+// and not the first part of a longer frame.
+func (d *Decoder) CannotStartWith(request []byte) bool {
+	if s, scans := d.parser.(scanner); scans {
+		return !bytes.HasPrefix(request, s.header()) && !bytes.HasPrefix(s.header(), request)
+	}
+	last := len(request) - 1
+	return last >= 0 && d.format.newFramer(d.options)(request[:last], request[last]) != keep || d.format.ModeC
+}
+
 // Break reports that the device is about to start a new frame, whatever it left unfinished.
 func (d *Decoder) Break(sink Sink) {
 	d.abandon(errUnfinished, sink)

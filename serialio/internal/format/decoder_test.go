@@ -158,6 +158,22 @@ func TestEndlessFrameIsOneRejectInBoundedMemory(t *testing.T) {
 		strings.Repeat("7", 16), "! max_length", "1")
 }
 
+func TestOnlyAWholeFrameCanBeAnEcho(t *testing.T) {
+	for _, c := range []struct {
+		format  string
+		options Options
+		request string
+		want    bool
+	}{
+		{"csv", Options{}, "1\r\n", true}, {"csv", Options{}, "1", false}, {"kv", Options{Terminator: ";"}, "T;", true},
+		{"binary", fixedLayout(), "\xaa", false}, {"binary", fixedLayout(), "\xaa\xc0\x01", false}, {"binary", fixedLayout(), "\xaa\xb4", true},
+	} {
+		if got := newDecoder(t, c.format, c.options).CannotStartWith([]byte(c.request)); got != c.want {
+			t.Errorf("%s: %q gives %t", c.format, c.request, got)
+		}
+	}
+}
+
 func TestTakeOver(t *testing.T) {
 	for _, c := range []struct {
 		from, to, before, after string

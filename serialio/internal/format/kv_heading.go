@@ -7,7 +7,7 @@ import (
 )
 
 // series are the names of a thing's parts. Each list has a space on both sides of each entry.
-var series = [...]string{" w x y z ", " r g b c ", " red green blue clear ", " roll pitch yaw ", " min max avg mean ", " in out "}
+var series = [...]string{" w x y z ", " a b c d ", " r g b c ", " red green blue clear ", " roll pitch yaw ", " min max avg mean ", " in out "}
 
 // withHeadings names all of "Accel X: 1, Y: 2, Z: 3 g" after the heading, as it does
 // "Accel: X=1 Y=2", and gives them the unit that stands after the last.
@@ -44,5 +44,5 @@ func follows(name, next string) bool {
 		}
 	}
 	last := len(name) - 1
-	return len(next) == len(name) && last >= 0 && next[:last] == name[:last] && next[last] == name[last]+1 && (last == 0 || isDigit(name[last]))
+	return len(next) == len(name) && last >= 0 && next[:last] == name[:last] && next[last] == name[last]+1 && isDigit(name[last])
 }

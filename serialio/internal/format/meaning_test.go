@@ -32,13 +32,13 @@ func expectMeasured(t *testing.T, name string, o Options, input string, want ...
 func TestAWordAfterANumberIsItsUnit(t *testing.T) {
 	for cell, want := range map[string]string{
 		"      -120.35 gn ": "-120.35 gn", "3.2 ozt": "3.2 ozt", "12.50dwt": "12.5 dwt", "7 pcs": "7 pcs", "5.1 mmol/L": "5.1 mmol/L",
-		"23.5C": "23.5 °C", "74 degF": "74 °F", "998 mV": "998 mV", "12 ug/m3": "12 µg/m³", "2kg/h": "2 kg/h", "nan °C": "null °C",
+		"12.5KG": "12.5 kg", "2 days": "2 d", "1.2 KW": "1.2 kW", "23.5C": "23.5 °C", "74 degF": "74 °F", "998 mV": "998 mV", "12 ug/m3": "12 µg/m³", "2kg/h": "2 kg/h", "nan °C": "null °C",
 		"1.50-": "-1.5", "1.50- kg": "-1.5 kg", "1.50-kg": "-1.5 kg", "2+": "2", "17.25.": "17.25", "19.8 (C)": "19.8 °C", "52 % [ok]": "52 %",
 		"19.80°C 67.64°F": "19.8 °C", "19.8 C (67.6 F)": "19.8 °C", "20C / 68F": "20 °C", "1013 hPa 29.92 inHg": "1013 hPa", "0 C 32 F": "0 °C",
 	} {
 		expectMeasured(t, "csv", Options{Columns: []string{"v"}}, cell+"\r\n", "v="+want)
 	}
-	for _, cell := range []string{"5 ft 3 in", "1 lb 12 oz", "1 h 58 min", "20 C 40 %", "20 C 90 F", "3 May", "10 pm", "12 AB", "1.5 k", "5d", "1.50-2", "-1-", "4 of 7"} {
+	for _, cell := range []string{"5 ft 3 in", "1 lb 12 oz", "1 h 58 min", "20 C 40 %", "20 C 90 F", "3 May", "10 pm", "12 AB", "1.5 k", "5d", "5G", "12 NW", "200 OK", "1.10 beta", "12 B", "1.50-2", "-1-", "4 of 7"} {
 		expectMeasured(t, "csv", Options{Columns: []string{"n", "v"}}, "1,"+cell+"\r\n", `n=1; v="`+cell+`"`)
 	}
 	expectMeasured(t, "csv", Options{}, "t,h,n\ndegC,[%],-\n1,2,3\n1 F,2,3\n", "t=1 °C; h=2 %; n=3", "t=1 °F; h=2 %; n=3")
@@ -54,6 +54,7 @@ func TestLinesMeantForPeople(t *testing.T) {
 		"Angle roll: 1, pitch: 2":                         "Angle roll=1; Angle pitch=2",
 		"Heat index: 24, RH: 40":                          "Heat index=24; RH=40",
 		"Sensor A: 1, T: 20":                              "Sensor A=1; T=20",
+		"Soil T: 20, U: 45 %":                             "Soil T=20; U=45 %",
 		"x: 1, y: 2":                                      "x=1; y=2",
 		"RH: 52.00%  Temp: 19.80°C 67.64°F":               "RH=52 %; Temp=19.8 °C",
 		"Temp: 19.80°C 67.64°F RH: 52%":                   "Temp=19.8 °C; RH=52 %",

@@ -46,12 +46,13 @@ func (d *Decoder) scan(s scanner, now time.Time, sink Sink) {
 				d.excused = size
 			}
 			drop(1)
-		} else if size > 0 {
-			d.deliver(data[:size], now, sink)
-			data, d.excused, d.spoiled = data[size:], 0, false
-		} else {
+			continue
+		}
+		if size == 0 {
 			break
 		}
+		d.deliver(data[:size], now, sink)
+		data, d.excused, d.spoiled = data[size:], 0, false
 	}
 	if len(data) < len(d.frame) {
 		d.frame, d.began = append(d.frame[:0], data...), now

@@ -11,10 +11,11 @@ import (
 
 const unitBytesMax = 16
 
-// notUnits follow a number in dates and times, or multiply it. The list has a
-// space on both sides of each entry.
-const notUnits = " k am pm utc gmt jan feb mar apr may jun jul aug sep sept oct nov dec january february march april june july" +
-	" august september october november december "
+// notUnits follow a number in dates, times, bearings and states. The list has a space
+// on both sides of each entry.
+const notUnits = " am pm utc gmt jan feb mar apr may jun jul aug sep sept oct nov dec january february march april june july" +
+	" august september october november december ne nw se sw nne ene ese sse ssw wsw wnw nnw" +
+	" ok on off low high err error fail failed true false alpha beta "
 
 // isUnit reports whether text is a known unit of measurement, such as °C or µg/m³,
 // or one divided by another.
@@ -27,11 +28,11 @@ func isUnit(text string) bool {
 	return len(text) <= unitBytesMax && (known(text) || divided && known(over) && known(strings.TrimRight(under, "^23²³")))
 }
 
-// isUnitWord reports whether a word that stands apart from a number can be its unit.
+// isUnitWord reports whether an unknown word that stands apart from a number can be its unit.
 func isUnitWord(word string) bool {
 	first, _ := utf8.DecodeRuneInString(word)
 	isHexByte := len(word) == 2 && strings.Trim(word, "0123456789ABCDEFabcdef") == ""
-	return len(word) <= unitBytesMax && (unicode.IsLetter(first) || first == '°' || first == '%') && !isHexByte && word != "M" &&
+	return len(word) <= unitBytesMax && (unicode.IsLetter(first) || first == '°' || first == '%') && !isHexByte && len(word) > 1 &&
 		!listed(notUnits, strings.ToLower(word)) &&
 		!strings.ContainsFunc(word, func(r rune) bool {
 			return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune("/^*·%°", r)
@@ -48,6 +49,8 @@ func (c cells) unitOf(v telemetry.Value, rest string) (unit string, ok bool) {
 	switch bare := strings.Trim(text, "()[]"); {
 	case rest == "":
 		return "", true
+	case !apart && len(bare) == 1 && strings.Contains("adwG", bare): // As in 5d and 5G.
+		return "", false
 	case isUnit(bare):
 		return telemetry.Spell(bare), true
 	case c.knownUnitsOnly && !strings.Contains(text, " "):

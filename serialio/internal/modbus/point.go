@@ -92,6 +92,18 @@ func (p *Point) decode(from Span, data []byte) telemetry.Value {
 	return v.Scaled(p.Scale, p.Offset)
 }
 
+// MeansUnscaled reports whether n can only be meant as what the registers hold: it is
+// the least or the greatest of their type, or the scaled value is never n.
+func (p *Point) MeansUnscaled(n float64) bool {
+	least, end := 0.0, math.Ldexp(1, 16*p.Count)
+	if p.Encoding == Signed {
+		least, end = -end/2, end/2
+	}
+	raw := (n - p.Offset) / p.Scale
+	unreachable := raw < least || raw >= end || math.Abs(raw-math.Round(raw)) > 1e-6
+	return (p.Encoding == Signed || p.Encoding == Unsigned) && (n == least && n != 0 || n == end-1 || unreachable)
+}
+
 func textIn(raw []byte) string {
 	text, _, _ := bytes.Cut(raw, []byte{0})
 	return strings.TrimSpace(string(text))

@@ -61,6 +61,21 @@ func TestNoValueIsTestedBeforeScaling(t *testing.T) {
 	}
 }
 
+func TestWhichNumbersAreMeantUnscaled(t *testing.T) {
+	for _, c := range []struct {
+		kind     string
+		scale, n float64
+		want     bool
+	}{
+		{"int16", 0.1, -32768, true}, {"int16", 2, -32768, true}, {"int16", 0.1, 0x8000, true}, {"uint16", 10, 9999, true}, {"uint16", 0.1, 9999, true},
+		{"int16", 0.1, 85, false}, {"int16", 0.1, -127, false}, {"int16", 0.1, -3276.8, false}, {"float32", 0.1, -9999, false},
+	} {
+		if p := newPoint(t, c.kind, "abcd", c.scale); p.MeansUnscaled(c.n) != c.want {
+			t.Errorf("%+v", c)
+		}
+	}
+}
+
 func TestAScaleIsReadWithItsValue(t *testing.T) {
 	p := newPoint(t, "int16", "abcd", 0.001)
 	p.Address, p.ScaleAddress = 10, new(13)

@@ -87,6 +87,15 @@ func (r Request) IsRead() bool { return r.DataBytes > 0 }
 // IsStale reports whether it is too late to send the request.
 func (r Request) IsStale() bool { return !r.NotAfter.IsZero() && time.Now().After(r.NotAfter) }
 
+// SendBy returns when the request must have reached the unit, at the latest by deadline.
+func (r Request) SendBy(deadline time.Time) time.Time {
+	// It has begun, so it gets the time that its first packet needs.
+	if late := r.NotAfter.Add(time.Second / 4); !r.NotAfter.IsZero() && late.Before(deadline) {
+		return late
+	}
+	return deadline
+}
+
 // ReadRequest reads s.
 func ReadRequest(s Span, timeout time.Duration) Request {
 	return Request{

@@ -19,9 +19,6 @@ type Dialer struct {
 	Address Address
 	// Settle is the quiet that the device needs after it is connected.
 	Settle time.Duration
-	// WriteLife, if positive, is how long written bytes may be on their way. The
-	// kernel would otherwise deliver a command when the link is back, minutes later.
-	WriteLife time.Duration
 }
 
 // Socket is a Wire over TCP.
@@ -42,7 +39,7 @@ func (d Dialer) Dial(ctx context.Context) (*Socket, error) {
 	}
 	s := &Socket{d, conn.(*net.TCPConn)}
 	// A reset frees the device's slot at once, and takes back what has not left.
-	if err := errors.Join(s.conn.SetLinger(0), limitWriteLife(s.conn, d.WriteLife)); err != nil {
+	if err := s.conn.SetLinger(0); err != nil {
 		s.Close()
 		return nil, diagnose(d.Address, err)
 	}
@@ -73,10 +70,10 @@ func (s *Socket) Read(ctx context.Context, buf []byte, wait time.Duration) (int,
 	return n, err
 }
 
-// Write implements Wire. At the deadline it ends the connection, so that the rest
-// cannot reach the device later.
+// Write implements Wire. What the other end has not taken by the deadline ends the
+// connection, or the kernel would deliver a command when the link is back, minutes later.
 func (s *Socket) Write(data []byte, deadline time.Time) error {
-	err := s.conn.SetWriteDeadline(deadline)
+	err := errors.Join(s.conn.SetWriteDeadline(deadline), limitWriteLife(s.conn, time.Until(deadline)))
 	if err == nil {
 		_, err = s.conn.Write(data)
 	}

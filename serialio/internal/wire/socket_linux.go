@@ -12,11 +12,11 @@ import (
 // limitWriteLife has the kernel end the connection if data stays unacknowledged for that long.
 func limitWriteLife(conn *net.TCPConn, life time.Duration) error {
 	raw, err := conn.SyscallConn()
-	if err != nil || life <= 0 || life.Milliseconds() > math.MaxInt32 {
+	if err != nil {
 		return err
 	}
 	failure := raw.Control(func(fd uintptr) {
-		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(life.Milliseconds()))
+		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(min(max(life.Milliseconds(), 1), math.MaxInt32)))
 	})
 	if errors.Is(err, unix.ENOPROTOOPT) { // An emulator lacks the option.
 		return failure

@@ -20,7 +20,11 @@ func serialPorts(out io.Writer, ports []serialio.Status) {
 		}
 		t.row(p.Name, string(p.State), elapsed(p.Since), number(p.Readings), number(p.Rejects), last, serialDetail(p))
 		for _, u := range p.Units {
-			t.row("  "+u.Name, string(u.State), elapsed(u.Since), number(u.Readings), number(u.Timeouts+u.BadReplies+u.Exceptions), "", cmp.Or(u.Cause, values(u.Values)))
+			last := ""
+			if !u.ReadAt.IsZero() {
+				last = elapsed(u.ReadAt) + " ago"
+			}
+			t.row("  "+u.Name, string(u.State), elapsed(u.Since), number(u.Readings), number(u.Timeouts+u.BadReplies+u.Exceptions), last, cmp.Or(u.Cause, values(u.Values)))
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (b *Bus) roundTrip(ctx context.Context, r request) ([]byte, error) {
 	}
 	frame := r.frame()
 	limit := r.Timeout + time.Duration(len(frame)+r.replyBytes())*b.timing.Char
-	if err := b.wire.Write(frame, time.Now().Add(limit+time.Second)); err != nil {
+	if err := b.wire.Write(frame, r.SendBy(time.Now().Add(limit+time.Second))); err != nil {
 		return nil, modbus.WireError{Err: err}
 	}
 	return b.awaitReply(ctx, r, frame, time.Now().Add(limit))

@@ -48,7 +48,7 @@ func (c *Client) Exchange(ctx context.Context, unit byte, r modbus.Request) ([]b
 	c.transaction++
 	c.input = c.input[:0]
 	deadline := time.Now().Add(r.Timeout)
-	if err := c.wire.Write(slices.Concat(c.header(len(r.PDU)), []byte{unit}, r.PDU), deadline); err != nil {
+	if err := c.wire.Write(slices.Concat(c.header(len(r.PDU)), []byte{unit}, r.PDU), r.SendBy(deadline)); err != nil {
 		return nil, modbus.WireError{Err: err}
 	}
 	for late := false; ; late = time.Now().After(deadline) {
