@@ -17,6 +17,8 @@ type Published struct {
 	Topic     string
 	// Path leads to it in a JSON payload. It is empty if the value is the whole payload.
 	Path []string
+	// Beside has the device's own fields at its level, dropped ones too.
+	Beside []telemetry.Field
 	telemetry.Value
 }
 
@@ -67,7 +69,7 @@ func (c *Composer) walk(values []Published, own, published []telemetry.Field, pr
 		if published = published[1:]; f.Kind == telemetry.Object {
 			values = c.walk(values, f.Members, out.Members, key+".", path)
 		} else {
-			values = append(values, Published{Key: key, Name: strings.Join(path, "."), Path: path, Value: out.Value})
+			values = append(values, Published{Key: key, Name: strings.Join(path, "."), Path: path, Beside: own, Value: out.Value})
 		}
 	}
 	return values

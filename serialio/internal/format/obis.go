@@ -73,6 +73,7 @@ var furtherCodes = []obisEntry{
 	{"1-0:3.8.0", "reactive_energy_import", "kvarh"},
 	{"1-0:4.8.0", "reactive_energy_export", "kvarh"},
 	{"1-0:15.8.0", "energy_total", "kWh"},
+	{"1-0:1.6.0", "power_import_peak", "kW"},
 	{"1-0:15.7.0", "power_absolute", "kW"},
 	{"1-0:16.7.0", "power", "kW"},
 	{"1-0:36.7.0", "power_l1", "kW"},
