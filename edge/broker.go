@@ -55,7 +55,6 @@ type (
 	Principal     = core.Principal
 	AuthMethod    = core.AuthMethod
 	Access        = core.Access
-	Anyone        = core.Anyone
 )
 
 // The values of AuthMethod.

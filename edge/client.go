@@ -9,6 +9,7 @@ type (
 	Message       = core.Message
 	Subscription  = core.Subscription
 	Delivery      = core.Delivery
+	Claim         = core.Claim
 	Backlog       = core.Backlog
 	DropReason    = core.DropReason
 )

@@ -114,8 +114,13 @@ func (p *Publish) lengths(v Version) (body, properties int) {
 
 // Append appends the packet. At QoS 0 it ignores Dup and PacketID.
 func (p *Publish) Append(dst []byte, v Version) []byte {
+	return append(p.AppendHead(dst, v), p.Payload...)
+}
+
+// AppendHead appends all of the packet but its payload, which comes last.
+func (p *Publish) AppendHead(dst []byte, v Version) []byte {
 	body, properties := p.lengths(v)
-	dst = slices.Grow(dst, 1+varintSize(body)+body)
+	dst = slices.Grow(dst, 1+varintSize(body)+body-len(p.Payload))
 	dst = append(dst, byte(TypePublish)<<4|bit(p.Dup && p.QoS > 0, flagDup)|p.QoS<<1|bit(p.Retain, flagRetain))
 	dst = appendVarint(dst, body)
 	dst = appendField(dst, p.Topic)
@@ -131,7 +136,7 @@ func (p *Publish) Append(dst []byte, v Version) []byte {
 			dst = propSubscriptionID.appendVarint(dst, id)
 		}
 	}
-	return append(dst, p.Payload...)
+	return dst
 }
 
 // appendMessageProperties appends the properties that a will has too.

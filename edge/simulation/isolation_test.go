@@ -199,3 +199,127 @@ func TestInProcessDeliveriesAreChargedUntilTheyAreAcknowledged(t *testing.T) {
 	s.rest()
 	s.expect(s.broker.Budget().Transit.Used == 0, "the charge outlasts them")
 }
+
+func TestAnInProcessClientGoesOnAfterAPartialPurge(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, defaults)
+	app := ask(s.world, func(ctx context.Context) (*edge.Client, error) {
+		return s.broker.OpenClient(ctx, edge.ClientOptions{ID: "$app", Persistent: true})
+	})
+	ask(s.world, func(ctx context.Context) (bool, error) {
+		return true, app.SetSubscriptions(ctx, []edge.Subscription{{Filter: "data/#", QoS: 1}})
+	})
+	deliveries, sensor := app.Resume(10), s.online("sensor", hasty)
+	sensor.publish(20, reading)
+	s.rest()
+	preview := ask(s.world, func(ctx context.Context) (edge.Count, error) {
+		return s.broker.PurgeSession(ctx, "$app", edge.Scope{Preview: true})
+	})
+	sensor.publish(5, reading)
+	done := make(chan struct{})
+	go func() {
+		if _, err := s.broker.PurgeSession(context.Background(), "$app", edge.Scope{AsOf: preview.AsOf}); err != nil {
+			t.Error(err)
+		}
+		close(done)
+	}()
+	for waiting := true; waiting; {
+		select {
+		case <-done:
+			waiting = false
+		case <-time.After(time.Millisecond):
+			s.turn()
+			s.run(10 * ms)
+		}
+	}
+	got := 0
+	for range 10 {
+		for len(deliveries) > 0 {
+			app.Ack(<-deliveries)
+			got++
+		}
+		s.turn()
+		s.rest()
+	}
+	s.expect(got == 15, "got %d of 15; backlog %+v", got, s.broker.Audit().Backlogs["$app"])
+}
+
+func TestTheSlowAlarmLastsWhileAQueueOverflows(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 4 << 20 })
+	slow := s.online("slow", fleeting)
+	slow.subscribe("data/#", 1)
+	slow.ackTime = 25 * time.Second
+	sensor := s.online("sensor", hasty)
+	for range 30 {
+		sensor.publish(500, message{topic: "data/a", qos: 1, size: 400})
+		s.run(time.Minute)
+	}
+	s.expect(s.alarmed("clients/slow"), "online=%v backlog %+v alarms %v", slow.online, s.backlog(slow), s.broker.Alarms())
+}
+
+func TestSlowReadersLeaveRoomForALargeMessage(t *testing.T) {
+	t.Parallel()
+	s, h := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 16 << 20 }), fleeting
+	h.buffer, h.latency = 8<<10, 900*ms
+	for i := range 60 {
+		s.online(fmt.Sprint("slow", i), h).subscribe("data/#", 1)
+	}
+	healthy, sensor := s.subscriber("healthy", "other/#"), s.online("sensor", hasty)
+	sensor.publish(300, bulky)
+	s.run(time.Second)
+	start := s.now
+	sensor.publish(1, message{topic: "other/a", qos: 1, size: 1_000_000})
+	s.await("it", func() bool { return len(healthy.received) == 1 })
+	s.expect(s.now-start < 5*time.Second, "it took %v; alarms %v", s.now-start, s.broker.Alarms())
+}
+
+func TestQoS0ThatWaitedForMemoryLeavesWithItsClient(t *testing.T) {
+	t.Parallel()
+	s, h := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 4 << 20 }), lasting
+	h.buffer = 4 << 10
+	var all []*client
+	sensor := s.online("sensor", fleeting)
+	for i := range 30 {
+		c := s.online(fmt.Sprint("phone", i), h)
+		c.subscribe(fmt.Sprint("data/", i), 0)
+		all = append(all, c)
+	}
+	s.rest()
+	for _, c := range all {
+		c.link.deafUntil = s.now + time.Hour
+	}
+	for range 60 {
+		for i := range all {
+			sensor.publish(1, message{topic: fmt.Sprint("data/", i), size: 2000})
+		}
+		s.run(10 * ms)
+	}
+	for _, c := range all {
+		c.wanted = false
+		c.drop(true)
+	}
+	s.run(24 * time.Hour)
+	b := s.broker.Budget()
+	s.expect(b.Queued.Used < b.Queued.Max/10, "a day later: Queued %+v, backlog %+v", b.Queued, s.backlog(all[0]))
+}
+
+func TestSlowReadersOfALargeMessageShareItAndAreLeftAlone(t *testing.T) {
+	t.Parallel()
+	s, h := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory = 8 << 20 }), fleeting
+	h.buffer = 32 << 10
+	var readers []*client
+	for i := range 30 {
+		readers = append(readers, s.online(fmt.Sprint("slow", i), h))
+		readers[i].subscribe("data/#", 1)
+		readers[i].link.latency = 8 * time.Second
+	}
+	healthy := s.subscriber("healthy", "data/#")
+	sent := s.online("camera", fleeting).publish(3, message{topic: "data/a", qos: 1, size: 150_000})
+	s.run(time.Second)
+	s.expectMessages(healthy.received, sent)
+	s.run(10 * time.Minute)
+	for _, reader := range readers {
+		s.expectMessages(reader.received, sent)
+	}
+}

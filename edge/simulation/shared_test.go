@@ -127,7 +127,7 @@ func TestWhatOnlyAHungMemberMayReadHoldsUpAGroupOnlyBriefly(t *testing.T) {
 	s := newScene(t, func(s *edge.Settings) { s.Sessions.MaxInflight = 1 })
 	s.guard(clearance("hung"))
 	hung, worker, panel := s.subscriber("hung", sharedFilter), s.subscriber("worker", sharedFilter), s.online("panel", fleeting)
-	hung.acksDue = s.now + 5*time.Minute
+	hung.acksDue = s.now + 3*time.Minute
 	kept, sent := panel.publish(3, secret), panel.publish(5, task)
 	s.run(2 * time.Minute)
 	s.expectMessages(worker.received, sent)
@@ -181,4 +181,62 @@ func TestSharedSubscriptionCannotUpgradeQoS0(t *testing.T) {
 		return app.SetSubscriptions(ctx, []edge.Subscription{{Filter: sharedFilter, QoS: 1, Upgrade: true}}), nil
 	})
 	s.expect(errors.Is(refusal, edge.ErrInvalid), "the answer is %v", refusal)
+}
+
+func TestAGroupThatExpiresWithItsLastMemberIsAnnounced(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, defaults)
+	s.absentee("worker", sharedFilter)
+	s.online("panel", fleeting).publish(5, task)
+	s.run(29 * 24 * time.Hour)
+	announced := s.alarmed("sessions/expiring")
+	s.run(2 * 24 * time.Hour)
+	s.expect(announced && s.alarmed("loss/session-expired"), "no notice, no alarm")
+}
+
+func TestAMemberThatNeverAcknowledgesLosesItsLeases(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, defaults)
+	worker, hung := s.subscriber("worker", sharedFilter), s.online("hung", fleeting)
+	hung.withhold = true
+	hung.subscribe(sharedFilter, 1)
+	sent := s.online("panel", hasty).publish(1000, task)
+	s.run(6 * time.Minute)
+	s.expectAlarm("clients/hung", `"hung"`)
+	s.expect(len(worker.received) == len(sent), "worker got %d of %d, hung online=%v, alarms %v", len(worker.received), len(sent), hung.online, s.broker.Alarms())
+}
+
+func TestQoS2ThatACleanMemberNeverGotGoesBack(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, defaults)
+	regular, casual := s.online("regular", lasting), s.online("casual", fleeting)
+	regular.subscribe(sharedFilter, 2)
+	regular.leave()
+	s.rest()
+	sent := s.online("panel", fleeting).publish(5, message{topic: task.topic, qos: 2})
+	s.rest()
+	casual.subscribe(sharedFilter, 2)
+	s.run(ms) // They are its own now, and wait for a commit.
+	casual.ask(request{filter: sharedFilter, unsubscribe: true})
+	casual.leave()
+	s.rest()
+	regular.connect()
+	s.rest()
+	s.expect(len(casual.received)+len(regular.received) == len(sent), "casual got %d, regular %d, of %d; drops %v alarms %v", len(casual.received), len(regular.received), len(sent), s.stats().Drops, s.broker.Alarms())
+}
+
+func TestAGroupThatIsHeldUpRaisesAnAlarm(t *testing.T) {
+	t.Parallel()
+	s, h := newScene(t, defaults), lasting
+	h.maxPacketSize = 200
+	large := s.absentee("large", sharedFilter)
+	small := s.online("small", h)
+	small.subscribe(sharedFilter, 1)
+	panel := s.online("panel", hasty)
+	panel.publish(1025, message{topic: task.topic, qos: 1, size: 300})
+	sent := panel.publish(10, task)
+	s.run(time.Hour)
+	s.expectAlarm("clients/group-held-up", sharedFilter)
+	large.connect()
+	s.await("the rest", func() bool { return s.model.group.got[sent[len(sent)-1]] > 0 })
 }

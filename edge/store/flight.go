@@ -93,7 +93,7 @@ func (q *Queue) advance() {
 
 // Vacant reports whether one more message could be sent at once.
 func (q *Queue) Vacant(window int) bool {
-	return q.Flowing() && q.InFlight()+q.ready.Len()+q.volatile.Len() < window
+	return q.CaughtUp() && q.InFlight()+q.ready.Len()+q.volatile.Len() < window
 }
 
 // InFlight returns the number of messages sent and not yet acknowledged.
@@ -226,6 +226,36 @@ func (q *Queue) Awaits(packetID uint16, seq Seq) bool {
 	}
 	i := q.findLease(packetID)
 	return i >= 0 && q.leases.At(i).seq == seq
+}
+
+// NeverSent reports whether the volatile message with this number has yet to go out.
+func (q *Queue) NeverSent(seq Seq) bool {
+	ring, _ := q.findNeverSent(seq)
+	return ring != nil
+}
+
+// Withdraw takes such a message out of the queue, and returns a copy.
+func (q *Queue) Withdraw(seq Seq) Content {
+	ring, i := q.findNeverSent(seq)
+	c := ring.At(i).Content().Clone()
+	if ring == &q.flight {
+		q.finish(i)
+	} else {
+		q.consume(ring.At(i), false, Forever)
+		ring.Remove(i)
+	}
+	return c
+}
+
+func (q *Queue) findNeverSent(seq Seq) (*memory.Ring[Entry], int) {
+	for _, ring := range [...]*memory.Ring[Entry]{&q.flight, &q.volatile} {
+		for i := range ring.Len() {
+			if e := ring.At(i); e.seq == seq && e.message != nil && !e.Dup {
+				return ring, i
+			}
+		}
+	}
+	return nil, 0
 }
 
 // Moved ends a message in flight that the caller has published again, pinned, so

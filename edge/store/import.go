@@ -10,7 +10,7 @@ func (q *Queue) TakeOver(c *Content, options DeliveryOptions, packetID uint16, r
 		return false
 	}
 	s, to := q.store, []Recipient{{Queue: q, DeliveryOptions: options, Durable: true}}
-	s.Publish(&AppendRequest{Content: *c, Recipients: to, Due: s.now, Pin: true})
+	s.Publish(&AppendRequest{Content: *c, Recipients: to, Due: s.now, Atomic: true})
 	q.enter(&q.ready, s.uncommitted.newest, &to[0])
 	q.loaded, q.backlog = q.end, nil
 	q.launch(&q.ready)

@@ -2,7 +2,7 @@ package store
 
 import "github.com/limpet-mqtt/limpet/edge/internal/memory"
 
-const leaseBytes = 24
+const leaseBytes = 32
 
 // lease is all that a member keeps of a shared subscription's message. The
 // subscription's queue owns the message until it is acknowledged, so losing a lease
@@ -10,6 +10,7 @@ const leaseBytes = 24
 type lease struct {
 	from     *Queue // nil if the message was purged from the holder's own queue
 	seq      Seq
+	since    Time
 	packetID uint16
 }
 
@@ -26,7 +27,7 @@ func (l *lease) find() int {
 // Lease records that the entry from Next has gone to a member's client, with an id
 // from its FreePacketID. The member's Acknowledge ends it, and its Detach returns it.
 func (q *Queue) Lease(member *Queue, packetID uint16) {
-	member.addLease(lease{q, q.flight.At(q.cursor()).seq, packetID})
+	member.addLease(lease{q, q.flight.At(q.cursor()).seq, q.store.now, packetID})
 	q.pass(leased)
 }
 
@@ -36,6 +37,17 @@ func (q *Queue) addLease(l lease) {
 	}
 	q.leases.Push(l)
 	q.chargeSlots()
+}
+
+// OldestLease returns the group whose message the queue's client has held for longest,
+// and since when, or nil.
+func (q *Queue) OldestLease() (group Owner, since Time) {
+	for i := range q.leases.Len() {
+		if l := q.leases.At(i); l.find() >= 0 {
+			return l.from.owner, l.since
+		}
+	}
+	return nil, Forever
 }
 
 func (q *Queue) findLease(packetID uint16) int {

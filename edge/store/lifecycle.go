@@ -26,6 +26,22 @@ func (q *Queue) Detach() {
 	q.Shrink()
 }
 
+// DropQoS0 discards what waits in memory at QoS 0, for a client that has left.
+func (q *Queue) DropQoS0() {
+	for i := q.flight.Len() - 1; i >= 0; i-- {
+		if e := q.flight.At(i); e.QoS == 0 && !e.durable {
+			q.discard(i, DropOffline)
+		}
+	}
+	for range q.volatile.Len() {
+		if q.volatile.Front().QoS == 0 {
+			q.dropFront(&q.volatile, DropOffline)
+		} else {
+			q.volatile.Push(q.volatile.Pop())
+		}
+	}
+}
+
 // Evict gives up what the queue has read ahead, until its client asks for more.
 func (q *Queue) Evict() {
 	if q.online && q.durableBytesHeld() > 0 {

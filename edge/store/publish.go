@@ -31,11 +31,10 @@ type AppendRequest struct {
 	Content
 	Recipients []Recipient
 	// Due is when the message must be committed if a recipient will read it from
-	// disk, and FlowingDue if all are online and may yet consume it.
-	Due, FlowingDue Time
-	// Pin puts the message in the next commit, which makes it atomic with the
-	// caller's other changes.
-	Pin bool
+	// disk, and CaughtUpDue if all are online and may yet consume it.
+	Due, CaughtUpDue Time
+	// Atomic puts the message in the next commit, with the caller's other changes.
+	Atomic bool
 	// Waiter, if any, gets a Receipt, and is woken when that may have changed.
 	Waiter Waiter
 }
@@ -85,7 +84,7 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 	}
 	m := newMessage(s.nextSeq, &o.Content)
 	s.nextSeq++
-	if o.Pin {
+	if o.Atomic {
 		m.pinnedAt = s.Need(o.Due)
 	}
 	for i := range o.Recipients {
@@ -98,7 +97,7 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 		}
 		r.Queue.push(m, r)
 	}
-	if m.due = o.FlowingDue; m.needed {
+	if m.due = o.CaughtUpDue; m.needed {
 		m.due = o.Due
 	}
 	if m.open > 0 && o.Waiter != nil {
@@ -106,7 +105,7 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 		receipt.ticket = m.ticket
 	}
 	if len(m.recipients) > 0 {
-		s.await(m, o.Pin)
+		s.await(m, o.Atomic)
 	}
 	m.release()
 	for i := range o.Recipients {

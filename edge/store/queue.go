@@ -110,9 +110,9 @@ func (q *Queue) Unsent() bool {
 	return q.ready.Len() > 0 || q.volatile.Len() > 0 || q.behind() || q.cursor() < q.flight.Len()
 }
 
-// Flowing reports whether a new message would go straight to the client's
+// CaughtUp reports whether a new message would go straight to the client's
 // window, without a detour by the disk.
-func (q *Queue) Flowing() bool { return q.online && !q.behind() && q.heldBytes < readAheadMax }
+func (q *Queue) CaughtUp() bool { return q.online && !q.behind() && q.heldBytes < readAheadMax }
 
 // durableBytesHeld is heldBytes without what is volatile, which must never keep
 // older messages from being read.
@@ -148,7 +148,7 @@ func (q *Queue) Fit(size int, durable bool) (why DropReason, ok bool) {
 	if int64(size) > room {
 		return DropQueueFull, false
 	}
-	return DropStoreFull, !durable || q.store.space.blocked != q || q.Flowing()
+	return DropStoreFull, !durable || q.store.space.blocked != q || q.CaughtUp()
 }
 
 // Held returns about how much memory the queue's messages take.
@@ -193,7 +193,7 @@ func (q *Queue) push(m *message, r *Recipient) {
 
 // pushDurable reports whether the entry was kept in memory.
 func (q *Queue) pushDurable(m *message, r *Recipient) bool {
-	keep, wasBehind := r.Cached && q.Flowing(), q.behind()
+	keep, wasBehind := r.Cached && q.CaughtUp(), q.behind()
 	if !wasBehind && q.ready.Len() == 0 {
 		q.next = m.seq // Nothing older is left to send, so no read need look there.
 	}

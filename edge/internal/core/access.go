@@ -68,20 +68,3 @@ type Access interface {
 	// MayReceiveSome is stricter. It is asked for an operator, so it may allocate.
 	MayReceiveSome(filter string) bool
 }
-
-// Anyone is the Authenticator that admits every client with every right.
-type Anyone struct{}
-
-// Admit implements Authenticator.
-func (Anyone) Admit(login Login) (Principal, error) {
-	return Principal{ClientID: login.ClientID, User: login.User}, nil
-}
-
-// Renew implements Authenticator.
-func (Anyone) Renew(principal Principal) (Principal, error) {
-	principal.Access = nil
-	return principal, nil
-}
-
-// Access implements Authenticator.
-func (Anyone) Access(Principal) Access { return nil }

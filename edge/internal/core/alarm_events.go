@@ -39,11 +39,14 @@ const (
 	overQueuedBytes   event = "limit/max_queued_bytes"
 	overStoreSize     event = "limit/max_size"
 	underMinFree      event = "limit/min_free"
+	diskTooSlow       event = "storage/slow"
 )
 
 // A client's own trouble.
 const (
 	thrownOff       event = "clients/thrown-off"
+	groupHeldUp     event = "clients/group-held-up"
+	waitsForMemory  event = "clients/waiting"
 	slowClient      event = "clients/slow"
 	hung            event = "clients/hung"
 	deniedToPublish event = "clients/denied"
@@ -73,6 +76,9 @@ var eventTexts = map[event]string{
 	underMinFree:      "storage.min_free is refusing what would have to be stored for %s",
 
 	thrownOff:       "the broker keeps having to disconnect %s",
+	groupHeldUp:     "the shared subscription %s has stopped behind messages that no connected member can take; connect one that may read them and accepts their size",
+	waitsForMemory:  "large messages from or to %s have to wait for memory that slow clients hold; raise limits.max_memory",
+	diskTooSlow:     "publishes from %s are being refused because the disk does not keep up",
 	slowClient:      "messages are overflowing from memory to disk, because they come faster than they are taken by %s",
 	hung:            "the broker has disconnected %s, and discarded what a clean session had queued",
 	deniedToPublish: "the ACL is refusing messages from %s, which MQTT 3 cannot tell a client; the log has the topics",

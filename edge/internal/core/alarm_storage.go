@@ -166,7 +166,7 @@ func (s *session) noticeAt() store.Time {
 }
 
 func (s *session) isExpiring() bool {
-	return !s.ended && s.noticeAt() <= s.broker.now && s.queue.Load().Count > 0
+	return !s.ended && s.noticeAt() <= s.broker.now && (s.queue.Load().Count > 0 || s.keepsAGroup())
 }
 
 // watchExpiry lists the session if it is expiring, and returns when to look again.

@@ -8,6 +8,7 @@ import (
 // return the receipt to the store.
 func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, waiter store.Waiter) store.Receipt {
 	r := &b.router
+	r.directs++
 	for i := range r.packets {
 		r.packets[i][0], r.packets[i][1] = r.packets[i][0][:0], r.packets[i][1][:0]
 	}
@@ -23,13 +24,13 @@ func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, w
 			recipients = append(recipients, t.Recipient)
 		}
 	}
-	if !p.synced && how != bypass {
+	if !p.waitsForDisk && how != bypass {
 		waiter = nil
 	}
-	r.request = store.AppendRequest{Content: in.Content, Recipients: recipients, Due: due.stored, FlowingDue: due.flowing, Pin: in.pin, Waiter: waiter}
+	r.request = store.AppendRequest{Content: in.Content, Recipients: recipients, Due: due.behind, CaughtUpDue: due.caughtUp, Atomic: in.atomic, Waiter: waiter}
 	receipt := b.store.Publish(&r.request)
 	if in.Retain {
-		if commit := b.retain(in, p.retainAs, how == bypass && len(in.Payload) > 0, due.stored); p.retainAs == Sync {
+		if commit := b.retain(in, p.retainAs, how == bypass && len(in.Payload) > 0, due.behind); p.retainAs == Sync {
 			receipt = receipt.And(commit)
 		}
 	}
@@ -105,7 +106,7 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 // so it need not wait for a busy disk.
 func (b *Broker) publishOwn(in *publication) {
 	p, room := b.plan(in), store.Free
-	if p.stored && b.store.Room(in.Size()) == store.Full {
+	if p.needsDisk && b.store.Room(in.Size()) == store.Full {
 		room = store.Full
 	}
 	b.apply(in, p, admit(p, room, false, false), b.unhurried(), nil)
@@ -123,12 +124,12 @@ func (s *session) planFor(c *store.Content, options store.DeliveryOptions, byTop
 	return one
 }
 
-// enqueue carries out planFor. A pin makes that atomic with the message's removal
+// enqueue carries out planFor. If atomic, it shares a commit with the message's removal
 // from another queue.
-func (one *single) enqueue(c *store.Content, pin bool) {
+func (one *single) enqueue(c *store.Content, atomic bool) {
 	if b := one.session.broker; one.prepare(&one.target, c.Size()) {
 		o, due := &b.router.request, b.unhurried()
-		*o = store.AppendRequest{Content: *c, Recipients: append(o.Recipients[:0], one.Recipient), Due: due.stored, FlowingDue: due.flowing, Pin: pin}
+		*o = store.AppendRequest{Content: *c, Recipients: append(o.Recipients[:0], one.Recipient), Due: due.behind, CaughtUpDue: due.caughtUp, Atomic: atomic}
 		b.store.Publish(o)
 	}
 }

@@ -60,6 +60,7 @@ type Broker struct {
 	heapBudget    atomic.Int64
 	largestPacket int64
 	pressure      pressure
+	payloads      map[payloadKey]*heldPayload
 
 	started        time.Time // by this process's clock
 	now, startedAt store.Time
@@ -74,6 +75,7 @@ type Broker struct {
 	logins        logins
 	sessions      map[string]*session
 	discards      discards
+	moves         map[*session][]move // of clean members of shared subscriptions
 	subscriptions topic.Subscriptions[*subscription]
 	retained      retainedValues
 
@@ -127,6 +129,7 @@ type traffic struct {
 func Open(o Options) (*Broker, error) {
 	b := &Broker{version: o.Version, sessions: make(map[string]*session), stopped: make(chan struct{})}
 	b.log, b.alarmLog = logs.Throttle(o.Log, logLinesPerMinute, time.Minute), cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	b.payloads, b.moves = make(map[payloadKey]*heldPayload), make(map[*session][]move)
 	b.budget, b.pressure.timer.owner = new(memory.Budget), timerFunc(b.relieve)
 	b.env = store.RealEnvironment(b.Post)
 	if o.Environment != nil {

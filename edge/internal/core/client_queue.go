@@ -68,11 +68,14 @@ type Delivery struct {
 	Full bool
 
 	received store.Time
-	claim
+	claim    Claim
 }
 
-// claim is what acknowledges a delivery.
-type claim struct {
+// Claim returns all that is needed of the delivery to acknowledge it.
+func (d *Delivery) Claim() Claim { return d.claim }
+
+// A Claim stands for a delivery, without its message.
+type Claim struct {
 	seq      store.Seq
 	size     int32
 	epoch    uint32
@@ -142,7 +145,7 @@ func (cl *Client) pollSoon() { cl.wakeBy(cl.broker.now.Add(max(cl.pollEvery, pol
 
 func (cl *Client) poll() {
 	cl.pollEvery = min(2*max(cl.pollEvery, pollMin), pollMax)
-	if cl.collect(); cl.untaken > memory.Allowance {
+	if cl.collect(); cl.untaken > 0 {
 		cl.pollSoon()
 	}
 }
@@ -163,8 +166,12 @@ func (cl *Client) send(m outbound) sendResult {
 	case m.QoS == 0 && (len(cl.deliveries) >= clientChannel || cl.untaken >= slowReaderBytes):
 		cl.pollSoon()
 		return slow
-	case cl.held+cl.untaken+size > memory.Allowance && !b.mayTransit(cl.untaken, size):
-		cl.awaitTransit(size)
+	case cl.held+cl.untaken+size > memory.Allowance && !cl.mayTransit(cl.untaken, size):
+		if cl.untaken > 0 {
+			cl.pollSoon()
+		} else {
+			cl.awaitTransit(size)
+		}
 		return noMemory
 	}
 	b.budget.Transit.Charge(size)
@@ -178,7 +185,7 @@ func (cl *Client) send(m outbound) sendResult {
 		cl.inChannel.Push(0)
 		cl.held += size
 		cl.reviewShare()
-		d.Seq, d.claim = uint64(m.seq), claim{m.seq, int32(size), cl.epoch, m.packetID}
+		d.Seq, d.claim = uint64(m.seq), Claim{m.seq, int32(size), cl.epoch, m.packetID}
 		d.Full = cl.full || cl.session.queue.InFlight() >= cl.windowSize
 	}
 	cl.deliveries <- d // Only the core sends, and it has looked for room.
@@ -193,7 +200,7 @@ func (cl *Client) reviewShare() {
 
 // settle frees a delivery's place, and reports whether it is still the client's to
 // acknowledge.
-func (cl *Client) settle(s *session, c claim) bool {
+func (cl *Client) settle(s *session, c Claim) bool {
 	if c.packetID == 0 || c.epoch != cl.epoch {
 		return false
 	}
@@ -209,15 +216,19 @@ func (cl *Client) settle(s *session, c claim) bool {
 // Ack takes deliveries out of the queue, all in one commit. Any order will do, and
 // it is harmless at QoS 0 or after Pause.
 func (cl *Client) Ack(deliveries ...Delivery) {
-	var claims []claim
+	var claims []Claim
 	for i := range deliveries {
-		if deliveries[i].packetID != 0 {
-			claims = append(claims, deliveries[i].claim)
+		if c := deliveries[i].claim; c.packetID != 0 {
+			claims = append(claims, c)
 		}
 	}
-	if len(claims) == 0 {
-		return
+	if len(claims) > 0 {
+		cl.AckClaims(claims)
 	}
+}
+
+// AckClaims is Ack for a caller that has let the deliveries go. It keeps claims.
+func (cl *Client) AckClaims(claims []Claim) {
 	cl.post(func(s *session) {
 		for _, c := range claims {
 			if cl.settle(s, c) {
@@ -230,8 +241,8 @@ func (cl *Client) Ack(deliveries ...Delivery) {
 // Discard is Ack, counted as a drop.
 func (cl *Client) Discard(d Delivery, why DropReason) {
 	cl.post(func(s *session) {
-		if d.packetID == 0 || cl.settle(s, d.claim) {
-			s.queue.Acknowledge(d.packetID)
+		if d.claim.packetID == 0 || cl.settle(s, d.claim) {
+			s.queue.Acknowledge(d.claim.packetID)
 			s.queue.CountDrop(why, 1)
 		}
 	})
@@ -265,7 +276,7 @@ func (cl *Client) move(s *session, d *Delivery, to *Client, deadline store.Time)
 	if to.state == closed {
 		return ErrClosed
 	}
-	if d.packetID != 0 && (d.epoch != cl.epoch || !s.queue.Awaits(d.packetID, store.Seq(d.Seq))) {
+	if d.claim.packetID != 0 && (d.claim.epoch != cl.epoch || !s.queue.Awaits(d.claim.packetID, store.Seq(d.Seq))) {
 		cl.settle(s, d.claim) // It has left the queue, and must not go on taking up room.
 		return ErrClosed
 	}
@@ -280,7 +291,7 @@ func (cl *Client) move(s *session, d *Delivery, to *Client, deadline store.Time)
 	}
 	one.enqueue(&content, one.Durable)
 	if cl.settle(s, d.claim) {
-		s.queue.Moved(d.packetID)
+		s.queue.Moved(d.claim.packetID)
 	}
 	return nil
 }

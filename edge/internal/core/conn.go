@@ -61,6 +61,7 @@ type Conn struct {
 	principal Principal
 	login     *login
 	aliases   *aliases
+	tail      *tail
 	in, out   *memory.Buffer
 
 	heardAt      store.Time // the last byte
@@ -163,6 +164,7 @@ func (c *Conn) close() {
 	b := c.broker
 	c.flush()
 	c.transport.Close()
+	c.dropTail()
 	c.in, c.out = c.in.Consume(c.in.Len(), &b.budget.Input), c.out.Consume(c.out.Len(), &b.budget.Transit)
 	b.budget.State.Charge(-connBytes - c.aliases.bytes() - int64(c.transportBytes))
 
@@ -204,6 +206,7 @@ func (c *Conn) who() slog.Attr {
 func (c *Conn) onTimer() {
 	now := c.broker.now
 	c.review()
+	c.reviewLeases()
 	if c.refuseAt > now {
 		c.wakeBy(c.refuseAt)
 	} else if c.refuseAt != 0 {

@@ -82,6 +82,7 @@ type connection struct {
 	stalledSince store.Time // when a request first found no room, or zero
 	servedAt     store.Time // when it was last sent a queued message
 	wantsTransit int32      // the bytes for which it waits in line, or zero
+	granted      int32      // the bytes that its turn in that line has set aside for it
 	replyBytes   int32      // charged for replies
 	unanswered   int32      // publishes among replies
 	subacksOwed  int16
@@ -127,6 +128,7 @@ func (c *connection) review() {
 func (c *connection) end() {
 	c.state = closed
 	c.dropReplies()
+	c.returnGrant()
 	c.broker.timers.stop(&c.timer)
 	if c.session != nil {
 		c.session.leave()

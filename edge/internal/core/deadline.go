@@ -9,8 +9,8 @@ import (
 
 // deadlines is when a message must be committed.
 type deadlines struct {
-	stored  store.Time // if a recipient will read it from disk
-	flowing store.Time // if all are online, and may yet consume it
+	behind   store.Time // if a recipient will read it from disk
+	caughtUp store.Time // if all are online, and may yet consume it
 }
 
 func (b *Broker) unhurried() deadlines { return deadlines{b.store.FlushDue(), b.store.FlushDue()} }

@@ -35,6 +35,9 @@ func (c *Conn) reserve(size, limit int) sendResult {
 	if c.backedUp() && c.out.Len() >= limit {
 		return slow
 	}
+	if c.tail != nil {
+		return noMemory
+	}
 	if c.out.Spare() < size && !c.growOutput(size) {
 		if c.flush(); !c.growOutput(size) {
 			if !c.backedUp() {
@@ -49,7 +52,7 @@ func (c *Conn) reserve(size, limit int) sendResult {
 
 func (c *Conn) growOutput(more int) bool {
 	b, size := c.broker, c.out.SizeFor(more)
-	if cost := memory.Cost(size); cost > 0 && !b.mayTransit(c.out.Cost(), cost) {
+	if cost := memory.Cost(size); cost > 0 && !c.mayTransit(c.out.Cost(), cost) {
 		return false
 	}
 	c.out = c.out.Resize(size, &b.budget.Transit)
@@ -97,6 +100,9 @@ func (c *Conn) send(m outbound) sendResult {
 	aliased := c.aliases.sends() && !c.tooLarge(size+aliasBytesMax)
 	if aliased {
 		size += aliasBytesMax
+	}
+	if len(p.Payload) >= largePayload {
+		return c.sendLarge(&m, p, size, aliased)
 	}
 	result := c.reserve(size, slowReaderBytes)
 	if result != sent {
@@ -205,15 +211,22 @@ func (c *Conn) endTurn() {
 }
 
 func (c *Conn) flush() {
-	if c.out == nil || c.backedUp() {
-		return
+	if c.out != nil && !c.backedUp() {
+		c.out = c.out.Consume(c.write(c.out.Bytes()), &c.broker.budget.Transit)
 	}
-	b := c.broker
-	n := c.transport.Write(c.out.Bytes())
-	b.totals.bytesOut += uint64(n)
-	if c.out = c.out.Consume(n, &b.budget.Transit); c.out != nil {
-		c.blockedSince = b.now
+	if t := c.tail; t != nil && !c.backedUp() {
+		if t.rest = t.rest[c.write(t.rest):]; len(t.rest) == 0 {
+			c.dropTail()
+		}
 	}
+}
+
+func (c *Conn) write(p []byte) int {
+	n := c.transport.Write(p)
+	if c.broker.totals.bytesOut += uint64(n); n < len(p) {
+		c.blockedSince = c.broker.now
+	}
+	return n
 }
 
 // Writable tells the core that the link has room again.

@@ -12,11 +12,13 @@ import (
 
 const (
 	// stallTimeout is how long a client may make no progress: in the middle of a
-	// packet, or with a queue that has outgrown its share of memory.
+	// packet, with a queue that has outgrown its share of memory, or with output whose
+	// memory others wait for. A slow reader's progress shows only every 100 KiB or so.
 	stallTimeout = 30 * time.Second
-	// contendedTimeout takes its place while others wait for memory that the client holds.
-	contendedTimeout = 2 * time.Second
-	reliefInterval   = 500 * time.Millisecond
+	// idleTimeout is how long memory that others want may lie unused, where taking it
+	// back loses nothing: read-ahead, and a packet that its client can send again.
+	idleTimeout    = 2 * time.Second
+	reliefInterval = 500 * time.Millisecond
 )
 
 // line is those who wait for bytes of an account, the first to come first.
@@ -27,7 +29,7 @@ type line[T any] struct {
 
 func (l *line[T]) join(waiter T, a *memory.Account) {
 	l.Push(waiter)
-	l.level = max(l.level, a.Used)
+	l.level = max(l.level, a.Used+1) // It may only have had to let others go first.
 }
 
 func (l *line[T]) moves(a *memory.Account) bool { return l.Len() > 0 && a.Used < l.level }
@@ -53,42 +55,60 @@ type pressure struct {
 	timer   timer
 }
 
-// mayTransit reports whether a client that holds held bytes of Transit may have
-// more. An empty account takes anything, as a stored message outlives the limit
-// that let it in.
-func (b *Broker) mayTransit(held, more int64) bool {
+// mayTransit reports whether a client that holds held bytes of Transit may have more.
+// While others wait, only one that holds nothing may pass them, with something much smaller.
+func (c *connection) mayTransit(held, more int64) bool {
+	b, granted := c.broker, int64(c.granted)
+	if more <= granted {
+		c.returnGrant()
+		return true
+	}
+	if first := b.pressure.senders.Front(); first != nil && (held > 0 || 2*more > int64((*first).wantsTransit)) {
+		return false
+	}
+	return b.transitHas(held, more)
+}
+
+// transitHas lets an empty account take anything, as a stored message outlives the
+// limit that let it in.
+func (b *Broker) transitHas(held, more int64) bool {
 	return b.budget.Transit.Allows(held, more) || b.budget.Transit.Used == 0
 }
+
+func (c *connection) returnGrant() { c.broker.budget.Transit.Recharge(&c.granted, 0) }
 
 func (c *connection) awaitTransit(bytes int64) {
 	if b := c.broker; c.wantsTransit == 0 {
 		b.pressure.senders.join(c, &b.budget.Transit)
+		c.servedAt = b.now
 	}
 	c.wantsTransit = int32(bytes)
+	c.returnGrant()
 }
 
 func (b *Broker) serveLines() {
 	b.pressure.readers.serve(&b.budget.Input, (*Conn).readOn)
-	var promised int64 // to those who have yet to read their message from disk
-	b.pressure.senders.serve(&b.budget.Transit, func(c *connection) bool {
-		wanted, before := int64(c.wantsTransit), b.budget.Transit.Used
-		if c.state == closed {
-			return true
-		}
-		if !b.budget.Transit.Allows(0, promised+wanted) && before+promised > 0 {
-			return false
-		}
-		c.wantsTransit = 0
-		c.sendReplies()
-		c.Wake()
-		if c.receiving {
-			c.session.deliver()
-		}
-		if b.budget.Transit.Used == before {
-			promised += wanted
-		}
+	b.pressure.senders.serve(&b.budget.Transit, (*connection).sendOn)
+}
+
+// sendOn is a turn in the line for Transit. The bytes are set aside, as the message
+// may have to be read from disk first.
+func (c *connection) sendOn() bool {
+	b := c.broker
+	if c.state == closed {
 		return true
-	})
+	}
+	if !b.transitHas(0, int64(c.wantsTransit)) {
+		return false
+	}
+	b.budget.Transit.Recharge(&c.granted, int(c.wantsTransit))
+	c.wantsTransit, c.servedAt = 0, b.now
+	b.timers.wakeBy(&b.pressure.timer, b.now.Add(reliefInterval))
+	c.Wake()
+	if c.receiving {
+		c.session.Wake()
+	}
+	return true
 }
 
 // watchPressure ends a turn. It reports whether a line can move.
@@ -102,15 +122,17 @@ func (b *Broker) watchPressure() bool {
 
 // relieve takes memory back from those who make no use of it.
 func (b *Broker) relieve() {
-	p, since := &b.pressure, b.now.Add(-contendedTimeout)
+	p, since := &b.pressure, b.now.Add(-idleTimeout)
 	p.readers.level, p.senders.level = math.MaxInt64, math.MaxInt64
 	for _, c := range slices.Clone(b.conns) {
-		deaf := c.blockedSince != 0 && c.blockedSince <= since
+		deaf := c.backedUp() && b.now.Sub(c.blockedSince) >= stallTimeout
 		switch {
-		case p.senders.Len() > 0 && deaf && c.out.Cost() > 0, p.readers.Len() > 0 && deaf && c.replies.Len() > freeReplies:
+		case deaf && p.senders.Len() > 0 && (c.out.Cost() > 0 || c.tail != nil), deaf && p.readers.Len() > 0 && c.replies.Len() > freeReplies:
 			c.overLimit(hung, mqtt.QuotaExceeded, "it has stopped reading, and others need the memory")
 		case p.readers.Len() > 0 && !c.paused && c.heardAt <= since && c.in.Cost() > 0:
 			c.overLimit(hung, mqtt.QuotaExceeded, "it has stopped in the middle of a packet, and others need the memory")
+		case c.wantsInput && b.now.Sub(c.heardAt) >= b.settings.Storage.Timeout:
+			b.report(waitsForMemory, c.name(), "")
 		default:
 			c.evictIfIdle(since)
 		}
@@ -122,9 +144,16 @@ func (b *Broker) relieve() {
 
 // evictIfIdle gives up what was read ahead for a client that has taken nothing since.
 func (c *connection) evictIfIdle(since store.Time) {
-	c.shrinkReplies()
-	if !c.receiving {
+	if b := c.broker; c.servedAt <= since {
+		c.returnGrant()
+	} else if c.granted > 0 {
+		b.timers.wakeBy(&b.pressure.timer, b.now.Add(reliefInterval))
+	}
+	if c.shrinkReplies(); !c.receiving {
 		return
+	}
+	if b := c.broker; c.wantsTransit > 0 && b.now.Sub(c.servedAt) >= b.settings.Storage.Timeout {
+		b.report(waitsForMemory, c.session.ClientID, "")
 	}
 	if c.servedAt <= since {
 		c.session.queue.Evict()
@@ -146,11 +175,11 @@ func (s *session) mayOverflow(byTopic Durability) bool {
 
 // overflow gives a volatile session a queue on disk, which recovery discards.
 func (s *session) overflow() {
-	if b := s.broker; !s.queue.Stored() {
-		s.queue.Persist(b.store.FlushDue())
+	if !s.queue.Stored() {
+		s.queue.Persist(s.broker.store.FlushDue())
 		s.keepWill()
-		b.report(slowClient, s.ClientID, "")
 	}
+	s.broker.report(slowClient, s.ClientID, "")
 	s.watchDraining()
 }
 

@@ -58,7 +58,7 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 		return true
 	}
 	in := &b.router.in
-	*in = publication{Content: contentOf(p), origin: s.origin(), author: s.author, pin: p.QoS == 2 && s.queue.Stored()}
+	*in = publication{Content: contentOf(p), origin: s.origin(), author: s.author, atomic: p.QoS == 2 && s.queue.Stored()}
 	in.Received, in.Expires = b.now, store.Forever
 	if p.HasExpiry {
 		in.Expires = b.now.Add(max(seconds(p.Expiry), 1))
@@ -136,7 +136,7 @@ func (c *connection) route(in *publication, answer *reply) bool {
 	case how == wait:
 		c.stall()
 		return false
-	case how == accept && (p.stored || p.bytes > 0):
+	case how == accept && (p.needsDisk || p.bytes > 0):
 		c.stalledSince = 0
 	}
 	if in.QoS == 0 {
@@ -149,18 +149,18 @@ func (c *connection) route(in *publication, answer *reply) bool {
 		answer.Reason = mqtt.QuotaExceeded
 		return true
 	}
-	awaited := p.synced || how == bypass || p.retainAs == Sync || in.pin && b.settings.Storage.Durability != Async
+	awaited := p.waitsForDisk || how == bypass || p.retainAs == Sync || in.atomic && b.settings.Storage.Durability != Async
 	due := b.unhurried()
 	if awaited {
 		due = paced
-		if !p.flowing && due.stored > b.now {
+		if !p.caughtUp && due.behind > b.now {
 			c.endpoint.delayed()
 		}
 	}
 	answer.receipt, answer.bypassed = b.apply(in, p, how, due, c), how == bypass
-	answer.deadline = due.stored.Add(b.settings.Storage.Timeout)
+	answer.deadline = due.behind.Add(b.settings.Storage.Timeout)
 	if in.QoS == 2 { // Its packet id goes into the commit that has the message.
-		if commit := c.session.awaitRelease(answer.PacketID, due.stored); awaited {
+		if commit := c.session.awaitRelease(answer.PacketID, due.behind); awaited {
 			answer.receipt = answer.receipt.And(commit)
 		}
 	}
@@ -171,11 +171,13 @@ func (c *connection) route(in *publication, answer *reply) bool {
 func (b *Broker) reportRejection(in *publication, p *plan, room store.Room) {
 	switch {
 	case p.limit == "" && room == store.Busy && !b.storeWatch.health.Full:
-		b.log.Warn("publish refused: the disk is too slow", logs.Text("client_id", in.origin))
+		b.report(diskTooSlow, in.origin, "")
 	case p.limit == "", p.limit == overStoreSize:
 		b.report(b.storeLimit(), in.origin, "")
 	case p.limit == overQueuedBytes:
 		b.report(p.limit, p.full.ClientID, "")
+	case p.limit == overMemory:
+		b.report(p.limit, p.full.ClientID, "its queue has no more room, so those who publish to it are refused")
 	default:
 		b.report(p.limit, in.origin, "")
 	}

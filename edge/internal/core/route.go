@@ -17,7 +17,7 @@ type publication struct {
 	store.Content
 	origin    string
 	author    *store.Author
-	pin       bool // it shares a commit with a change to its publisher's session
+	atomic    bool // it shares a commit with a change to its publisher's session
 	transient bool
 }
 
@@ -27,9 +27,9 @@ type plan struct {
 	retainAs Durability // zero unless it is retained
 	bytes    int64      // of the Queued account that the copies take
 
-	stored  bool // it needs room on disk
-	flowing bool // unless it is consumed first, as it probably will be
-	synced  bool // its publisher's answer waits until the queued copies are safe
+	needsDisk    bool
+	caughtUp     bool // all durable targets would get it at once, and so may spare it the disk
+	waitsForDisk bool // its publisher's answer does
 
 	limit    event    // that refuses it, if any
 	full     *session // whose queue is at that limit, if any
@@ -62,6 +62,7 @@ type router struct {
 	matches []*topic.Entry[*subscription]
 	plan    plan
 	request store.AppendRequest
+	directs uint64       // numbers the messages that are sent without being queued
 	packets [2][2][]byte // at QoS 0, by whether it is MQTT 5 and whether Retain is set
 }
 
@@ -75,7 +76,7 @@ func (b *Broker) plan(in *publication) *plan {
 		rule.Durability = Memory
 	}
 	p := &b.router.plan
-	*p = plan{targets: p.targets[:0], stored: in.pin, flowing: in.QoS < 2 && !in.pin}
+	*p = plan{targets: p.targets[:0], needsDisk: in.atomic, caughtUp: in.QoS < 2 && !in.atomic}
 	b.findTargets(p, in)
 	for i := range p.targets {
 		p.choose(&p.targets[i], &in.Content, rule.Durability)
@@ -85,7 +86,7 @@ func (b *Broker) plan(in *publication) *plan {
 	}
 	p.retainAs = cmp.Or(rule.Durability, b.settings.Storage.Durability)
 	if p.retainAs != Memory && len(in.Payload) > 0 { // Clearing a value needs no room.
-		p.stored, p.flowing = true, false
+		p.needsDisk, p.caughtUp = true, false
 	}
 	if p.limit == "" && !b.mayRetain(in) {
 		p.limit = overRetainedBytes
@@ -154,19 +155,19 @@ func (p *plan) chooseQueue(t *target, size int, byTopic Durability) {
 		p.drop(t, why, overQueuedBytes)
 		return
 	}
-	t.Cached = t.Durable && s.queue.Flowing()
+	t.Cached = t.Durable && s.queue.CaughtUp()
 	inMemory := (t.Cached || !t.Durable) && p.hold(t, size)
 	switch {
 	case t.Durable:
 		t.mode, t.Cached = durable, inMemory
-		p.stored = true
-		p.flowing = p.flowing && inMemory && t.QoS < 2
-		p.synced = p.synced || durability == Sync
+		p.needsDisk = true
+		p.caughtUp = p.caughtUp && inMemory && t.QoS < 2
+		p.waitsForDisk = p.waitsForDisk || durability == Sync
 	case inMemory:
 		t.mode = volatile
 	case s.mayOverflow(byTopic):
 		t.mode, t.Durable = overflow, true
-		p.stored, p.flowing, p.draining = true, false, true
+		p.needsDisk, p.caughtUp, p.draining = true, false, true
 	case s.policy.queue.DropOldest:
 		t.mode = displacing
 	default:
@@ -220,11 +221,11 @@ const (
 // admit decides by the store's room, and by whether there is a publisher that can
 // be kept waiting, and be told no.
 func admit(p *plan, room store.Room, mayWait, mayReject bool) admission {
-	lacksDisk, limited := p.stored && room != store.Free, p.limit != ""
+	lacksDisk, limited := p.needsDisk && room != store.Free, p.limit != ""
 	switch {
 	case mayWait && lacksDisk && room == store.Busy, mayWait && p.draining && (lacksDisk || limited):
 		return wait
-	case mayReject && (limited || lacksDisk && !p.flowing):
+	case mayReject && (limited || lacksDisk && !p.caughtUp):
 		return reject
 	case lacksDisk:
 		return bypass
@@ -235,11 +236,11 @@ func admit(p *plan, room store.Room, mayWait, mayReject bool) admission {
 
 // room returns the store's room for a planned message.
 func (b *Broker) room(p *plan, size int) store.Room {
-	if !p.stored {
+	if !p.needsDisk {
 		return store.Free
 	}
 	room := b.store.Room(size)
-	if room == store.Busy && p.flowing && b.store.MayQueue(size) {
+	if room == store.Busy && p.caughtUp && b.store.MayQueue(size) {
 		room = store.Free
 	}
 	return b.withInput(room, size)

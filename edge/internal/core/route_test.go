@@ -7,7 +7,7 @@ import (
 )
 
 func TestAdmit(t *testing.T) {
-	stored, flowing := plan{stored: true}, plan{stored: true, flowing: true}
+	stored, flowing := plan{needsDisk: true}, plan{needsDisk: true, caughtUp: true}
 	for name, tc := range map[string]struct {
 		plan plan
 		room store.Room
@@ -22,7 +22,7 @@ func TestAdmit(t *testing.T) {
 		"a full disk, all online":    {flowing, store.Full, [3]admission{bypass, bypass, bypass}},
 		"a queue at its limit":       {plan{limit: overQueuedBytes}, store.Free, [3]admission{reject, reject, accept}},
 		"a slow client's memory":     {plan{limit: overMemory, draining: true}, store.Free, [3]admission{wait, reject, accept}},
-		"overflow, with a full disk": {plan{stored: true, draining: true}, store.Full, [3]admission{wait, reject, bypass}},
+		"overflow, with a full disk": {plan{needsDisk: true, draining: true}, store.Full, [3]admission{wait, reject, bypass}},
 	} {
 		p := &tc.plan
 		got := [3]admission{admit(p, tc.room, true, true), admit(p, tc.room, false, true), admit(p, tc.room, false, false)}

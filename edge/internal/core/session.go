@@ -128,6 +128,9 @@ func (s *session) attach() {
 func (s *session) detach() {
 	if s.conn.receiving {
 		s.conn.receiving = false
+		if !s.policy.queueQoS0 {
+			s.queue.DropQoS0()
+		}
 		s.queue.Detach()
 		s.eachGroup((*group).memberWent)
 	}
@@ -167,6 +170,7 @@ func (s *session) end(why DropReason) store.Commit {
 	delete(b.sessions, s.ClientID)
 	delete(b.statistics.readers, s)
 	b.timers.stop(&s.timer)
+	s.leaveGroups(why)
 	commit := s.queue.Remove(why)
 	for len(s.subscriptions) > 0 {
 		s.unsubscribe(s.subscriptions[len(s.subscriptions)-1].Filter)

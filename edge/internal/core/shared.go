@@ -1,7 +1,6 @@
 package core
 
 import (
-	"math"
 	"slices"
 
 	"github.com/limpet-mqtt/limpet/edge/store"
@@ -127,139 +126,45 @@ func (g *group) memberWent() {
 	g.session.Wake()
 }
 
-// offerToGroups tells the session's groups that its client may have room.
-func (s *session) offerToGroups() {
-	missed := s.missedSome && s.vacant()
-	s.missedSome = s.missedSome && !missed
-	s.eachGroup(func(g *group) {
-		if missed {
-			g.session.queue.Unpark()
+// move is a QoS 2 message that a clean member has from a group.
+type move struct {
+	from *group
+	seq  store.Seq
+}
+
+// leaveGroups comes before a session's end. What was moved to it but never sent goes
+// back. A stored group that ends with it for any reason but a request is a loss.
+func (s *session) leaveGroups(why DropReason) {
+	b := s.broker
+	for _, m := range b.moves[s] {
+		if s.queue.NeverSent(m.seq) && !m.from.session.ended {
+			m.from.takeBack(new(s.queue.Withdraw(m.seq)))
 		}
-		if g.session.queue.Unsent() {
-			g.session.Wake()
+	}
+	delete(b.moves, s)
+	s.eachGroup(func(g *group) {
+		unasked := why == DropExpired || s.Expiry == 0 && g.session.Expiry > 0
+		if q := g.session.queue; len(g.members) == 1 && unasked && q.Load().Count > 0 {
+			b.report(lostWithSession, g.session.ClientID, "")
+			q.Purge(DropExpired)
 		}
 	})
 }
 
-// vacant reports whether the session's client could be sent one more message at once.
-func (s *session) vacant() bool {
-	c := s.online()
-	return c != nil && c.ready() && s.queue.Vacant(c.endpoint.window())
-}
-
-// accepts reports whether a member that is online may have a message, now or later.
-func (member *subscription) accepts(c *store.Content) bool {
-	s, options := member.session, member.optionsFor(c)
-	return s.mayRead(c.Topic) && s.conn.endpoint.fits(c, options) && (options.QoS < 2 || int64(c.Size()) <= s.policy.queue.MaxBytes)
-}
-
-// pick returns the next member that is able and accepts the message, or nil.
-func (g *group) pick(c *store.Content, able func(*session) bool) *subscription {
-	for range g.members {
-		g.turn = (g.turn + 1) % len(g.members)
-		if member := g.members[g.turn]; able(member.session) && member.accepts(c) {
-			return member
-		}
-	}
-	return nil
-}
-
-// sendDirect sends a message at QoS 0, to a member that is not behind if there is one.
-func (g *group) sendDirect(c *store.Content) {
-	member := g.pick(c, func(s *session) bool { return s.receiving() && s.conn.ready() })
-	if member == nil {
-		member = g.pick(c, (*session).receiving)
-	}
-	if member == nil {
-		g.session.queue.CountDrop(g.whyUnwanted(c), 1)
-	} else if s := member.session; s.conn.send(outbound{content: c, DeliveryOptions: member.optionsFor(c)}) != sent {
-		s.queue.CountDrop(DropSlowReader, 1)
-	}
-}
-
-// distribute hands out what is queued, for as long as any member has room.
-func (g *group) distribute() {
-	for slices.ContainsFunc(g.members, func(m *subscription) bool { return m.session.vacant() }) {
-		e := g.session.queue.Next(math.MaxUint16)
-		if e == nil || !g.handOut(e) {
-			return
-		}
-		g.servedAt = g.session.broker.now
-	}
-}
-
-// handOut deals with the queue's next entry, and reports whether the rest may follow.
-func (g *group) handOut(e *store.Entry) bool {
-	q, c := g.session.queue, e.Content()
-	member := g.pick(c, (*session).vacant)
-	if member == nil {
-		return g.passOver(c)
-	}
-	s, out := member.session, outbound{content: c, DeliveryOptions: member.optionsFor(c), seq: e.Seq()}
-	switch out.QoS {
-	case 2:
-		return g.move(e, s, out.DeliveryOptions)
-	case 1:
-		out.packetID = s.queue.FreePacketID()
-	}
-	if s.conn.send(out) != sent {
-		return !s.vacant() // Then it is another's turn.
-	}
-	if s.conn.servedAt = s.broker.now; out.QoS == 0 {
-		q.Finish()
-	} else {
-		q.Lease(s.queue, out.packetID)
-	}
-	return true
-}
-
-// move hands a QoS 2 message over for good. It must not go out, to a clean session
-// either, while a power cut can bring it back to the group.
-func (g *group) move(e *store.Entry, to *session, options store.DeliveryOptions) bool {
-	b, c := to.broker, e.Content()
-	one, room := to.planMove(c, options)
+func (g *group) takeBack(c *store.Content) {
+	options := store.DeliveryOptions{QoS: 1}
+	one, room := g.session.planMove(c, options)
 	if room != store.Free {
-		b.timers.wakeBy(&g.session.timer, b.now.Add(retryInterval))
-		return false
+		one = g.session.planFor(c, options, Memory)
 	}
-	one.enqueue(c, one.Durable || g.session.queue.Stored())
-	g.session.queue.Moved(e.PacketID)
-	return true
+	one.enqueue(c, one.Durable)
 }
 
-// passOver is for a message that no member with room accepts. It waits for one that
-// is merely busy. For one that is away or hangs it is parked, so as to hold up nothing.
-func (g *group) passOver(c *store.Content) bool {
-	b, wanted := g.session.broker, false
-	for _, member := range g.members {
-		switch s := member.session; {
-		case s.online() == nil:
-			wanted = wanted || member.QoS > 0 && s.mayRead(c.Topic)
-		case !member.accepts(c):
-		case s.conn.hung():
-			wanted, s.missedSome = true, true
-		default:
-			b.timers.wakeBy(&g.session.timer, min(b.now.Add(stallTimeout), c.Expires))
-			return false
-		}
-	}
-	if wanted {
-		return g.session.queue.Park()
-	}
-	g.session.queue.Skip(g.whyUnwanted(c))
-	return true
-}
-
-func (g *group) whyUnwanted(c *store.Content) DropReason {
-	why := DropDenied
-	for _, member := range g.members {
-		switch s := member.session; {
-		case !s.mayRead(c.Topic):
-		case s.online() != nil:
-			return DropTooLarge
-		default:
-			why = DropOffline
-		}
-	}
-	return why
+// keepsAGroup reports whether a group's backlog will end with the session.
+func (s *session) keepsAGroup() (keeps bool) {
+	outlasts := func(m *subscription) bool { return m.session.expiresAt() > s.expiresAt() }
+	s.eachGroup(func(g *group) {
+		keeps = keeps || g.session.queue.Load().Count > 0 && !slices.ContainsFunc(g.members, outlasts)
+	})
+	return keeps
 }

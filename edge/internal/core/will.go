@@ -78,8 +78,8 @@ func (s *session) publishWill() {
 	}
 }
 
-func (b *Broker) publishWill(who *store.Identity, pin bool) {
-	in := publication{Content: who.Will.Content, origin: who.ClientID, author: authorOf(who), pin: pin}
+func (b *Broker) publishWill(who *store.Identity, atomic bool) {
+	in := publication{Content: who.Will.Content, origin: who.ClientID, author: authorOf(who), atomic: atomic}
 	if !b.mayStillPublish(in.origin, in.author, in.Topic) {
 		return
 	}

@@ -74,8 +74,8 @@ func (a *Account) Fits(more int64) bool { return a.Used+more <= a.Max }
 // may hold. One alone gets 38%, and a hundred together 90%. A grant also leaves as
 // much again, up to an eighth, so there is always room for something smaller.
 func (a *Account) Allows(held, more int64) bool {
-	free := float64(a.Max - a.Used)
-	return a.Fits(more+min(more, a.Max/8)) && float64(held)*float64(a.Max) <= free*free
+	freeKiB := (a.Max - a.Used) >> 10
+	return a.Fits(more+min(more, a.Max>>3)) && (held>>10)*(a.Max>>10) <= freeKiB*freeKiB
 }
 
 // Charge records that n more bytes are held, or fewer if n is negative.
