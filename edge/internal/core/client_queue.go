@@ -100,7 +100,7 @@ func (b *Broker) newDelivery(content *store.Content, options store.DeliveryOptio
 // is dropped and counted. Pause, Close and another Resume close the channel.
 func (cl *Client) Resume(window int) <-chan Delivery {
 	window = min(max(window, 1), math.MaxUint16)
-	deliveries := make(chan Delivery, min(window, clientChannel)+clientChannel)
+	deliveries := make(chan Delivery, min(window, clientChannel)+cl.qos0Room())
 	cl.broker.Post(func() {
 		if cl.state == closed {
 			close(deliveries)
@@ -111,6 +111,15 @@ func (cl *Client) Resume(window int) <-chan Delivery {
 		cl.session.attach()
 	})
 	return deliveries
+}
+
+// qos0Room is the channel's room for a burst. Serial ports are many, and have their
+// commands queued.
+func (cl *Client) qos0Room() int {
+	if cl.options.Kind == Serial {
+		return 1
+	}
+	return clientChannel
 }
 
 // Pause makes the session offline: QoS 1 queues on disk and QoS 0 is not kept.
@@ -163,7 +172,7 @@ func (cl *Client) send(m outbound) sendResult {
 	b, size := cl.broker, int64(m.content.Size())
 	cl.collect()
 	switch {
-	case m.QoS == 0 && (len(cl.deliveries) >= clientChannel || cl.untaken >= slowReaderBytes):
+	case m.QoS == 0 && (len(cl.deliveries) >= cl.qos0Room() || cl.untaken >= slowReaderBytes):
 		cl.pollSoon()
 		return slow
 	case cl.held+cl.untaken+size > memory.Allowance && !cl.mayTransit(cl.untaken, size):
