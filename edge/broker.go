@@ -2,7 +2,7 @@ package edge
 
 import "github.com/limpet-mqtt/limpet/edge/internal/core"
 
-// A broker, and what a network driver needs to serve it.
+// Broker, and what a network driver needs to serve it.
 type (
 	Broker    = core.Broker
 	Options   = core.Options
@@ -18,7 +18,7 @@ var (
 	DefaultSettings = core.DefaultSettings
 )
 
-// Its settings.
+// Settings and its parts.
 type (
 	Settings        = core.Settings
 	StorageSettings = core.StorageSettings
@@ -48,7 +48,7 @@ const (
 	Serial        = core.Serial
 )
 
-// Who may connect, and with what rights.
+// Authenticator decides who may connect, and with what rights.
 type (
 	Authenticator = core.Authenticator
 	Login         = core.Login

@@ -2,7 +2,7 @@ package edge
 
 import "github.com/limpet-mqtt/limpet/edge/internal/core"
 
-// A client inside this process, such as a bridge or a serial port.
+// Client is a client inside this process, such as a bridge or a serial port.
 type (
 	Client        = core.Client
 	ClientOptions = core.ClientOptions

@@ -2,7 +2,7 @@ package edge
 
 import "github.com/limpet-mqtt/limpet/edge/internal/core"
 
-// What an operator sees.
+// Alarm, and all else that an operator sees.
 type (
 	Alarm        = core.Alarm
 	Stats        = core.Stats
@@ -20,7 +20,7 @@ type (
 // ByClientID is the usual order of a list of sessions.
 const ByClientID = core.ByClientID
 
-// What an operator changes.
+// Scope, and the other parts of an operator's changes.
 type (
 	Scope  = core.Scope
 	Edit   = core.Edit
@@ -28,7 +28,7 @@ type (
 	Pruned = core.Pruned
 )
 
-// Taking over from another broker.
+// Importer takes over from another broker.
 type (
 	Importer = core.Importer
 	Origin   = core.Origin

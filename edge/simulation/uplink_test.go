@@ -96,7 +96,7 @@ func (u *uplink) send() {
 
 func (u *uplink) remove() {
 	if u != nil {
-		u.world.uplink = nil
+		u.uplink = nil
 		ask(u.world, func(context.Context) (bool, error) {
 			u.client.Remove()
 			return true, nil

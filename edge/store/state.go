@@ -34,13 +34,12 @@ func (c *Content) Clone() Content {
 	return clone
 }
 
-// moveTo appends c's bytes to buf, points c at them there, and returns buf.
-func (c *Content) moveTo(buf []byte) []byte {
+// moveTo appends c's bytes to buf, which has room, and points c at them there.
+func (c *Content) moveTo(buf []byte) {
 	topic := len(buf)
 	payload, properties := topic+len(c.Topic), topic+len(c.Topic)+len(c.Payload)
 	buf = append(append(append(buf, c.Topic...), c.Payload...), c.Properties...)
 	c.Topic, c.Payload, c.Properties = buf[topic:payload:payload], buf[payload:properties:properties], slices.Clip(buf[properties:])
-	return buf
 }
 
 // DeliveryOptions is how one recipient is to get a message.

@@ -135,7 +135,7 @@ func (s *Store) Shrink() {
 		s.read = readJob{retryAt: s.read.retryAt, failures: s.read.failures}
 	}
 	if !s.commit.active {
-		s.commit.frame.buf = nil
+		s.commit.shrink(0)
 	}
 	if s.tickets = nil; len(s.changed) == 0 {
 		s.changed = nil

@@ -15,7 +15,7 @@ const (
 	clientChannel = 256
 	// Nobody says when a channel has room again, so the core looks: soon while that
 	// pays, and then less and less often.
-	pollMin, pollMax = time.Millisecond, 250 * time.Millisecond
+	pollSoonest, pollLatest = time.Millisecond, 250 * time.Millisecond
 )
 
 // outlet is a Client's deliveries. Transit pays for each: at QoS 1 until it is
@@ -150,10 +150,10 @@ func (cl *Client) backedUp() bool {
 	return cl.full
 }
 
-func (cl *Client) pollSoon() { cl.wakeBy(cl.broker.now.Add(max(cl.pollEvery, pollMin))) }
+func (cl *Client) pollSoon() { cl.wakeBy(cl.broker.now.Add(max(cl.pollEvery, pollSoonest))) }
 
 func (cl *Client) poll() {
-	cl.pollEvery = min(2*max(cl.pollEvery, pollMin), pollMax)
+	cl.pollEvery = min(2*max(cl.pollEvery, pollSoonest), pollLatest)
 	if cl.collect(); cl.untaken > 0 {
 		cl.pollSoon()
 	}
@@ -164,7 +164,7 @@ func (cl *Client) collect() {
 	for cl.inChannel.Len() > len(cl.deliveries) {
 		size := int64(cl.inChannel.Pop())
 		cl.broker.budget.Transit.Charge(-size)
-		cl.untaken, cl.pollEvery = cl.untaken-size, pollMin
+		cl.untaken, cl.pollEvery = cl.untaken-size, pollSoonest
 	}
 }
 
@@ -188,7 +188,7 @@ func (cl *Client) send(m outbound) sendResult {
 	if m.QoS == 0 {
 		cl.inChannel.Push(int32(size))
 		if cl.untaken += size; cl.untaken > memory.Allowance {
-			cl.wakeBy(b.now.Add(pollMax))
+			cl.wakeBy(b.now.Add(pollLatest))
 		}
 	} else {
 		cl.inChannel.Push(0)

@@ -23,7 +23,7 @@ const (
 	retainedNever  = 2
 )
 
-// Exclude, as the ID of an in-process client's subscription, keeps all that it
+// Exclude is the ID of an in-process client's subscription that keeps all that it
 // matches from the session. No MQTT identifier is so high.
 const Exclude uint32 = maxSubscriptionID + 1
 
