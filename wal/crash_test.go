@@ -41,7 +41,10 @@ func newLedger(t failer, root string, durable []byte) *ledger {
 func logDir(root string) string { return filepath.Join(root, "data", "log") }
 
 func (g *ledger) open() (err error) {
-	g.log, err = recoverLog(logDir(g.root), Options{SegmentBytes: smallSegmentBytes, JournalBytes: 4 * BlockBytes, Disk: g.disk})
+	g.log, err = recoverLog(logDir(g.root), Options{SegmentBytes: smallSegmentBytes, Disk: g.disk})
+	if err == nil {
+		g.log.SetJournalBytes(4 * BlockBytes)
+	}
 	return err
 }
 
@@ -180,7 +183,7 @@ func TestPowerCutsAroundEveryFailedSync(t *testing.T) {
 func TestPowerCutsExposeMissingSyncs(t *testing.T) {
 	for _, dirs := range []bool{false, true} {
 		_, broken := runWithCuts(t, 4, 1, func(s waltest.Sync) error {
-			if s.Dir == dirs && s.Number > 6 {
+			if s.Dir == dirs && s.Number > 8 {
 				return waltest.ErrSkip
 			}
 			return nil

@@ -58,6 +58,13 @@ func openLog(t *testing.T, dir string, o Options) *Log {
 	return l
 }
 
+func openWithRing(t *testing.T, dir string, blocks int) *Log {
+	t.Helper()
+	l := openLog(t, dir, Options{})
+	l.SetJournalBytes(blocks * BlockBytes)
+	return l
+}
+
 func simulate(t *testing.T, root string) *waltest.Disk {
 	t.Helper()
 	disk, err := waltest.New(root)

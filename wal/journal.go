@@ -25,7 +25,7 @@ const (
 type journal struct {
 	path         string
 	disk         Disk
-	blocksWanted int
+	blocksWanted int // Zero while there is no room to spare.
 	unpackedMax  int
 
 	file     *os.File // Nil if there was no room to create it.
@@ -34,7 +34,8 @@ type journal struct {
 	ordinal  int    // Of the next commit.
 	unpacked []byte // Only ever appended to, for readers share it.
 	sealed   bool   // It takes no more commits before it is packed.
-	unfit    bool   // It is damaged or has the wrong size, and takes none before it is renewed.
+	unfit    bool   // It is missing, damaged or failing, and takes none before it is renewed.
+	refitDue bool   // Once it is empty.
 
 	buf, compressed []byte
 }
@@ -62,10 +63,12 @@ func (j *journal) load(generation, mark uint64, data []byte) bool {
 func (j *journal) commit(generation uint64, data []byte) error {
 	// After a failure, this also wipes a commit that may never reach the disk.
 	defer j.markEnd(generation)
-	if _, err := j.file.WriteAt(j.buf, offsetOf(j.head)); err != nil {
-		return err
+	_, err := j.file.WriteAt(j.buf, offsetOf(j.head))
+	if err == nil {
+		err = j.disk.SyncFile(j.file)
 	}
-	if err := j.disk.SyncFile(j.file); err != nil {
+	if err != nil {
+		j.unfit, j.refitDue = true, true // The card may be bad just there.
 		return err
 	}
 	j.unpacked = append(j.unpacked, data...)
@@ -91,17 +94,15 @@ func (j *journal) markEnd(generation uint64) {
 	}
 }
 
-// create makes a journal where there is none, if need be one of the least size.
-func (j *journal) create(generation uint64) error {
-	err := j.renew(generation, j.blocksWanted)
-	if noRoom(err) {
-		err = j.renew(generation, ringBlocksMin)
+// refit replaces a file that is unfit or has the wrong size with a blank one. It
+// must hold no unpacked commit.
+func (j *journal) refit(generation uint64) error {
+	j.refitDue = false
+	if !j.unfit && (j.blocksWanted == 0 || j.blocksWanted == j.blocks) {
+		return nil
 	}
-	return err
-}
-
-// renew replaces the file, which must hold no unpacked commit, with a blank one.
-func (j *journal) renew(generation uint64, blocks int) error {
+	j.unfit = true // After a failure, the name may be the new file's already.
+	blocks := max(j.blocksWanted, ringBlocksMin)
 	draft, err := atomicfile.Create(j.path, j.disk)
 	if err != nil {
 		return err
@@ -119,7 +120,7 @@ func (j *journal) renew(generation uint64, blocks int) error {
 	}
 	_ = j.close() // All that it held is in the segments.
 	j.file, j.blocks, j.head, j.ordinal = file, blocks, 0, 0
-	j.sealed, j.unfit = false, blocks != j.blocksWanted
+	j.unfit = false
 	return nil
 }
 

@@ -3,16 +3,18 @@ package wal
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+
+	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
 
 const testRingBlocks = 8
-
-var ringOptions = Options{JournalBytes: testRingBlocks * BlockBytes}
 
 // commitLetters commits each letter by itself, and returns where the last went.
 func commitLetters(t failer, l *Log, letters string) (at Position) {
@@ -28,7 +30,7 @@ func commitLetters(t failer, l *Log, letters string) (at Position) {
 func TestSmallCommitsArePackedWhenTheRingIsFull(t *testing.T) {
 	dir := t.TempDir()
 	for _, letters := range []string{"abcde", "fghijklmn", "opq"} {
-		l := openLog(t, dir, ringOptions)
+		l := openWithRing(t, dir, testRingBlocks)
 		commitLetters(t, l, letters)
 		check(t, l.Close())
 	}
@@ -49,7 +51,7 @@ func TestWhichCommitsTheJournalTakes(t *testing.T) {
 		"too many to be worth a try": {make([]byte, commitBytesMax+1), false},
 	} {
 		dir := t.TempDir()
-		l := openLog(t, dir, ringOptions)
+		l := openWithRing(t, dir, testRingBlocks)
 		commitLetters(t, l, "a")
 		at, err := l.Commit(1, c.data)
 		check(t, err)
@@ -68,7 +70,7 @@ func TestWhichCommitsTheJournalTakes(t *testing.T) {
 // 1, its end mark in block 2, and the packed "defg" after that.
 func wrappedRing(t *testing.T) (dir string, ring []byte) {
 	dir = t.TempDir()
-	l := openLog(t, dir, ringOptions)
+	l := openWithRing(t, dir, testRingBlocks)
 	commitLetters(t, l, "abcdefghijk")
 	check(t, l.Close())
 	ring, err := os.ReadFile(filepath.Join(dir, JournalName))
@@ -104,7 +106,7 @@ func TestDamageToTheJournalCostsOnlyItsBlocks(t *testing.T) {
 			if err != nil || string(j.Unpacked) != c.left || j.Lost != c.lost || (j.Damage != nil) != c.damaged || j.Torn != c.torn {
 				t.Fatalf("found %q, lost: %t, torn: %t, %v (%v)", j.Unpacked, j.Lost, j.Torn, j.Damage, err)
 			}
-			l := openLog(t, dir, ringOptions)
+			l := openWithRing(t, dir, testRingBlocks)
 			commitLetters(t, l, "xy")
 			j, err = ReadJournal(dir, l.next)
 			if all := contents(t, l.path(1)) + string(j.Unpacked); err != nil || all != "abcdefgh"+c.left+"xy" || j.Lost || j.Damage != nil || j.Torn {
@@ -120,19 +122,40 @@ func TestTheJournalTellsOfALostFrameAndGivesBackWhatItCan(t *testing.T) {
 	if j, err := ReadJournal(dir, 1); err != nil || j.Next != 2 || string(j.Unpacked) != "defgijk" {
 		t.Fatalf("found %q before frame %d (%v)", j.Unpacked, j.Next, err)
 	}
-	commitLetters(t, openLog(t, dir, ringOptions), "x")
+	commitLetters(t, openWithRing(t, dir, testRingBlocks), "x")
 	wantLog(t, dir, []record{{2, 'x', []byte("defgijkx")}})
 }
 
 func TestTheJournalChangesSizeWithoutLoss(t *testing.T) {
 	for _, blocks := range []int{2, 16} {
 		dir, _ := wrappedRing(t)
-		l := openLog(t, dir, Options{JournalBytes: blocks * BlockBytes})
-		commitLetters(t, l, "xy")
+		l := openWithRing(t, dir, blocks)
+		commitLetters(t, l, "vwxyz!")
 		j, err := ReadJournal(dir, 3)
-		if all := contents(t, l.path(1)) + string(j.Unpacked); err != nil || all != "abcdefghijkxy" || j.Bytes != offsetOf(blocks) {
+		if all := contents(t, l.path(1)) + string(j.Unpacked); err != nil || all != "abcdefghijkvwxyz!" || j.Bytes != offsetOf(blocks) {
 			t.Errorf("%q, and a journal of %d bytes (%v)", all, j.Bytes, err)
 		}
+	}
+}
+
+func TestAJournalThatFailsIsReplaced(t *testing.T) {
+	dir := t.TempDir()
+	disk := simulate(t, dir)
+	l := openLog(t, dir, Options{Disk: disk})
+	l.SetJournalBytes(testRingBlocks * BlockBytes)
+	commitLetters(t, l, "ab")
+	bad := l.journal.file
+	disk.BeforeSync(func(s waltest.Sync) error {
+		if l.journal.file == bad && s.Path == bad.Name() {
+			return syscall.EIO
+		}
+		return nil
+	})
+	if _, err := l.Commit(0, []byte("c")); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("got %v", err)
+	}
+	if at := commitLetters(t, l, "cd"); string(at.Unpacked) != "d" || contents(t, l.path(1)) != "abc" {
+		t.Errorf("the log holds %q, and the journal %q", contents(t, l.path(1)), at.Unpacked)
 	}
 }
 

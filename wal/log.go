@@ -59,8 +59,7 @@ func (l *Log) Commit(mark uint64, data []byte) (Position, error) {
 // that is durable. After an error the log is as it was before the call, and the
 // next frame gets the same index.
 func (l *Log) Append(mark uint64, data []byte) (Position, error) {
-	packs := len(l.journal.unpacked) > 0
-	if packs {
+	if len(l.journal.unpacked) > 0 {
 		data = l.pack(l.journal.unpacked, data)
 	}
 	frame, err := l.encoder.encode(l.end, l.next, mark, data)
@@ -85,10 +84,23 @@ func (l *Log) Append(mark uint64, data []byte) (Position, error) {
 		l.abandon()
 	}
 	l.journal.begin(l.next)
-	if l.journal.unfit && (packs || fills) {
-		_ = l.journal.renew(l.next, l.journal.blocksWanted) // The segments serve meanwhile.
+	if l.journal.refitDue || fills {
+		_ = l.journal.refit(l.next) // The segments serve meanwhile.
 	}
 	return at, nil
+}
+
+// SetJournalBytes gives the journal a size, now or once it has been packed. Zero
+// is for a disk with no room to spare: the journal stays as it is, and a new one
+// has the least size, as it does before the first call.
+func (l *Log) SetJournalBytes(bytes int) {
+	j := &l.journal
+	if blocks := min(bytes/BlockBytes, ringBlocksMax); blocks != j.blocksWanted {
+		j.blocksWanted, j.refitDue = blocks, true
+		if len(j.unpacked) == 0 {
+			_ = j.refit(l.next) // The segments serve meanwhile.
+		}
+	}
 }
 
 // Tail returns the segment that the next frame goes to, and that frame's index.
@@ -122,7 +134,7 @@ func (l *Log) Prepare() error {
 		return err
 	}
 	if l.journal.file == nil {
-		if err := l.journal.create(l.next); err != nil {
+		if err := l.journal.refit(l.next); err != nil {
 			return err
 		}
 	}

@@ -13,7 +13,6 @@ type Options struct {
 	// SegmentBytes is the size at which a segment is sealed. The last frame takes
 	// it past that. The open segment is also held in memory.
 	SegmentBytes int
-	JournalBytes int
 	// MinIndex is the least index that the next frame may have.
 	MinIndex uint64
 	// Journal is what ReadJournal has just found, and the owner has taken in.
@@ -81,16 +80,16 @@ func (l *Log) open(o Options) (err error) {
 func (l *Log) openJournal(o Options) (err error) {
 	found, j := &o.Journal, &l.journal
 	*j = journal{
-		path:         filepath.Join(l.dir, JournalName),
-		disk:         l.disk,
-		blocksWanted: min(max(o.JournalBytes/BlockBytes, ringBlocksMin), ringBlocksMax),
-		unpackedMax:  min(unpackedBytesMax, l.segmentBytes),
-		blocks:       found.blocks,
-		head:         found.head,
-		unpacked:     found.Unpacked,
-		buf:          make([]byte, BlockBytes),
+		path:        filepath.Join(l.dir, JournalName),
+		disk:        l.disk,
+		unpackedMax: min(unpackedBytesMax, l.segmentBytes),
+		blocks:      found.blocks,
+		head:        found.head,
+		unpacked:    found.Unpacked,
+		buf:         make([]byte, BlockBytes),
 	}
-	j.unfit = found.Lost || len(found.Damage) > 0 || found.Bytes != offsetOf(j.blocksWanted) || j.blocks != j.blocksWanted
+	j.unfit = !found.Exists || found.Lost || len(found.Damage) > 0 || found.Bytes != offsetOf(j.blocks)
+	j.refitDue = j.unfit
 	if found.Next == l.next {
 		j.ordinal = found.ordinal
 	}
@@ -105,10 +104,8 @@ func (l *Log) openJournal(o Options) (err error) {
 			return err
 		}
 	}
-	if !found.Exists {
-		err = j.create(l.next)
-	} else if j.unfit && len(j.unpacked) == 0 {
-		err = j.renew(l.next, j.blocksWanted)
+	if len(j.unpacked) == 0 {
+		err = j.refit(l.next)
 	}
 	if noRoom(err) {
 		return nil

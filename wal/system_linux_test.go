@@ -188,7 +188,8 @@ func traceSyncs(t *testing.T, options ...string) string {
 
 func TestRealDiskSyncsEachCommitOnce(t *testing.T) {
 	if dir := os.Getenv(childDirEnv); dir != "" {
-		l := openLog(t, filepath.Join(dir, "log"), Options{JournalBytes: 4 * BlockBytes, Disk: RealDisk()})
+		l := openLog(t, filepath.Join(dir, "log"), Options{Disk: RealDisk()})
+		l.SetJournalBytes(4 * BlockBytes)
 		for range 3*4 + 1 {
 			_, err := l.Commit(0, []byte("reading"))
 			check(t, err)

@@ -26,7 +26,7 @@ const damageEntry = "damage.json"
 type Backup struct {
 	dir    directory
 	format int
-	files  []backupFile
+	files  []storedFile
 	damage Damage
 
 	// Of a running store, whose files are yet to be checked.
@@ -36,20 +36,16 @@ type Backup struct {
 	mark      Seq
 }
 
-type backupFile struct {
-	name  string
-	bytes int64
-}
-
 // Freeze returns the store as it is on disk now, and deletes no file until Thaw.
 func (s *Store) Freeze() *Backup {
 	m := &s.maintenance
 	b := &Backup{dir: s.dir, format: Format, running: true, unpacked: s.unpacked(), nextIndex: s.commit.nextIndex, mark: s.mark}
 	m.holds++
-	b.addFiles(m.checkpoints, s.segments)
+	horizon := s.horizon()
+	b.addFiles(m.checkpoints, s.segments, func(seg *segment) bool { return seg.id.index >= horizon || s.estimateLive(seg) > 0 })
 	for _, f := range m.obsolete {
 		if f.after > s.durable {
-			b.files = append(b.files, backupFile{f.name, f.bytes})
+			b.files = append(b.files, storedFile{f.name, f.bytes, true})
 		}
 	}
 	return b
@@ -62,21 +58,21 @@ func (s *Store) Thaw() { s.maintenance.holds-- }
 func (in *Inspection) Backup() *Backup {
 	in.check()
 	r := in.recovery
-	b := &Backup{dir: r.dir, format: max(in.format.version, 1), damage: in.Damage}
-	b.addFiles(r.files.checkpoints, r.files.segments)
+	b := &Backup{dir: r.dir, format: in.format.version, damage: in.Damage}
+	b.addFiles(r.files.checkpoints, r.files.segments, func(*segment) bool { return true })
 	if r.journal.Exists {
-		b.files = append(b.files, backupFile{wal.JournalName, r.journal.Bytes})
+		b.files = append(b.files, storedFile{wal.JournalName, r.journal.Bytes, true})
 	}
 	return b
 }
 
-func (b *Backup) addFiles(checkpoints []checkpointFile, all segments) {
+func (b *Backup) addFiles(checkpoints []checkpointFile, all segments, needed func(*segment) bool) {
 	for _, c := range checkpoints {
-		b.files = append(b.files, backupFile{c.name(), c.bytes})
+		b.files = append(b.files, storedFile{c.name(), c.bytes, false})
 	}
 	for _, seg := range all {
 		if seg.fileBytes > 0 {
-			b.files = append(b.files, backupFile{seg.id.name(), seg.fileBytes})
+			b.files = append(b.files, storedFile{seg.id.name(), seg.fileBytes, needed(seg)})
 		}
 	}
 }
@@ -109,10 +105,10 @@ func (b *Backup) WriteTar(w io.Writer) error {
 	return archive.Close()
 }
 
-func (b *Backup) copyFile(archive archiveWriter, reader *wal.Reader, f backupFile) error {
+func (b *Backup) copyFile(archive archiveWriter, reader *wal.Reader, f storedFile) error {
 	file, err := os.Open(b.dir.logFile(f.name))
 	if errors.Is(err, fs.ErrNotExist) {
-		b.damage.addFile(f.name, nil, fs.ErrNotExist)
+		b.damage.addFile(f, nil, fs.ErrNotExist)
 		return nil
 	} else if err != nil {
 		return err
@@ -128,7 +124,7 @@ func (b *Backup) copyFile(archive archiveWriter, reader *wal.Reader, f backupFil
 		if err == nil && len(damage) == 0 && end < f.bytes {
 			err = io.ErrUnexpectedEOF
 		}
-		b.damage.addFile(f.name, damage, err)
+		b.damage.addFile(f, damage, err)
 	}
 	return archive.add(path.Join(logFolder, f.name), f.bytes, io.NewSectionReader(salvager{file}, 0, f.bytes))
 }

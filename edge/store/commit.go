@@ -38,9 +38,10 @@ type commitJob struct {
 	err      error
 
 	// These outlast one commit.
-	packer    packer
-	formatted bool   // the directory is in today's format
-	nextIndex uint64 // of the next frame in the log
+	packer       packer
+	formatted    bool // the directory is in today's format
+	journalBytes int
+	nextIndex    uint64 // of the next frame in the log
 }
 
 // shrink lets go of the buffers that are larger than limit.
@@ -211,6 +212,7 @@ func (s *Store) stamp() stamp {
 func (s *Store) write() {
 	job := &s.commit
 	job.running, job.cutAt = true, s.now
+	job.journalBytes = s.affordableJournalBytes()
 	s.run(func() {
 		start := s.env.Elapsed()
 		job.position, job.err = s.writeCommit(job.mark, job.frame.buf, job.pack)

@@ -31,27 +31,38 @@ type Damage struct {
 // Found reports whether there is damage of either kind.
 func (d *Damage) Found() bool { return len(d.Losses)+len(d.Harmless) > 0 }
 
+// add notes damage once. It is a loss if its bytes were needed.
+func (d *Damage) add(l Loss, needed bool) {
+	switch {
+	case slices.Contains(d.Losses, l), slices.Contains(d.Harmless, l):
+	case needed:
+		d.Losses = append(d.Losses, l)
+	default:
+		d.Harmless = append(d.Harmless, l)
+	}
+}
+
 // addFile notes what a scan of a whole file found.
-func (d *Damage) addFile(name string, damage []wal.Damage, err error) {
-	if _, isCheckpoint := parseCheckpointName(name); isCheckpoint {
+func (d *Damage) addFile(f storedFile, damage []wal.Damage, err error) {
+	if _, isCheckpoint := parseCheckpointName(f.name); isCheckpoint {
 		if len(damage) > 0 || err != nil {
-			d.Harmless = appendNew(d.Harmless, badCheckpoint(name))
+			d.add(badCheckpoint(f.name), false)
 		}
 		return
 	}
 	for _, bad := range damage {
-		d.Losses = appendNew(d.Losses, lossOf(bad))
+		d.add(lossOf(bad), f.needed)
 	}
 	if err != nil {
-		d.Losses = appendNew(d.Losses, Loss{File: name, Problem: err.Error()})
+		d.add(Loss{File: f.name, Problem: err.Error()}, f.needed)
 	}
 }
 
-func appendNew(list []Loss, l Loss) []Loss {
-	if slices.Contains(list, l) {
-		return list
-	}
-	return append(list, l)
+// storedFile is a file in the log's folder.
+type storedFile struct {
+	name   string
+	bytes  int64
+	needed bool // damage to it may cost data
 }
 
 func (l Loss) String() string {
@@ -66,10 +77,6 @@ func lossOf(d wal.Damage) Loss {
 }
 
 func badCheckpoint(name string) Loss { return Loss{File: name, Problem: "bad checkpoint"} }
-
-func missingLoss(seg *segment) Loss {
-	return Loss{File: seg.id.name(), Problem: "missing or cut short"}
-}
 
 // reportDamage reports what a read found, once for each segment.
 func (s *Store) reportDamage(seg *segment, damage []wal.Damage) {

@@ -30,8 +30,9 @@ var errLaterFormat = errors.New("upgrade limpet")
 
 // format is what a data directory's format file says.
 type format struct {
-	version int // zero if there is no such file
+	version int // failing that, what the other files show
 	damaged bool
+	missing bool
 }
 
 func (f format) current() bool { return f == format{version: Format} }
@@ -71,9 +72,8 @@ func parseFormat(text string, hasJournal bool) int {
 // readFormat fails for a store that a later Limpet wrote.
 func (d directory) readFormat() (format, error) {
 	text, err := os.ReadFile(d.file(formatFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return format{}, nil
-	} else if err != nil {
+	missing := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !missing {
 		return format{}, d.unusable(err)
 	}
 	_, err = os.Stat(d.logFile(wal.JournalName))
@@ -82,7 +82,7 @@ func (d directory) readFormat() (format, error) {
 		return format{}, fmt.Errorf("data directory %s has store format %d, and this limpet reads up to %d: "+
 			"%w, or choose another directory", d, version, Format, errLaterFormat)
 	}
-	return format{version: version, damaged: string(text) != formatText(version)}, nil
+	return format{version: version, damaged: !missing && string(text) != formatText(version), missing: missing}, nil
 }
 
 // writeFormat also makes the log's folder durable, which a killed run may not have.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -167,7 +168,7 @@ func TestNoFlippedBitInTheFormatFileStopsAStart(t *testing.T) {
 			flipped := []byte(text)
 			flipped[bit/8] ^= 1 << (bit % 8)
 			check(t, os.WriteFile(filepath.Join(dir, formatFile), flipped, fileMode))
-			if found, err := directory(dir).readFormat(); err != nil || found != (format{version, true}) {
+			if found, err := directory(dir).readFormat(); err != nil || found != (format{version: version, damaged: true}) {
 				t.Errorf("%q was read as %+v (%v)", flipped, found, err)
 			}
 		}
@@ -268,4 +269,19 @@ func TestACutDuringARestoreLeavesTheOldStoreOrTheNew(t *testing.T) {
 			wantPayloads(t, b.drain(b.clients["old"], math.MaxInt), readings(0, 20))
 		}
 	})
+}
+
+func TestAStoreWithoutItsFormatFileKeepsItsFormat(t *testing.T) {
+	for version := 1; version <= Format; version++ {
+		dir := copyStore(t, sampleOf(version))
+		check(t, os.Remove(filepath.Join(dir, formatFile)))
+		archive := backUp(t, dir)
+		if !bytes.Contains(archive.Bytes(), []byte(formatText(version))) {
+			t.Errorf("the backup is not of format %d", version)
+		}
+		if damage, err := CopyTar(io.Discard, archive); err != nil || len(damage.Harmless) != 1 || len(damage.Losses) > 0 {
+			t.Errorf("format %d: %+v (%v)", version, damage, err)
+		}
+		checkSample(t, dir, version)
+	}
 }

@@ -74,9 +74,6 @@ func Inspect(dir string) (*Inspection, error) {
 	for _, file := range r.files.checkpoints {
 		in.Files, in.Bytes = in.Files+1, in.Bytes+file.bytes
 	}
-	for _, seg := range r.missing {
-		in.Losses = appendNew(in.Losses, missingLoss(seg))
-	}
 	return in, nil
 }
 
@@ -119,20 +116,23 @@ func (in *Inspection) Messages(visit func(Queued) error, progress func(bytes int
 		walk.sessions, walk.positions = append(walk.sessions, s), append(walk.positions, s.Queue.position())
 	}
 	var read int64
-	check := func(name string, bytes int64) error {
-		damage, err := walk.scan(source{path: r.dir.logFile(name), fileBytes: bytes}, 0, 0, walk.step)
-		in.addFile(name, damage, err)
-		read += bytes
+	check := func(f storedFile, seg *segment) error {
+		damage, err := walk.scan(source{path: r.dir.logFile(f.name), fileBytes: f.bytes}, 0, 0, walk.step)
+		if len(damage) > 0 || err != nil {
+			f.needed = seg != nil && r.isNeeded(seg)
+			in.addFile(f, damage, err)
+		}
+		read += f.bytes
 		progress(read)
 		return walk.err
 	}
 	for _, c := range r.checkpoints {
-		if err := check(c.name(), c.bytes); err != nil {
+		if err := check(storedFile{name: c.name(), bytes: c.bytes}, nil); err != nil {
 			return err
 		}
 	}
 	for _, seg := range r.segments {
-		if err := check(seg.id.name(), seg.fileBytes); err != nil {
+		if err := check(storedFile{name: seg.id.name(), bytes: seg.fileBytes}, seg); err != nil {
 			return err
 		}
 	}

@@ -20,6 +20,14 @@ func (sp *space) journalBytes() int64 {
 	return max(sp.segmentBytes/wal.BlockBytes*wal.BlockBytes, journalBytesMin)
 }
 
+// affordableJournalBytes is zero on a disk whose last room is needed for draining.
+func (s *Store) affordableJournalBytes() int {
+	if bytes := s.space.journalBytes(); s.spareDisk() >= bytes {
+		return int(bytes)
+	}
+	return 0
+}
+
 // unpacked returns the records in the journal.
 func (s *Store) unpacked() []byte {
 	if len(s.segments) == 0 {
@@ -56,6 +64,7 @@ func (s *Store) writeCommit(mark Seq, records []byte, pack bool) (wal.Position, 
 		}
 		s.commit.formatted = true
 	}
+	s.log.SetJournalBytes(s.commit.journalBytes)
 	if pack {
 		return s.log.Append(uint64(mark), records)
 	}

@@ -178,3 +178,22 @@ func TestSessionsMayChangeWhileACheckpointIsWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestDamageToWhatIsConsumedIsNoLoss(t *testing.T) {
+	intact := t.TempDir()
+	b := openBench(t, intact)
+	spool := b.addNamed("spool")
+	b.trickle(0, 40, spool)
+	b.drain(spool, math.MaxInt)
+	b.close()
+	for name, injure := range injuries {
+		dir := copyStore(t, intact)
+		injure(t, logFiles(t, dir, "0*")[0])
+		if damage, err := Restore(t.TempDir(), backUp(t, dir), false); err != nil || len(damage.Losses) > 0 || !damage.Found() {
+			t.Errorf("%s: a restore finds %+v (%v)", name, damage, err)
+		}
+		if b := openBench(t, dir); len(b.losses) > 0 || b.clients["spool"] == nil {
+			t.Errorf("%s: a start finds %v", name, b.losses)
+		}
+	}
+}

@@ -55,7 +55,7 @@ func (s *Store) load() (*State, error) {
 		return nil, s.dir.unusable(err)
 	}
 	// A store that exists starts even on a full disk.
-	if err := s.beginRun(); err != nil && found.version == 0 {
+	if err := s.beginRun(); err != nil && found.missing {
 		return nil, s.dir.unusable(err)
 	}
 	s.cleanUp(r)
@@ -96,7 +96,6 @@ func (s *Store) restore(r *recovery) *State {
 func (s *Store) openLog(r *recovery) (err error) {
 	s.log, err = wal.Open(s.dir.file(logFolder), wal.Options{
 		SegmentBytes: int(s.space.segmentBytes),
-		JournalBytes: int(s.space.journalBytes()),
 		MinIndex:     r.nextIndex,
 		Journal:      r.journal,
 		Pack:         s.commit.packer.pack,
@@ -107,7 +106,7 @@ func (s *Store) openLog(r *recovery) (err error) {
 			id, _ := parseSegmentID(filepath.Base(d.Path))
 			if i, found := s.segments.find(id); found && d.Offset < s.segments[i].fileBytes {
 				s.segments[i].fileBytes = d.Offset
-				r.Losses = append(r.Losses, lossOf(d))
+				r.add(lossOf(d), r.isNeeded(s.segments[i]))
 			}
 		},
 	})
@@ -127,6 +126,7 @@ func (s *Store) openLog(r *recovery) (err error) {
 func (s *Store) beginRun() error {
 	var e encoder
 	e.stamp(s.stamp())
+	s.commit.journalBytes = s.affordableJournalBytes()
 	at, err := s.writeCommit(s.mark, e.buf, false)
 	if err != nil {
 		return err
@@ -138,11 +138,6 @@ func (s *Store) beginRun() error {
 
 // cleanUp reports what recovery found wrong, and arranges not to find it again.
 func (s *Store) cleanUp(r *recovery) {
-	for _, seg := range r.missing {
-		if s.estimateLive(seg) > 0 {
-			r.Losses = append(r.Losses, missingLoss(seg))
-		}
-	}
 	s.stats.Losses += int64(len(r.Losses))
 	for _, flaw := range r.Harmless {
 		s.options.Warn("repaired damage that cost no data", errors.New(flaw.String()))

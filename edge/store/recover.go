@@ -25,7 +25,6 @@ type recovery struct {
 	nextIndex       uint64
 	replayBytes     int64
 	checkpoints     []checkpointFile // those to keep
-	missing         segments         // in the state, but not on disk in full
 	strays          []string         // files that the store does without
 	recordsLost     bool             // of the log that had to be replayed
 	damage          []wal.Damage     // the bytes behind the losses
@@ -111,14 +110,17 @@ func (r *recovery) replayJournal() {
 
 // judgeFormat looks for what a store of this format must have.
 func (r *recovery) judgeFormat(found format) {
-	if found.damaged {
-		r.Harmless = append(r.Harmless, Loss{File: formatFile, Problem: "damaged"})
+	switch {
+	case found.damaged:
+		r.add(Loss{File: formatFile, Problem: "damaged"}, false)
+	case found.missing && (r.nextIndex > 1 || len(r.journal.Unpacked) > 0):
+		r.add(Loss{File: formatFile, Problem: "missing"}, false)
 	}
 	switch {
-	case r.journal.Exists:
+	case r.journal.Exists, found.missing:
 	case found.version >= journalFormat:
 		r.Losses = append(r.Losses, Loss{File: wal.JournalName, Problem: "missing, with the last commits"})
-	case found.version > 0 && r.nextIndex == 1 && len(r.Losses) == 0:
+	case r.nextIndex == 1 && len(r.Losses) == 0:
 		r.Losses = append(r.Losses, Loss{File: logFolder, Problem: "nothing is left of the log"})
 	}
 }
@@ -310,20 +312,35 @@ func (r *recovery) reconcile() error {
 			r.strays = append(r.strays, file.id.name())
 		}
 	}
+	var missing segments
 	r.segments = slices.DeleteFunc(r.segments, func(seg *segment) bool {
 		i, found := r.files.segments.find(seg.id)
 		if !found || r.files.segments[i].fileBytes < seg.fileBytes {
-			r.missing = append(r.missing, seg)
+			missing = append(missing, seg)
 		}
 		if found {
 			seg.fileBytes = min(seg.fileBytes, r.files.segments[i].fileBytes)
 		}
 		return !found
 	})
+	for _, seg := range missing {
+		r.add(Loss{File: seg.id.name(), Problem: "missing or cut short"}, r.isNeeded(seg))
+	}
 	for _, c := range r.files.checkpoints {
 		if len(r.checkpoints) > 0 && c.index > r.checkpoints[len(r.checkpoints)-1].index {
 			r.strays = append(r.strays, c.name())
 		}
 	}
 	return nil
+}
+
+// isNeeded reports whether some queue may yet read a message in seg. Once replay is
+// over, that is all that a segment is for.
+func (r *recovery) isNeeded(seg *segment) bool {
+	for id, session := range r.sessions {
+		if q := session.Queue; q.durable.Count > 0 && seg.first < q.end && seg.mayHold(id, q.floor()) {
+			return true
+		}
+	}
+	return false
 }

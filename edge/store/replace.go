@@ -23,7 +23,7 @@ func Edit(dir string, edit func(staging string) error) error {
 			return err
 		}
 		err = os.CopyFS(staging.file(logFolder), os.DirFS(d.file(logFolder)))
-		if err == nil && found.version > 0 {
+		if err == nil && !found.missing {
 			err = staging.writeFormat(found.version, wal.RealDisk())
 		}
 		if err != nil {
@@ -89,7 +89,7 @@ func (d directory) moveIn(staged directory, disk wal.Disk) error {
 	if err := os.RemoveAll(d.file(logFolder)); err != nil {
 		return err
 	}
-	if err := d.writeFormat(max(found.version, 1), disk); err != nil {
+	if err := d.writeFormat(found.version, disk); err != nil {
 		return err
 	}
 	if err := os.Rename(staged.file(logFolder), d.file(logFolder)); err != nil {

@@ -65,7 +65,7 @@ func (d directory) extract(from io.Reader) error {
 	switch found, err := d.readFormat(); {
 	case errors.Is(err, errLaterFormat):
 		return fmt.Errorf("the backup is of a later store format: %w", errLaterFormat)
-	case found.version == 0:
+	case err != nil, found.missing:
 		return notABackup(errors.New("it ends early"))
 	default:
 		return nil

@@ -100,7 +100,7 @@ func TestStartsOnFullDisk(t *testing.T) {
 }
 
 func TestFormat1OpensWholeOnAFullDisk(t *testing.T) {
-	for name, free := range map[string]int64{"nothing free": 0, "less than a journal": 64 << 10} {
+	for name, free := range map[string]int64{"nothing free": 0, "less than a journal": 64 << 10, "just a journal": 512 << 10} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			disk := newDisk(t)
@@ -112,6 +112,9 @@ func TestFormat1OpensWholeOnAFullDisk(t *testing.T) {
 			release := disk.Fill(free)
 			s.Start()
 			s.expectLiveTraffic()
+			if format, err := os.ReadFile(filepath.Join(s.DataDir, "format")); free > 0 && !strings.Contains(string(format), "store 2") {
+				t.Errorf("there was room to migrate, but the format is %q (%v)", format, err)
+			}
 			disk.CutPower(s.Process)
 
 			release()
