@@ -1,6 +1,7 @@
 package serial
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -99,5 +100,24 @@ func TestRecipes(t *testing.T) {
 		if got := s.Await(c.topic, 1)[0].Payload; !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %s, want %s", c.recipe, got, c.want)
 		}
+	}
+}
+
+func TestTheVictronRecipeHoldsBackWhatOnlyTrembles(t *testing.T) {
+	t.Parallel()
+	const seconds = 120
+	device := rig.NewSerialDevice(t)
+	s := startSite(t, recipe(t, "victron", device.Path))
+	for n := range seconds {
+		block := fmt.Appendf(nil, "\r\nV\t%d\r\nI\t%d\r\nP\t%d\r\nCE\t%d\r\nTTG\t%d\r\nH6\t%[4]d\r\nH9\t%[6]d\r\nChecksum\t",
+			12800+n%7*3, -3500+n%5*40, -45+n%3, -9000-n, 900+n%11*5, n)
+		var sum byte
+		for _, b := range block {
+			sum += b
+		}
+		device.Send(string(append(block, -sum)))
+	}
+	if got := s.awaitStatus("battery", "every block", func(st status) bool { return st.Readings == seconds }); got.Unchanged != 7*(seconds-1) {
+		t.Errorf("%d of %d values were held back", got.Unchanged, 7*seconds)
 	}
 }

@@ -25,6 +25,8 @@ type Memory struct {
 	Instances map[string]*instance `json:"instances"`
 
 	clock uint64
+	// crowded says that it has had to forget in this run.
+	crowded bool
 }
 
 type instance struct {
@@ -80,7 +82,7 @@ func (m *Memory) tick() uint64 {
 }
 
 // learn takes in an accepted reading. news says that it changed something, and
-// crowded that something else had to go.
+// crowded that the source has more fields than there is room for.
 func (m *Memory) learn(key, topic string, numbers []number, shadowed bool) (news, crowded bool) {
 	in := m.Instances[key]
 	numbers = slices.DeleteFunc(numbers, func(n number) bool { return n.Path == "" || len(n.Path) > levelBytesMax })
@@ -105,18 +107,22 @@ func (m *Memory) learn(key, topic string, numbers []number, shadowed bool) (news
 			in.Numbers, news = append(in.Numbers, n), true
 		}
 	}
-	return news, news && m.evict()
+	if news {
+		m.evict()
+	}
+	return news, m.crowded
 }
 
 // evict forgets what has been unseen for longest, but a unit only as a last resort.
-func (m *Memory) evict() (evicted bool) {
+func (m *Memory) evict() {
 	count := 0
 	for _, in := range m.Instances {
 		count += len(in.Numbers)
 	}
 	if count <= numbersMax {
-		return false
+		return
 	}
+	m.crowded = true
 	all := make([]*number, 0, count)
 	for _, in := range m.Instances {
 		for i := range in.Numbers {
@@ -126,7 +132,7 @@ func (m *Memory) evict() (evicted bool) {
 	slices.SortFunc(all, func(a, b *number) int {
 		return cmp.Or(cmp.Compare(min(len(a.Unit), 1), min(len(b.Unit), 1)), cmp.Compare(a.seen, b.seen))
 	})
-	for _, p := range all[:len(all)-numbersMax] {
+	for _, p := range all[:len(all)-numbersMax*7/8] { // The spare room makes this rare.
 		p.Path = ""
 	}
 	for key, in := range m.Instances {
@@ -134,7 +140,6 @@ func (m *Memory) evict() (evicted bool) {
 			delete(m.Instances, key)
 		}
 	}
-	return true
 }
 
 // Units adds to all the topics on which units are to be retained, with their payloads.

@@ -108,7 +108,7 @@ func (p *pass) value(path string, steps []string, r Rule, v telemetry.Value) (te
 		}
 	case slices.Contains(p.ids, path):
 		return v.Of(""), nil
-	case known != nil && v.Kind == telemetry.Text:
+	case known != nil && v.Kind == telemetry.Text && v.Unit == "": // A config may give a text a unit.
 		text := v.Text
 		var ok bool
 		if v, ok = asNumber(v); !ok {

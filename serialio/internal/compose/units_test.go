@@ -95,6 +95,12 @@ func TestUnitsOfNestedAndDottedNames(t *testing.T) {
 	b.expectUnits(map[string]string{"s/units": `{"b.t":"°C","p":"W"}`})
 }
 
+func TestATextWithAConfiguredUnitStaysText(t *testing.T) {
+	b := newBench(t, "s", Layout{Stamping: StampNothing})
+	b.composer.Expect("size", "mm")
+	b.expect(`s {"size":"3x4"}`, telemetry.String("3x4").Of("mm").Named("size"))
+}
+
 func TestAValueCalledUnitsKeepsItsTopic(t *testing.T) {
 	b := newBench(t, "s", Layout{SplitFields: true})
 	b.expect("s/t 1; s/units metric", in("t", 1, "°C"), text("units", "metric"))
@@ -111,7 +117,7 @@ func TestInventedNamesDoNotDisplaceAUnit(t *testing.T) {
 		}
 		b.compose(telemetry.Reading{Fields: noise})
 	}
-	if b.expect(`s {"v":1200}`, in("v", 1.2, "V")); len(b.composer.memory.Instances[""].Numbers) != numbersMax {
+	if b.expect(`s {"v":1200}`, in("v", 1.2, "V")); len(b.composer.memory.Instances[""].Numbers) > numbersMax {
 		t.Errorf("it remembers %d numbers", len(b.composer.memory.Instances[""].Numbers))
 	}
 }
