@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -36,13 +38,30 @@ into the store of --config, all or nothing. Stop both brokers first.`,
 		Args: cobra.ExactArgs(1),
 	}
 	where := addLocationFlags(cmd)
+	bridges := cmd.Flags().StringArray("bridge", nil, "`NAME=ID`: the bridge NAME had the local_clientid ID; importing the config prints these")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if path := args[0]; where.File != "" || where.DataDir != "" || looksLikeDatabase(path) {
-			return importDatabase(cmd, path, where.Source)
+			localIDs, err := parseLocalIDs(*bridges)
+			if err != nil {
+				return err
+			}
+			return importDatabase(cmd, path, where.Source, localIDs)
 		}
 		return importConfig(cmd, args[0])
 	}
 	return cmd
+}
+
+func parseLocalIDs(pairs []string) (mosquittodb.LocalIDs, error) {
+	ids := mosquittodb.LocalIDs{}
+	for _, pair := range pairs {
+		name, id, _ := strings.Cut(pair, "=")
+		if id == "" {
+			return nil, usagef("--bridge takes a bridge's name and its local_clientid, like cloud=mine")
+		}
+		ids[name] = id
+	}
+	return ids, nil
 }
 
 // looksLikeDatabase leaves it to the import to say why a file cannot be read.
@@ -82,7 +101,7 @@ func importConfig(cmd *cobra.Command, path string) error {
 		return err
 	}
 	if !term.IsTerminal(int(os.Stdout.Fd())) { // or the user has just seen them
-		for _, note := range slices.Concat(result.Notes, result.Obstacles) {
+		for _, note := range slices.Concat(result.Differences, result.Notes, result.Obstacles) {
 			fmt.Fprintln(cmd.ErrOrStderr(), note)
 		}
 	}
@@ -90,13 +109,16 @@ func importConfig(cmd *cobra.Command, path string) error {
 		return errors.New("the config does not yet do what Mosquitto did; change the lines named last, and import again")
 	}
 	if result.Database != "" {
-		fmt.Fprintf(cmd.ErrOrStderr(), "Mosquitto keeps its data in %[1]s. To bring that along, stop both brokers and run:\n"+
-			"  limpet import %[1]s --config FILE\n", printable.String(result.Database))
+		command := "limpet import " + result.Database + " --config FILE"
+		for _, name := range slices.Sorted(maps.Keys(result.LocalIDs)) {
+			command += " --bridge '" + name + "=" + strings.ReplaceAll(result.LocalIDs[name], "'", `'\''`) + "'"
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "To bring Mosquitto's data along, stop both brokers and run:\n  %s\n", printable.String(command))
 	}
 	return nil
 }
 
-func importDatabase(cmd *cobra.Command, path string, source configs.Source) error {
+func importDatabase(cmd *cobra.Command, path string, source configs.Source, localIDs mosquittodb.LocalIDs) error {
 	file, size, err := openRegular(path)
 	if err != nil {
 		return err
@@ -119,7 +141,7 @@ func importDatabase(cmd *cobra.Command, path string, source configs.Source) erro
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	report, err := mosquittodb.Import(ctx, database, config)
+	report, err := mosquittodb.Import(ctx, database, config, localIDs)
 	switch {
 	case errors.Is(err, mosquittodb.ErrImported):
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "The store in %s has taken %s already. Nothing was changed.\n", dir, path)

@@ -162,34 +162,57 @@ connection renamed
 address %[1]s
 local_clientid mine
 topic office/# out 2
-connection dropped
-address %[1]s
-topic shed/# out 1
 `, link.Addr))
 	publisher := m.client()
-	for _, topic := range []string{"plant/level", "office/heat", "shed/door"} {
+	for _, topic := range []string{"plant/level", "office/heat"} {
 		publisher.PublishNumbers(topic, 1, 200)
 	}
-	m.importConfig()
-	config, err := os.ReadFile(m.ConfigPath)
-	rig.Check(t, err)
-	without, _, _ := strings.Cut(string(config), "[[bridge]]\nname = \"dropped\"")
-	rig.WriteFile(t, m.ConfigPath, without)
-	wantAll(t, m.Run("import", m.database), " 0 sessions\n", " 200 messages for the bridge usual\n",
-		" 200 messages for the bridge renamed\n", " 200 messages for the bridge dropped, which the config lacks")
+	wantAll(t, m.importConfig(), "--config FILE --bridge 'renamed=mine'\n", "no longer drops after 1000 messages")
+	wantAll(t, m.Run("import", m.database, "--bridge", "renamed=mine"), " 0 sessions\n",
+		" 200 messages for the bridge usual\n", " 200 messages for the bridge renamed\n")
 
-	rig.WriteFile(t, m.ConfigPath, string(config))
 	far := rig.Connect(t, cloud.Addr, rig.ClientOptions{})
 	far.Subscribe("#", 1)
 	link.Restore()
 	m.Start()
 	publisher = m.client()
-	for local, remote := range map[string]string{"plant/level": "sites/7/level", "office/heat": "office/heat", "shed/door": "shed/door"} {
+	for local, remote := range map[string]string{"plant/level": "sites/7/level", "office/heat": "office/heat"} {
 		publisher.Publish(local, "201")
 		if far.AwaitNumbers(remote, 1, 201); len(far.Messages(remote)) != 201 {
 			t.Errorf("%s got %d messages", remote, len(far.Messages(remote)))
 		}
 	}
+}
+
+func TestAnIncomingBridgeKeepsItsQueue(t *testing.T) {
+	m := newMove(t, "connection cloud\naddress "+rig.FreeAddr(t)+"\ncleansession true\ntopic # out 1")
+	shed := dial(t, m.Addr, "shed")
+	shed.subscribe(0, mqtt.Subscription{Filter: "#", QoS: 1, NoLocal: true, RetainAsPublished: true})
+	shed.leave()
+	m.client().Publish("shed/door", "open")
+	if report := m.importAll(); strings.Contains(report, "for the bridge") {
+		t.Error(report)
+	}
+	m.Start()
+	dial(t, m.Addr, "shed").expect("shed/door=open q1")
+}
+
+func TestMessagesForACleanSessionAreNoDamage(t *testing.T) {
+	m := newMove(t, "")
+	stalled := connect(t, m.Addr, mqtt.Connect{ClientID: "stalled", CleanStart: true})
+	stalled.subscribe(0, mqtt.Subscription{Filter: "#", QoS: 1})
+	m.client().Send(rig.Message{Topic: "a", Payload: "1", QoS: 1, Retain: true})
+	m.client().Send(rig.Message{Topic: "a", QoS: 1, Retain: true})
+	wantAll(t, m.importAll(), " 0 retained values\n", " 2 messages: in no saved queue")
+}
+
+func TestAReceiptThatWentBackIsLeft(t *testing.T) {
+	m := newMove(t, "")
+	for _, topic := range []string{"a", "$import/mosquitto.db"} {
+		m.client().Send(rig.Message{Topic: topic, Payload: "1", QoS: 1, Retain: true})
+	}
+	wantAll(t, m.importAll(), " 1 retained value\n", " 1 retained value: the receipt")
+	wantAll(t, m.Run("import", m.database), "Nothing was changed")
 }
 
 // smallHome leaves a database with a session, its queue and two retained values.

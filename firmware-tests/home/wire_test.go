@@ -21,12 +21,18 @@ type wire struct {
 
 func dial(t *testing.T, addr, clientID string) *wire {
 	t.Helper()
+	return connect(t, addr, mqtt.Connect{ClientID: clientID, SessionExpiry: 24 * 3600})
+}
+
+func connect(t *testing.T, addr string, hello mqtt.Connect) *wire {
+	t.Helper()
 	conn, err := net.Dial("tcp", addr)
 	rig.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
 	rig.Check(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	w := &wire{t: t, conn: conn}
-	w.write((&mqtt.Connect{Version: mqtt.V5, ClientID: clientID, SessionExpiry: 24 * 3600}).Append(nil))
+	hello.Version = mqtt.V5
+	w.write(hello.Append(nil))
 	var ack mqtt.Connack
 	header, body := w.read()
 	if err := ack.Decode(mqtt.V5, header, body); err != nil || ack.Reason.Failed() {

@@ -23,9 +23,12 @@ var ErrImported = errors.New("already imported")
 
 // Import adds what f holds to the stopped store of config, all or nothing. What the
 // store has already, a session or a topic's value, stays as it is.
-func Import(ctx context.Context, f *File, config *configs.Config) (*Report, error) {
+func Import(ctx context.Context, f *File, config *configs.Config, localIDs LocalIDs) (*Report, error) {
 	if config.Storage.Durability == edge.Memory {
 		return nil, errors.New(`the config has storage.durability = "memory", and so keeps no data; remove that line`)
+	}
+	if err := localIDs.check(config.Bridges); err != nil {
+		return nil, err
 	}
 	contents, err := f.survey()
 	if err != nil {
@@ -36,7 +39,7 @@ func Import(ctx context.Context, f *File, config *configs.Config) (*Report, erro
 		return nil, err
 	}
 	l := &loader{
-		file: f, config: config, limits: config.Broker().Limits, now: time.Now(), sessions: map[string]session{},
+		file: f, config: config, localIDs: localIDs, limits: config.Broker().Limits, now: time.Now(), sessions: map[string]session{},
 		report: Report{Backlogs: map[string]int64{}, Left: map[Leftover]int64{}, Unclean: !contents.clean},
 	}
 	err = store.Edit(config.Storage.Dir, func(staging string) error {
@@ -48,10 +51,7 @@ func Import(ctx context.Context, f *File, config *configs.Config) (*Report, erro
 			return err
 		}
 		defer messages.close()
-		l.messages = messages
-		if unused > 0 {
-			l.report.Left[Leftover{"message", "for clients whose sessions were not persistent"}] = unused
-		}
+		l.messages, l.report.Unused = messages, unused
 		return l.fill(ctx, staging, receipt)
 	})
 	if errors.Is(err, store.ErrLocked) {
@@ -96,7 +96,7 @@ func (l *loader) fill(ctx context.Context, dir, receipt string) error {
 	go broker.Serve(serving)
 
 	l.to = edge.Importer{Broker: broker}
-	if err = l.load(ctx); err == nil {
+	if err = l.load(ctx); err == nil && !l.report.tookNothing() {
 		err = l.to.Retain(ctx, edge.Message{Topic: receiptTopic, Payload: []byte(receipt), Retain: true}, edge.Origin{})
 	}
 	if errors.Is(err, edge.ErrNoRoom) {

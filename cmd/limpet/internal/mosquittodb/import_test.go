@@ -108,7 +108,7 @@ func TestEveryWritersFileGivesTheSameStore(t *testing.T) {
 			f, err := open(data)
 			check(t, err)
 			config := site(t)
-			report, err := Import(t.Context(), f, config)
+			report, err := Import(t.Context(), f, config, nil)
 			check(t, err)
 			const want = "Taken: 2 retained values 2 sessions 3 subscriptions 4 queued messages 2 messages for the bridge uplink Left: 3 messages: expired"
 			if got := strings.Join(strings.Fields(report.String()), " "); got != want {
@@ -167,16 +167,75 @@ func readAll(dir string, data []byte) error {
 	})
 }
 
-func TestACutIsNoticedAnywhere(t *testing.T) {
+func TestACutInsideARecordIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range samples {
 		data := sample(t, name)
-		empty := headerBytes + len(chunks(data)[0]) // That much is a whole database.
+		whole, end := map[int]bool{}, headerBytes
+		for _, c := range chunks(data) {
+			end += len(c)
+			whole[end] = true
+		}
 		for size := range data {
-			if err := readAll(dir, data[:size]); size != empty && (err == nil || !strings.Contains(err.Error(), "cut short")) {
+			if err := readAll(dir, data[:size]); (err == nil) != whole[size] || err != nil && !strings.Contains(err.Error(), "cut short") {
 				t.Errorf("%s, cut at %d: %v", name, size, err)
 			}
 		}
+	}
+}
+
+func TestACutBetweenRecordsIsSuspectedAndBarsNothing(t *testing.T) {
+	data, config := sample(t, samples[0]), site(t)
+	size := headerBytes
+	for _, c := range chunks(data) {
+		if kindOf(c) == configChunk || kindOf(c) == messageChunk {
+			size += len(c)
+		}
+	}
+	for _, step := range []struct {
+		data []byte
+		want string
+	}{{data[:size], "compare its size"}, {data, " 2 sessions"}} {
+		f, err := open(step.data)
+		check(t, err)
+		report, err := Import(t.Context(), f, config, nil)
+		if check(t, err); !strings.Contains(report.String(), step.want) {
+			t.Errorf("no %q in\n%s", step.want, report)
+		}
+	}
+}
+
+func TestOnlyItsIDMakesAQueueABacklog(t *testing.T) {
+	for name, c := range map[string]struct {
+		first, second string // the client ids of two bridges with the same rules
+		localIDs      LocalIDs
+		want          string
+	}{
+		"by default":      {"other", "site", nil, "2 messages for the bridge second"},
+		"as named":        {"other", "another", LocalIDs{"first": "local.site"}, "2 messages for the bridge first"},
+		"neither":         {"other", "another", nil, `taken as sessions: ["local.site"]`},
+		"named otherwise": {"site", "other", LocalIDs{"first": "mine"}, `taken as sessions: ["local.site"]`},
+		"both":            {"site", "site", nil, "may be for the bridge first or for second"},
+		"both, one named": {"site", "site", LocalIDs{"first": "mine"}, "2 messages for the bridge second"},
+		"no such bridge":  {"site", "other", LocalIDs{"third": "mine"}, `no bridge "third"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			config := site(t)
+			config.Bridges = append(config.Bridges, config.Bridges[0])
+			config.Bridges[0].Name, config.Bridges[0].ClientID = "first", c.first
+			config.Bridges[1].Name, config.Bridges[1].ClientID = "second", c.second
+			f, err := open(sample(t, samples[0]))
+			check(t, err)
+			report, err := Import(t.Context(), f, config, c.localIDs)
+			got := fmt.Sprint(err)
+			if err == nil {
+				got = report.String()
+			}
+			if !strings.Contains(got, c.want) || strings.Count(got, "for the bridge") != strings.Count(c.want, "for the bridge") {
+				t.Errorf("got\n%s\nwant %s", got, c.want)
+			}
+		})
 	}
 }
 
@@ -239,7 +298,7 @@ func TestMemoryDoesNotGrowWithTheFile(t *testing.T) {
 	watch := &heapWatch{ReaderAt: file}
 	f, err := Open("m.db", io.NewSectionReader(watch, 0, size))
 	check(t, err)
-	report, err := Import(t.Context(), f, site(t))
+	report, err := Import(t.Context(), f, site(t), nil)
 	check(t, err)
 	if report.Messages != count || watch.peak == 0 || watch.peak > uint64(size/3) {
 		t.Errorf("%d messages of a file of %d bytes took %d bytes of heap", report.Messages, size, watch.peak)
@@ -304,7 +363,7 @@ func FuzzImport(f *testing.F) {
 			return
 		}
 		config := site(t)
-		if _, err := Import(t.Context(), file, config); err != nil {
+		if _, err := Import(t.Context(), file, config, nil); err != nil {
 			return
 		}
 		in, err := store.Inspect(config.Storage.Dir)

@@ -69,14 +69,11 @@ func (x *index) set(key, value uint64) (old uint64, err error) {
 	return old, err
 }
 
-// use marks a message as referred to, and returns its offset, or zero if there is none.
-func (x *index) use(id uint64) (offset int64, err error) {
+// use marks a message as referred to, if there is one with that id.
+func (x *index) use(id uint64) error {
 	value, err := x.get(id)
 	if value != 0 && value&usedBit == 0 {
 		_, err = x.set(id, value|usedBit)
 	}
-	return int64(value &^ usedBit), err
+	return err
 }
-
-// keyOf makes a key of a topic.
-func (x *index) keyOf(name string) uint64 { return maphash.String(x.seed, name) }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge"
 	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge"
 )
@@ -17,12 +18,13 @@ type loader struct {
 	file     *File
 	messages *index // their offsets, by id
 	config   *configs.Config
+	localIDs LocalIDs
 	limits   edge.Limits // with "auto" worked out
 	to       edge.Importer
 	now      time.Time
 	// sessions has the clients of the file that have not expired, by id.
 	sessions map[string]session
-	spools   []*spool
+	spools   []*bridge.Settings
 	report   Report
 }
 
@@ -31,7 +33,7 @@ type session struct {
 	// id is empty if the store has the client already.
 	id string
 	// spool is set if the client is the local end of a bridge.
-	spool *spool
+	spool *bridge.Settings
 }
 
 func (l *loader) load(ctx context.Context) error {
@@ -80,6 +82,9 @@ func (l *loader) loadSubscriptions(ctx context.Context) error {
 			return nil
 		}
 		l.report.Subscriptions++
+		if sub.noLocal() && sub.retainAsPublished() {
+			l.report.likeABridge(s.id)
+		}
 		err := l.to.Subscription(ctx, s.id, edge.Subscription{
 			Filter: sub.filter, ID: sub.id, QoS: sub.qos, NoLocal: sub.noLocal(), RetainAsPublished: sub.retainAsPublished(),
 		})
@@ -194,7 +199,7 @@ func (l *loader) passOn(ctx context.Context, s session, e entry) error {
 	}
 	l.report.Messages++
 	for _, to := range l.spools { // They subscribe only when their bridges start.
-		if to != s.spool && to.forwards(m.topic) {
+		if to != s.spool && forwards(to, m.topic) {
 			if err := l.spoolUp(ctx, to, m, m.retain); err != nil {
 				return err
 			}
@@ -217,6 +222,8 @@ func (l *loader) read(id uint64) (m message, left string, err error) {
 		return m, "expired", nil
 	case m.isStatus():
 		return m, "Mosquitto's own status", nil
+	case m.topic == receiptTopic:
+		return m, "the receipt of an earlier import", nil
 	case m.size > limit:
 		return m, "", fmt.Errorf("a message on %.80q has %d bytes; set limits.max_packet_size to %dMiB or more, and see whether limpet check wants more memory for that",
 			m.topic, m.size, m.size>>20+1)

@@ -14,9 +14,11 @@ type Report struct {
 	// Messages are those of sessions, and Backlogs those of bridges, by name.
 	Messages int64
 	Backlogs map[string]int64
-	// Orphans names the bridges in Backlogs that the config lacks.
-	Orphans []string
-	Left    map[Leftover]int64
+	// BridgeLike names the first few sessions that subscribe as a bridge does.
+	BridgeLike []string
+	Left       map[Leftover]int64
+	// Unused counts the messages that nothing in the file refers to.
+	Unused int64
 	// Unclean says that Mosquitto had not been stopped when it saved the file.
 	Unclean bool
 }
@@ -36,6 +38,17 @@ func (r *Report) leave(what, why string) {
 	}
 }
 
+func (r *Report) likeABridge(clientID string) {
+	const most = 10
+	if len(r.BridgeLike) < most && !slices.Contains(r.BridgeLike, clientID) {
+		r.BridgeLike = append(r.BridgeLike, clientID)
+	}
+}
+
+func (r *Report) tookNothing() bool {
+	return r.Retained+r.Sessions+r.Messages == 0 && len(r.Backlogs) == 0
+}
+
 func (r *Report) String() string {
 	var out strings.Builder
 	line := func(n int64, what, rest string) {
@@ -50,18 +63,22 @@ func (r *Report) String() string {
 	line(r.Subscriptions, "subscription", "")
 	line(r.Messages, "queued message", "")
 	for _, name := range slices.Sorted(maps.Keys(r.Backlogs)) {
-		rest := " for the bridge " + name
-		if slices.Contains(r.Orphans, name) {
-			rest += ", which the config lacks; add a [[bridge]] of that name to send them"
-		}
-		line(r.Backlogs[name], "message", rest)
+		line(r.Backlogs[name], "message", " for the bridge "+name)
 	}
-	if len(r.Left) > 0 {
+	if len(r.Left) > 0 || r.Unused > 0 {
 		out.WriteString("Left:\n")
 	}
 	inOrder := func(a, b Leftover) int { return cmp.Or(cmp.Compare(b.What, a.What), cmp.Compare(a.Why, b.Why)) }
 	for _, left := range slices.SortedFunc(maps.Keys(r.Left), inOrder) {
 		line(r.Left[left], left.What, ": "+left.Why)
+	}
+	if r.Unused > 0 {
+		line(r.Unused, "message", ": in no saved queue, and not retained")
+		out.WriteString("Clients with clean sessions leave such messages, and so does a cut. If this file is a copy, compare its size with the original's.\n")
+	}
+	if len(r.BridgeLike) > 0 {
+		fmt.Fprintf(&out, "These subscribe as bridges do, and were taken as sessions: %.80q. If one held the backlog of a [[bridge]] here, "+
+			"import again into an empty data directory, with --bridge NAME=ID.\n", r.BridgeLike)
 	}
 	if r.Unclean {
 		out.WriteString("Mosquitto was still running when it saved this file, so what came after that is not in it.\n")

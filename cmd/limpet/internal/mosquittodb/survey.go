@@ -1,9 +1,6 @@
 package mosquittodb
 
-import (
-	"errors"
-	"fmt"
-)
+import "errors"
 
 // contents is what a first look at a file shows.
 type contents struct {
@@ -35,7 +32,7 @@ func (f *File) survey() (c contents, err error) {
 // indexMessages returns the messages' offsets, in a file in dir, and the number of
 // messages that nothing refers to.
 func (f *File) indexMessages(dir string, c contents) (x *index, unused int64, err error) {
-	if x, err = newIndex(dir, c.chunks[messageChunk]+c.chunks[retainedChunk]); err != nil {
+	if x, err = newIndex(dir, c.chunks[messageChunk]); err != nil {
 		return nil, 0, err
 	}
 	err = f.messageHeads(func(offset int64, head messageHead) error {
@@ -49,7 +46,7 @@ func (f *File) indexMessages(dir string, c contents) (x *index, unused int64, er
 		err = f.markUsed(x)
 	}
 	if err == nil {
-		unused, err = f.countUnused(x, c)
+		unused, err = f.countUnused(x)
 	}
 	if err != nil {
 		x.close()
@@ -69,47 +66,23 @@ func (f *File) messageHeads(visit func(offset int64, head messageHead) error) er
 	})
 }
 
-// markUsed also enters the topics that have a retained value.
 func (f *File) markUsed(x *index) error {
-	err := each(f, entryChunk, (*fields).entry, func(e entry) error {
-		_, err := x.use(e.message)
-		return err
-	})
-	if err != nil {
+	if err := each(f, entryChunk, (*fields).entry, func(e entry) error { return x.use(e.message) }); err != nil {
 		return err
 	}
-	return each(f, retainedChunk, (*fields).uint64, func(id uint64) error {
-		offset, err := x.use(id)
-		if err != nil || offset == 0 {
-			return err
-		}
-		m, err := f.message(offset, 0)
-		if err == nil {
-			_, err = x.set(x.keyOf(m.topic), uint64(offset))
-		}
-		return err
-	})
+	return each(f, retainedChunk, (*fields).uint64, x.use)
 }
 
-// countUnused tells a file that was cut between two records, as there is no mark
-// at its end. Mosquitto saves only messages that are in use, so a few that nothing
-// refers to were on their way to clean sessions. But a retained one whose topic has
-// no value, or any in a file that lacks its last parts, has lost its reference.
-func (f *File) countUnused(x *index, c contents) (unused int64, err error) {
-	cut := fmt.Errorf("%s seems cut short, as it has messages that nothing refers to; stop Mosquitto, and copy the file again, "+
-		"or if this is Mosquitto's own, start and stop Mosquitto, which then drops them", f.name)
+// countUnused proves nothing: a file that was cut between two records has such
+// messages, but so has a whole one, of those on their way to clean sessions.
+func (f *File) countUnused(x *index) (unused int64, err error) {
 	err = f.messageHeads(func(offset int64, head messageHead) error {
 		if value, err := x.get(head.id); err != nil || value&usedBit != 0 {
 			return err
 		}
 		m, err := f.message(offset, 0)
-		if err != nil || m.isStatus() {
-			return err
-		}
-		unused++
-		value, err := x.get(x.keyOf(m.topic))
-		if err == nil && (head.retain && head.payloadBytes > 0 && value == 0 || c.chunks[subscriptionChunk]+c.chunks[retainedChunk] == 0) {
-			return cut
+		if !m.isStatus() {
+			unused++
 		}
 		return err
 	})
