@@ -10,7 +10,7 @@ import (
 )
 
 // addresses returns all that a listener binds.
-func (t *translation) addresses(l *scope) (addresses []string) {
+func (t *translation) addresses(l *scope, opener *option) (addresses []string) {
 	source, bound := cmp.Or(l.take("listener"), l.take("port")), l.take("bind_address")
 	port, host := "1883", ""
 	if source != nil {
@@ -28,7 +28,7 @@ func (t *translation) addresses(l *scope) (addresses []string) {
 		t.refuse(source, "a port, and optionally an address")
 	case number == 0:
 		return []string{"unix:" + source.locate(host)}
-	case source == nil && bound == nil:
+	case opener == nil:
 		host = "localhost"
 	}
 	for _, host := range hosts(l, host, cmp.Or(bound, source)) {

@@ -24,7 +24,12 @@ func (t *translation) bridge(b *scope) {
 	defer func() { t.off = false }()
 
 	t.begin("[[bridge]]", connection)
-	t.setText("name", t.bridgeName(connection, name))
+	newName := t.bridgeName(connection, name)
+	t.setText("name", newName)
+	if o := b.take("local_clientid"); o != nil {
+		t.localIDs[newName] = o.value
+		o.note = "only the import of the database needs it, as --bridge " + newName + "=" + o.value
+	}
 	addresses := b.take("address", "addresses")
 	t.setList("urls", t.urls(connection, addresses, usesTLS))
 	t.credit(addresses)
@@ -40,6 +45,9 @@ func (t *translation) bridge(b *scope) {
 	t.bridgeSession(b)
 	if t.packetBytes > roomyPacket {
 		t.setText("max_inbound_size", bind.FormatSize(t.packetBytes))
+	}
+	if t.queueBytes > 0 {
+		t.setText("max_queued_bytes", bind.FormatSize(t.queueBytes))
 	}
 	t.bridgeTiming(b)
 	t.notifications(b, clientID)

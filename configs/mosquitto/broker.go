@@ -2,6 +2,7 @@ package mosquitto
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"path/filepath"
 	"slices"
@@ -23,8 +24,8 @@ const (
 	// packetsInMemory is how many of the largest packets max_memory must hold.
 	packetsInMemory = 16
 	largestCount    = 10_000_000
-	// packetOverhead is room for a topic and properties beside a payload.
-	packetOverhead = 1 << 10
+	// mosquittoQueue is the default of max_queued_messages.
+	mosquittoQueue = 1000
 )
 
 func (t *translation) storage() {
@@ -68,19 +69,20 @@ func (t *translation) sessions() {
 	}
 }
 
-// queueLimit keeps Mosquitto's rule that a forgotten session never stops a
-// publisher, unless the setup asked that nothing be dropped.
+// queueLimit drops only at a size that the setup gave. Limpet has no limit in
+// messages, and dropping without one would hit every queue once the store is full.
 func (t *translation) queueLimit() {
 	messages, bytes := t.global.take("max_queued_messages"), t.global.take("max_queued_bytes")
+	instead := "once there is no room, publishers are refused. A forgotten session can bring that about; see max_queued_bytes, when_full and max_expiry in [sessions]"
 	if t.number(bytes) > 0 {
-		t.setText("max_queued_bytes", bind.FormatSize(bytes.within(t.number(bytes), 1<<10, math.MaxInt64)))
-	}
-	if t.number(messages) > 0 {
-		messages.note = "left out: queues are on disk and bounded in bytes; see sessions.max_queued_bytes"
-	}
-	if messages == nil || t.number(messages) > 0 || t.number(bytes) > 0 {
-		t.comment("As in Mosquitto, a queue with no room drops. Remove this line to refuse the publisher instead.")
+		t.queueBytes = bytes.within(t.number(bytes), 1<<10, math.MaxInt64)
+		t.setText("max_queued_bytes", bind.FormatSize(t.queueBytes))
 		t.setText("when_full", "drop-newest")
+		t.differ(bytes, "as in Mosquitto, a queue or spool of this size drops new messages; so does any once the store is full")
+		instead = "only max_queued_bytes bounds it"
+	}
+	if messages == nil || t.number(messages) > 0 {
+		t.differ(messages, fmt.Sprintf("a queue no longer drops after %d messages: %s", cmp.Or(t.number(messages), mosquittoQueue), instead))
 	}
 }
 
@@ -112,6 +114,7 @@ func (t *translation) limits() {
 	t.begin("[limits]", nil)
 	t.packetLimit()
 	t.connectionLimit()
+	t.differ(nil, "connections, sessions, subscriptions, retained values, memory and disk always have limits; limpet check --print shows them")
 	if o := t.global.take("max_keepalive"); t.number(o) > 0 {
 		t.setSeconds("max_keep_alive", min(t.number(o), math.MaxUint16))
 		o.note = "applies to MQTT 5 clients only; others keep their own keep-alive"
@@ -131,28 +134,22 @@ func (t *translation) limits() {
 
 // packetLimit takes a limit at MQTT's own maximum for none.
 func (t *translation) packetLimit() {
-	t.packetBytes = largestPacket
-	var source *option
-	lower := func(o *option, limit int64) {
-		if t.number(o) > 0 && limit < min(t.packetBytes, mqtt.MaxBodyBytes) {
-			t.packetBytes, source = o.within(limit, 64, largestPacket), o
-		}
-	}
 	whole, payload := t.global.take("max_packet_size"), t.global.take("message_size_limit")
-	lower(whole, t.number(whole))
-	lower(payload, min(t.number(payload), largestPacket)+packetOverhead)
-	switch source {
-	case nil:
+	limit := int64(mqtt.MaxBodyBytes)
+	if n := t.number(whole); n > 0 && n < limit {
+		limit, t.packetBytes = n, whole.within(n, 64, largestPacket)
+	} else {
 		t.packetBytes = roomyPacket
-		t.comment("Mosquitto had no limit. A larger packet is refused, and raises an alarm.")
-	case payload:
-		payload.note = "Limpet limits the whole packet, so 1KiB was added for the topic"
+		t.differ(whole, "Mosquitto took packets of any size; one over 4MiB now disconnects its client, and raises an alarm; see limits.max_packet_size")
+	}
+	if n := t.number(payload); n > 0 && n < limit {
+		payload.block("Mosquitto drops a larger message and keeps its client, where Limpet disconnects it; write max_packet_size if that will do, or remove the line")
 	}
 	if t.packetBytes > roomyPacket {
-		source.note = "a packet must also fit in a sixteenth of limits.max_memory; limpet check says if that has to be raised"
+		whole.note = "a packet must also fit in a sixteenth of limits.max_memory; limpet check says if that has to be raised"
 	}
 	t.setText("max_packet_size", bind.FormatSize(t.packetBytes))
-	t.credit(source)
+	t.credit(whole)
 }
 
 // connectionLimit adds up the listeners' limits, if each of them has one.

@@ -17,14 +17,18 @@ import (
 
 // Result is a translated config.
 type Result struct {
-	// TOML is the config. It ends with Obstacles and Notes, as comments.
+	// TOML is the config. It ends with Obstacles, Differences and Notes, as comments.
 	TOML string
 	// Obstacles name, by file and line, what keeps TOML from doing what Mosquitto did.
 	Obstacles []string
+	// Differences say where clients may still notice the move, also for want of a line.
+	Differences []string
 	// Notes name what was left out or changed without such an effect.
 	Notes []string
 	// Database is the file in which Mosquitto keeps its data, if it keeps any.
 	Database string
+	// LocalIDs has the local_clientid of each bridge that has one, by its name in TOML.
+	LocalIDs map[string]string
 }
 
 // Import translates the file at path and those that it includes. An error means
@@ -34,11 +38,12 @@ func Import(path string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	t := &translation{setup: s, dataDir: serviceDataDir, bridgeNames: map[string]bool{}}
+	t := &translation{setup: s, dataDir: serviceDataDir, bridgeNames: map[string]bool{}, localIDs: map[string]string{}}
 	t.comment("Translated from " + path + ".")
 	if len(s.all) == 0 {
 		t.comment("It has no options, so these are Mosquitto's defaults.")
 	}
+	t.blockNodeIDs()
 	t.plugins()
 	t.storage()
 	t.sessions()
@@ -75,8 +80,19 @@ type translation struct {
 	dataDir     string
 	usesSQLite  bool
 	packetBytes int64
+	queueBytes  int64 // or zero, for no limit
 	bridgeNames map[string]bool
+	localIDs    map[string]string
+	differences []string
 	err         error // the first value that Mosquitto would refuse too
+}
+
+// differ records a difference that is due to o, or to a default if o is nil.
+func (t *translation) differ(o *option, text string) {
+	if o != nil {
+		text = o.describe(text)
+	}
+	t.differences = append(t.differences, text)
 }
 
 // check loads the translation as Limpet will, and makes each problem an obstacle
@@ -111,7 +127,7 @@ func (t *translation) check() (elsewhere []string, err error) {
 }
 
 func (t *translation) finish(elsewhere []string) Result {
-	r := Result{Database: t.database}
+	r := Result{Differences: t.differences, Database: t.database, LocalIDs: t.localIDs}
 	for _, o := range t.all {
 		if !o.taken && o.obstacle == "" {
 			o.leaveOut()
@@ -124,6 +140,7 @@ func (t *translation) finish(elsewhere []string) Result {
 	}
 	r.Obstacles = append(r.Obstacles, elsewhere...)
 	t.appendix("This config does not yet do what Mosquitto did:", r.Obstacles)
+	t.appendix("Still different:", r.Differences)
 	t.appendix("Not carried over as it was:", r.Notes)
 	r.TOML = t.out.String()
 	return r

@@ -105,6 +105,11 @@ func TestAccessIsNeverWider(t *testing.T) {
 		"allow_anonymous false": "127.0.0.1:1883=nobody",
 		"listener 1":            ":1=nobody",
 		"port 1\nlistener 2 ::1\nlistener 3\nsocket_domain ipv4\nlistener 0 /run/m\nallow_anonymous true": ":1=anyone+ [::1]:2=anyone+ 0.0.0.0:3=anyone+ unix:/run/m=anyone+",
+		"max_connections 50\nlistener 1 ::1\nallow_anonymous true":                                        ":1883=anyone+ [::1]:1=anyone+",
+		"socket_domain ipv4\nlistener 1":                                                                  "0.0.0.0:1883=nobody :1=nobody",
+		"per_listener_settings true\npassword_file passwords\nlistener 1":                                 ":1883=ann+ :1=nobody",
+		"max_connections -1\nprotocol mqtt\nrequire_certificate false\nlistener 1":                        ":1=nobody",
+		"max_connections 50":     ":1883=nobody",
 		"bind_address 127.0.0.2": "127.0.0.2:1883=nobody",
 		"listener 1\nlistener 2\npassword_file passwords\nacl_file acl":                                         ":1=ann :2=ann",
 		open + "listener 2\nallow_anonymous false":                                                              ":1=ann+ :2=ann+",
@@ -162,7 +167,7 @@ func TestTranslations(t *testing.T) {
 		"max_inflight_messages 0":                                          "max_inflight = 65535",
 		"max_queued_bytes 1048576":                                         `max_queued_bytes = "1MiB"`,
 		"queue_qos0_messages true":                                         "queue_qos0 = true",
-		"max_packet_size 9000\nmessage_size_limit 1024":                    `max_packet_size = "2KiB"`,
+		"max_packet_size 2048\nmessage_size_limit 2048":                    `max_packet_size = "2KiB"`,
 		"max_keepalive 120":                                                `max_keep_alive = "2m"`,
 		"memory_limit 268435456":                                           `max_memory = "256MiB"`,
 		"":                                                                 `max_packet_size = "4MiB"`,
@@ -195,6 +200,25 @@ username_from_cert = true`,
 			t.Errorf("for\n%s\nwant\n%s\nin\n%s", conf, want, toml)
 		}
 		load(t, map[string]string{"mosquitto.conf": conf})
+	}
+}
+
+func TestAQueueDropsOnlyAtASizeThatMosquittoHad(t *testing.T) {
+	for conf, want := range map[string]struct {
+		bytes int64
+		said  string
+	}{
+		"":                       {0, "no longer drops after 1000 messages: once there is no room, publishers are refused"},
+		"max_queued_messages 50": {0, ":1: max_queued_messages: a queue no longer drops after 50 messages"},
+		"max_queued_messages 0":  {0, "one over 4MiB"},
+		"max_queued_bytes 4096":  {4096, ":1: max_queued_bytes: as in Mosquitto, a queue or spool of this size drops"},
+	} {
+		conf += "\nconnection c\naddress h\ntopic t out 1"
+		config := load(t, map[string]string{"mosquitto.conf": conf})
+		drops := config.Broker().Sessions.WhenFull != edge.Reject
+		if toml, _, _ := translate(t, conf); drops != (want.bytes > 0) || config.Bridges[0].MaxQueuedBytes != want.bytes || !strings.Contains(toml, want.said) {
+			t.Errorf("for\n%s\nwant %+v in\n%s", conf, want, toml)
+		}
 	}
 }
 
@@ -234,6 +258,11 @@ func TestWhatLimpetWouldRefuseIsNamedByItsLine(t *testing.T) {
 	for conf, want := range map[string]string{
 		"listener 1\n\npassword_file gone":               "mosquitto.conf:3: password_file: ",
 		"listener 1\nacl_file passwords":                 "passwords:1: ",
+		"max_connections 50":                             "mosquitto.conf:1: max_connections: with no listener line",
+		"message_size_limit 100":                         "mosquitto.conf:1: message_size_limit: ",
+		"max_packet_size 101\nmessage_size_limit 100":    "mosquitto.conf:2: message_size_limit: ",
+		bridge + "topic a/{node_id}/#":                   "mosquitto.conf:4: topic: Limpet would replace",
+		bridge + "remote_username {node_id}":             "mosquitto.conf:4: remote_username: Limpet would replace",
 		"listener 1\nlistener 1":                         "mosquitto.conf:2: listener: ",
 		"listener 1\nallow_anonymous true\nacl_file acl": "mosquitto.conf:3: acl_file: it has rules for user names",
 		bridge + "notification_topic $SYS/mine":          "mosquitto.conf:4: notification_topic: ",

@@ -9,13 +9,53 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/textfile"
 )
 
-// listenersInUse includes the implicit listener if port or bind_address ask for
-// it, or if there is no other.
+// openers lists the options for which Mosquitto 2.0 opens the implicit listener
+// although there are others, with the values for which it does not.
+var openers = []struct{ names, idle string }{
+	{`port bind_address bind_interface socket_domain mount_point cafile capath certfile keyfile crlfile ciphers ciphers_tls1.3
+		dhparamfile tls_engine tls_engine_kpass_sha1 psk_hint psk_file password_file plugin auth_plugin`, ""},
+	{"require_certificate use_identity_as_username use_subject_as_username use_username_as_clientid", off},
+	{"allow_zero_length_clientid", on},
+	{"max_connections", "-1"},
+	{"max_qos maximum_qos", "2"},
+	{"protocol", "mqtt"},
+	{"tls_keyform", "pem"},
+}
+
+// implicitOpener returns an option that opens the implicit listener, or nil.
+func (s *setup) implicitOpener() *option {
+	for _, opener := range openers {
+		for name := range strings.FieldsSeq(opener.names) {
+			if o := s.implicit.peek(name); o != nil && !isOneOf(strings.ToLower(firstWord(o.value)), opener.idle) {
+				return o
+			}
+		}
+	}
+	return nil
+}
+
 func (s *setup) listenersInUse() []*scope {
-	if len(s.listeners) == 0 || s.implicit.peek("port", "bind_address") != nil {
+	if len(s.listeners) == 0 || s.implicitOpener() != nil {
 		return slices.Concat([]*scope{&s.implicit}, s.listeners)
 	}
 	return s.listeners
+}
+
+// openerOf returns the option to which a listener is due. Without one, Mosquitto
+// serves anyone, but only on this machine.
+func (t *translation) openerOf(s *scope) *option {
+	if o := s.peek("listener", "port", "bind_address"); o != nil {
+		return o
+	}
+	o := t.implicitOpener()
+	switch {
+	case o == nil:
+	case len(t.listeners) == 0:
+		o.block("with no listener line, it makes Mosquitto 2.0.11 admit anyone from any network; put the listener line that you mean above it")
+	default:
+		t.differ(o, "no listener line is above it, so port 1883 is open too, as in Mosquitto")
+	}
+	return o
 }
 
 // A listener is what one of Mosquitto's comes to. An option is nil if it does not apply.
@@ -65,7 +105,7 @@ func (s *scope) takeAccessFiles() accessFiles {
 	f := accessFiles{passwords: s.take(accessFileOptions("password_file")...), acl: s.take(accessFileOptions("acl_file")...)}
 	f.checksNames = f.passwords != nil
 	if f.passwords.namesEmptyFile() {
-		f.passwords.note = "left out: the file is empty; name it as password_file once it has a user"
+		f.passwords.note = "left out: the file is empty, so a user name is not refused, but ignored; name it as password_file once it has a user"
 		f.passwords = nil
 	}
 	if f.acl.namesEmptyFile() {
@@ -84,7 +124,8 @@ func (o *option) namesEmptyFile() bool {
 }
 
 func (t *translation) listener(s *scope, shared accessFiles) listener {
-	l := listener{opener: s.peek("listener", "port", "bind_address"), addresses: t.addresses(s), accessFiles: s.takeAccessFiles()}
+	l := listener{opener: t.openerOf(s), accessFiles: s.takeAccessFiles()}
+	l.addresses = t.addresses(s, l.opener)
 	s.blockUnsupported()
 	t.protocol(s, &l)
 	t.listenerTLS(s, &l)

@@ -71,6 +71,15 @@ func (s *scope) blockUnsupported() {
 	}
 }
 
+// blockNodeIDs stops the one text that Limpet's config cannot quote, except in a password.
+func (s *setup) blockNodeIDs() {
+	for _, o := range s.all {
+		if strings.Contains(o.value, "{node_id}") && !strings.HasSuffix(o.name, "password") {
+			o.block("Limpet would replace {node_id} with the gateway's name; use another text")
+		}
+	}
+}
+
 // reasons says why each of the other options needs no equivalent.
 var reasons = []struct{ names, reason string }{
 	{"autosave_interval autosave_on_changes", "Limpet stores each message before it acknowledges it"},
@@ -92,7 +101,7 @@ var reasons = []struct{ names, reason string }{
 	{"cafile capath", "it only matters with require_certificate true"},
 	{"auth_plugin_deny_special_chars", "Limpet has no plugins"},
 	{"enable_control_api", "Limpet has its own API; see [admin]"},
-	{"local_clientid local_username local_password local_cleansession", "a bridge's local end is always a persistent session with every right"},
+	{"local_username local_password local_cleansession", "a bridge's local end is always a persistent session with every right"},
 	{"round_robin", "later addresses are always fallbacks, from which the bridge returns to the first"},
 	{"idle_timeout threshold", "it only matters with start_type lazy"},
 	{"bridge_tls_version", "a bridge takes TLS 1.2 or later"},

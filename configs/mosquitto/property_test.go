@@ -76,6 +76,7 @@ func (v vocabulary) lines() *rapid.Generator[string] {
 
 func drawConfig(t *rapid.T) string {
 	conf := brokerWords.lines().Draw(t, "broker")
+	conf += listenerWords.lines().Draw(t, "implicit")
 	listeners := rapid.SampledFrom([]string{"listener 1", "listener 2 localhost", "listener 3 ::", "listener 0 /run/m", "port 4", "listener 5 lo"})
 	for _, opener := range rapid.SliceOfNDistinct(listeners, 0, 2, rapid.ID).Draw(t, "listeners") {
 		conf += opener + "\n" + listenerWords.lines().Draw(t, "listener")
