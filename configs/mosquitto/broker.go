@@ -140,7 +140,7 @@ func (t *translation) packetLimit() {
 		limit, t.packetBytes = n, whole.within(n, 64, largestPacket)
 	} else {
 		t.packetBytes = roomyPacket
-		t.differ(whole, "Mosquitto took packets of any size; one over 4MiB now disconnects its client, and raises an alarm; see limits.max_packet_size")
+		t.differ(whole, "packets always have a limit: one over 4MiB now disconnects its client, and raises an alarm; see limits.max_packet_size")
 	}
 	if n := t.number(payload); n > 0 && n < limit {
 		payload.block("Mosquitto drops a larger message and keeps its client, where Limpet disconnects it; write max_packet_size if that will do, or remove the line")

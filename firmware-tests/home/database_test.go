@@ -167,7 +167,7 @@ topic office/# out 2
 	for _, topic := range []string{"plant/level", "office/heat"} {
 		publisher.PublishNumbers(topic, 1, 200)
 	}
-	wantAll(t, m.importConfig(), "--config FILE --bridge 'renamed=mine'\n", "no longer drops after 1000 messages")
+	wantAll(t, m.importConfig(), "--config FILE --bridge 'renamed=mine'\n", "one over 4MiB now disconnects")
 	wantAll(t, m.Run("import", m.database, "--bridge", "renamed=mine"), " 0 sessions\n",
 		" 200 messages for the bridge usual\n", " 200 messages for the bridge renamed\n")
 

@@ -213,8 +213,8 @@ func TestOnlyItsIDMakesAQueueABacklog(t *testing.T) {
 	}{
 		"by default":      {"other", "site", nil, "2 messages for the bridge second"},
 		"as named":        {"other", "another", LocalIDs{"first": "local.site"}, "2 messages for the bridge first"},
-		"neither":         {"other", "another", nil, `taken as sessions: ["local.site"]`},
-		"named otherwise": {"site", "other", LocalIDs{"first": "mine"}, `taken as sessions: ["local.site"]`},
+		"neither":         {"other", "another", nil, `match no [[bridge]]: ["local.site"]`},
+		"named otherwise": {"site", "other", LocalIDs{"first": "mine"}, `match no [[bridge]]: ["local.site"]`},
 		"both":            {"site", "site", nil, "may be for the bridge first or for second"},
 		"both, one named": {"site", "site", LocalIDs{"first": "mine"}, "2 messages for the bridge second"},
 		"no such bridge":  {"site", "other", LocalIDs{"third": "mine"}, `no bridge "third"`},

@@ -78,13 +78,13 @@ func (l *loader) loadSessions(ctx context.Context) error {
 func (l *loader) loadSubscriptions(ctx context.Context) error {
 	return each(l.file, subscriptionChunk, (*fields).subscription, func(sub subscription) error {
 		s := l.sessions[sub.client]
+		if s.spool == nil && sub.noLocal() && sub.retainAsPublished() {
+			l.report.likeABridge(sub.client)
+		}
 		if s.id == "" || s.spool != nil {
 			return nil
 		}
 		l.report.Subscriptions++
-		if sub.noLocal() && sub.retainAsPublished() {
-			l.report.likeABridge(s.id)
-		}
 		err := l.to.Subscription(ctx, s.id, edge.Subscription{
 			Filter: sub.filter, ID: sub.id, QoS: sub.qos, NoLocal: sub.noLocal(), RetainAsPublished: sub.retainAsPublished(),
 		})

@@ -14,7 +14,7 @@ type Report struct {
 	// Messages are those of sessions, and Backlogs those of bridges, by name.
 	Messages int64
 	Backlogs map[string]int64
-	// BridgeLike names the first few sessions that subscribe as a bridge does.
+	// BridgeLike names the first few other clients that subscribe as a bridge does.
 	BridgeLike []string
 	Left       map[Leftover]int64
 	// Unused counts the messages that nothing in the file refers to.
@@ -77,8 +77,8 @@ func (r *Report) String() string {
 		out.WriteString("Clients with clean sessions leave such messages, and so does a cut. If this file is a copy, compare its size with the original's.\n")
 	}
 	if len(r.BridgeLike) > 0 {
-		fmt.Fprintf(&out, "These subscribe as bridges do, and were taken as sessions: %.80q. If one held the backlog of a [[bridge]] here, "+
-			"import again into an empty data directory, with --bridge NAME=ID.\n", r.BridgeLike)
+		fmt.Fprintf(&out, "These clients subscribe as bridges do, but match no [[bridge]]: %.80q. That is right for a bridge that comes in.\n"+
+			"For one that went out, the backlog will not be sent: import again into an empty data directory, with --bridge NAME=ID.\n", r.BridgeLike)
 	}
 	if r.Unclean {
 		out.WriteString("Mosquitto was still running when it saved this file, so what came after that is not in it.\n")
