@@ -20,14 +20,13 @@ func (p *plan) sources() (all []homeassistant.Source) {
 		availability = []string{*p.AvailabilityTopic}
 	}
 	if p.poller == nil {
-		topic, _ := compose.ParseTemplate(p.Topic) // The plan has been checked.
 		names := slices.Clone(p.Columns)
 		for _, v := range p.Values {
 			names = append(names, v.Name)
 		}
 		return []homeassistant.Source{{
 			SourceID: homeassistant.SourceID{Port: p.Name}, Model: modelOf(p.Profile, p.Format),
-			Availability: availability, Instanced: len(topic.Fields()) > 0, Gives: p.gives(names),
+			Availability: availability, Instances: strings.Join(p.topicKeys(), "/"), Renames: p.renames(), Gives: p.gives(names),
 		}}
 	}
 	for _, d := range p.Devices {
@@ -44,10 +43,33 @@ func (p *plan) sources() (all []homeassistant.Source) {
 				source.Controls = append(source.Controls, p.control(d, point))
 			}
 		}
-		source.Gives = p.gives(names)
+		source.Gives, source.Renames = p.gives(names), p.renames()
 		all = append(all, source)
 	}
 	return all
+}
+
+// topicKeys returns the device's names for the fields in the port's topic.
+func (p *plan) topicKeys() (keys []string) {
+	topic, _ := compose.ParseTemplate(p.Topic) // The plan has been checked.
+	for _, name := range topic.Fields() {
+		if i := slices.IndexFunc(p.Fields, func(rule Field) bool { return rule.Rename == name }); i >= 0 {
+			name = p.Fields[i].Name
+		}
+		keys = append(keys, name)
+	}
+	return keys
+}
+
+func (p *plan) renames() string {
+	var pairs []string
+	for _, rule := range p.Fields {
+		if rule.Rename != "" {
+			pairs = append(pairs, rule.Name+"="+rule.Rename)
+		}
+	}
+	slices.Sort(pairs)
+	return strings.Join(pairs, " ")
 }
 
 // modelOf leaves out the directory of a profile's file, which may move.
@@ -58,11 +80,16 @@ func modelOf(profile, format string) string {
 // gives tells whether a field can still come as it once did. With no names, the
 // device decides which there are.
 func (p *plan) gives(names []string) func(homeassistant.Field) bool {
+	var inTopicOnly []string
+	if p.SplitFields {
+		topic, _ := compose.ParseTemplate(p.Topic)
+		inTopicOnly = topic.Fields()
+	}
 	return func(f homeassistant.Field) bool {
 		rulesOut := func(rule Field) bool {
 			return rule.Drop && strings.HasPrefix(f.Key+".", rule.Name+".") || rule.Text && rule.Name == f.Key && f.Kind != homeassistant.Text
 		}
-		return (len(names) == 0 || slices.Contains(names, f.Key)) && !slices.ContainsFunc(p.Fields, rulesOut)
+		return (len(names) == 0 || slices.Contains(names, f.Key)) && !slices.ContainsFunc(p.Fields, rulesOut) && !slices.Contains(inTopicOnly, f.Name)
 	}
 }
 
@@ -103,10 +130,13 @@ func rangeOf(point modbus.Point) (low, high, step float64) {
 	return min(max(point.Min, low), high), max(min(point.Max, high), low), step
 }
 
-// fieldsOf describes one reading's values.
+// fieldsOf describes one reading's values, except lists, which no entity can show.
 func fieldsOf(values []compose.Published) []homeassistant.Field {
-	fields := make([]homeassistant.Field, len(values))
-	for i, v := range values {
+	fields := make([]homeassistant.Field, 0, len(values))
+	for _, v := range values {
+		if v.Kind == telemetry.Array {
+			continue
+		}
 		f := homeassistant.Field{Key: v.Key, Name: v.Name, Topic: v.Topic, Path: v.Path, Kind: kindOf(v.Kind), Unit: v.Unit}
 		if unit, known := telemetry.LookupUnit(v.Unit); known {
 			// Home Assistant knows no multiples, such as Victron's "0.01 kWh".
@@ -117,9 +147,9 @@ func fieldsOf(values []compose.Published) []homeassistant.Field {
 			f.Unit, f.Class = unit.Symbol, unit.Class
 		}
 		if channel, onMBus := strings.CutSuffix(v.Key, "_reading"); onMBus && (f.Unit == "m³" || f.Unit == "L") {
-			f.Class = mediumOf(values, channel)
+			f.Class = mediumOf(v.Beside, channel)
 		}
-		fields[i] = f
+		fields = append(fields, f)
 	}
 	return fields
 }
@@ -138,16 +168,14 @@ func kindOf(kind telemetry.Kind) homeassistant.Kind {
 }
 
 // mediumOf reads the M-Bus device type that a smart meter sends for a channel.
-func mediumOf(values []compose.Published, channel string) string {
+func mediumOf(telegram []telemetry.Field, channel string) string {
 	const gas, warmWater, water = 3, 6, 7
-	for _, v := range values {
-		switch {
-		case v.Key != channel+"_type":
-		case v.Float == gas:
-			return "gas"
-		case v.Float == warmWater, v.Float == water:
-			return "water"
-		}
+	switch v, _ := telemetry.Find(telegram, channel+"_type"); v.Float {
+	case gas:
+		return "gas"
+	case warmWater, water:
+		return "water"
+	default:
+		return ""
 	}
-	return ""
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -46,6 +47,7 @@ func discovering(t *testing.T, block string) (*rig.Gateway, *rig.SerialDevice, *
 func TestASmartMeterSuitsTheEnergyDashboard(t *testing.T) {
 	g, meter, a := discovering(t, `name = "meter"
 format = "dsmr"
+field = [{ name = "mbus2_type", drop = true }]
 
 [[bridge]]
 name = "cloud"
@@ -93,7 +95,7 @@ func TestNamesFromADeviceStayText(t *testing.T) {
 format = "json"
 `)
 	device.Send(`{"x'] }}{{ 7*7 }}\\":1,"items":2,"dht":{"é{% raw %}":true},"note":"{{ 7*7 }}","long":"` + strings.Repeat("x", 300) + `"}` + "\n" +
-		`{"other":3}` + "\n" + `{"dht":5,"items":null}` + "\n")
+		`{"other":3,"list":[1,2]}` + "\n" + `{"dht":5,"items":null}` + "\n")
 	a.Await("serial/node", 3)
 	a.expect(map[string]string{
 		`Node/X'] }}{{ 7*7 }}\`: "sensor measurement: 1",
@@ -103,6 +105,9 @@ format = "json"
 		"Node/Long":             "sensor: " + strings.Repeat("x", 255),
 		"Node/Other":            "sensor measurement: 3",
 	})
+	if _, found := a.entities()["Node/List"]; found {
+		t.Error("a list is announced")
+	}
 }
 
 func TestSplitFieldsTemplatesAndRenames(t *testing.T) {
@@ -128,6 +133,79 @@ field = [{ name = "t", rename = "temperature" }, { name = "rssi", drop = true }]
 		device.Send("id=cellar t=12°C\n")
 		return len(a.Messages("rooms/cellar/temperature")) > 1
 	})
+}
+
+func TestSwappedNamesKeepTheirTotalsApart(t *testing.T) {
+	g, device, a := discovering(t, `name = "clamp"
+format = "kv"
+field = [{ name = "a", rename = "in" }, { name = "b", rename = "out" }]
+`)
+	device.Send("a=9000kWh b=12kWh\n")
+	first, second := a.await("Clamp/In").UniqueID, a.await("Clamp/Out").UniqueID
+	config, err := os.ReadFile(g.ConfigPath)
+	rig.Check(t, err)
+	rig.WriteFile(t, g.ConfigPath, strings.NewReplacer(`"in"`, `"out"`, `"out"`, `"in"`).Replace(string(config)))
+	g.Run("reload")
+	device.Send("a=9001kWh\n")
+	a.AwaitPayload("serial/clamp", func(reading string) bool { return strings.Contains(reading, `"out":9001`) })
+
+	then := &assistant{t: t, registry: map[string]entity{}, discovered: map[string]bool{}}
+	for _, m := range a.Messages("") {
+		if strings.Contains(m.Payload, `"out":9001`) {
+			break
+		} else if discoveryTopic.MatchString(m.Topic) {
+			then.discover(m)
+		}
+	}
+	reads := map[string]bool{}
+	for _, e := range then.registry {
+		reads[e.UniqueID] = e.StateTopic == "serial/clamp" && strings.Contains(e.Template, "'out'")
+	}
+	if !reads[first] || reads[second] {
+		t.Errorf("the reading met %+v", then.registry)
+	}
+}
+
+func TestAFieldThatOnlyNamesTopicsIsNoEntity(t *testing.T) {
+	g, device, a := discovering(t, `name = "radio"
+format = "kv"
+topic = "rooms/{id}"
+`)
+	device.Send("id=attic t=21.5°C\n")
+	a.await("Radio attic/Id")
+	config, err := os.ReadFile(g.ConfigPath)
+	rig.Check(t, err)
+	rig.WriteFile(t, g.ConfigPath, strings.Replace(string(config), `format = "kv"`, "format = \"kv\"\nsplit_fields = true", 1))
+	rig.Eventually(t, "the id alone to go", func() bool {
+		entities := a.entities()
+		return entities["Radio attic/Id"].Name == "" && entities["Radio attic/T"].Name != ""
+	})
+}
+
+func TestAProfileOverModbusTCP(t *testing.T) {
+	t.Parallel()
+	a, server := newAssistant(t), rig.NewModbusServer(t)
+	g := rig.StartGateway(t, discoveryOn+`[[serial]]
+name = "lan"
+port = "tcp://`+server.Addr+`"
+format = "modbus"
+
+[[serial.device]]
+name = "mains"
+profile = "carlo-gavazzi-em340"
+interval = "100ms"
+`)
+	a.start(g.Addr)
+	a.Await("serial/lan/mains", 1)
+	a.expect(map[string]string{
+		"Mains/Energy import": "sensor kWh energy total: 347346",
+		"Mains/Energy export": "sensor kWh energy total: 517742.2",
+		"Mains/Power":         "sensor W power measurement: 268701.6",
+		"Mains/Frequency":     "sensor Hz frequency measurement: 5.1",
+	})
+	rig.Eventually(t, "the meter to be available", func() bool { return a.available("Mains/Energy import") })
+	server.Close()
+	rig.Eventually(t, "the meter to be unavailable", func() bool { return !a.available("Mains/Energy import") })
 }
 
 func TestAMultipleOfAUnitIsConverted(t *testing.T) {

@@ -46,10 +46,11 @@ type Announcer struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	mu     sync.Mutex
-	site   Site
-	memory memory
-	saved  string // what the session's note holds
+	mu      sync.Mutex
+	site    Site
+	memory  memory
+	saved   string // what the session's note holds
+	planned *plan  // nil once site or memory have changed
 	// births counts Home Assistant's starts, and listening says that it has not left since.
 	births    int
 	listening bool
@@ -99,7 +100,7 @@ func (a *Announcer) Configure(ctx context.Context, site Site) (alive bool, err e
 	a.site = site
 	a.memory.prune(&site)
 	a.broker.ClearAlarm(fullAlarm)
-	a.poke()
+	a.changed()
 	return true, a.client.SetSubscriptions(ctx, site.subscriptions())
 }
 
@@ -123,21 +124,21 @@ func (a *Announcer) Close() {
 }
 
 // Observe takes note of the fields of a reading that is about to be published. The
-// instance is the values in its topic, if the source is Instanced.
+// instance is the values in its topic, if the source has Instances.
 func (a *Announcer) Observe(id SourceID, instance string, fields []Field) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	source := a.site.source(id)
-	if source == nil || source.Instanced != (instance != "") {
+	if source == nil || (source.Instances == "") != (instance == "") {
 		return // It was read under another config.
 	}
 	l := a.memory.learn(source, instance, fields)
-	if l.changed {
-		a.poke()
+	if l.added || l.revised {
+		a.changed()
 	}
-	if l.rescaled {
-		// The new unit must get there before the reading. If the broker has no time
-		// for it now, the next round sends it.
+	if l.revised {
+		// The old document would misread this reading, so the new one goes first.
+		// If the broker has no time for it now, the next round sends it.
 		ctx, cancel := context.WithTimeout(context.Background(), 0)
 		defer cancel()
 		doc := a.site.describe(source, a.memory.device(id, instance))
@@ -147,6 +148,12 @@ func (a *Announcer) Observe(id SourceID, instance string, fields []Field) {
 		a.broker.RaiseAlarm(fullAlarm, fmt.Sprintf("serial %s has fields that are not announced: a device may have %d, a source %d, "+
 			"and a name %d bytes; leave some out with drop = true", id.Port, deviceFieldsMax, sourceFieldsMax, nameBytesMax))
 	}
+}
+
+// changed follows each change of site or memory. The caller holds mu.
+func (a *Announcer) changed() {
+	a.planned = nil
+	a.poke()
 }
 
 func (a *Announcer) poke() {
@@ -182,7 +189,7 @@ func (a *Announcer) hear(topic, payload string) {
 			return a.site.topic(a.site.deviceID(d.SourceID, d.Instance)) == topic
 		})
 		delete(a.memory.Announced, topic)
-		a.poke()
+		a.changed()
 	}
 }
 

@@ -49,13 +49,15 @@ type house struct {
 	discovered map[entityKey]bool
 	// writes counts the documents that were published to be retained.
 	writes int
+	// latest has the last payload on each topic.
+	latest map[string][]byte
 }
 
 type entityKey struct{ topic, key string }
 
 func newHouse(t *testing.T, site Site) *house {
 	t.Parallel()
-	h := &house{t: t, dir: t.TempDir(), registry: map[entityKey]string{}}
+	h := &house{t: t, dir: t.TempDir(), registry: map[entityKey]string{}, latest: map[string][]byte{}}
 	h.boot(site)
 	t.Cleanup(func() { h.stop() })
 	h.connect()
@@ -113,6 +115,7 @@ func (h *house) discover(m edge.Message) {
 			delete(h.discovered, id)
 		}
 	}
+	h.latest[m.Topic] = slices.Clone(m.Payload)
 	if m.Retain {
 		h.writes++
 	}
@@ -222,8 +225,28 @@ func TestRemoval(t *testing.T) {
 			h.repeats.Store(0)
 			change(h)
 			h.expect("A/Kept")
+			eventually(t, func() string {
+				h.mu.Lock()
+				defer h.mu.Unlock()
+				last := func(port string) []byte { return h.latest[after.topic(after.deviceID(SourceID{Port: port}, ""))] }
+				return fmt.Sprintf("%d entity, and %q", strings.Count(string(last("a")), `"platform"`), last("b"))
+			}, `1 entity, and ""`)
 		})
 	}
+}
+
+func TestDevicesGoWithTheFieldThatToldThemApart(t *testing.T) {
+	by := func(field string) Site {
+		site := siteOf(false, "a")
+		site.Sources[0].Instances = field
+		return site
+	}
+	h := newHouse(t, by("id"))
+	h.a.Observe(SourceID{Port: "a"}, "a1", []Field{number("t", "")})
+	h.expect("A a1/T")
+	h.configure(by("room"))
+	h.a.Observe(SourceID{Port: "a"}, "hall", []Field{number("t", "")})
+	h.expect("A hall/T")
 }
 
 func TestAForgottenDocumentIsBlankedToo(t *testing.T) {
@@ -268,7 +291,7 @@ func TestADeviceComesBackAfterHomeAssistantBlankedIt(t *testing.T) {
 
 func TestWhatADeviceCanMakeUpIsBounded(t *testing.T) {
 	site := siteOf(false, "a")
-	site.Sources[0].Instanced = true
+	site.Sources[0].Instances = "id"
 	h := newHouse(t, site)
 	for i := range 2 * sourceFieldsMax {
 		h.a.Observe(SourceID{Port: "a"}, fmt.Sprint(i/(deviceFieldsMax+50)), []Field{number(fmt.Sprintf("%0*d", nameBytesMax, i), "")})

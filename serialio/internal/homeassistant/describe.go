@@ -13,6 +13,9 @@ import (
 // leastStep is the finest that Home Assistant's numbers take.
 const leastStep = 0.001
 
+// silentLevel makes of a document's topic one on which nothing is published.
+const silentLevel = "/silent"
+
 // documents returns what should be retained, by topic.
 func (s *Site) documents(devices []*device) map[string]*document {
 	all := map[string]*document{}
@@ -56,13 +59,13 @@ func (s *Site) describe(source *Source, d *device) *document {
 		c.availableOn(source.Availability...)
 		doc.add(c, key)
 	}
-	for i := range d.Fields {
-		f := &d.Fields[i]
+	for _, f := range d.Fields {
+		f.Topic = cmp.Or(f.Topic, s.topic(doc.id())+silentLevel)
 		shows := func(c Control) bool { return c.Key == f.Key && !c.Blind }
 		if i := slices.IndexFunc(source.Controls, shows); i >= 0 {
-			add(control(&source.Controls[i], f), f.Key)
+			add(control(&source.Controls[i], &f), f.Key)
 		} else {
-			add(sensor(f), f.Key)
+			add(sensor(&f), f.Key)
 		}
 	}
 	if d.Instance != "" {

@@ -25,8 +25,11 @@ type memory struct {
 type device struct {
 	SourceID
 	Instance string  `json:"instance,omitempty"`
-	Model    string  `json:"model"`
 	Fields   []Field `json:"fields"`
+	// These are the Source's, as they were when it was learned.
+	Model     string `json:"model"`
+	Instances string `json:"instances,omitempty"`
+	Renames   string `json:"renames,omitempty"`
 }
 
 type announced struct {
@@ -37,9 +40,8 @@ type announced struct {
 
 // A lesson is what a reading added to memory.
 type lesson struct {
-	changed bool
-	// rescaled says that a known field has another unit now.
-	rescaled bool
+	// added is for a new field, and revised for a known one that has changed.
+	added, revised bool
 	// overflow says that a field found no room.
 	overflow bool
 }
@@ -55,12 +57,12 @@ func (m *memory) learn(source *Source, instance string, fields []Field) (l lesso
 	d := m.device(source.SourceID, instance)
 	isNew := d == nil
 	if isNew {
-		d = &device{SourceID: source.SourceID, Instance: instance, Model: source.Model}
+		d = &device{SourceID: source.SourceID, Instance: instance, Model: source.Model, Instances: source.Instances, Renames: source.Renames}
 	}
 	for _, f := range fields {
 		i := slices.IndexFunc(d.Fields, func(known Field) bool { return known.Key == f.Key })
 		if i >= 0 {
-			l.update(&d.Fields[i], f)
+			l.revised = d.Fields[i].revise(f) || l.revised
 			continue
 		}
 		if f.Kind == Null && f.Unit != "" {
@@ -75,28 +77,26 @@ func (m *memory) learn(source *Source, instance string, fields []Field) (l lesso
 				m.Devices = append(m.Devices, d)
 			}
 			d.Fields = append(d.Fields, f)
-			l.changed = true
+			l.added = true
 		}
 	}
 	return l
 }
 
-// update follows a field, but one "ERR" or null does not unmake a number.
-func (l *lesson) update(known *Field, seen Field) {
-	if seen.Kind < known.Kind {
-		seen.Kind, seen.Unit, seen.Class, seen.Factor = known.Kind, known.Unit, known.Class, known.Factor
+// revise follows what was seen, but one "ERR" or null does not unmake a number.
+func (f *Field) revise(seen Field) (changed bool) {
+	if seen.Kind < f.Kind {
+		seen.Kind, seen.Unit, seen.Class, seen.Factor = f.Kind, f.Unit, f.Class, f.Factor
 	}
-	if seen.Unit == known.Unit && seen.Class == "" {
-		seen.Class = known.Class // What settled it need not be in every reading.
+	if seen.Unit == f.Unit && seen.Class == "" {
+		seen.Class = f.Class // What settled it need not be in every reading.
 	}
-	rescaled := seen.Unit != known.Unit || seen.Factor != known.Factor
-	moved := seen.Name != known.Name || seen.Topic != known.Topic || !slices.Equal(seen.Path, known.Path)
-	if !rescaled && !moved && seen.Kind == known.Kind && seen.Class == known.Class {
-		return
+	changed = seen.Name != f.Name || seen.Topic != f.Topic || !slices.Equal(seen.Path, f.Path) ||
+		seen.Kind != f.Kind || seen.Unit != f.Unit || seen.Class != f.Class || seen.Factor != f.Factor
+	if changed {
+		*f = seen
 	}
-	l.changed = true
-	l.rescaled = l.rescaled || rescaled
-	*known = seen
+	return changed
 }
 
 func (m *memory) fieldsOf(id SourceID) (count int) {
@@ -112,10 +112,16 @@ func (m *memory) fieldsOf(id SourceID) (count int) {
 func (m *memory) prune(site *Site) {
 	m.Devices = slices.DeleteFunc(m.Devices, func(d *device) bool {
 		source := site.source(d.SourceID)
-		if source == nil || source.Model != d.Model || source.Instanced != (d.Instance != "") {
+		if source == nil || source.Model != d.Model || source.Instances != d.Instances {
 			return true
 		}
 		d.Fields = slices.DeleteFunc(d.Fields, func(f Field) bool { return !source.Gives(f) })
+		if d.Renames != source.Renames { // A field's old place may now be another's.
+			d.Renames = source.Renames
+			for i := range d.Fields {
+				d.Fields[i].Topic = ""
+			}
+		}
 		return len(d.Fields) == 0
 	})
 }

@@ -39,6 +39,7 @@ func (r *rounds) next(ctx context.Context, a *Announcer) error {
 	a.mu.Unlock()
 	reborn := births != r.births
 
+	var withdrawing map[string]announced
 	if len(before.stale) > 0 && (reborn || !reflect.DeepEqual(before.stale, r.withdrawn)) {
 		for _, form := range []form{placeholder, removal} {
 			if _, err := a.say(ctx, func(p plan) []edge.Message { return p.withdrawals(form) }); err != nil {
@@ -48,22 +49,22 @@ func (r *rounds) next(ctx context.Context, a *Announcer) error {
 				return ctx.Err()
 			}
 		}
-		r.withdrawn = before.stale
+		withdrawing, r.withdrawn = before.stale, before.stale
 	}
 	held, err := a.held(ctx, before)
 	if err != nil {
 		return err
 	}
-	said, err := a.say(ctx, func(p plan) []edge.Message { return p.updates(held) })
+	said, err := a.say(ctx, func(p plan) []edge.Message { return p.updates(held, withdrawing) })
 	if err != nil {
 		return err
 	}
 	r.births = births
 
 	a.mu.Lock()
-	if listening && a.listening && a.births == births {
+	if r.withdrawn != nil && listening && a.listening && a.births == births {
 		a.memory.forget(r.withdrawn)
-		r.withdrawn = nil
+		r.withdrawn, a.planned = nil, nil
 		a.plan()
 	}
 	a.mu.Unlock()
@@ -76,12 +77,16 @@ func (r *rounds) next(ctx context.Context, a *Announcer) error {
 // plan saves what it is about to announce, so that no power cut can leave a
 // document that nobody remembers. The caller holds mu.
 func (a *Announcer) plan() plan {
+	if a.planned != nil {
+		return *a.planned
+	}
 	p := plan{wanted: a.site.documents(a.memory.Devices)}
 	if a.site.Prefix != "" {
 		p.own = a.site.topic("+")
 	}
 	p.stale = a.memory.announce(p.wanted)
 	a.save()
+	a.planned = &p
 	return p
 }
 
@@ -134,9 +139,11 @@ func (a *Announcer) say(ctx context.Context, compose func(plan) []edge.Message) 
 }
 
 // updates returns the documents that differ from those held, and blanks the unwanted.
-// The gateway's comes first, as the other devices refer to it.
-func (p plan) updates(held map[string][]byte) (messages []edge.Message) {
+// It ends each withdrawal too, if what is held does not change. The gateway's comes
+// first, as the other devices refer to it.
+func (p plan) updates(held map[string][]byte, withdrawing map[string]announced) (messages []edge.Message) {
 	topics := slices.AppendSeq(slices.Collect(maps.Keys(p.wanted)), maps.Keys(held))
+	topics = slices.AppendSeq(topics, maps.Keys(withdrawing))
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
 	if i := slices.IndexFunc(topics, func(topic string) bool { return p.wanted[topic] != nil && p.wanted[topic].Device.Via == "" }); i > 0 {
@@ -149,6 +156,8 @@ func (p plan) updates(held map[string][]byte) (messages []edge.Message) {
 		}
 		if !bytes.Equal(payload, held[topic]) {
 			messages = append(messages, retained(topic, payload))
+		} else if _, found := withdrawing[topic]; found {
+			messages = append(messages, passing(topic, payload))
 		}
 	}
 	return messages
@@ -158,12 +167,17 @@ func retained(topic string, payload []byte) edge.Message {
 	return edge.Message{Topic: topic, Payload: payload, QoS: 1, Retain: true}
 }
 
+// passing is for whoever listens now, and stays off the disk.
+func passing(topic string, payload []byte) edge.Message {
+	return edge.Message{Topic: topic, Payload: payload, QoS: 1, Transient: true}
+}
+
 // A form is how a document lists a stale entity.
 type form func(doc *document, topic, key, platform string)
 
 // placeholder is an entity that is never available.
 func placeholder(doc *document, topic, key, platform string) {
-	silent := topic + "/removed"
+	silent := topic + silentLevel
 	c := component{Platform: platform, StateTopic: silent}
 	if platform == numberPlatform || platform == switchPlatform {
 		c.CommandTopic = silent
@@ -176,18 +190,19 @@ func removal(doc *document, _, key, platform string) {
 	doc.Components[key] = component{Platform: platform}
 }
 
-// withdrawals returns each document that has stale entities, with those in the
-// given form. They are for whoever listens now, and stay off the disk.
+// withdrawals returns each document that has stale entities, with those in the given form.
 func (p plan) withdrawals(list form) (messages []edge.Message) {
 	for _, topic := range slices.Sorted(maps.Keys(p.stale)) {
-		doc, stale := p.wanted[topic], p.stale[topic]
-		if doc == nil {
-			doc = newDocument(stale.DeviceID, "Removed")
+		stale := p.stale[topic]
+		doc := newDocument(stale.DeviceID, "Removed")
+		if wanted := p.wanted[topic]; wanted != nil {
+			doc.Device = wanted.Device
+			maps.Copy(doc.Components, wanted.Components)
 		}
 		for key, platform := range stale.Platforms {
 			list(doc, topic, key, platform)
 		}
-		messages = append(messages, edge.Message{Topic: topic, Payload: doc.encode(), QoS: 1, Transient: true})
+		messages = append(messages, passing(topic, doc.encode()))
 	}
 	return messages
 }

@@ -30,8 +30,10 @@ type Source struct {
 	Model string
 	// Availability lists the topics that must all retain "online", its own last.
 	Availability []string
-	// Instanced says that its topic uses fields, and so tells several devices apart.
-	Instanced bool
+	// Instances lists the fields in its topic, whose values tell several devices apart.
+	Instances string
+	// Renames changes whenever the config gives a field another name.
+	Renames string
 	// Gives reports whether the config still lets it give a field that it once gave.
 	Gives    func(Field) bool
 	Controls []Control
@@ -62,8 +64,9 @@ const (
 // Field is one value of a reading, as it is published.
 type Field struct {
 	// Key is the device's name for it, so that an entity outlives a rename.
-	Key   string `json:"key"`
-	Name  string `json:"name"`
+	Key  string `json:"key"`
+	Name string `json:"name"`
+	// Topic is empty from a change of names until the field is seen again.
 	Topic string `json:"topic"`
 	// Path leads to it in a JSON payload. It is empty if the value is the whole payload.
 	Path []string `json:"path,omitempty"`
