@@ -20,7 +20,7 @@ const (
 	volatileBytesMax = 1 << 20
 	// gatherWindow is how many more messages a lane hands over for batches and
 	// summaries. A backlog drains at up to that many in a round trip.
-	gatherWindow = 3900
+	gatherWindow = 5000
 	// clockWait is how long after its first connection a gateway that has booted
 	// gives a time service, before it dates a backlog without one.
 	clockWait = 30 * time.Second
