@@ -233,7 +233,7 @@ func TestVersionFallback(t *testing.T) {
 			return accept
 		}
 		// As Mosquitto does, it acknowledges over MQTT 3 what it forbids.
-		forbid := func(v *visit, _ *mqtt.Publish) answer { return answer(mqtt.NotAuthorized) }
+		forbid := always(answer(mqtt.NotAuthorized))
 		onSite(t, habits{onConnect: unlucky, onPublish: forbid}, func(s *site, _ *remote) {
 			s.apply(config())
 			s.publish(readings(1, 1)...)

@@ -46,6 +46,8 @@ func init() {
 		site("site-summary", `summary = "1m", batch = "1h", keep_alive = "5m"`, dataPlan{every: s, summary: m, batch: h, keepAlive: 5 * m}, nil, monthly(under(10e6))),
 		site("site-10s", `a tenth of the readings, batch = "5m", keep_alive = "5m"`, dataPlan{every: 10 * s, batch: 5 * m, keepAlive: 5 * m}, nil, monthly()),
 		site("site-10s-hourly", `a tenth of the readings, batch = "1h", keep_alive = "5m"`, dataPlan{every: 10 * s, batch: h, keepAlive: 5 * m}, nil, monthly()),
+		site("site-10s-summary", `a tenth of the readings, summary = "1m", batch = "1h", keep_alive = "5m"`, dataPlan{every: 10 * s, summary: m, batch: h, keepAlive: 5 * m}, nil, monthly()),
+		site("site-1m", `a sixtieth of the readings, batch = "5m", keep_alive = "5m"`, dataPlan{every: m, batch: 5 * m, keepAlive: 5 * m}, nil, monthly()),
 		site("site-1m-hourly", `a sixtieth of the readings, batch = "1h", keep_alive = "5m"`, dataPlan{every: m, batch: h, keepAlive: 5 * m}, nil, monthly()),
 		workload{
 			name: "drain-singly", title: "A backlog over TLS and a 300 ms round trip, default window", run: dataPlan{keepAlive: m}.drain(1600),
@@ -142,7 +144,7 @@ func (p dataPlan) measure(t *trial) {
 	}
 	billed := float64(link.Billed() - before)
 	t.record("reading", billed/float64(messages))
-	t.record("month", billed*float64(month)/float64(time.Since(began)*pace))
+	t.record("month", billed*month.Seconds()/(time.Since(began).Seconds()*float64(pace)))
 }
 
 // publish runs the site. Its readings carry its own time, unless that must

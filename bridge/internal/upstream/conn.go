@@ -78,7 +78,8 @@ func (c *Conn) Read(publishBytesMax int) (mqtt.Header, []byte, error) {
 		keep = min(keep, controlBytesMax)
 	}
 	body := make([]byte, keep)
-	for done, n := 0, 0; done < h.Length && err == nil; done += n {
+	var n int
+	for done := 0; done < h.Length && err == nil; done += n {
 		if done < keep {
 			n, err = io.ReadFull(c.reader, body[done:min(keep, done+readChunkBytes)])
 		} else {
