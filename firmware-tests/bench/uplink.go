@@ -122,6 +122,10 @@ func (u meteredUplink) next(t *trial) int {
 
 // measure counts the link's bytes from one arrival to a later one, while the site runs.
 func (p dataPlan) measure(t *trial) {
+	perMonth := float64(month/p.every) * (1 + 1.0/meterEvery)
+	if p.summary > 0 { // one for the charger, and one for the meter where it was read
+		perMonth = float64(month/p.summary + month/max(p.summary, meterEvery*p.every))
+	}
 	pace, span := time.Duration(1), t.scaledTime(time.Minute)
 	if p.batch > 0 {
 		pace, span = speedUp, span*3/4
@@ -142,9 +146,9 @@ func (p dataPlan) measure(t *trial) {
 	for messages == 0 || time.Since(began) < span {
 		messages += link.next(t)
 	}
-	billed := float64(link.Billed() - before)
-	t.record("reading", billed/float64(messages))
-	t.record("month", billed*month.Seconds()/(time.Since(began).Seconds()*float64(pace)))
+	each := float64(link.Billed()-before) / float64(messages)
+	t.record("reading", each)
+	t.record("month", each*perMonth)
 }
 
 // publish runs the site. Its readings carry its own time, unless that must
