@@ -47,14 +47,16 @@ func (w *world) start() {
 	for !w.open() {
 		w.reboot()
 	}
-	w.broker.SetWaker(func() {
-		if w.wakeAt = w.now; w.posted != nil {
-			close(w.posted)
-		}
-	})
+	w.broker.SetWaker(w.wake)
 	w.model.tally(-1)
 	w.turn()
 	w.uplink.open()
+}
+
+func (w *world) wake() {
+	if w.wakeAt = w.now; w.posted != nil {
+		close(w.posted)
+	}
 }
 
 func (w *world) open() bool {
@@ -127,6 +129,24 @@ func ask[T any](w *world, call func(context.Context) (T, error)) T {
 	w.turn()
 	w.must(<-answered)
 	return value
+}
+
+// awaitCall makes a call that needs the core more than once, and lets time pass meanwhile.
+func (w *world) awaitCall(call func(context.Context) error) {
+	w.broker.SetWaker(func() {}) // The world is not for other goroutines to touch.
+	defer w.broker.SetWaker(w.wake)
+	done := make(chan error)
+	go func() { done <- call(context.Background()) }()
+	for {
+		select {
+		case err := <-done:
+			w.must(err)
+			return
+		case <-time.After(ms):
+			w.turn()
+			w.run(10 * ms)
+		}
+	}
 }
 
 // configure applies a change to the settings of the running broker.

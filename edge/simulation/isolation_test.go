@@ -216,22 +216,10 @@ func TestAnInProcessClientGoesOnAfterAPartialPurge(t *testing.T) {
 		return s.broker.PurgeSession(ctx, "$app", edge.Scope{Preview: true})
 	})
 	sensor.publish(5, reading)
-	done := make(chan struct{})
-	go func() {
-		if _, err := s.broker.PurgeSession(context.Background(), "$app", edge.Scope{AsOf: preview.AsOf}); err != nil {
-			t.Error(err)
-		}
-		close(done)
-	}()
-	for waiting := true; waiting; {
-		select {
-		case <-done:
-			waiting = false
-		case <-time.After(time.Millisecond):
-			s.turn()
-			s.run(10 * ms)
-		}
-	}
+	s.awaitCall(func(ctx context.Context) error {
+		_, err := s.broker.PurgeSession(ctx, "$app", edge.Scope{AsOf: preview.AsOf})
+		return err
+	})
 	got := 0
 	for range 10 {
 		for len(deliveries) > 0 {
@@ -251,9 +239,9 @@ func TestTheSlowAlarmLastsWhileAQueueOverflows(t *testing.T) {
 	slow.subscribe("data/#", 1)
 	slow.ackTime = 25 * time.Second
 	sensor := s.online("sensor", hasty)
-	for range 30 {
-		sensor.publish(500, message{topic: "data/a", qos: 1, size: 400})
-		s.run(time.Minute)
+	for range 6 {
+		sensor.publish(700, message{topic: "data/a", qos: 1, size: 400})
+		s.run(3 * time.Minute)
 	}
 	s.expect(s.alarmed("clients/slow"), "online=%v backlog %+v alarms %v", slow.online, s.backlog(slow), s.broker.Alarms())
 }

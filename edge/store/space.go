@@ -137,9 +137,14 @@ func (s *Store) spareDisk() int64 {
 
 func (s *Store) lowDisk() bool { return s.spareDisk() < 0 }
 
-// tight reports whether garbage should go now. On a disk that is filling up, that
-// is before it causes a refusal.
-func (s *Store) tight() bool { return s.pressed() || s.spareDisk() < compactAfter*s.space.segmentBytes }
+// tight reports whether garbage should go now: before it causes a refusal on a disk
+// that is filling up, or when it is what makes the store look nearly full.
+func (s *Store) tight() bool {
+	misleads := s.nearlyFull() && s.maintenance.scan.garbage > s.space.used/2
+	return s.pressed() || misleads || s.spareDisk() < compactAfter*s.space.segmentBytes
+}
+
+func (s *Store) nearlyFull() bool { return s.space.used >= s.config.MaxSize/5*4 }
 
 func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.soft }
 

@@ -71,7 +71,7 @@ func (s *Store) Health(timeout time.Duration) (Health, Time) {
 	s.endFullness(0)
 	h := Health{
 		Failure: s.commit.failure, LowDisk: s.lowDisk(),
-		NearlyFull: sp.full || sp.used >= s.config.MaxSize/5*4, Full: sp.full,
+		NearlyFull: sp.full || s.nearlyFull(), Full: sp.full,
 	}
 	h.Refusing = h.LowDisk || sp.stuck
 	stall := s.commit.cutAt.Add(timeout)
