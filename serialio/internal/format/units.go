@@ -49,7 +49,7 @@ func (c cells) unitOf(v telemetry.Value, rest string) (unit string, ok bool) {
 	switch bare := strings.Trim(text, "()[]"); {
 	case rest == "":
 		return "", true
-	case !apart && len(bare) == 1 && strings.Contains("adwG", bare): // As in 5d and 5G.
+	case !apart && len(bare) == 1 && strings.ContainsAny(bare, "adwG"): // As in 5d and 5G.
 		return "", false
 	case isUnit(bare):
 		return telemetry.Spell(bare), true
