@@ -25,7 +25,7 @@ func TestRepeatedLinesAreCounted(t *testing.T) {
 		time.Sleep(time.Minute - 1)
 		log.Warn("a")
 		log.Info("b")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		log.Warn("a")
 		time.Sleep(time.Hour)
 		log.Warn("a")

@@ -11,8 +11,8 @@ package pace
 
 import "time"
 
-// graceMin is the least that online consumers get to make a commit needless.
-const graceMin = 10 * time.Millisecond
+// leastGrace is the least that online consumers get to make a commit needless.
+const leastGrace = 10 * time.Millisecond
 
 // Publisher is the account of one connection.
 type Publisher struct {
@@ -42,7 +42,7 @@ type Disk struct {
 // the credit. Nothing says that a new publisher is in a hurry.
 func (p *Publisher) Grace(disk Disk) time.Duration {
 	if p.begun {
-		return min(graceMin, disk.CommitDelay)
+		return min(leastGrace, disk.CommitDelay)
 	}
 	return disk.CommitDelay
 }
