@@ -8,10 +8,7 @@ import (
 // return the receipt to the store.
 func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, waiter store.Waiter) store.Receipt {
 	r := &b.router
-	r.directs++
-	for i := range r.packets {
-		r.packets[i][0], r.packets[i][1] = r.packets[i][0][:0], r.packets[i][1][:0]
-	}
+	b.directs++
 	recipients := r.request.Recipients[:0]
 	for i := range p.targets {
 		t := &p.targets[i]
@@ -20,15 +17,19 @@ func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, w
 		} else if how == bypass {
 			t.bypass()
 		}
-		if p.prepare(t, in.Size()) {
+		if t.mode != direct && p.prepare(t, in.Size()) {
 			recipients = append(recipients, t.Recipient)
 		}
 	}
 	if !p.waitsForDisk && how != bypass {
 		waiter = nil
 	}
-	r.request = store.AppendRequest{Content: in.Content, Recipients: recipients, Due: due.behind, CaughtUpDue: due.caughtUp, Atomic: in.atomic, Waiter: waiter}
-	receipt := b.store.Publish(&r.request)
+	var receipt store.Receipt
+	if request := &r.request; len(recipients) > 0 {
+		request.Content, request.Recipients, request.Atomic, request.Waiter = in.Content, recipients, in.atomic, waiter
+		request.Due, request.CaughtUpDue = due.behind, due.caughtUp
+		receipt = b.store.Publish(request)
+	}
 	if in.Retain {
 		if commit := b.retain(in, p.retainAs, how == bypass && len(in.Payload) > 0, due.behind); p.retainAs == Sync {
 			receipt = receipt.And(commit)

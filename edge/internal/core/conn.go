@@ -57,7 +57,7 @@ type Peer struct {
 type Conn struct {
 	connection
 	transport Transport
-	peer      Peer
+	peer      *Peer // until it has a session
 	principal Principal
 	login     *login
 	aliases   *aliases
@@ -82,7 +82,7 @@ type Conn struct {
 
 // Accept starts a connection.
 func (b *Broker) Accept(transport Transport, peer Peer) *Conn {
-	c := &Conn{transport: transport, peer: peer, place: int32(len(b.conns)), heardAt: b.now, partialSince: b.now}
+	c := &Conn{transport: transport, peer: &peer, place: int32(len(b.conns)), heardAt: b.now, partialSince: b.now}
 	c.broker, c.endpoint, c.timer.owner = b, c, c
 	b.conns = append(b.conns, c)
 	b.budget.State.Charge(connBytes)
@@ -177,7 +177,7 @@ func (c *Conn) close() {
 		b.connected--
 		s.Resubscribe = s.Resubscribe && c.heardAt == s.ConnectedAt // Or it has had its CONNACK.
 		if s.WillArmed {
-			s.willOwner = &willOwner{c.peer.Listener, c.principal}
+			s.willOwner = &willOwner{s.Listener, c.principal}
 		}
 	}
 	c.end()

@@ -133,7 +133,8 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 		return true
 	}
 
-	c.state, c.login, c.isBridge, c.stalledSince = admitted, nil, p.Bridge, 0
+	c.state, c.isBridge, c.stalledSince = admitted, p.Bridge, 0
+	c.login, c.peer = nil, nil
 	c.receiveMax = p.ReceiveMaximum
 	c.aliases = newAliases(p.TopicAliasMaximum)
 	b.connected++

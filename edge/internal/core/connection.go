@@ -100,7 +100,12 @@ type connection struct {
 func (c *connection) ready() bool { return c.wantsTransit == 0 && !c.endpoint.backedUp() }
 
 // Wake implements store.Waiter.
-func (c *connection) Wake() { enlist(&c.broker.dirty, &c.dirty, c) }
+func (c *connection) Wake() {
+	if !c.dirty {
+		c.dirty = true
+		c.broker.dirty.Push(c)
+	}
+}
 
 func (c *connection) finishTurn() {
 	c.sendReplies()

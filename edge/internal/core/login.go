@@ -85,10 +85,10 @@ func (c *Conn) renewPrincipal() {
 	if c.session == nil || c.state == closed {
 		return
 	}
-	principal, err := c.broker.renew(c.peer.Listener, c.principal)
+	principal, err := c.broker.renew(c.session.Listener, c.principal)
 	if err != nil {
 		// A client whose listener merely closed has not lost its right to a will.
-		if c.authenticator() != nil {
+		if c.broker.settings.Authenticators[c.session.Listener] != nil {
 			c.session.cancelWill()
 		}
 		c.disconnect(mqtt.NotAuthorized, "the new config no longer admits it")

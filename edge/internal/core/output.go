@@ -29,7 +29,7 @@ const (
 // bytes wait for a full link already.
 func (c *Conn) reserve(size, limit int) sendResult {
 	b := c.broker
-	if c.out.Len() >= writeBytesMin && c.out.Len()+size > min(writeBytesMax, turnBytes/(b.dirty.Len()+1)) {
+	if c.out.Len() >= writeBytesMin && (c.out.Len()+size > writeBytesMax || (c.out.Len()+size)>>10*b.dirty.Len() > turnBytes>>10) {
 		c.flush()
 	}
 	if c.backedUp() && c.out.Len() >= limit {
@@ -119,12 +119,12 @@ func (c *Conn) send(m outbound) sendResult {
 func (c *Conn) sendEncoded(m *outbound) sendResult {
 	b := c.broker
 	packet := &b.router.packets[index(c.version == mqtt.V5)][index(m.Retain)]
-	if len(*packet) == 0 {
-		*packet = b.packetFor(m.content, m.DeliveryOptions).Append(*packet, c.version)
+	if packet.of != b.directs {
+		*packet = encoded{b.packetFor(m.content, m.DeliveryOptions).Append(packet.bytes[:0], c.version), b.directs}
 	}
-	result := c.reserve(len(*packet), slowReaderBytes)
+	result := c.reserve(len(packet.bytes), slowReaderBytes)
 	if result == sent {
-		c.out.Data = append(c.out.Data, *packet...)
+		c.out.Data = append(c.out.Data, packet.bytes...)
 	}
 	return result
 }

@@ -120,7 +120,7 @@ func (s *session) sendRetained(sub *subscription, value *store.Retained) bool {
 		return true
 	}
 	if options.QoS == 0 {
-		b.router.directs++
+		b.directs++
 		return s.conn.send(outbound{content: c, DeliveryOptions: options}) == sent
 	}
 	one := s.planFor(c, options, b.ruleFor(c.Topic).Durability)

@@ -54,7 +54,7 @@ func (c *connection) reply(r reply) {
 	if r.deadline == 0 {
 		r.deadline = b.deadline()
 	}
-	c.replies.Push(r)
+	*c.replies.Add() = r
 	c.chargeReplies()
 	b.budget.Input.Charge(int64(len(r.packet)))
 	enlist(&b.waiting, &c.waiting, c)

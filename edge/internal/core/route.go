@@ -62,8 +62,13 @@ type router struct {
 	matches []*topic.Entry[*subscription]
 	plan    plan
 	request store.AppendRequest
-	directs uint64       // numbers the messages that are sent without being queued
-	packets [2][2][]byte // at QoS 0, by whether it is MQTT 5 and whether Retain is set
+	packets [2][2]encoded // at QoS 0, by whether it is MQTT 5 and whether Retain is set
+}
+
+// encoded is a packet, and the number in Broker.directs of its message.
+type encoded struct {
+	bytes []byte
+	of    uint64
 }
 
 // plan returns what lasts until the next call.
@@ -134,7 +139,7 @@ func (p *plan) choose(t *target, c *store.Content, byTopic Durability) {
 	switch online := s.receiving(); {
 	case !online && isSystemTopic(c.Topic): // Stale status is of no use to anyone.
 		t.mode = ignored
-	case slices.Contains(t.SubIDs, Exclude):
+	case len(t.SubIDs) > 0 && slices.Contains(t.SubIDs, Exclude):
 		t.mode = ignored
 	case !s.mayRead(c.Topic):
 		t.mode, t.why = dropped, DropDenied

@@ -183,7 +183,10 @@ func (s *session) end(why DropReason) store.Commit {
 
 // Wake implements store.Owner.
 func (s *session) Wake() {
-	enlist(&s.broker.awake, &s.awake, s)
+	if !s.awake {
+		s.awake = true
+		s.broker.awake.Push(s)
+	}
 }
 
 // Describe implements store.Owner.

@@ -3,6 +3,8 @@ package core
 import (
 	"testing"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
 func TestMemoryIsGivenBackOnceAfterABusySpell(t *testing.T) {
@@ -26,5 +28,22 @@ func TestMemoryIsGivenBackOnceAfterABusySpell(t *testing.T) {
 	pass(5*time.Second, false)
 	if quiets != 1 {
 		t.Errorf("it was called quiet %d times afterwards", quiets)
+	}
+}
+
+func TestAPayloadThatIsHeldThroughATidyIsNotTakenForAnother(t *testing.T) {
+	m := newTreadmill(t)
+	camera := m.connect("camera", "none")
+	for _, name := range []string{"a", "b"} {
+		l := m.connectDeaf(name)
+		l.listens = true
+		l.conn.Receive(subscribePacket(name))
+		m.turns(10)
+		l.listens = false
+		m.tidy()
+		camera.conn.Receive((&mqtt.Publish{Topic: []byte(name), Payload: make([]byte, largePayload)}).Append(nil, mqtt.V5))
+	}
+	if len(m.payloads) != 2 {
+		t.Errorf("%d payloads are held for two messages", len(m.payloads))
 	}
 }
