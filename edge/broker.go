@@ -2,14 +2,19 @@ package edge
 
 import "github.com/limpet-mqtt/limpet/edge/internal/core"
 
-// Broker, and what a network driver needs to serve it.
 type (
-	Broker    = core.Broker
-	Options   = core.Options
-	Conn      = core.Conn
+	// Broker is an MQTT broker with its store.
+	Broker = core.Broker
+	// Options is what Open needs.
+	Options = core.Options
+	// Conn is a network client's connection.
+	Conn = core.Conn
+	// Transport is a connection's socket as the core sees it.
 	Transport = core.Transport
-	Prompter  = core.Prompter
-	Peer      = core.Peer
+	// A Prompter is a Transport that can tell its client that bytes have arrived, without sending any.
+	Prompter = core.Prompter
+	// Peer is what the transport knows about a client.
+	Peer = core.Peer
 )
 
 // Open and DefaultSettings start one.
@@ -18,17 +23,25 @@ var (
 	DefaultSettings = core.DefaultSettings
 )
 
-// Settings and its parts.
 type (
-	Settings        = core.Settings
+	// Settings is all that can be configured about a Broker.
+	Settings = core.Settings
+	// StorageSettings says where and how eagerly data reaches the disk.
 	StorageSettings = core.StorageSettings
+	// SessionSettings bounds what a session may keep.
 	SessionSettings = core.SessionSettings
-	Profile         = core.Profile
-	TopicRule       = core.TopicRule
-	Limits          = core.Limits
-	Durability      = core.Durability
-	WhenFull        = core.WhenFull
-	Kind            = core.Kind
+	// Profile overrides SessionSettings for the sessions that it matches.
+	Profile = core.Profile
+	// TopicRule overrides how messages on matching topics are kept.
+	TopicRule = core.TopicRule
+	// Limits bounds what clients can make the broker hold.
+	Limits = core.Limits
+	// Durability is what an acknowledgement promises.
+	Durability = core.Durability
+	// WhenFull is what gives way when a queue is at its limit.
+	WhenFull = core.WhenFull
+	// Kind is what a session stands for.
+	Kind = core.Kind
 )
 
 // Their special values, and those of Durability, WhenFull and Kind.
@@ -48,13 +61,17 @@ const (
 	Serial        = core.Serial
 )
 
-// Authenticator decides who may connect, and with what rights.
 type (
+	// An Authenticator decides who may connect through one listener.
 	Authenticator = core.Authenticator
-	Login         = core.Login
-	Principal     = core.Principal
-	AuthMethod    = core.AuthMethod
-	Access        = core.Access
+	// Login is what a connecting client presents.
+	Login = core.Login
+	// Principal is an admitted client's identity and rights.
+	Principal = core.Principal
+	// AuthMethod is how a client showed that it is the user that it claims to be.
+	AuthMethod = core.AuthMethod
+	// Access is one client's rights.
+	Access = core.Access
 )
 
 // The values of AuthMethod.

@@ -2,16 +2,23 @@ package edge
 
 import "github.com/limpet-mqtt/limpet/edge/internal/core"
 
-// Client is a client inside this process, such as a bridge or a serial port.
 type (
-	Client        = core.Client
+	// Client is a session's client inside this process.
+	Client = core.Client
+	// ClientOptions describes an in-process client.
 	ClientOptions = core.ClientOptions
-	Message       = core.Message
-	Subscription  = core.Subscription
-	Delivery      = core.Delivery
-	Claim         = core.Claim
-	Backlog       = core.Backlog
-	DropReason    = core.DropReason
+	// Message is what an in-process client publishes and receives.
+	Message = core.Message
+	// Subscription is a topic filter with its options.
+	Subscription = core.Subscription
+	// Delivery is a message for a Client, which owns its slices.
+	Delivery = core.Delivery
+	// A Claim stands for a delivery, without its message.
+	Claim = core.Claim
+	// Backlog is what a session has yet to acknowledge, and what it will never get.
+	Backlog = core.Backlog
+	// DropReason is why a message was discarded.
+	DropReason = core.DropReason
 )
 
 // Exclude is the ID of a subscription that keeps what it matches from a Client.
