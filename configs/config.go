@@ -184,16 +184,3 @@ func (c *Config) String() string {
 	}
 	return bind.Print(bind.Sections(&shown))
 }
-
-// Secrets returns the values that must not leave the gateway, should one have
-// found its way into a message: any variable's, since their use is not known.
-func (c *Config) Secrets() []string {
-	secrets := append(slices.Clone(c.variables), c.Admin.Token)
-	for i := range c.Bridges {
-		b := &c.Bridges[i]
-		if secrets = append(secrets, b.Password); b.UsernameIsSecret() {
-			secrets = append(secrets, b.Username)
-		}
-	}
-	return secrets
-}

@@ -30,6 +30,9 @@ type Source struct {
 	Listen, DataDir string
 	// FS holds the files, from the root down. If it is nil, they are this machine's.
 	FS fs.FS
+	// ShowVariables lets problems quote what a ${NAME} stands for. It is for a
+	// terminal: a gateway's problems reach its clients, its log and its upstream.
+	ShowVariables bool
 }
 
 func (s Source) files() fs.FS {
@@ -99,7 +102,7 @@ func newLoader(source Source) *loader {
 		failed: map[string]bool{},
 	}
 	l.main = l.config.Path
-	l.decoder = bind.Decoder{Report: l.reportAt, LookupEnv: l.lookupEnv, Positions: map[string]document.Position{}}
+	l.decoder = bind.Decoder{Report: l.reportAt, LookupEnv: l.lookupEnv, Positions: map[string]document.Position{}, Variables: map[string][]string{}}
 	return l
 }
 
@@ -201,21 +204,23 @@ func (l *loader) reportAt(key string, at document.Position, message string) {
 		l.failed[key] = true
 	}
 	if message != "" && len(l.problems) < maxProblems {
-		l.problems = append(l.problems, problemAt(key, at, message))
+		l.problems = append(l.problems, l.problemAt(key, at, l.conceal(key, message)))
 	}
 }
 
 func (l *loader) reportSyntax(at document.Position, message string) { l.reportAt("", at, message) }
 
 func (l *loader) warnf(key, format string, args ...any) {
-	l.config.Warnings = append(l.config.Warnings, problemAt("", l.position(key), fmt.Sprintf(format, args...)))
+	l.config.Warnings = append(l.config.Warnings, l.problemAt("", l.position(key), fmt.Sprintf(format, args...)))
 }
 
-func problemAt(key string, at document.Position, message string) Problem {
+func (l *loader) problemAt(key string, at document.Position, message string) Problem {
 	if key != "" {
 		message = bind.Name(key) + ": " + message
 	}
-	return Problem{File: at.File, Line: at.Line, Message: printable.String(message)}
+	p := l.hideVariables(Problem{File: at.File, Line: at.Line, Message: message})
+	p.Message = printable.String(p.Message)
+	return p
 }
 
 // refusal lists the problems in reading order: the main file first, then by line.

@@ -32,6 +32,7 @@ then 1. Warnings do not fail the check.`,
 
 func check(cmd *cobra.Command, source configs.Source, show, list bool) error {
 	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+	source.ShowVariables = true
 	config, err := configs.Load(source)
 	if err != nil {
 		return reportProblems(cmd, err)

@@ -28,6 +28,9 @@ type Decoder struct {
 	Files []NamedFile
 	// Secrets receives the keys whose values must not be shown.
 	Secrets []string
+	// Variables receives the names of the variables in each value. A list has its
+	// items' too. It may be nil if LookupEnv is.
+	Variables map[string][]string
 
 	root        reflect.Type
 	unknownKeys int

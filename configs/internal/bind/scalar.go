@@ -7,6 +7,7 @@ import (
 	"math"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -17,7 +18,7 @@ import (
 var errNoEnvironment = errors.New("no environment")
 
 func (d *Decoder) decodeScalar(key string, node *document.Node, v reflect.Value, o options) {
-	text, err := d.textOf(node, o)
+	text, err := d.textOf(key, node, o)
 	if errors.Is(err, errNoEnvironment) {
 		return
 	}
@@ -35,17 +36,18 @@ func (d *Decoder) decodeScalar(key string, node *document.Node, v reflect.Value,
 }
 
 // textOf returns a value's text, tidied and expanded as its options ask.
-func (d *Decoder) textOf(node *document.Node, o options) (string, error) {
+func (d *Decoder) textOf(key string, node *document.Node, o options) (string, error) {
 	if node.Kind == document.Table || node.Kind == document.Array {
 		return "", errors.New("takes a single value, not a list or a table; remove the brackets")
 	}
 	if strings.ContainsRune(node.Text, utf8.RuneError) {
 		return "", errors.New("has a character that is not UTF-8; save the file as UTF-8")
 	}
-	text, err := d.expandEnvironment(node.Text)
+	text, names, err := d.expandEnvironment(node.Text)
 	if err != nil {
 		return "", err
 	}
+	d.noteVariables(key, names)
 	// A value of nothing but spaces is meant: a separator, say.
 	if trimmed := strings.Trim(text, " \t\u00a0"); trimmed != "" && !o.has("secret") && !o.has("verbatim") {
 		text = trimmed
@@ -74,13 +76,13 @@ func Resolve(file, path string) string {
 }
 
 // expandEnvironment replaces ${NAME} by the variable's value, and $${ by ${.
-func (d *Decoder) expandEnvironment(text string) (string, error) {
+func (d *Decoder) expandEnvironment(text string) (_ string, names []string, _ error) {
 	var out strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "${")
 		out.WriteString(before)
 		if !found {
-			return out.String(), nil
+			return out.String(), names, nil
 		}
 		if strings.HasSuffix(before, "$") {
 			out.WriteByte('{')
@@ -89,17 +91,31 @@ func (d *Decoder) expandEnvironment(text string) (string, error) {
 		}
 		name, rest, closed := strings.Cut(after, "}")
 		if !closed || !isVariableName(name) {
-			return "", errors.New("${ begins an environment variable, like ${NAME}; write $${ for the characters themselves")
+			return "", nil, errors.New("${ begins an environment variable, like ${NAME}; write $${ for the characters themselves")
 		}
 		if d.LookupEnv == nil {
-			return "", errNoEnvironment
+			return "", nil, errNoEnvironment
 		}
 		value, set := d.LookupEnv(name)
 		if !set {
-			return "", fmt.Errorf("the environment variable %s is not set; set it, or write $${ for the characters themselves", name)
+			return "", nil, fmt.Errorf("the environment variable %s is not set; set it, or write $${ for the characters themselves", name)
 		}
 		out.WriteString(value)
-		text = rest
+		text, names = rest, append(names, name)
+	}
+}
+
+func (d *Decoder) noteVariables(key string, names []string) {
+	keys := []string{key}
+	if strings.HasSuffix(key, "]") {
+		keys = append(keys, key[:max(strings.LastIndexByte(key, '['), 0)])
+	}
+	for _, owner := range keys {
+		for _, name := range names {
+			if !slices.Contains(d.Variables[owner], name) {
+				d.Variables[owner] = append(d.Variables[owner], name)
+			}
+		}
 	}
 }
 

@@ -25,9 +25,7 @@ import (
 )
 
 const (
-	hidden = "(hidden)"
-	// shortestSecret spares values like "1" or "true", which are everywhere.
-	shortestSecret = 6
+	hidden         = "(hidden)"
 	listedFilesMax = 200
 )
 
@@ -39,27 +37,13 @@ type Report struct {
 	Config  *configs.Config
 	// Problems says why there is no Config, or no Status.
 	Problems []string
+	// Earlier has the secrets of other configs, which the log may remember.
+	Earlier configs.Secrets
 
 	Status *admin.Status
 	Ports  []serialio.Status
 	Events []fleet.Event
 	Log    string
-}
-
-// Hider returns a function that takes a config's secrets out of a text.
-func Hider(config *configs.Config) func(string) string {
-	var pairs []string
-	if config != nil {
-		secrets := config.Secrets()
-		slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-		for _, secret := range secrets {
-			if len(secret) >= shortestSecret {
-				quoted, _ := json.Marshal(secret) // Any string will do.
-				pairs = append(pairs, secret, hidden, string(quoted[1:len(quoted)-1]), hidden)
-			}
-		}
-	}
-	return strings.NewReplacer(pairs...).Replace
 }
 
 // AlarmText returns an alarm's message without any input that a device sent.
@@ -74,9 +58,12 @@ func AlarmText(alarm edge.Alarm) string {
 func (r *Report) Archive() ([]byte, error) {
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)
-	archive, hide := tar.NewWriter(zipped), Hider(r.Config)
+	archive, secrets := tar.NewWriter(zipped), r.Earlier
+	if r.Config != nil {
+		secrets = secrets.With(r.Config.Secrets())
+	}
 	for _, file := range r.files() {
-		text := hide(file.text)
+		text := secrets.Hide(file.text)
 		header := tar.Header{Name: "limpet-diagnostics/" + file.name, Mode: 0o644, Size: int64(len(text)), ModTime: time.Now()}
 		if err := archive.WriteHeader(&header); err != nil {
 			return nil, err

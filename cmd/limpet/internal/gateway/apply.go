@@ -15,6 +15,15 @@ import (
 // A bindError is an address that cannot be had now, but may be later.
 type bindError struct{ error }
 
+// A discreetError is an error without the secrets of the config that it is about.
+type discreetError struct {
+	cause   error
+	secrets configs.Secrets
+}
+
+func (e discreetError) Error() string { return e.secrets.Hide(e.cause.Error()) }
+func (e discreetError) Unwrap() error { return e.cause }
+
 // A transaction is a config that has got past all that can fail. Until it is
 // committed, it holds its new addresses and has disturbed nothing.
 //
@@ -33,10 +42,11 @@ type transaction struct {
 // apply moves the running gateway to next and says what changed, or fails and
 // leaves it as it was.
 func (g *Gateway) apply(next *configs.Config) ([]string, error) {
+	g.secrets.Store(new(g.secrets.Load().With(next.Secrets())))
 	t := &transaction{gateway: g, next: next}
 	defer t.abort()
 	if err := t.prepare(); err != nil {
-		return nil, err
+		return nil, discreetError{err, next.Secrets()}
 	}
 	return t.commit()
 }

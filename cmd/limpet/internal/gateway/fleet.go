@@ -102,7 +102,7 @@ func (s fleetSite) Observe(ctx context.Context) (fleet.Health, error) {
 	}
 	// QoS 0 that nobody was there to take is no loss to report.
 	maps.DeleteFunc(h.Dropped, func(reason string, _ uint64) bool { return reason == edge.DropOffline.String() })
-	hide := diagnose.Hider(s.g.Config())
+	hide := s.g.secrets.Load().Hide
 	for _, alarm := range s.g.broker.Alarms() {
 		h.Alarms = append(h.Alarms, fleet.Alarm{Name: alarm.Name, Message: hide(diagnose.AlarmText(alarm)), Since: alarm.Since})
 	}
@@ -113,11 +113,11 @@ func (s fleetSite) Observe(ctx context.Context) (fleet.Health, error) {
 	}
 	for _, port := range s.g.serials.Status() {
 		if len(port.Units) == 0 || port.State == serialio.Offline {
-			h.Sources.Add(fleet.Part{Name: port.Name, State: string(port.State), Cause: diagnose.WithoutQuotes(port.Cause)}, port.State == serialio.Online)
+			h.Sources.Add(fleet.Part{Name: port.Name, State: string(port.State), Cause: hide(diagnose.WithoutQuotes(port.Cause))}, port.State == serialio.Online)
 			continue
 		}
 		for _, unit := range port.Units {
-			h.Sources.Add(fleet.Part{Name: port.Name + "/" + unit.Name, State: string(unit.State), Cause: diagnose.WithoutQuotes(unit.Cause)}, unit.State == serialio.Online)
+			h.Sources.Add(fleet.Part{Name: port.Name + "/" + unit.Name, State: string(unit.State), Cause: hide(diagnose.WithoutQuotes(unit.Cause))}, unit.State == serialio.Online)
 		}
 	}
 	return h, nil
