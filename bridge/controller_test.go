@@ -85,3 +85,16 @@ func TestForwardedStatusIsRefreshedAfterAnOutage(t *testing.T) {
 		})
 	}
 }
+
+func TestNoInRuleTakesAReservedTopic(t *testing.T) {
+	onSite(t, habits{}, func(s *site, cloud *remote) {
+		s.withGreeter()
+		local := s.listen("fleet/#")
+		s.apply(config(withControl, func(s *Settings) { s.In = []Rule{rule("fleet/#")} }))
+		settle()
+		cloud.push(command(1, "fleet/health", "private"), command(2, "fleet/other", "public"))
+		settle()
+		same(s, cloud.acked(), 1, 2)
+		same(s, local.seen(), "fleet/other=public")
+	})
+}

@@ -101,6 +101,7 @@ func (b *inbox) receive(ctx context.Context, h mqtt.Header, body []byte) {
 		if h.Length <= MaxControlBytes && b.controller != nil && publish.Decode(b.version, h, body) == nil {
 			b.controller.Receive(wireTopic, publish.Payload)
 		}
+	case slices.Contains(b.plan.ReservedTopics, wireTopic): // The Controller's own words have come back.
 	case int64(h.Length) > b.plan.MaxInboundSize:
 		b.tracker.countDrop(dropTooLarge, fmt.Sprintf("%.100q has %d bytes, more than max_inbound_size", wireTopic, h.Length))
 	default:

@@ -14,7 +14,7 @@ type Settings struct {
 	NodeID string
 
 	// ControlTopics are upstream topics whose messages go to the Manager's
-	// Controller alone. No out rule may send to ReservedTopics.
+	// Controller alone. No rule may send to or take from ReservedTopics.
 	ControlTopics, ReservedTopics []string
 
 	// Name identifies the spool: a renamed bridge starts with an empty one.
