@@ -82,6 +82,7 @@ func (b *bench) inForce() (serial int64) {
 
 func (b *bench) Observe(context.Context) (h Health, _ error) {
 	b.do(func() { h = b.health })
+	h.Config.Serial = b.inForce()
 	return h, nil
 }
 
@@ -257,6 +258,22 @@ func TestARollbackToADamagedPushEndsOnTheLocalConfig(t *testing.T) {
 		b.push(3, "mends it")
 		if last, _ := b.after(lookInterval); last.Push.Verdict != Confirmed {
 			t.Errorf("the next push: %+v", last.Push)
+		}
+	})
+}
+
+func TestAPushThatIsNotInForceHasToProveItselfAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := startBench(t, t.TempDir(), "boot")
+		b.push(1, "worked once")
+		b.after(lookInterval)
+		b.do(func() { b.choice, b.deaf = Choice{}, true }) // as after a start that could not load it
+		b.push(2, "worked once")
+		if stored := Stored(b.dir).Push; stored != nil {
+			t.Errorf("a cut in the probation would start on push %d, which has the same files", stored.Serial)
+		}
+		if last, _ := b.after(time.Hour); last.Push.Verdict != RolledBack || b.inForce() != 0 {
+			t.Errorf("%+v, with push %d in force", last.Push, b.inForce())
 		}
 	})
 }

@@ -86,6 +86,9 @@ func (a *Agent) withdraw(ctx context.Context) {
 // judge takes a push to its verdict, unless ctx ends first.
 func (a *Agent) judge(ctx context.Context, o order, result *Result, probation time.Duration) {
 	bundle, err := decodeBundle(o.body)
+	if err == nil {
+		err = a.forgetLapsed(ctx)
+	}
 	var push *Push
 	if err == nil {
 		push, err = bundle.unpack(a.DataDir, o.serial)
@@ -121,6 +124,23 @@ func (a *Agent) judge(ctx context.Context, o order, result *Result, probation ti
 	case ctx.Err() == nil && !errors.Is(err, errReverted):
 		a.rollBack(ctx, Choice{Push: current, Retention: trial.Retention}, result.ended(RolledBack, err.Error()))
 	}
+}
+
+// forgetLapsed drops a confirmed push that the gateway has had to do without. The
+// next one may mend its files, and it would return with no probation.
+func (a *Agent) forgetLapsed(ctx context.Context) error {
+	stored := a.state.Load().Choice
+	if stored.Push == nil {
+		return nil
+	}
+	health, err := a.Site.Observe(ctx)
+	if err != nil || health.Config.Serial == stored.Push.Serial {
+		return err
+	}
+	if err := a.Site.Use(Choice{Retention: stored.Retention}); err != nil {
+		return err
+	}
+	return a.save(func(s *state) { s.Push = nil })
 }
 
 // probe waits for a message to go up and come back, which shows that the next
