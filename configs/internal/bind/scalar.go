@@ -20,6 +20,9 @@ var errNoEnvironment = errors.New("no environment")
 func (d *Decoder) decodeScalar(key string, node *document.Node, v reflect.Value, o options) {
 	text, err := d.textOf(key, node, o)
 	if errors.Is(err, errNoEnvironment) {
+		if spellsOutPassword(node.Text) {
+			d.Secrets = append(d.Secrets, key)
+		}
 		return
 	}
 	if text != "" && o.has("secret") || hidePassword(text) != text {
@@ -33,6 +36,20 @@ func (d *Decoder) decodeScalar(key string, node *document.Node, v reflect.Value,
 	} else if o.has("file") && text != "" {
 		d.Files = append(d.Files, NamedFile{Key: key, Path: text})
 	}
+}
+
+// spellsOutPassword says whether a URL has a password or a query's value that no
+// variable stands for.
+func spellsOutPassword(text string) bool {
+	_, rest, isURL := strings.Cut(text, "://")
+	var parts []string
+	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+		parts = append(parts, rest[strings.IndexByte(rest[:at], ':')+1:at])
+	}
+	if _, query, hasQuery := strings.Cut(rest, "?"); hasQuery {
+		parts = append(parts, strings.Split(query, "&")...)
+	}
+	return isURL && slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(part, "${") })
 }
 
 // textOf returns a value's text, tidied and expanded as its options ask.
