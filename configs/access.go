@@ -94,6 +94,7 @@ func (c *Config) policy(listener Listener) (policy auth.Policy, complete bool) {
 	policy = auth.Policy{
 		Passwords:      c.passwords[passwordFile],
 		ACL:            c.acls[aclFile],
+		EarlierACLs:    c.earlierACLs[listener.Address],
 		AllowAnonymous: listener.AllowAnonymous,
 		UserFromCert:   listener.UsernameFromCert,
 	}

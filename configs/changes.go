@@ -20,6 +20,9 @@ func (c *Config) Changes(next *Config) []string {
 	if !slices.Equal(c.Topics, next.Topics) {
 		changes = append(changes, "topic rules changed")
 	}
+	if !slices.Equal(c.heldACLs(), next.heldACLs()) {
+		changes = append(changes, "earlier ACLs for queued messages changed")
+	}
 	changes = append(changes, listenerChanges(c.Listeners, next.Listeners)...)
 	return append(changes, fileChanges(c, next)...)
 }

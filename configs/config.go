@@ -65,6 +65,7 @@ type Config struct {
 	texts        map[string]string // the TOML files, by path
 	passwords    map[string]*auth.Passwords
 	acls         map[string]*auth.ACL
+	earlierACLs  map[string][]*auth.ACL // by listener; set by Keeping
 }
 
 // Storage is the [storage] table.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/limpet-mqtt/limpet/bridge/fleet"
+	"github.com/limpet-mqtt/limpet/edge"
 )
 
 const fleetTable = "[fleet]\nbridge = \"cloud\"\npublic_key_file = \"fleet.pub\"\n"
@@ -119,5 +120,32 @@ func TestKeepingHoldsBackOnlyWhatCouldDiscard(t *testing.T) {
 		if again := kept.Keeping(promise); len(again.Held) > 0 {
 			t.Errorf("from %q to %q: what was kept still keeps less: %q", c.before, c.after, again.Held)
 		}
+	}
+}
+
+func TestAnEarlierACLCountsOnlyForWhatIsQueued(t *testing.T) {
+	withACL := func(port, acl string) *Config {
+		s := newSite(t, fmt.Sprintf("[[listener]]\naddress = \":%s\"\nallow_anonymous = true\nacl_file = \"acl\"\n", port))
+		s.write("acl", acl)
+		return s.load()
+	}
+	first, third := withACL("1", "pattern a/%c\n# http://x@y?${Z}\n"), withACL("2", "topic c/me\n")
+	second := withACL("1", "topic b/me\n").Keeping(first.Retention(1<<30, nil))
+	kept := third.Keeping(second.Retention(1<<30, nil))
+	gate := kept.Broker().Authenticators[":2"]
+	for _, c := range []struct {
+		client, topic string
+		now, queued   bool
+	}{{"me", "a/me", false, true}, {"me", "b/me", false, true}, {"me", "c/me", true, true}, {"other", "a/me", false, false}} {
+		access := gate.Access(edge.Principal{ClientID: c.client})
+		if access.MayReceive([]byte(c.topic)) != c.now || access.MayReceiveQueued([]byte(c.topic)) != c.queued {
+			t.Errorf("want %+v", c)
+		}
+	}
+	if len(kept.Changes(third)) == 0 || fmt.Sprint(kept.Held) != "[acl]" {
+		t.Errorf("the broker would not learn of the end of %q", kept.Held)
+	}
+	if held := third.Keeping(third.Retention(1<<30, nil)).Held; len(held) > 0 {
+		t.Errorf("the same ACL holds back %q", held)
 	}
 }

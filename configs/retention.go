@@ -21,6 +21,7 @@ type retention struct {
 	Sessions edge.SessionSettings `config:"sessions"`
 	Topics   []edge.TopicRule     `config:"topic"`
 	Spools   []spoolRetention     `config:"spool"`
+	ACLs     []aclRetention       `config:"acl"`
 }
 
 type spoolRetention struct {
@@ -40,7 +41,7 @@ type ruleRetention struct {
 // given what c does not tell: the store's limit in bytes, and the sessions that
 // are spools. One whose bridge has been removed is promised everything.
 func (c *Config) Retention(maxBytes int64, spools []string) string {
-	r := retention{c.Storage.Durability, c.Storage.MaxSize, maxBytes, c.Storage.MinFree, c.Sessions, c.Topics, nil}
+	r := retention{c.Storage.Durability, c.Storage.MaxSize, maxBytes, c.Storage.MinFree, c.Sessions, c.Topics, nil, c.retainedACLs()}
 	for i := range c.Bridges {
 		b := &c.Bridges[i]
 		queue := c.spoolPolicy(b)
@@ -84,6 +85,7 @@ func (c *Config) Keeping(text string) *Config {
 	kept.Held = nil
 	kept.keepSessions(&earlier)
 	kept.keepTopics(&earlier)
+	kept.keepACLs(earlier.ACLs)
 	kept.Bridges = slices.Clone(c.Bridges)
 	for _, spool := range earlier.Spools {
 		if b := kept.bridgeOf(spool.Session); b != nil {

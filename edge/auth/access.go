@@ -34,6 +34,8 @@ func (c *access) MayPublish(name []byte) bool { return c.may(name, c.own.write, 
 
 func (c *access) MayReceive(name []byte) bool { return c.may(name, c.own.read, c.patterns.read) }
 
+func (c *access) MayReceiveQueued(name []byte) bool { return c.MayReceive(name) }
+
 // may takes the first verdict in Mosquitto's order, in which a user's own grant
 // comes before a pattern's deny.
 func (c *access) may(name []byte, ownGrants, patternGrants []string) bool {

@@ -13,7 +13,11 @@ type ACL struct {
 	// byUser holds the topic lines. Those for anonymous clients are under "".
 	byUser   map[string]*rules
 	patterns rules
+	text     string
 }
+
+// Text returns what the ACL was parsed from.
+func (a *ACL) Text() string { return a.text }
 
 // rules is a list of filters for each verdict. A readwrite line is in two.
 type rules struct {
@@ -23,7 +27,7 @@ type rules struct {
 // ParseACL reads user, topic and pattern lines. The name of the file is for
 // errors, which are [*LineError] values joined by [errors.Join].
 func ParseACL(file string, text []byte) (*ACL, error) {
-	acl := &ACL{byUser: map[string]*rules{}}
+	acl := &ACL{byUser: map[string]*rules{}, text: string(text)}
 	current := acl.section("")
 	err := parseLines(file, text, func(_ int, line string) error {
 		switch keyword, rest := cutWord(line); strings.ToLower(keyword) {

@@ -11,7 +11,9 @@ type Policy struct {
 	// Passwords, if not nil, must confirm every user name that a client gives.
 	Passwords *Passwords
 	// ACL is nil if admitted clients may do anything.
-	ACL            *ACL
+	ACL *ACL
+	// EarlierACLs still count for the messages that are queued. A nil one allows all.
+	EarlierACLs    []*ACL
 	AllowAnonymous bool
 	// UserFromCert makes the name in a client's certificate its user name, and
 	// the only way in.
@@ -58,7 +60,7 @@ func (p Policy) Access(pass edge.Principal) edge.Access {
 	if pass.AuthMethod != edge.Anonymous {
 		who.user = pass.User
 	}
-	return p.ACL.access(who)
+	return p.accessOf(who)
 }
 
 func (p Policy) check(pass edge.Principal) error {

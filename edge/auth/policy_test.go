@@ -113,7 +113,7 @@ func TestRenewBringsTodaysAccess(t *testing.T) {
 }
 
 func TestAdmitsNobody(t *testing.T) {
-	for policy, want := range map[Policy]bool{
+	for policy, want := range map[*Policy]bool{
 		{}: true, {Passwords: mustPasswords(t, "# nobody")}: true, {ACL: mustACL(t, siteACL)}: true,
 		{AllowAnonymous: true}: false, {UserFromCert: true}: false, {Passwords: mustPasswords(t, "a:"+secret6)}: false,
 	} {

@@ -25,10 +25,11 @@ func (e embargo) Renew(pass edge.Principal) (edge.Principal, error) {
 	return pass, nil
 }
 
-func (e embargo) MayReceive(topic []byte) bool { return string(topic) != string(e) }
-func (embargo) MayPublish([]byte) bool         { return true }
-func (embargo) MayReceiveSome(string) bool     { return true }
-func (embargo) MaySubscribe(string) bool       { return true }
+func (e embargo) MayReceive(topic []byte) bool       { return string(topic) != string(e) }
+func (e embargo) MayReceiveQueued(topic []byte) bool { return e.MayReceive(topic) }
+func (embargo) MayPublish([]byte) bool               { return true }
+func (embargo) MayReceiveSome(string) bool           { return true }
+func (embargo) MaySubscribe(string) bool             { return true }
 
 func (s scene) guard(gate edge.Authenticator) {
 	s.configure(func(s *edge.Settings) { s.Authenticators = map[string]edge.Authenticator{listener: gate} })

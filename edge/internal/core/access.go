@@ -63,6 +63,9 @@ type Principal struct {
 type Access interface {
 	MayPublish(topic []byte) bool
 	MayReceive(topic []byte) bool
+	// MayReceiveQueued is asked as a message leaves a queue. It allows at least
+	// what MayReceive does.
+	MayReceiveQueued(topic []byte) bool
 	// MaySubscribe gets the filter without any $share/NAME/ prefix.
 	MaySubscribe(filter string) bool
 	// MayReceiveSome is stricter. It is asked for an operator, so it may allocate.

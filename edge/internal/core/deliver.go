@@ -51,7 +51,7 @@ func (s *session) Refuses(e *store.Entry) (store.DropReason, bool) {
 	switch c := s.online(); {
 	case c == nil:
 		return 0, false
-	case !s.mayRead(e.Content().Topic):
+	case !s.mayReadQueued(e.Content().Topic):
 		return DropDenied, true
 	default:
 		return DropTooLarge, !c.endpoint.fits(e.Content(), e.DeliveryOptions) // [MQTT-3.1.2-25]

@@ -116,6 +116,18 @@ func (s *session) mayRead(topic []byte) bool {
 	return s.access == nil || s.access.MayReceive(topic)
 }
 
+// mayReadQueued is mayRead for a message that a client's session has queued.
+func (s *session) mayReadQueued(topic []byte) bool {
+	return s.access == nil || s.access.MayReceiveQueued(topic)
+}
+
+// mayRead is for a message that the member's group has queued. Earlier rights count
+// only if no member has the right today, or they would let it have new messages.
+func (member *subscription) mayRead(topic []byte) bool {
+	s := member.session
+	return s.mayRead(topic) || s.mayReadQueued(topic) && !member.group.session.mayRead(topic)
+}
+
 // renewAccess gives an offline session today's rights on its last listener. If that
 // is gone, it keeps what it has, and its next connection decides.
 func (s *session) renewAccess() {

@@ -36,7 +36,7 @@ func (s *session) vacant() bool {
 // accepts reports whether a member that is online may have a message, now or later.
 func (member *subscription) accepts(c *store.Content) bool {
 	s, options := member.session, member.optionsFor(c)
-	return s.mayRead(c.Topic) && s.conn.endpoint.fits(c, options) && (options.QoS < 2 || int64(c.Size()) <= s.policy.queue.MaxBytes)
+	return member.mayRead(c.Topic) && s.conn.endpoint.fits(c, options) && (options.QoS < 2 || int64(c.Size()) <= s.policy.queue.MaxBytes)
 }
 
 // pick returns the next member that is able and accepts the message, or nil.
@@ -125,7 +125,7 @@ func (g *group) passOver(c *store.Content) bool {
 	for _, member := range g.members {
 		switch s := member.session; {
 		case s.online() == nil:
-			wanted = wanted || member.QoS > 0 && s.mayRead(c.Topic)
+			wanted = wanted || member.QoS > 0 && member.mayRead(c.Topic)
 		case !member.accepts(c):
 		case s.conn.hung():
 			wanted, s.missedSome = true, true
@@ -147,9 +147,9 @@ func (g *group) passOver(c *store.Content) bool {
 func (g *group) whyUnwanted(c *store.Content) DropReason {
 	why := DropDenied
 	for _, member := range g.members {
-		switch s := member.session; {
-		case !s.mayRead(c.Topic):
-		case s.online() != nil:
+		switch {
+		case !member.mayRead(c.Topic):
+		case member.session.online() != nil:
 			return DropTooLarge
 		default:
 			why = DropOffline
