@@ -59,6 +59,34 @@ func (c *Config) Digest() string {
 	return hex.EncodeToString(sum.Sum(nil)[:6])
 }
 
+// AsLocal is what a push notes of the config that it replaces.
+func (c *Config) AsLocal() fleet.Local {
+	local := fleet.Local{Digest: c.Digest(), Access: map[string]string{}}
+	for _, path := range slices.Concat(slices.Collect(maps.Keys(c.passwords)), slices.Collect(maps.Keys(c.acls))) {
+		sum := c.Inputs[input{path: path}]
+		local.Access[path] = hex.EncodeToString(sum[:6])
+	}
+	return local
+}
+
+// IgnoredEdit returns a file of the gateway's own config that has changed since
+// c was pushed, and that c does not use. If there is none, it returns "".
+func (c *Config) IgnoredEdit(local *Config) string {
+	if c.Push == nil {
+		return ""
+	}
+	was, now := c.Push.Local, local.AsLocal()
+	if now.Digest != was.Digest {
+		return local.Path
+	}
+	for _, path := range slices.Sorted(maps.Keys(was.Access)) {
+		if _, used := c.Inputs[input{path: path}]; !used && now.Access[path] != was.Access[path] {
+			return path
+		}
+	}
+	return ""
+}
+
 // WithPush loads a pushed config as if it lay in the place of c, the gateway's
 // own. A file that did not come with it is the gateway's file of that name.
 // Its error is an *Error, whose problems have the push's own names.

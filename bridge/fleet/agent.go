@@ -25,8 +25,8 @@ type Site interface {
 	Try(Choice) []Problem
 	// Use puts in force what has worked before, without any part that is now broken.
 	Use(Choice) error
-	// Baseline returns the retention in force, and the digest of the gateway's own config.
-	Baseline() (retention, local string)
+	// Baseline returns the retention in force, and the state of the gateway's own config.
+	Baseline() (retention string, local Local)
 	// Announce is called when Agent.Latest has changed.
 	Announce()
 

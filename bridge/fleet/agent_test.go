@@ -103,7 +103,7 @@ func (b *bench) Use(c Choice) (err error) {
 }
 
 func (b *bench) Diagnose(context.Context) ([]byte, error) { return nil, errors.New("no archive") }
-func (b *bench) Baseline() (retention, local string)      { b.step(func() {}); return "kept", "" }
+func (b *bench) Baseline() (string, Local)                { b.step(func() {}); return "kept", Local{} }
 func (b *bench) Announce()                                { b.step(func() {}) }
 func (b *bench) RaiseAlarm(string, string)                {}
 func (b *bench) ClearAlarm(string)                        {}

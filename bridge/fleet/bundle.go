@@ -70,8 +70,15 @@ type Push struct {
 	Main   string `json:"main"`
 	// Files has the hashes by name.
 	Files map[string]string `json:"files"`
-	// Local is the digest that the gateway's own config had when this came.
-	Local string `json:"local"`
+	// Local is what the gateway's own config was when this came.
+	Local
+}
+
+// Local sums up a gateway's own config, so that an edit can be noticed.
+type Local struct {
+	Digest string `json:"local"`
+	// Access has the digests of its password and ACL files, by path.
+	Access map[string]string `json:"local_access,omitempty"`
 }
 
 func hashOf(data []byte) string {

@@ -70,6 +70,24 @@ func TestWhatALooserACLQueuedOutlastsItsRevert(t *testing.T) {
 	s.resume("reader").AwaitNumbers("work/a", 1, 20)
 }
 
+func TestAnEditOfAnACLThatAPushReplacesRaisesTheAlarm(t *testing.T) {
+	o := withMosquitto(t)
+	s := o.newSite("gw", rig.NewGateway(t), o.cloud)
+	s.write("acl", "topic a\n")
+	s.write("limpet.toml", read(t, s.ConfigPath)+withACL)
+	s.Start()
+	o.push(config("UP", "")+withACL, "gw", 0, "must have acl")
+	s.write("acl", "topic b\n")
+	s.Run("reload")
+	wantAll(t, s.Run("status"), "no alarms")
+
+	o.write("site/acl", "topic c\n")
+	o.push(config("UP", "")+withACL, "gw", 0)
+	s.write("acl", "topic d\n")
+	wantAll(t, s.Run("reload"), "acl was edited, but push")
+	wantAll(t, s.Run("status"), "ALARM config/local")
+}
+
 func TestARevokedMemberOfAGroupGetsNothingNew(t *testing.T) {
 	o := withMosquitto(t)
 	s := o.startSite("gw")

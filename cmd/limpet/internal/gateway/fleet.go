@@ -80,13 +80,13 @@ func (s fleetSite) Try(choice fleet.Choice) (problems []fleet.Problem) {
 	return problems
 }
 
-func (s fleetSite) Baseline() (retention, local string) {
+func (s fleetSite) Baseline() (retention string, local fleet.Local) {
 	// These fail only once the broker has stopped.
 	stats, _ := s.g.broker.Stats(context.Background())
 	spools, _ := s.g.broker.SessionIDs(context.Background(), new(bridge.Settings).Spool().ID)
 	s.g.changing.Lock()
 	defer s.g.changing.Unlock()
-	return s.g.Config().Retention(stats.Storage.MaxBytes, spools), s.g.layers.local.Digest()
+	return s.g.Config().Retention(stats.Storage.MaxBytes, spools), s.g.layers.local.AsLocal()
 }
 
 func (s fleetSite) Observe(ctx context.Context) (fleet.Health, error) {

@@ -46,13 +46,14 @@ func (l layers) describe(config *configs.Config) fleet.Config {
 
 // noteIgnoredEdit says so if the gateway's own config has changed under a push.
 func (g *Gateway) noteIgnoredEdit(result *configs.ReloadResult) {
-	push := g.Config().Push
-	if push == nil || push.Local == g.layers.local.Digest() {
+	config := g.Config()
+	edited := config.IgnoredEdit(g.layers.local)
+	if edited == "" {
 		g.broker.ClearAlarm("config/local")
 		return
 	}
 	message := fmt.Sprintf("%s was edited, but push %d is in force in its place, so only node_id, storage.dir and [fleet] count; "+
-		"run 'limpet fleet revert' to use it, or push again", result.File, push.Serial)
+		"run 'limpet fleet revert' to use it, or push again", edited, config.Push.Serial)
 	g.broker.RaiseAlarm("config/local", message)
 	result.Warnings = append(result.Warnings[:len(result.Warnings):len(result.Warnings)], configs.Problem{Message: message})
 }
