@@ -22,7 +22,7 @@ func (s *site) leave(id, filter string) {
 
 func TestATighterACLStopsNewMessagesAndLosesNoQueuedOne(t *testing.T) {
 	o := withMosquitto(t)
-	s := o.startSite("gw")
+	s := o.startSite()
 	s.leave("early", "work/#")
 	s.leave("late", "work/#")
 	s.leave("member", "$share/g/work/#")
@@ -90,7 +90,7 @@ func TestAnEditOfAnACLThatAPushReplacesRaisesTheAlarm(t *testing.T) {
 
 func TestARevokedMemberOfAGroupGetsNothingNew(t *testing.T) {
 	o := withMosquitto(t)
-	s := o.startSite("gw")
+	s := o.startSite()
 	s.leave("away", "old")
 	s.client().Publish("old", "keeps the earlier rights alive")
 	allowed, revoked := s.resume("allowed"), s.resume("revoked")

@@ -114,8 +114,8 @@ func (o *office) newSite(name string, g *rig.Gateway, cloud string) *site {
 	return s
 }
 
-func (o *office) startSite(name string) *site {
-	s := o.newSite(name, rig.NewGateway(o.t), o.cloud)
+func (o *office) startSite() *site {
+	s := o.newSite("gw", rig.NewGateway(o.t), o.cloud)
 	s.Start()
 	return s
 }

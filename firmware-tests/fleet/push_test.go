@@ -12,7 +12,7 @@ import (
 
 func TestAPushIsInForceUntilItIsReverted(t *testing.T) {
 	o := withMosquitto(t)
-	s := o.startSite("gw")
+	s := o.startSite()
 	s.write("cloud.password", "only here")
 	o.write("site/cloud.password", "never sent")
 	o.write("site/conf.d/access.toml", "[auth]\nacl_file = \"../acl\"\n")
@@ -49,7 +49,7 @@ func TestAPushIsInForceUntilItIsReverted(t *testing.T) {
 
 func TestABadPushIsRefusedWithFileAndLine(t *testing.T) {
 	o := withMosquitto(t)
-	s := o.startSite("gw")
+	s := o.startSite()
 	o.write("site/acl", "topic a\ntopic a/#/b\n")
 	o.push(config("UP", `protocol_version = "4"`)+"[auth]\nacl_file = \"acl\"\npassword_file = \"absent\"\n", "gw", 1,
 		"gw: refused", "  limpet.toml:10: bridge.protocol_version", "  acl:2: ", filepath.Join(s.Dir, "absent")+" does not exist")
@@ -62,7 +62,7 @@ func TestABadPushIsRefusedWithFileAndLine(t *testing.T) {
 
 func TestOnlyAFreshPushForThisGatewayFromItsKeyCounts(t *testing.T) {
 	o := withMosquitto(t)
-	far, s := o.subscribe("limpet/#"), o.startSite("gw")
+	far, s := o.subscribe("limpet/#"), o.startSite()
 	o.push(config("UP", `keep_alive = "41s"`), "gw", 0)
 	o.push(config("UP", `keep_alive = "42s"`), "gw", 0)
 	first := far.Messages("limpet/gw/push")[0].Payload
