@@ -53,6 +53,7 @@ type UnsubscribeRequest struct {
 type RemoveRequest struct {
 	Target
 	DiscardShared bool `json:"discard_shared,omitempty"`
+	edge.Scope
 }
 
 // PurgeRequest empties a session's queue.
@@ -133,7 +134,7 @@ func (s *Server) remove(c *call) error {
 		return err
 	}
 	c.changes("remove session", logs.Text("client_id", r.ClientID))
-	return c.counted(s.broker.RemoveSession(c.ctx, r.ClientID, r.DiscardShared))
+	return c.scoped(s.broker.RemoveSession(c.ctx, r.ClientID, r.DiscardShared, r.Scope))
 }
 
 func (s *Server) purge(c *call) error {

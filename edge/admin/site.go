@@ -89,9 +89,12 @@ func (s *Server) onDeadLetters(c *call, change string, do func(ctx context.Conte
 	if r.Preview {
 		return c.reply(s.countDeadLetters(c.ctx, r))
 	}
-	through, err := strconv.ParseUint(cmp.Or(r.AsOf, "0"), 10, 64)
-	if err != nil {
-		return failf(invalid, "as_of is not from a preview of dead letters")
+	var through uint64
+	if r.AsOf != "" {
+		var err error
+		if through, err = s.broker.SeqAsOf(c.ctx, r.AsOf); err != nil {
+			return err
+		}
 	}
 	c.changes(change, logs.Text("bridge", r.Name))
 	count, err := do(c.ctx, r.Name, r.ID, cmp.Or(r.ID, through))
@@ -109,5 +112,5 @@ func (s *Server) countDeadLetters(ctx context.Context, r DeadLetterRequest) (Cou
 		found, err = s.site.DeadLetters(ctx, r.Name, r.ID-1, 1)
 		count = int64(len(slices.DeleteFunc(found, func(l DeadLetter) bool { return l.ID != r.ID })))
 	}
-	return Count{Count: count, AsOf: strconv.FormatUint(max(through, 1), 10)}, err
+	return Count{Count: count, AsOf: s.broker.AsOfSeq(max(through, 1))}, err
 }

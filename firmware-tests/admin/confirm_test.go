@@ -109,8 +109,11 @@ func TestDeadLettersArePagedAndTakenAsPreviewed(t *testing.T) {
 
 	contains(t, s.Run("bridge", "dead-letters", "clear", "cloud", "--id", fmt.Sprint(second.ID)), "1 dead letter.")
 	s.preview("/bridges/dead-letters/clear", object{"name": "cloud", "id": second.ID}, 0)
+	confirmed = s.preview("/bridges/dead-letters/clear", object{"name": "cloud"}, 2)
 	s.Kill()
 	s.Start()
+	// Numbers that never reached the disk are given out again, so the preview's could cover new letters.
+	contains(t, s.expect(http.StatusConflict, http.MethodPost, "/bridges/dead-letters/clear", confirmed), "preview again")
 	left := list("")
 	equal(t, "left", fmt.Sprint(len(left), left[0].Payload, left[1].Payload), "246")
 }
@@ -137,6 +140,50 @@ func TestASharedQueueDoesNotEndUnasked(t *testing.T) {
 	equal(t, "queued", s.session(filter).Session.Queued, 4)
 	s.Run("sessions", "unsubscribe", "two", filter, "--discard-shared")
 	equal(t, "left", s.list("type=shared").Total, 0)
+}
+
+func TestAPruneEndsNoSharedQueueThatItsPreviewDidNotShow(t *testing.T) {
+	s := startSite(t, "")
+	s.leave("left-alone", "$share/g/a")
+	s.leave("was-empty", "$share/g/b")
+	s.leave("shown-1", "$share/g/c")
+	s.leave("shown-2", "$share/g/c")
+	p, partner := s.publisher(), "partner"
+	p.Publish("a", "x")
+	p.Publish("c", "x")
+	s.awaitPrunable(4)
+	s.leave(partner)
+	s.change("/session/subscribe", object{"client_id": partner, "filter": "$share/g/a", "qos": 1})
+	confirmed := s.preview("/sessions/prune", object{"offline_for_seconds": 1, "search": "-"}, 4)
+
+	s.count("/session/remove", object{"client_id": partner})
+	p.Publish("b", "x")
+	equal(t, "pruned", s.count("/sessions/prune", confirmed), 2)
+	equal(t, "left", s.list("type=shared&queued=true").ids(), "$share/g/a $share/g/b")
+}
+
+func TestARemovalEndsOnlyWhatItsPreviewShowed(t *testing.T) {
+	s := startSite(t, "")
+	s.leave("worker", "$share/g/a", "$share/g/b")
+	s.leave("partner", "$share/g/b")
+	p := s.publisher()
+	p.Publish("a", "x")
+	p.Publish("b", "x")
+	preview := func() object { return s.preview("/session/remove", object{"client_id": "worker"}, 0) }
+	refused := func(confirmed object) {
+		t.Helper()
+		contains(t, s.expect(http.StatusConflict, http.MethodPost, "/session/remove", confirmed), "preview again")
+	}
+
+	confirmed := preview()
+	s.count("/session/remove", object{"client_id": "partner"})
+	refused(confirmed)
+	contains(t, s.expect(http.StatusOK, http.MethodPost, "/session/remove", preview()), `"shared_messages":2`)
+
+	s.leave("worker")
+	confirmed = preview()
+	s.leave("worker")
+	refused(confirmed)
 }
 
 func TestAnEditNeitherOverwritesNorResends(t *testing.T) {

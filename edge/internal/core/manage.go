@@ -101,17 +101,6 @@ func (b *Broker) Disconnect(ctx context.Context, clientID string) error {
 	return err
 }
 
-// RemoveSession ends an offline session, and says how many messages it had queued.
-func (b *Broker) RemoveSession(ctx context.Context, clientID string, discardShared bool) (int64, error) {
-	return b.act(ctx, clientID, ActionRemove, func(s *session) (int64, store.Commit, error) {
-		if err := checkLeaving(s.subscriptions...); err != nil && !discardShared {
-			return 0, 0, err
-		}
-		queued := s.queue.Load().Count
-		return queued, s.end(DropPurged), nil
-	})
-}
-
 // PurgeSession empties a session's queue, and says how many messages it held.
 func (b *Broker) PurgeSession(ctx context.Context, clientID string, scope Scope) (Count, error) {
 	var asOf moment
@@ -139,7 +128,7 @@ func (b *Broker) PurgeSession(ctx context.Context, clientID string, scope Scope)
 	if partly != nil {
 		count, err = b.purgeBelow(ctx, partly, asOf.seq)
 	}
-	return Count{count, asOf.shownBy(scope)}, err
+	return Count{Count: count, AsOf: asOf.shownBy(scope)}, err
 }
 
 // purgeBelow is for a queue that has grown since its preview.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/limpet-mqtt/limpet/edge/store"
@@ -16,8 +17,10 @@ type Scope struct {
 
 // Count is how much a change has destroyed, or would.
 type Count struct {
-	Count int64  `json:"count"`
-	AsOf  string `json:"as_of,omitempty"` // of a preview
+	Count int64 `json:"count"`
+	// SharedMessages are queued for shared subscriptions that lose their last member.
+	SharedMessages int64  `json:"shared_messages,omitempty"`
+	AsOf           string `json:"as_of,omitempty"` // of a preview
 }
 
 // moment is an AsOf.
@@ -46,4 +49,21 @@ func (m moment) shownBy(scope Scope) string {
 		return ""
 	}
 	return fmt.Sprintf(momentFormat, m.run, m.at, m.seq)
+}
+
+// foundEmpty reports whether all that a queue holds has come since the moment.
+func (m moment) foundEmpty(q *store.Queue) bool {
+	return q.Oldest() != store.Forever && q.Oldest() > m.at
+}
+
+// AsOfSeq returns the AsOf for a preview of the messages up to and including a Seq.
+// A bare Seq would not do, as a crash lets those that were not stored be given out again.
+func (b *Broker) AsOfSeq(through uint64) string {
+	return moment{run: b.startedAt, seq: store.Seq(through)}.shownBy(Scope{Preview: true})
+}
+
+// SeqAsOf undoes AsOfSeq, unless the broker has restarted since.
+func (b *Broker) SeqAsOf(ctx context.Context, asOf string) (through uint64, _ error) {
+	m, err := get(ctx, b, func() (moment, error) { return b.momentOf(Scope{AsOf: asOf}) })
+	return uint64(m.seq), err
 }

@@ -17,6 +17,7 @@ type group struct {
 	turn     int
 	online   int
 	servedAt store.Time
+	leftAt   store.Time // when it last lost a member
 }
 
 func (b *Broker) groupFor(filter string) *group {
@@ -55,7 +56,7 @@ func (g *group) raiseQoS(qos byte) { g.catch.QoS = max(g.catch.QoS, min(qos, 1))
 // A member keeps its leases until it acknowledges them or disconnects.
 func (g *group) remove(member *subscription) {
 	i := slices.Index(g.members, member)
-	g.members = slices.Delete(g.members, i, i+1)
+	g.members, g.leftAt = slices.Delete(g.members, i, i+1), g.session.broker.now
 	member.session.shared--
 	if member.session.online() != nil {
 		g.memberWent()

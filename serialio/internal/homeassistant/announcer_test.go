@@ -254,7 +254,7 @@ func TestAForgottenDocumentIsBlankedToo(t *testing.T) {
 	h.read("a", number("t", ""))
 	h.expect("A/T")
 	h.a.Close()
-	_, err := h.broker.RemoveSession(t.Context(), sessionID, false)
+	_, err := h.broker.RemoveSession(t.Context(), sessionID, false, edge.Scope{})
 	check(t, err)
 	h.a, err = start(t.Context(), h.broker, siteOf(false), func() {}, h.a.timing)
 	check(t, err)

@@ -46,8 +46,8 @@ export const session = (id, signal) => get("session", { client_id: id }, signal)
 /** @type {(id: string) => Promise<void>} */
 export const disconnect = (id) => post("session/disconnect", { client_id: id });
 
-/** @type {(id: string, discardShared: boolean) => Promise<Api.Count>} */
-export const remove = (id, discardShared) => post("session/remove", { client_id: id, discard_shared: discardShared });
+/** @type {(id: string, scope: Scope) => Promise<Api.Count>} */
+export const remove = (id, scope) => post("session/remove", { client_id: id, ...scope });
 
 /** @type {(id: string, scope: Scope) => Promise<Api.Count>} */
 export const purge = (id, scope) => post("session/purge", { client_id: id, ...scope });

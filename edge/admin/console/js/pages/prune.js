@@ -53,7 +53,7 @@ export function askToPrune(among, refresh) {
 	const draw = ask({
 		title: "Prune stale sessions",
 		body: () => [
-			paragraph("Their subscriptions and queued messages go with them. A bridge's spool is never pruned."),
+			paragraph("Their subscriptions and whole queues go with them. A bridge's spool is never pruned."),
 			(among.search || among.type || among.queued) && paragraph("Only those that match the list's filters are taken."),
 			h(
 				"div.fields",

@@ -40,7 +40,7 @@ export function sessionButtons({ session, subscriptions }, refresh, list) {
 			kind: "danger",
 			obstacle: obstacleTo(session, "purge") || (!session.queued_messages && "The queue is empty."),
 		}),
-		button("Remove", () => askToRemove(session, shared, leave), {
+		button("Remove", () => askToRemove(session, leave), {
 			kind: "danger",
 			obstacle: obstacleTo(session, "remove"),
 		}),
@@ -114,20 +114,25 @@ function askToPurge({ client_id: id }, then) {
 
 /**
  * @param {Session} session
- * @param {number} shared what shared subscriptions would lose with the session
  * @param {Refresh} then
  */
-function askToRemove({ client_id: id, queued_messages: queued, subscription_count: subscriptions }, shared, then) {
-	const losses = `${plural(subscriptions, "subscription")} and its whole queue, now ${plural(queued, "message")}`;
-	ask({
+function askToRemove({ client_id: id, subscription_count: subscriptions }, then) {
+	askAfter(api.remove(id, { preview: true }), ({ count, shared_messages: shared = 0, as_of }) => ({
 		title: "Remove this session?",
-		body: [paragraph(literal(id), ` loses ${losses}. This cannot be undone.`), sharedWarning(shared)],
+		body: [
+			paragraph(
+				literal(id),
+				` loses ${plural(subscriptions, "subscription")} and its whole queue, now ${plural(count, "message")}.`,
+				" This cannot be undone.",
+			),
+			sharedWarning(shared),
+		],
 		verb: "Remove",
 		danger: true,
 		async run() {
-			await api.remove(id, shared > 0);
+			const removed = await api.remove(id, { as_of });
 			await then();
-			return ["Removed ", literal(id), "."];
+			return ["Removed ", literal(id), ` with ${plural(removed.count, "message")}.`];
 		},
-	});
+	}));
 }
