@@ -8,8 +8,10 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
+	"github.com/limpet-mqtt/limpet/serialio"
 )
 
 // tunnelled returns a site whose browser reaches the console through a link that can fail.
@@ -33,6 +35,56 @@ func TestALossIsNeverGreenAndStaysUntilCleared(t *testing.T) {
 	s.await("a badge", `document.querySelector("nav .count")`)
 	s.press("Clear loss/queue-full")
 	s.seeNo("Loss: queue full")
+}
+
+func TestWhatAClientMissesIsNeverGreen(t *testing.T) {
+	t.Parallel()
+	for reason, message := range map[string]rig.Message{
+		"slow_reader": {Topic: "t", Payload: strings.Repeat("x", 100_000)},
+		"expired":     {Topic: "t", QoS: 1, Properties: &paho.PublishProperties{MessageExpiry: new(uint32(1))}},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			t.Parallel()
+			s := loggedIn(t, "")
+			link := rig.NewProxy(t, s.gateway.Addr)
+			reader := rig.Connect(t, link.Addr, rig.ClientOptions{ID: "historian", Persistent: true})
+			reader.Subscribe("t", 1)
+			if link.Stall(); message.QoS > 0 {
+				link.Cut()
+			}
+			sensor := s.connect("sensor")
+			rig.Eventually(t, "a drop", func() bool {
+				for range 20 {
+					sensor.Send(message)
+				}
+				return strings.Contains(s.gateway.Run("status"), " "+reason)
+			})
+			s.see("Clients: dropping", reason)
+			s.seeNo("Data is flowing")
+		})
+	}
+}
+
+func TestABridgeThatIsStillConnectingIsNeverGreen(t *testing.T) {
+	t.Parallel()
+	link := rig.NewProxy(t, rig.StartGateway(t, "").Addr)
+	link.Swallow()
+	s := loggedIn(t, fmt.Sprintf("[[bridge]]\nname = \"cloud\"\nurls = [\"mqtt://%s\"]\nout = [{ filter = \"up/#\" }]", link.Addr))
+	s.connect("sensor").Send(rig.Message{Topic: "up/a", Payload: "not spooled at QoS 0"})
+	s.see("Bridge cloud is connecting")
+	s.seeNo("Data is flowing")
+}
+
+// A real port takes half a minute to count as silent.
+func TestNoPortHidesItsAlarm(t *testing.T) {
+	t.Parallel()
+	s := loggedIn(t, "")
+	s.see("Overview")
+	s.check("the module to load", `void import("/js/troubles.js").then((m) => (window.troubles = m.troubles)) ?? true`)
+	for _, state := range []serialio.State{serialio.Silent, serialio.Garbled, serialio.Stale, serialio.Offline} {
+		s.await("one notice for a port that is "+string(state),
+			`troubles({ alarms: [{ name: "serial/a" }], bridges: [], serial: [{ name: "a", state: %s }] }).length === 1`, string(state))
+	}
 }
 
 func TestAnUpstreamThatKeepsHangingUpIsNeverGreen(t *testing.T) {
@@ -108,7 +160,7 @@ func TestTheLastMemberOfASharedSubscriptionSaysWhatGoesWithIt(t *testing.T) {
 	s.visit("session?id=worker")
 	for _, name := range []string{"Remove", "Edit $share/g/jobs/#", "Delete $share/g/jobs/#"} {
 		s.press(name)
-		s.see("its 5 queued messages with it")
+		s.see("its whole queue too, now 5 messages")
 		s.confirm("Cancel")
 	}
 	s.press("Delete $share/g/jobs/#")

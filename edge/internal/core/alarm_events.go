@@ -51,6 +51,7 @@ const (
 	hung            event = "clients/hung"
 	deniedToPublish event = "clients/denied"
 	tooLargeForOne  event = "clients/too-large"
+	tooLateForOne   event = "clients/dropping"
 )
 
 // Losses, whose alarms are stored, and stay until an operator clears them.
@@ -83,6 +84,7 @@ var eventTexts = map[event]string{
 	hung:            "the broker has disconnected %s, and discarded what a clean session had queued",
 	deniedToPublish: "the ACL is refusing messages from %s, which MQTT 3 cannot tell a client; the log has the topics",
 	tooLargeForOne:  "messages are being dropped because they are over the packet size that is accepted by %s",
+	tooLateForOne:   "messages are being dropped because they are not taken in time by %s; 'limpet sessions show' has the counts",
 
 	lostToQueueLimit: "messages were dropped because a queue was full, for %s; 'limpet sessions show' has the counts",
 	lostToStoreLimit: "messages were dropped because the store was full, for %s; 'limpet sessions show' has the counts",
@@ -232,6 +234,11 @@ func (s *session) Dropped(why DropReason) {
 		s.broker.report(lostToDamage, s.ClientID, "")
 	case DropTooLarge:
 		s.broker.report(tooLargeForOne, s.ClientID, "")
+	case DropSlowReader, DropExpired:
+		// A bridge's drops, and a queue that ends with its session, are losses.
+		if Kind(s.Kind) != Bridge && !s.ended {
+			s.broker.report(tooLateForOne, s.ClientID, why.String())
+		}
 	default:
 	}
 	if Kind(s.Kind) == Bridge && slices.Contains([]DropReason{DropExpired, DropTooLarge, DropDenied, DropNoRule, DropSlowReader}, why) {

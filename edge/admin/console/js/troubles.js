@@ -11,11 +11,11 @@ import { label } from "./lib/format.js";
 export const STATE_TONES = {
 	up: "good",
 	online: "good",
-	connecting: "quiet",
+	connecting: "warn",
 	starting: "quiet",
 	paused: "warn",
 	limited: "warn",
-	silent: "quiet",
+	silent: "warn",
 	stale: "warn",
 	garbled: "bad",
 	down: "bad",
@@ -24,7 +24,7 @@ export const STATE_TONES = {
 
 /** The alarms that say that data is being lost, refused or set aside. */
 const GRAVE =
-	/^(loss|limit)\/|^storage\/(failing|stalled|low-disk|full|damage)$|\/(dead-letters|hang-ups|hung|denied|too-large)$/;
+	/^(loss|limit)\/|^storage\/(failing|stalled|low-disk|full|slow|damage)$|\/(dead-letters|hang-ups|hung|denied|too-large|dropping|refused)$/;
 
 /**
  * Lists them, the grave ones first.
@@ -35,7 +35,7 @@ export function troubles({ alarms, bridges, serial }) {
 	const said = serial.filter((port) => port.state !== "online").map((port) => `serial/${port.name}`);
 	const all = [
 		...alarms.filter((alarm) => !said.includes(alarm.name)).map(ofAlarm),
-		...bridges.flatMap((bridge) => ofLink("Bridge", "bridges", judged(bridge))),
+		...bridges.flatMap((bridge) => ofLink("Bridge", "bridges", bridge)),
 		...serial.flatMap((port) => ofLink("Serial port", "serial", port)),
 	];
 	return all.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
@@ -70,16 +70,4 @@ function ofLink(kind, page, { name, state, cause = "", since }) {
 	const tone = STATE_TONES[state];
 	if (tone !== "bad" && tone !== "warn") return [];
 	return [{ tone, title: `${kind} ${name} is ${state}`, text: cause, since, page }];
-}
-
-/**
- * A bridge is as good as its deliveries, and has been down since the last link that worked.
- * @param {Bridge} bridge
- * @returns {Bridge}
- */
-export function judged(bridge) {
-	const waiting = bridge.state === "connecting" && bridge.spool_messages > 0;
-	const since = bridge.down_since ?? bridge.since;
-	if (!waiting) return { ...bridge, since };
-	return { ...bridge, since, state: "down", cause: bridge.cause ?? "It is still connecting, and messages wait." };
 }

@@ -4,7 +4,6 @@ import { ago } from "../gateway.js";
 import { h } from "../lib/dom.js";
 import { bytes, count, duration, rate, sentence } from "../lib/format.js";
 import { href } from "../lib/router.js";
-import { judged } from "../troubles.js";
 import {
 	card,
 	code,
@@ -38,7 +37,7 @@ filter = "sensors/#"`;
 export function bridgesPage({ status }) {
 	return () => [
 		pageHeader("Bridges", "Uplinks to other brokers. What cannot be sent yet waits in a spool on disk."),
-		loaded(status, ({ bridges }) => (bridges.length ? bridges.map(judged).map(bridgeCard) : inCard(nothing())), inCard),
+		loaded(status, ({ bridges }) => (bridges.length ? bridges.map(bridgeCard) : inCard(nothing())), inCard),
 	];
 }
 

@@ -7,7 +7,7 @@ import { h } from "../lib/dom.js";
 import { bytes, count, duration, plural, rate, sentence } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
 import { href } from "../lib/router.js";
-import { judged, troubles } from "../troubles.js";
+import { troubles } from "../troubles.js";
 import { button } from "../ui/controls.js";
 import {
 	card,
@@ -144,7 +144,7 @@ function largestQueues({ sessions }) {
 /** @param {Status} status */
 function linksCard({ bridges, serial }) {
 	const links = [
-		...bridges.map((bridge) => ({ ...judged(bridge), page: "bridges", kind: "bridge" })),
+		...bridges.map((bridge) => ({ ...bridge, page: "bridges", kind: "bridge" })),
 		...serial.map((port) => ({ ...port, page: "serial", kind: "serial" })),
 	];
 	return card(

@@ -28,6 +28,6 @@ export const sharedBacklog = (subscriptions) => subscriptions.reduce((sum, s) =>
 
 /** @param {number} messages */
 export function sharedWarning(messages) {
-	const loss = `A shared subscription ends with its last member, and its ${plural(messages, "queued message")} with it.`;
+	const loss = `A shared subscription ends with its last member, and its whole queue too, now ${plural(messages, "message")}.`;
 	return messages > 0 && notice("warn", loss);
 }
