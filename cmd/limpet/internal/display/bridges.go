@@ -15,15 +15,19 @@ func Bridges(out io.Writer, bridges []bridge.Status) {
 		fmt.Fprintln(out, "No bridges. A [[bridge]] block in the config adds one.")
 		return
 	}
-	t := newTable(out, "BRIDGE", "STATE", "FOR", "SPOOL", "SIZE", "OLDEST", "DRAINS IN", "SENT", "DEAD LETTERS", "TODAY", "A MONTH", "DETAIL")
+	t := newTable(out, "BRIDGE", "STATE", "FOR", "SPOOL", "SIZE", "OLDEST", "DRAINS IN", "SENT", "LAST DELIVERY", "DEAD LETTERS", "TODAY", "A MONTH", "DETAIL")
 	defer t.end()
 	for _, b := range bridges {
 		month := "-"
 		if b.ProjectedMonthBytes > 0 {
 			month = size(b.ProjectedMonthBytes)
 		}
+		delivery := "none"
+		if !b.LastDelivery.IsZero() {
+			delivery = elapsed(b.LastDelivery) + " ago"
+		}
 		t.row(b.Name, string(b.State), elapsed(b.Since), number(b.SpoolMessages), size(b.SpoolBytes), age(b.OldestAgeSeconds),
-			age(b.DrainSeconds), number(b.MessagesSent), number(b.DeadLetters), size(b.BytesToday), month, bridgeDetail(&b))
+			age(b.DrainSeconds), number(b.MessagesSent), delivery, number(b.DeadLetters), size(b.BytesToday), month, bridgeDetail(&b))
 	}
 }
 
@@ -35,5 +39,11 @@ func bridgeDetail(b *bridge.Status) string {
 	if b.UpstreamSessionSeconds > 0 {
 		detail += ", which keeps commands for " + age(b.UpstreamSessionSeconds)
 	}
-	return cmp.Or(b.Cause, strings.Join(b.Warnings, "; "), detail)
+	parts := append([]string{cmp.Or(b.Cause, detail)}, b.Warnings...)
+	for _, u := range b.URLs {
+		if u.Cause != "" && u.URL != b.URL {
+			parts = append(parts, u.URL+": "+u.Cause)
+		}
+	}
+	return strings.Join(parts, "; ")
 }
