@@ -45,7 +45,7 @@ func TestEveryPageFitsTheScreen(t *testing.T) {
 	p.tourDialog("remove", "Remove", "cannot be undone")
 	p.tour("bridges", "bridges", "Review them")
 	p.tour("dead-letters", "dead-letters?bridge=office", "reports/shift/late")
-	p.tourDialog("message", "View the message on reports/shift/late", "Only the start")
+	p.tourDialog("message", "View the message on reports/shift/late", "{}]}") // its end, past the first KiB
 	p.tour("retained", "topics", "firmware/checksum")
 	p.tourDialog("publish", "Publish…", "Payload")
 	p.tour("live", "live?filter=plant/%23", "plant/chiller/")

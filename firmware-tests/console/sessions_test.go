@@ -70,7 +70,7 @@ func TestFindEditDisconnectAndRemoveASession(t *testing.T) {
 
 func TestManageAnOfflineSession(t *testing.T) {
 	t.Parallel()
-	s := loggedIn(t, "")
+	s := loggedIn(t, "[sessions]\nmax_expiry = \"1d\"")
 	s.leaveBehind("historian", "old/#")
 	publisher := s.connect("publisher")
 	publisher.PublishNumbers("old/a", 1, 12)
