@@ -2,12 +2,16 @@ package console
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/limpet-mqtt/limpet/firmware-tests/internal/rig"
@@ -87,22 +91,41 @@ func TestNoPortHidesItsAlarm(t *testing.T) {
 	}
 }
 
+// startFickleUpstream accepts each connection, takes nothing and soon hangs up. It
+// returns its address and the count of connections.
+func startFickleUpstream(t *testing.T) (string, *atomic.Int32) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	t.Cleanup(func() { listener.Close() })
+	connects := new(atomic.Int32)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_ = conn.SetDeadline(time.Now().Add(500 * time.Millisecond))
+			if _, err := packets.ReadPacket(conn); err == nil {
+				_, _ = (&packets.Connack{}).WriteTo(conn)
+				connects.Add(1)
+				_, _ = io.Copy(io.Discard, conn)
+			}
+			conn.Close()
+		}
+	}()
+	return listener.Addr().String(), connects
+}
+
 func TestAnUpstreamThatKeepsHangingUpIsNeverGreen(t *testing.T) {
 	t.Parallel()
-	link := rig.NewProxy(t, rig.StartGateway(t, "").Addr)
-	s := loggedIn(t, fmt.Sprintf("[[bridge]]\nname = \"cloud\"\nurls = [\"mqtt://%s\"]\nmax_backoff = \"1s\"\nout = [{ filter = \"up/#\" }]", link.Addr))
+	addr, connects := startFickleUpstream(t)
+	s := loggedIn(t, fmt.Sprintf("[[bridge]]\nname = \"cloud\"\nurls = [\"mqtt://%s\"]\nmax_backoff = \"500ms\"\nout = [{ filter = \"up/#\" }]", addr))
 	sensor := s.connect("sensor")
-	isUp := func() bool { return strings.Contains(s.gateway.Run("bridge", "list", "--json"), `"connected":true`) }
-	for range 4 {
-		rig.Eventually(t, "the link", isUp)
-		link.Swallow()
+	for _, count := range []int32{4, 5, 6} {
+		rig.Eventually(t, "another connection", func() bool { return connects.Load() >= count })
 		sensor.Publish("up/a", "x")
-		link.Cut()
-		rig.Eventually(t, "the hang-up", func() bool { return !isUp() })
-		link.Restore()
+		if status := s.gateway.Run("bridge", "list", "--json"); strings.Contains(status, `"connected":true`) {
+			t.Fatalf("it counts as connected: %s", status)
+		}
+		s.see("Bridge cloud is down")
+		s.seeNo("Data is flowing")
 	}
-	s.see("Bridge cloud")
-	s.seeNo("Data is flowing")
 }
 
 func TestLostContactShowsWhereverThePageIs(t *testing.T) {

@@ -144,7 +144,7 @@ func TestCardLinksLeadWhereTheyWouldAtBoot(t *testing.T) {
 	r, outside := newCard(t, elfARM), root{t, t.TempDir()}
 	outside.write("binary", "ours")
 	outside.write("config/limpet.toml", "ours")
-	r.link("var", outside.path("var"))
+	r.link("var/lib", outside.path("lib"))
 	r.link("etc/systemd", strings.Repeat("../", 20)+outside.path("systemd"))
 	r.link("usr/bin/limpet", outside.path("binary"))
 	r.link("etc/limpet/limpet.toml", outside.path("config/limpet.toml"))
@@ -158,7 +158,7 @@ func TestCardLinksLeadWhereTheyWouldAtBoot(t *testing.T) {
 	if outside.snapshot() != before {
 		t.Errorf("files outside the card have changed:\n%s", outside.snapshot())
 	}
-	if !r.has(outside.path("var/lib/limpet")) || !r.has(outside.path("systemd/system")) {
+	if !r.has(outside.path("lib/limpet")) || !r.has(outside.path("systemd/system")) {
 		t.Errorf("the links were not followed within the card:\n%s", r.snapshot())
 	}
 }

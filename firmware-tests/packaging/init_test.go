@@ -22,7 +22,7 @@ type board struct {
 
 func bootReadOnly(r root, data string) *board {
 	const script = `mount --bind "$0" "$0"; mount -o remount,bind,ro "$0"; mount --bind "$1" "$0/var/lib/limpet"
-		mount -t tmpfs run "$0/run"; mount -t proc proc "$0/proc"; exec chroot "$0" /bin/sh`
+		mount -t tmpfs run "$0/run"; mount -t proc proc "$0/proc"; unset TMPDIR; exec chroot "$0" /bin/sh`
 	unshare := rig.Program(r.t, "unshare")
 	if result := rig.Run(r.t, exec.Command(unshare, "--mount", "--pid", "--kill-child", "true")); result.Code != 0 {
 		rig.Unavailable(r.t, result.Stderr)
