@@ -57,6 +57,9 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 		c.disconnect(mqtt.ReceiveMaximumExceeded, "more publishes open than the Receive Maximum")
 		return true
 	}
+	if p.Retain && s.author == nil {
+		s.author = authorOf(&s.Identity)
+	}
 	in := &b.router.in
 	*in = publication{Content: contentOf(p), origin: s.origin(), author: s.author, atomic: p.QoS == 2 && s.queue.Stored()}
 	in.Received, in.Expires = b.now, store.Forever

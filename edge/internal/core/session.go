@@ -28,7 +28,7 @@ type session struct {
 	replay        *replay
 	options       *ClientOptions // of its last in-process client
 	willOwner     *willOwner
-	author        *store.Author // shared by the values that it retains
+	author        *store.Author // shared by the values that it retains, from the first
 	timer         timer
 	traffic       traffic
 
@@ -103,9 +103,8 @@ func (s *session) join(c *connection, who store.Identity, presence store.Presenc
 	s.conn, c.session = c, s
 	who.Note = s.Note
 	s.setIdentity(who)
-	s.author = authorOf(&who)
 	presence.Resubscribe = s.Resubscribe
-	s.Presence, s.willOwner, s.disarmedAt, s.crowded = presence, nil, 0, false
+	s.Presence, s.author, s.willOwner, s.disarmedAt, s.crowded = presence, nil, nil, 0, false
 	b.timers.stop(&s.timer)
 	if changed {
 		s.savedAt = s.queue.SaveIdentity(b.now)

@@ -13,9 +13,9 @@ type Linger struct {
 	expected int
 }
 
-// Start expects so many messages, for a quarter of the time that a sync takes.
+// Start expects so many messages, for half the time that a sync takes.
 func (l *Linger) Start(now time.Duration, expected int, lastSync time.Duration) {
-	*l = Linger{now + min(lastSync/4, lingerMax), expected}
+	*l = Linger{now + min(lastSync/2, lingerMax), expected}
 }
 
 // Arrived counts a message.

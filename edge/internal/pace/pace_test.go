@@ -192,7 +192,7 @@ func TestLingerEndsWhenAllHaveReturned(t *testing.T) {
 	var l Linger
 	l.Start(time.Second, 2, 8*ms)
 	l.Arrived()
-	if until := l.Until(); until != time.Second+2*ms {
+	if until := l.Until(); until != time.Second+4*ms {
 		t.Errorf("with one missing, it lingers until %s", until)
 	}
 	l.Arrived()

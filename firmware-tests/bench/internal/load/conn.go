@@ -150,6 +150,10 @@ func (c *Conn) Next() (topic string, payload []byte, err error) {
 	if err != nil {
 		return "", nil, err
 	}
+	return c.take(first, body)
+}
+
+func (c *Conn) take(first byte, body []byte) (topic string, payload []byte, err error) {
 	qos := first >> 1 & 3
 	name, packetID, payload, err := parsePublish(first, body, qos)
 	if err == nil && qos > 0 {
@@ -170,6 +174,11 @@ func (c *Conn) request(first byte, body []byte, answerType byte) ([]byte, error)
 		return nil, err
 	}
 	first, body, err := c.read()
+	for err == nil && first&0xf0 == typePublish { // A message may pass a SUBACK.
+		if _, _, err = c.take(first, body); err == nil {
+			first, body, err = c.read()
+		}
+	}
 	if err == nil && (first != answerType || len(body) < 2) {
 		err = unexpected(first)
 	}
