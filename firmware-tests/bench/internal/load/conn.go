@@ -174,7 +174,7 @@ func (c *Conn) request(first byte, body []byte, answerType byte) ([]byte, error)
 		return nil, err
 	}
 	first, body, err := c.read()
-	for err == nil && first&0xf0 == typePublish { // A message may pass a SUBACK.
+	for err == nil && answerType == typeSuback && first&0xf0 == typePublish { // A message may pass a SUBACK.
 		if _, _, err = c.take(first, body); err == nil {
 			first, body, err = c.read()
 		}
