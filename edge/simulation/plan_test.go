@@ -77,6 +77,9 @@ func newPlan(seed uint64) plan {
 	if roomy := storage.MaxSize > 1<<20; !p.smallQueues && p.crowd == 0 && (roomy || p.smallMemory && !p.smallStore) && oneIn(2) {
 		storage.MaxSize = 1 << 30
 		p.largest, p.messages = int(p.settings.Limits.LargestPacket())-64, 300
+		if !p.smallMemory { // A few of those would take a topic that cannot overflow to disk to its limit.
+			p.settings.Topics[1].Durability = edge.Async
+		}
 	}
 	return p
 }
