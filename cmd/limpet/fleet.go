@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -39,6 +40,9 @@ Keep it off the gateways, and keep a copy: no push can replace it.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			private, public, err := fleet.NewKeyPair()
 			if err != nil {
+				return err
+			}
+			if err := os.MkdirAll(filepath.Dir(args[0]), 0o700); err != nil {
 				return err
 			}
 			if err := createFile(args[0], private, 0o600); err != nil {

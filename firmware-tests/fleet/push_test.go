@@ -118,3 +118,16 @@ func TestNoQueuedMessageIsLostToALowerLimit(t *testing.T) {
 	far.AwaitNumbers("sites/slow", 1, 300)
 	rig.Eventually(t, "the limit to apply", func() bool { return !strings.Contains(s.Run("status"), "Held back") })
 }
+
+func TestKeygenMakesAPrivateDirectoryForTheKey(t *testing.T) {
+	t.Parallel()
+	shell := rig.NewGateway(t)
+	if r := rig.Run(t, shell.Command("fleet", "keygen", "keys/fleet")); r.Code != 0 {
+		t.Fatalf("keygen: %+v", r)
+	}
+	info, err := os.Stat(filepath.Join(shell.Dir, "keys"))
+	rig.Check(t, err)
+	if mode := info.Mode().Perm(); mode != 0o700 {
+		t.Errorf("the directory has mode %o", mode)
+	}
+}
