@@ -88,7 +88,7 @@ func newRevertCommand() *cobra.Command {
 			return err
 		}
 		return broker.print(cmd, text, func() {
-			fmt.Fprintf(cmd.OutOrStdout(), "No push is in force; the config is %s.\n", display.Text(result.File))
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is in force, until the next push.\n", display.Text(result.File))
 		})
 	}
 	return cmd

@@ -33,7 +33,7 @@ func TestAPushIsInForceUntilItIsReverted(t *testing.T) {
 	s.configure("5m", `keep_alive = "50s"`)
 	wantAll(t, s.Run("reload"), "was edited, but push")
 	s.awaitStatus("ALARM config/local")
-	s.Run("fleet", "revert")
+	wantAll(t, s.Run("fleet", "revert"), s.ConfigPath+" is in force, until the next push")
 	if status := s.Run("status"); inForce() || !strings.Contains(status, "no alarms") || !strings.Contains(status, "reverted") {
 		t.Errorf("after the revert:\n%s", status)
 	}
