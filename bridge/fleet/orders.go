@@ -53,8 +53,9 @@ func (o *Operator) Push(ctx context.Context, s Signer, bundles map[string]Bundle
 	if err := o.watch(ctx, nodes); err != nil {
 		return nil, err
 	}
-	results := map[string]Result{}
+	results, wasOnline := map[string]Result{}, map[string]bool{}
 	for _, node := range nodes {
+		wasOnline[node] = o.gateway(node).Online
 		if err := o.publish(ctx, topicOf(o.template, node)+pushLeaf, envelopes[node], true); err != nil {
 			return results, err
 		}
@@ -65,6 +66,10 @@ func (o *Operator) Push(ctx context.Context, s Signer, bundles map[string]Bundle
 		for _, node := range nodes {
 			last := results[node]
 			if now := o.resultOf(node, last); !last.Final() && now.Verdict != last.Verdict {
+				if now.Verdict == Away && wasOnline[node] {
+					// A push that cuts the link leaves no way to report its probation.
+					now.Reason = "it has left since the push was sent; if the push cut its link, it rolls back after its probation"
+				}
 				results[node], last = now, now
 				progress(node, now)
 			}

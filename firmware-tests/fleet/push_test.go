@@ -131,3 +131,15 @@ func TestKeygenMakesAPrivateDirectoryForTheKey(t *testing.T) {
 		t.Errorf("the directory has mode %o", mode)
 	}
 }
+
+func TestAGatewayThatAPushCutsOffIsNotSaidToAwaitIt(t *testing.T) {
+	o := withMosquitto(t)
+	s := o.startSite()
+	s.configure("1s", "")
+	s.Run("reload")
+	o.write("site/limpet.toml", config("NOWHERE", ""))
+	r := o.try("push", "site", "--key", "key", "--to", "gw")
+	if out := r.Stdout + r.Stderr; !strings.Contains(out, "rolled-back") || strings.Contains(out, "gets the push when it returns") {
+		t.Errorf("push: %+v", r)
+	}
+}
