@@ -44,7 +44,7 @@ func TestOnePartition(t *testing.T) {
 }
 
 func TestReadOnlyRoot(t *testing.T) {
-	m := prepare(t, "/dev/vda1 / ext4 ro 0 0\n/dev/vda2 /var/lib/limpet ext4 noatime 0 0\n")
+	m := prepare(t, "/dev/vda1 / ext4 ro 0 0\n/dev/vda2 /var/lib/limpet ext4 noatime,lazytime 0 0\n")
 	survivePowerCut(t, m)
 	m.expect("findmnt -no OPTIONS /", "ro,")
 	m.expect("findmnt -no SOURCE -T /var/lib/limpet/admin.token", "/dev/vda2")
