@@ -12,6 +12,7 @@ func (s site) keep() *Config {
 	s.t.Helper()
 	c := s.load()
 	s.check(os.MkdirAll(c.Storage.Dir, 0o700))
+	s.check(c.KeepNodeID())
 	s.check(c.SaveAsLastGood(s.source()))
 	return c
 }

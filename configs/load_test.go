@@ -218,6 +218,7 @@ func TestChanges(t *testing.T) {
 	s := newSite(t, fmt.Sprintf(listeners, "", ":3"))
 	s.write("acl", "topic a\n")
 	before := s.load()
+	s.check(before.KeepNodeID()) // As a start does, for a machine with no id of its own.
 	s.write("limpet.toml", "# a comment\n"+fmt.Sprintf(listeners, `protocol = "MQTT"`, ":3"))
 	if changes := before.Changes(s.load()); len(changes) > 0 {
 		t.Errorf("the same config has changes %q", changes)
