@@ -373,7 +373,8 @@ func (t *trial) restartIfDown() {
 	if t.chance(0.2) && !t.calm && !t.healing {
 		t.cutPowerInSync()
 	}
-	if !t.disk.watchSize && t.chance(0.2) {
+	// Messages of 1 MiB would bring the limit on overflow within reach, in the smaller store.
+	if !t.disk.watchSize && t.chance(0.2) && (t.largest == 0 || t.smallMemory) {
 		t.world.settings.Storage.MaxSize = oneOf[int64](t.random, 16<<20, 1<<30) // And with it, that of a segment.
 	}
 	t.start()
