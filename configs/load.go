@@ -28,6 +28,9 @@ type Source struct {
 	File string
 	// Listen replaces the listeners, and DataDir replaces storage.dir.
 	Listen, DataDir string
+	// OpenDir is the data directory of a running gateway. It has the node id until
+	// the next start, wherever storage.dir now points.
+	OpenDir string
 	// FS holds the files, from the root down. If it is nil, they are this machine's.
 	FS fs.FS
 	// ShowVariables lets problems quote what a ${NAME} stands for. It is for a
@@ -125,7 +128,7 @@ func (l *loader) decode() bool {
 	if id := root.Take("node_id"); id != nil {
 		bind.Decode(&l.decoder, "node_id", id, &l.decoder.NodeID)
 	} else if l.decoder.NodeID = l.givenNodeID(); l.decoder.NodeID == "" {
-		l.decoder.NodeID, c.unkeptSuffix = defaultNodeID(l.files, dir)
+		l.decoder.NodeID, c.unkeptSuffix = defaultNodeID(l.files, cmp.Or(l.source.OpenDir, dir))
 	}
 	l.decodeKeys(root, dir)
 	return true

@@ -97,6 +97,10 @@ func TestABoardWithoutANumberMakesItsNodeID(t *testing.T) {
 	if again := load(); again.NodeID != first.NodeID {
 		t.Errorf("%s became %s", first.NodeID, again.NodeID)
 	}
+	root["limpet.toml"].Data = []byte("storage.dir = \"/moved\"")
+	if reloaded, err := Load(Source{FS: root, File: "/limpet.toml", OpenDir: "/data"}); err != nil || reloaded.NodeID != first.NodeID {
+		t.Errorf("a new storage.dir renamed the running gateway (%v)", err)
+	}
 }
 
 func TestTheEnvironmentFileIsReadAsSystemdDoes(t *testing.T) {

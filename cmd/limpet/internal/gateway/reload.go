@@ -57,7 +57,7 @@ func (g *Gateway) reloadSaved(settled configs.Inputs) {
 // that goes missing is an error and not a return to the defaults.
 func (g *Gateway) source() configs.Source {
 	source := g.options.Source
-	source.File = g.Config().Path
+	source.File, source.OpenDir = g.Config().Path, g.Config().Storage.Dir
 	return source
 }
 
