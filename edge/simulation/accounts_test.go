@@ -33,8 +33,12 @@ func (m *model) tally(sign int) {
 	m.group.discarded.add(sign, audit.Backlogs[sharedFilter])
 	m.spool.discarded.add(sign, audit.Backlogs[spoolID])
 	for _, c := range m.clients {
-		if c.session.discarded.add(sign, audit.Backlogs[c.id]); c.session.filters[sharedFilter] != nil {
-			m.group.discarded.add(sign, audit.Backlogs[c.id])
+		// A session that has expired keeps its counts here, as a power cut may bring it back.
+		if backlog, exists := audit.Backlogs[c.id]; exists || sign < 0 {
+			c.session.audited = backlog
+		}
+		if c.session.discarded.add(sign, c.session.audited); c.session.filters[sharedFilter] != nil {
+			m.group.discarded.add(sign, c.session.audited)
 		}
 	}
 }

@@ -89,6 +89,7 @@ type session struct {
 	exact      map[*client]stamp   // the newest at QoS 2
 	onLink     map[*client]stamp   // the newest on this connection
 	discarded  discards            // by brokers that have ended
+	audited    edge.Backlog        // at the last tally that found it
 }
 
 func (s *session) reset() {
