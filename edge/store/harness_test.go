@@ -62,9 +62,11 @@ func openBench(t testing.TB, dir string) *bench {
 func openBenchOn(t testing.TB, dir string, disk wal.Disk) *bench {
 	t.Helper()
 	b := &bench{t: t, dir: dir, clients: make(map[string]*client)}
+	budget := new(memory.Budget)
+	budget.Resize(64<<20, 0)
 	s, state, err := Open(Options{
 		Dir: dir, Config: Config{FlushInterval: time.Second, MaxSize: 1 << 20},
-		Budget: memory.NewBudget(64 << 20),
+		Budget: budget,
 		Environment: Environment{
 			Disk:      disk,
 			Go:        func(work, done func()) { b.pending = append(b.pending, work, done) },

@@ -24,13 +24,6 @@ type Budget struct {
 // ordinary size that is part of what the process takes beside the budget.
 const diskCopies, ordinaryPacket = 4, 1 << 20
 
-// NewBudget returns a budget of total bytes.
-func NewBudget(total int64) *Budget {
-	b := new(Budget)
-	b.Resize(total, 0)
-	return b
-}
-
 // Resize divides a new total among the accounts.
 func (b *Budget) Resize(total, largestPacket int64) {
 	share := total / 16
