@@ -24,6 +24,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 var errNoRoute = errors.New("network is unreachable")
@@ -67,7 +68,11 @@ func (s *site) boot() {
 		s.tune(&settings)
 	}
 	log := slog.New(slog.DiscardHandler)
-	broker, err := edge.Open(edge.Options{Settings: settings, Log: log})
+	var broker *edge.Broker
+	env := store.RealEnvironment(func(task func()) { broker.Post(task) })
+	// The kernel's clocks would add the real time that a restart takes to the fake time.
+	env.Clocks = func() store.Clocks { return store.Clocks{Boot: 1, Uptime: time.Hour + time.Since(dayOne)} }
+	broker, err := edge.Open(edge.Options{Settings: settings, Log: log, Environment: &env})
 	s.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
