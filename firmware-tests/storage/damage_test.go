@@ -252,6 +252,8 @@ func TestStartsWhenEveryFileIsRuined(t *testing.T) {
 			}
 			s.Start()
 			s.awaitAlarm(damageAlarm)
+			// Until then a start finds the damage again, and has every client subscribe anew.
+			rig.Eventually(t, "a checkpoint", func() bool { return s.Metric("limpet_storage_checkpoints_total") > 0 })
 			s.expectStoring()
 		})
 	}

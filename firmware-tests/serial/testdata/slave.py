@@ -80,7 +80,9 @@ async def main():
     scheme, _, address = sys.argv[1].partition("://")
     if address:
         host, port = address.split(":")
-        server = ModbusTcpServer(context, ModbusSocketFramer if scheme == "tcp" else ModbusRtuFramer, address=(host, int(port)))
+        framer = ModbusSocketFramer if scheme == "tcp" else ModbusRtuFramer
+        # An earlier test may have left the port in TIME_WAIT.
+        server = ModbusTcpServer(context, framer, address=(host, int(port)), allow_reuse_address=True)
         serving = asyncio.create_task(server.serve_forever())
         await server.serving
     else:
