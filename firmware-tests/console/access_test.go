@@ -82,6 +82,7 @@ func TestTheConsoleOutlastsARestart(t *testing.T) {
 func TestAHiddenTabAsksForNothing(t *testing.T) {
 	t.Parallel()
 	s := loggedIn(t, "")
+	s.see("Every queue is empty.") // Until then the page is still loading.
 	s.setWindow(window.WindowStateMinimized)
 	s.await("the tab to be hidden", "document.hidden && (window.hiddenAt = performance.now())")
 	const asked = `performance.getEntriesByType("resource").some((request) => request.startTime > hiddenAt)`
