@@ -9,6 +9,14 @@ import (
 
 const withACL = "[auth]\nacl_file = \"acl\"\n"
 
+func (o *office) startSiteWithACL(acl string) *site {
+	s := o.newSite("gw", rig.NewGateway(o.t), o.cloud)
+	s.write("acl", acl)
+	s.write("limpet.toml", read(o.t, s.ConfigPath)+withACL)
+	s.Start()
+	return s
+}
+
 func (s *site) resume(id string) *rig.Client {
 	return rig.Connect(s.t, s.Addr, rig.ClientOptions{ID: id, Persistent: true})
 }
@@ -55,10 +63,7 @@ func TestATighterACLStopsNewMessagesAndLosesNoQueuedOne(t *testing.T) {
 
 func TestWhatALooserACLQueuedOutlastsItsRevert(t *testing.T) {
 	o := withMosquitto(t)
-	s := o.newSite("gw", rig.NewGateway(t), o.cloud)
-	s.write("acl", "topic write work/#\n")
-	s.write("limpet.toml", read(t, s.ConfigPath)+withACL)
-	s.Start()
+	s := o.startSiteWithACL("topic write work/#\n")
 	o.startPush(config("NOWHERE", ""), "--to", "gw")
 	s.awaitStatus("from the fleet")
 	s.leave("reader", "work/#")
@@ -72,10 +77,7 @@ func TestWhatALooserACLQueuedOutlastsItsRevert(t *testing.T) {
 
 func TestAnEditOfAnACLThatAPushReplacesRaisesTheAlarm(t *testing.T) {
 	o := withMosquitto(t)
-	s := o.newSite("gw", rig.NewGateway(t), o.cloud)
-	s.write("acl", "topic a\n")
-	s.write("limpet.toml", read(t, s.ConfigPath)+withACL)
-	s.Start()
+	s := o.startSiteWithACL("topic a\n")
 	o.push(config("UP", "")+withACL, "gw", 0, "must have acl")
 	s.write("acl", "topic b\n")
 	s.Run("reload")

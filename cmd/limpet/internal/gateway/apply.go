@@ -42,11 +42,12 @@ type transaction struct {
 // apply moves the running gateway to next and says what changed, or fails and
 // leaves it as it was.
 func (g *Gateway) apply(next *configs.Config) ([]string, error) {
-	g.secrets.Store(new(g.secrets.Load().With(next.Secrets())))
+	secrets := next.Secrets()
+	g.secrets.Store(new(g.secrets.Load().With(secrets)))
 	t := &transaction{gateway: g, next: next}
 	defer t.abort()
 	if err := t.prepare(); err != nil {
-		return nil, discreetError{err, next.Secrets()}
+		return nil, discreetError{err, secrets}
 	}
 	return t.commit()
 }
