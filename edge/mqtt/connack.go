@@ -32,10 +32,9 @@ var returnCodes = [...]Reason{
 
 // returnCode picks the MQTT 3 return code nearest to r.
 func returnCode(r Reason) byte {
-	switch {
-	case r == Banned || r == BadAuthenticationMethod:
+	if r == Banned || r == BadAuthenticationMethod {
 		r = NotAuthorized
-	case !slices.Contains(returnCodes[:], r):
+	} else if !slices.Contains(returnCodes[:], r) {
 		r = ServerUnavailable
 	}
 	return byte(slices.Index(returnCodes[:], r))
@@ -44,8 +43,7 @@ func returnCode(r Reason) byte {
 // Decode reads a CONNACK. For MQTT 5 it also takes a refusal in the format of
 // MQTT 3, which is how an older server turns the version down.
 func (p *Connack) Decode(v Version, h Header, body []byte) error {
-	r := reader{rest: body}
-	r.checkHeader(v, h)
+	r := newReader(v, h, body)
 	flags, code := r.uint8(), r.uint8()
 	if v == V31 {
 		flags = 0 // The byte is unused.
@@ -58,7 +56,7 @@ func (p *Connack) Decode(v Version, h Header, body []byte) error {
 	case int(code) < len(returnCodes) && (v != V5 || oldRefusal):
 		p.Reason = returnCodes[code]
 	case v == V5 && !oldRefusal:
-		r.properties(connackProperties, p.setProperty)
+		p.readProperties(&r)
 	}
 	if p.Reason != Success && !p.Reason.Failed() {
 		r.forbidden("CONNACK has an unknown code") // MQTT-3.2.2-8
@@ -69,34 +67,20 @@ func (p *Connack) Decode(v Version, h Header, body []byte) error {
 	return r.finish()
 }
 
-func (p *Connack) setProperty(prop property) {
-	switch prop.id {
-	case propReasonString:
-		p.ReasonString = string(prop.data)
-	case propSessionExpiry:
-		p.SessionExpiry = new(prop.number)
-	case propServerKeepAlive:
-		p.ServerKeepAlive = new(uint16(prop.number))
-	case propAssignedClientID:
-		p.AssignedClientID = string(prop.data)
-	case propReceiveMaximum:
-		p.ReceiveMaximum = uint16(prop.number)
-	case propMaxPacketSize:
-		p.MaxPacketSize = prop.number
-	case propTopicAliasMaximum:
-		p.TopicAliasMaximum = uint16(prop.number)
-	case propMaxQoS:
-		p.MaxQoS = new(byte(prop.number))
-	case propRetainAvailable:
-		p.RetainUnavailable = prop.number == 0
-	case propWildcardsAvailable:
-		p.WildcardsUnavailable = prop.number == 0
-	case propSubscriptionIDsAvailable:
-		p.SubscriptionIDsUnavailable = prop.number == 0
-	case propSharedAvailable:
-		p.SharedUnavailable = prop.number == 0
-	default:
-	}
+func (p *Connack) readProperties(r *reader) {
+	values := r.propertyValues(connackProperties)
+	p.SessionExpiry = optional[uint32](&values, propSessionExpiry)
+	p.ServerKeepAlive = optional[uint16](&values, propServerKeepAlive)
+	p.AssignedClientID = string(values.data[propAssignedClientID])
+	p.ReceiveMaximum = uint16(values.numbers[propReceiveMaximum])
+	p.MaxPacketSize = values.numbers[propMaxPacketSize]
+	p.TopicAliasMaximum = uint16(values.numbers[propTopicAliasMaximum])
+	p.MaxQoS = optional[byte](&values, propMaxQoS)
+	p.RetainUnavailable = values.denies(propRetainAvailable)
+	p.WildcardsUnavailable = values.denies(propWildcardsAvailable)
+	p.SubscriptionIDsUnavailable = values.denies(propSubscriptionIDsAvailable)
+	p.SharedUnavailable = values.denies(propSharedAvailable)
+	p.ReasonString = string(values.data[propReasonString])
 }
 
 // Append appends the packet. An unknown version gets the format of MQTT 3.
@@ -112,30 +96,18 @@ func (p *Connack) Append(dst []byte, v Version) []byte {
 }
 
 func (p *Connack) appendProperties(dst []byte) []byte {
-	if p.SessionExpiry != nil {
-		dst = propSessionExpiry.appendUint32(dst, *p.SessionExpiry)
-	}
-	if p.ServerKeepAlive != nil {
-		dst = propServerKeepAlive.appendUint16(dst, *p.ServerKeepAlive)
-	}
-	if p.AssignedClientID != "" {
-		dst = propAssignedClientID.appendString(dst, p.AssignedClientID)
-	}
-	dst = appendLimits(dst, p.ReceiveMaximum, p.MaxPacketSize, p.TopicAliasMaximum)
+	dst = appendOptional(dst, propSessionExpiry, p.SessionExpiry)
+	dst = appendOptional(dst, propServerKeepAlive, p.ServerKeepAlive)
+	dst = appendText(dst, propAssignedClientID, p.AssignedClientID)
+	dst = appendNumber(dst, propReceiveMaximum, p.ReceiveMaximum)
+	dst = appendNumber(dst, propMaxPacketSize, p.MaxPacketSize)
+	dst = appendNumber(dst, propTopicAliasMaximum, p.TopicAliasMaximum)
 	if p.MaxQoS != nil && *p.MaxQoS < 2 { // QoS 2 is stated by silence (3.2.2.3.4).
-		dst = propMaxQoS.appendByte(dst, *p.MaxQoS)
+		dst = appendOptional(dst, propMaxQoS, p.MaxQoS)
 	}
-	if p.RetainUnavailable {
-		dst = propRetainAvailable.appendByte(dst, 0)
-	}
-	if p.WildcardsUnavailable {
-		dst = propWildcardsAvailable.appendByte(dst, 0)
-	}
-	if p.SubscriptionIDsUnavailable {
-		dst = propSubscriptionIDsAvailable.appendByte(dst, 0)
-	}
-	if p.SharedUnavailable {
-		dst = propSharedAvailable.appendByte(dst, 0)
-	}
+	dst = appendDenial(dst, propRetainAvailable, p.RetainUnavailable)
+	dst = appendDenial(dst, propWildcardsAvailable, p.WildcardsUnavailable)
+	dst = appendDenial(dst, propSubscriptionIDsAvailable, p.SubscriptionIDsUnavailable)
+	dst = appendDenial(dst, propSharedAvailable, p.SharedUnavailable)
 	return appendReasonString(dst, p.ReasonString)
 }

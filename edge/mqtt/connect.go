@@ -63,17 +63,13 @@ func (p *Connect) Decode(h Header, body []byte) error {
 	if p.readProtocol(&r); r.err != nil {
 		return r.err
 	}
-	whole := reader{rest: body}
-	if whole.checkHeader(p.Version, h); whole.err != nil {
+	if whole := newReader(p.Version, h, body); whole.err != nil {
 		return whole.err
 	}
 	flags := p.readFlags(&r)
 	p.KeepAlive = r.uint16()
 	if p.Version == V5 {
-		seen := r.properties(connectProperties, p.setProperty)
-		if seen.has(propAuthData) && !p.HasAuthMethod {
-			r.forbidden("there is authentication data but no method") // 3.1.2.11.10
-		}
+		p.readProperties(&r)
 	}
 	p.ClientID = string(r.text())
 	if flags&connectWill != 0 {
@@ -121,19 +117,15 @@ func (p *Connect) readFlags(r *reader) byte {
 	return flags
 }
 
-func (p *Connect) setProperty(prop property) {
-	switch prop.id {
-	case propSessionExpiry:
-		p.SessionExpiry = prop.number
-	case propReceiveMaximum:
-		p.ReceiveMaximum = uint16(prop.number)
-	case propMaxPacketSize:
-		p.MaxPacketSize = prop.number
-	case propTopicAliasMaximum:
-		p.TopicAliasMaximum = uint16(prop.number)
-	case propAuthMethod:
-		p.AuthMethod, p.HasAuthMethod = string(prop.data), true
-	default:
+func (p *Connect) readProperties(r *reader) {
+	values := r.propertyValues(connectProperties)
+	p.SessionExpiry = values.numbers[propSessionExpiry]
+	p.ReceiveMaximum = uint16(values.numbers[propReceiveMaximum])
+	p.MaxPacketSize = values.numbers[propMaxPacketSize]
+	p.TopicAliasMaximum = uint16(values.numbers[propTopicAliasMaximum])
+	p.AuthMethod, p.HasAuthMethod = string(values.data[propAuthMethod]), values.seen.has(propAuthMethod)
+	if values.seen.has(propAuthData) && !p.HasAuthMethod {
+		r.forbidden("there is authentication data but no method") // 3.1.2.11.10
 	}
 }
 
@@ -158,18 +150,27 @@ func readWill(r *reader, v Version, flags byte) *Will {
 
 // Append appends the packet in p.Version.
 func (p *Connect) Append(dst []byte) []byte {
+	// In MQTT 3 a password can only follow a user name, if an empty one.
+	sendsUser := p.HasUser || p.HasPassword && p.Version != V5
+	flags := bit(p.CleanStart, connectCleanStart) | bit(sendsUser, connectUser) | bit(p.HasPassword, connectPassword)
+	if p.Will != nil {
+		flags |= connectWill | p.Will.QoS<<willQoSShift | bit(p.Will.Retain, connectWillRetain)
+	}
 	dst, body := beginPacket(dst, TypeConnect)
 	dst = appendField(dst, p.Version.protocolName())
-	dst = append(dst, byte(p.Version)|bit(p.Bridge && p.Version != V5, levelBridge), p.flags())
+	dst = append(dst, byte(p.Version)|bit(p.Bridge && p.Version != V5, levelBridge), flags)
 	dst = appendUint16(dst, p.KeepAlive)
 	if p.Version == V5 {
 		dst = insertLength(p.appendProperties(dst), len(dst))
 	}
 	dst = appendField(dst, p.ClientID)
-	if p.Will != nil {
-		dst = p.Will.appendFields(dst, p.Version)
+	if w := p.Will; w != nil {
+		if p.Version == V5 {
+			dst = insertLength(w.appendMessageProperties(appendNumber(dst, propWillDelay, w.Delay)), len(dst))
+		}
+		dst = appendField(appendField(dst, w.Topic), w.Payload)
 	}
-	if p.sendsUser() {
+	if sendsUser {
 		dst = appendField(dst, p.User)
 	}
 	if p.HasPassword {
@@ -178,35 +179,12 @@ func (p *Connect) Append(dst []byte) []byte {
 	return insertLength(dst, body)
 }
 
-// sendsUser is also true for a lone password in MQTT 3, which can only follow a
-// user name, if an empty one.
-func (p *Connect) sendsUser() bool { return p.HasUser || p.HasPassword && p.Version != V5 }
-
-func (p *Connect) flags() byte {
-	flags := bit(p.CleanStart, connectCleanStart) | bit(p.sendsUser(), connectUser) | bit(p.HasPassword, connectPassword)
-	if p.Will != nil {
-		flags |= connectWill | p.Will.QoS<<willQoSShift | bit(p.Will.Retain, connectWillRetain)
-	}
-	return flags
-}
-
 func (p *Connect) appendProperties(dst []byte) []byte {
-	if p.SessionExpiry != 0 {
-		dst = propSessionExpiry.appendUint32(dst, p.SessionExpiry)
-	}
+	dst = appendNumber(dst, propSessionExpiry, p.SessionExpiry)
 	if p.HasAuthMethod {
-		dst = propAuthMethod.appendString(dst, p.AuthMethod)
+		dst = appendField(append(dst, byte(propAuthMethod)), p.AuthMethod)
 	}
-	return appendLimits(dst, p.ReceiveMaximum, p.MaxPacketSize, p.TopicAliasMaximum)
-}
-
-func (w *Will) appendFields(dst []byte, v Version) []byte {
-	if v == V5 {
-		start := len(dst)
-		if w.Delay != 0 {
-			dst = propWillDelay.appendUint32(dst, w.Delay)
-		}
-		dst = insertLength(w.appendMessageProperties(dst), start)
-	}
-	return appendField(appendField(dst, w.Topic), w.Payload)
+	dst = appendNumber(dst, propReceiveMaximum, p.ReceiveMaximum)
+	dst = appendNumber(dst, propMaxPacketSize, p.MaxPacketSize)
+	return appendNumber(dst, propTopicAliasMaximum, p.TopicAliasMaximum)
 }

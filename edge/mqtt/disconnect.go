@@ -13,8 +13,7 @@ type Disconnect struct {
 // ends either way and the code is the only clue to why.
 func (p *Disconnect) Decode(v Version, h Header, body []byte) error {
 	*p = Disconnect{}
-	r := reader{rest: body}
-	r.checkHeader(v, h)
+	r := newReader(v, h, body)
 	if v != V5 || !r.more() {
 		return r.finish()
 	}
@@ -23,19 +22,11 @@ func (p *Disconnect) Decode(v Version, h Header, body []byte) error {
 		r.forbidden("DISCONNECT has an unknown code") // MQTT-3.14.2-1
 	}
 	if r.more() {
-		r.properties(disconnectProperties, p.setProperty)
+		values := r.propertyValues(disconnectProperties)
+		p.SessionExpiry = optional[uint32](&values, propSessionExpiry)
+		p.ReasonString = string(values.data[propReasonString])
 	}
 	return r.finish()
-}
-
-func (p *Disconnect) setProperty(prop property) {
-	switch prop.id {
-	case propSessionExpiry:
-		p.SessionExpiry = new(prop.number)
-	case propReasonString:
-		p.ReasonString = string(prop.data)
-	default:
-	}
 }
 
 // Append appends the packet.
@@ -45,9 +36,7 @@ func (p *Disconnect) Append(dst []byte, v Version) []byte {
 		// An empty property list may be left out, but not every client knows that.
 		dst = append(dst, byte(p.Reason))
 		start := len(dst)
-		if p.SessionExpiry != nil {
-			dst = propSessionExpiry.appendUint32(dst, *p.SessionExpiry)
-		}
+		dst = appendOptional(dst, propSessionExpiry, p.SessionExpiry)
 		dst = insertLength(appendReasonString(dst, p.ReasonString), start)
 	}
 	return insertLength(dst, body)

@@ -39,15 +39,9 @@ func ParseProperties(encoded []byte) (Properties, error) {
 
 // Append appends p in the form of [Publish.Properties].
 func (p *Properties) Append(dst []byte) []byte {
-	if p.PayloadIsUTF8 {
-		dst = propPayloadFormat.appendByte(dst, 1)
-	}
-	if p.ContentType != "" {
-		dst = propContentType.appendString(dst, p.ContentType)
-	}
-	if p.ResponseTopic != "" {
-		dst = propResponseTopic.appendString(dst, p.ResponseTopic)
-	}
+	dst = appendNumber(dst, propPayloadFormat, bit(p.PayloadIsUTF8, 1))
+	dst = appendText(dst, propContentType, p.ContentType)
+	dst = appendText(dst, propResponseTopic, p.ResponseTopic)
 	if p.CorrelationData != nil {
 		dst = appendField(append(dst, byte(propCorrelationData)), p.CorrelationData)
 	}
@@ -59,5 +53,5 @@ func (p *Properties) Append(dst []byte) []byte {
 
 // AppendUserProperty adds a user property to the Properties field of a [Publish].
 func AppendUserProperty(props []byte, key, value string) []byte {
-	return appendField(propUser.appendString(props, key), value)
+	return appendField(appendField(append(props, byte(propUser)), key), value)
 }

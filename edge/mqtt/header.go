@@ -19,15 +19,10 @@ const (
 )
 
 func (v Version) String() string {
-	switch v {
-	case V31:
-		return "3.1"
-	case V311:
-		return "3.1.1"
-	case V5:
-		return "5"
+	if v < V31 || v > V5 {
+		return "level " + strconv.Itoa(int(v))
 	}
-	return "level " + strconv.Itoa(int(v))
+	return [...]string{V31: "3.1", V311: "3.1.1", V5: "5"}[v]
 }
 
 // Type is a kind of packet.
@@ -96,14 +91,15 @@ func ParseHeader(data []byte) (h Header, complete bool, err error) {
 		return Header{}, false, nil
 	}
 	h = Header{Type: Type(data[0] >> 4), Flags: data[0] & 0x0f}
-	if problem := h.firstByteProblem(); problem != "" {
-		return h, false, &Error{MalformedPacket, problem}
-	}
 	length, size := parseVarint(data[1:])
-	if size == 0 {
-		if len(data) > maxVarintSize {
-			return h, false, &Error{MalformedPacket, "the remaining length takes more than four bytes"}
-		}
+	switch {
+	case h.Type < TypeConnect:
+		return h, false, &Error{MalformedPacket, "packet type 0 is reserved"}
+	case h.Type == TypePublish && h.Flags&flagsQoS == flagsQoS:
+		return h, false, &Error{MalformedPacket, "PUBLISH has QoS 3"} // MQTT-3.3.1-4
+	case size == 0 && len(data) > maxVarintSize:
+		return h, false, &Error{MalformedPacket, "the remaining length takes more than four bytes"}
+	case size == 0:
 		return h, false, nil
 	}
 	h.Length, h.Size = int(length), 1+size
@@ -113,21 +109,9 @@ func ParseHeader(data []byte) (h Header, complete bool, err error) {
 	return h, true, nil
 }
 
-func (h Header) firstByteProblem() string {
-	switch {
-	case h.Type == TypePublish && h.Flags&flagsQoS == flagsQoS:
-		return "PUBLISH has QoS 3" // MQTT-3.3.1-4
-	case h.Type < TypeConnect:
-		return "packet type 0 is reserved"
-	default:
-		return ""
-	}
-}
-
 // DecodePing checks the header that is all of a PINGREQ or PINGRESP.
 func DecodePing(v Version, h Header) error {
-	var r reader
-	r.checkHeader(v, h)
+	r := newReader(v, h, nil)
 	return r.finish()
 }
 

@@ -1,8 +1,8 @@
 package mqtt
 
 import (
-	"encoding/binary"
 	"fmt"
+	"math/bits"
 )
 
 type propertyID byte
@@ -150,45 +150,73 @@ func (r *reader) propertyValue(p *property) {
 	}
 }
 
-func (id propertyID) appendByte(dst []byte, value byte) []byte {
-	return append(dst, byte(id), value)
+// propertyValues is a list by identifier, for the packets in which nothing that
+// matters can repeat. What is absent is zero.
+type propertyValues struct {
+	seen    propertySet
+	numbers [propSharedAvailable + 1]uint32
+	data    [propSharedAvailable + 1][]byte
 }
 
-func (id propertyID) appendUint16(dst []byte, value uint16) []byte {
-	return appendUint16(append(dst, byte(id)), value)
+func (r *reader) propertyValues(allowed propertySet) (v propertyValues) {
+	v.seen = r.properties(allowed, func(p property) { v.numbers[p.id], v.data[p.id] = p.number, p.data })
+	return v
 }
 
-func (id propertyID) appendUint32(dst []byte, value uint32) []byte {
-	return binary.BigEndian.AppendUint32(append(dst, byte(id)), value)
+// denies reports whether a flag that is true by default is stated to be false.
+func (v *propertyValues) denies(id propertyID) bool { return v.seen.has(id) && v.numbers[id] == 0 }
+
+// A number has as many bytes on the wire as in memory.
+type number interface{ byte | uint16 | uint32 }
+
+// optional returns nil for a number that is absent.
+func optional[T number](v *propertyValues, id propertyID) *T {
+	if !v.seen.has(id) {
+		return nil
+	}
+	return new(T(v.numbers[id]))
 }
 
-func (id propertyID) appendVarint(dst []byte, value uint32) []byte {
-	return appendVarint(append(dst, byte(id)), int(value))
-}
-
-func (id propertyID) appendString(dst []byte, value string) []byte {
-	return appendField(append(dst, byte(id)), value)
-}
-
-// appendReasonString leaves out a text that is empty or cannot be encoded: it
-// is only a courtesy.
-func appendReasonString(dst []byte, text string) []byte {
-	if text == "" || len(text) > MaxStringBytes {
+// appendOptional appends a property if it is present.
+func appendOptional[T number](dst []byte, id propertyID, value *T) []byte {
+	if value == nil {
 		return dst
 	}
-	return propReasonString.appendString(dst, text)
-}
-
-// appendLimits appends the limits that both sides state in the handshake.
-func appendLimits(dst []byte, receiveMaximum uint16, maxPacketSize uint32, topicAliasMaximum uint16) []byte {
-	if receiveMaximum != 0 {
-		dst = propReceiveMaximum.appendUint16(dst, receiveMaximum)
-	}
-	if maxPacketSize != 0 {
-		dst = propMaxPacketSize.appendUint32(dst, maxPacketSize)
-	}
-	if topicAliasMaximum != 0 {
-		dst = propTopicAliasMaximum.appendUint16(dst, topicAliasMaximum)
+	dst = append(dst, byte(id))
+	for shift := bits.Len32(uint32(^T(0))) - 8; shift >= 0; shift -= 8 {
+		dst = append(dst, byte(*value>>shift))
 	}
 	return dst
+}
+
+// appendNumber appends a property unless it is zero.
+func appendNumber[T number](dst []byte, id propertyID, value T) []byte {
+	if value == 0 {
+		return dst
+	}
+	return appendOptional(dst, id, &value)
+}
+
+// appendDenial appends a flag that is true by default, if it is to be false.
+func appendDenial(dst []byte, id propertyID, denied bool) []byte {
+	if !denied {
+		return dst
+	}
+	return append(dst, byte(id), 0)
+}
+
+// appendText appends a property unless it is empty.
+func appendText(dst []byte, id propertyID, text string) []byte {
+	if text == "" {
+		return dst
+	}
+	return appendField(append(dst, byte(id)), text)
+}
+
+// appendReasonString leaves out a text that cannot be encoded: it is only a courtesy.
+func appendReasonString(dst []byte, text string) []byte {
+	if len(text) > MaxStringBytes {
+		return dst
+	}
+	return appendText(dst, propReasonString, text)
 }

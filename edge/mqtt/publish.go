@@ -1,6 +1,9 @@
 package mqtt
 
-import "slices"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // Publish is a PUBLISH packet. Neither decoding nor encoding allocates once the
 // buffers have grown.
@@ -35,8 +38,7 @@ func (p *Publish) Decode(v Version, h Header, body []byte) error {
 		SubscriptionIDs: p.SubscriptionIDs[:0],
 		scratch:         p.scratch[:0],
 	}
-	r := reader{rest: body}
-	r.checkHeader(v, h)
+	r := newReader(v, h, body)
 	p.Topic = r.topicName()
 	if dup := h.Flags&flagDup != 0; p.QoS > 0 {
 		p.Dup, p.PacketID = dup, r.packetID()
@@ -130,10 +132,10 @@ func (p *Publish) AppendHead(dst []byte, v Version) []byte {
 	if v == V5 {
 		dst = p.appendMessageProperties(appendVarint(dst, properties))
 		if p.TopicAlias != 0 {
-			dst = propTopicAlias.appendUint16(dst, p.TopicAlias)
+			dst = appendUint16(append(dst, byte(propTopicAlias)), p.TopicAlias)
 		}
 		for _, id := range p.SubscriptionIDs {
-			dst = propSubscriptionID.appendVarint(dst, id)
+			dst = appendVarint(append(dst, byte(propSubscriptionID)), int(id))
 		}
 	}
 	return dst
@@ -142,7 +144,7 @@ func (p *Publish) AppendHead(dst []byte, v Version) []byte {
 // appendMessageProperties appends the properties that a will has too.
 func (p *Publish) appendMessageProperties(dst []byte) []byte {
 	if p.HasExpiry {
-		dst = propMessageExpiry.appendUint32(dst, p.Expiry)
+		dst = binary.BigEndian.AppendUint32(append(dst, byte(propMessageExpiry)), p.Expiry)
 	}
 	return append(dst, p.Properties...)
 }
@@ -157,8 +159,7 @@ type Ack struct {
 // Decode reads an acknowledgement. It lets unknown reason codes through, since
 // servers in the field send them and [Reason.Failed] still tells what they mean.
 func (p *Ack) Decode(v Version, h Header, body []byte) error {
-	r := reader{rest: body}
-	r.checkHeader(v, h)
+	r := newReader(v, h, body)
 	*p = Ack{Type: h.Type, PacketID: r.packetID()}
 	if v == V5 && r.more() {
 		p.Reason = Reason(r.uint8())

@@ -13,10 +13,11 @@ type reader struct {
 	err  *Error
 }
 
-// checkHeader applies the rules of the fixed header that depend on the version.
-func (r *reader) checkHeader(v Version, h Header) {
+// newReader applies the rules of the fixed header that depend on the version.
+func newReader(v Version, h Header, body []byte) (r reader) {
+	r.rest = body
 	switch {
-	case len(r.rest) != h.Length:
+	case len(body) != h.Length:
 		r.malformed("the body is not as long as the header says")
 	case v == V5 && h.Size > 1+varintSize(h.Length):
 		// MQTT-1.5.5-1. Older versions have no such rule, and small devices pad.
@@ -24,6 +25,7 @@ func (r *reader) checkHeader(v Version, h Header) {
 	case v != V31 && h.Type != TypePublish && h.Flags != h.Type.fixedFlags():
 		r.malformed(h.Type.String() + " has wrong reserved flags") // MQTT-2.1.3-1. MQTT 3.1 leaves them free.
 	}
+	return r
 }
 
 func (r *reader) fail(reason Reason, detail string) {
@@ -91,7 +93,7 @@ func (r *reader) varint() uint32 {
 		return 0
 	}
 	r.rest = r.rest[size:]
-	return value
+	return uint32(value)
 }
 
 func (r *reader) packetID() uint16 {

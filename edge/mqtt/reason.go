@@ -100,7 +100,7 @@ var reasonNames = [...]string{
 }
 
 func (r Reason) String() string {
-	if !r.known() {
+	if int(r) >= len(reasonNames) || reasonNames[r] == "" {
 		return fmt.Sprintf("reason 0x%02x", byte(r))
 	}
 	return reasonNames[r]
@@ -123,8 +123,6 @@ func (r Reason) Fits(t Type) bool {
 		return false
 	}
 }
-
-func (r Reason) known() bool { return int(r) < len(reasonNames) && reasonNames[r] != "" }
 
 // Error says why a packet was refused.
 type Error struct {

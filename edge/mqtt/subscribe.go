@@ -38,8 +38,7 @@ type Subscribe struct {
 
 // Decode reads a SUBSCRIBE. The syntax of its filters is the caller's to check.
 func (p *Subscribe) Decode(v Version, h Header, body []byte) error {
-	r := reader{rest: body}
-	r.checkHeader(v, h)
+	r := newReader(v, h, body)
 	clear(p.Subscriptions)
 	*p = Subscribe{PacketID: r.packetID(), Subscriptions: p.Subscriptions[:0]}
 	if v == V5 {
@@ -97,7 +96,7 @@ func (p *Subscribe) Append(dst []byte, v Version) []byte {
 	if v == V5 {
 		start := len(dst)
 		if p.ID != 0 {
-			dst = propSubscriptionID.appendVarint(dst, p.ID)
+			dst = appendVarint(append(dst, byte(propSubscriptionID)), int(p.ID))
 		}
 		dst = insertLength(dst, start)
 	}
@@ -120,8 +119,7 @@ type Unsubscribe struct {
 
 // Decode reads an UNSUBSCRIBE. The syntax of its filters is the caller's to check.
 func (p *Unsubscribe) Decode(v Version, h Header, body []byte) error {
-	r := reader{rest: body}
-	r.checkHeader(v, h)
+	r := newReader(v, h, body)
 	clear(p.Filters)
 	*p = Unsubscribe{PacketID: r.packetID(), Filters: p.Filters[:0]}
 	if v == V5 {
@@ -156,8 +154,7 @@ type Suback struct {
 
 // Decode reads a SUBACK or UNSUBACK. Any code of failure passes.
 func (p *Suback) Decode(v Version, h Header, body []byte) error {
-	r := reader{rest: body}
-	r.checkHeader(v, h)
+	r := newReader(v, h, body)
 	*p = Suback{Type: h.Type, PacketID: r.packetID(), Reasons: p.Reasons[:0]}
 	if v == V5 {
 		r.properties(ackProperties, nil)
@@ -169,19 +166,16 @@ func (p *Suback) Decode(v Version, h Header, body []byte) error {
 	}
 	for r.more() {
 		reason := Reason(r.uint8())
-		if !reason.Failed() && !p.canSucceedWith(reason) {
+		known := reason <= GrantedQoS2
+		if p.Type == TypeUnsuback {
+			known = reason == Success || reason == NoSubscriptionExisted
+		}
+		if !known && !reason.Failed() {
 			r.forbidden(p.Type.String() + " has an unknown code") // MQTT-3.9.3-2, MQTT-3.11.3-2
 		}
 		p.Reasons = append(p.Reasons, reason)
 	}
 	return r.finish()
-}
-
-func (p *Suback) canSucceedWith(reason Reason) bool {
-	if p.Type == TypeUnsuback {
-		return reason == Success || reason == NoSubscriptionExisted
-	}
-	return reason <= GrantedQoS2
 }
 
 // Append appends the packet.

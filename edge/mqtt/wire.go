@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -9,27 +10,11 @@ const maxVarintSize = 4
 
 // parseVarint reads a variable byte integer (1.5.5). The size is 0 if none ends
 // within data or within four bytes.
-func parseVarint(data []byte) (value uint32, size int) {
-	for i, b := range data[:min(len(data), maxVarintSize)] {
-		value |= uint32(b&0x7f) << (7 * i)
-		if b < 0x80 {
-			return value, i + 1
-		}
-	}
-	return 0, 0
+func parseVarint(data []byte) (value uint64, size int) {
+	return binary.Uvarint(data[:min(len(data), maxVarintSize)])
 }
 
-func varintSize(n int) int {
-	switch {
-	case n < 1<<7:
-		return 1
-	case n < 1<<14:
-		return 2
-	case n < 1<<21:
-		return 3
-	}
-	return maxVarintSize
-}
+func varintSize(n int) int { return (bits.Len(uint(n)|1) + 6) / 7 }
 
 func appendVarint(dst []byte, n int) []byte { return binary.AppendUvarint(dst, uint64(n)) }
 
