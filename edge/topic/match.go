@@ -47,57 +47,39 @@ func byteAt[T Text](name T, at int) byte {
 }
 
 // Overlap reports whether some name matches both filters.
-func Overlap(a, b string) bool {
-	if hidden(a, b) || hidden(b, a) {
-		return false
-	}
-	for x, y := levelsOf(a), levelsOf(b); ; x, y = x.next(), y.next() {
-		switch {
-		case x.level == "#" || y.level == "#":
-			return true
-		case x.ended || y.ended:
-			return x.ended && y.ended
-		case x.level != y.level && x.level != "+" && y.level != "+":
-			return false
-		}
-	}
-}
+func Overlap(a, b string) bool { return !hidden(b, a) && agree(a, b, true) }
 
 // Covers reports whether outer matches every name that inner does.
-func Covers(outer, inner string) bool {
-	if hidden(outer, inner) {
+func Covers(outer, inner string) bool { return agree(outer, inner, false) }
+
+// agree compares two filters level by level. A wildcard of a stands for whatever b
+// has there, and if mutual is set, the reverse holds too.
+func agree(a, b string, mutual bool) bool {
+	if hidden(a, b) {
 		return false
 	}
-	for o, i := levelsOf(outer), levelsOf(inner); ; o, i = o.next(), i.next() {
+	for a, b = spellOut(a), spellOut(b); ; {
+		x, restOfA, moreOfA := strings.Cut(a, "/")
+		y, restOfB, moreOfB := strings.Cut(b, "/")
 		switch {
-		case o.level == "#":
-			return true
-		case o.ended || i.ended:
-			return o.ended && i.ended
-		case i.level == "#" || o.level != i.level && o.level != "+":
+		case x == "#" || y == "#":
+			return x == "#" || mutual
+		case x != y && x != "+" && (y != "+" || !mutual):
 			return false
+		case !moreOfA || !moreOfB: // A # also matches its parent.
+			return moreOfA == moreOfB || restOfA == "#" || restOfB == "#" && mutual
 		}
+		a, b = restOfA, restOfB
 	}
 }
 
-// A cursor stands on one level of a filter, or behind the last.
-type cursor struct {
-	level, rest string
-	more, ended bool
-}
-
-func levelsOf(filter string) cursor {
-	// A # also matches its parent, except in these two, whose parent is no name.
+// spellOut rewrites the two filters whose # does not match its parent, as that is no name.
+func spellOut(filter string) string {
 	switch filter {
 	case "#":
-		filter = "+/#"
+		return "+/#"
 	case "/#":
-		filter = "/+/#"
+		return "/+/#"
 	}
-	return cursor{rest: filter, more: true}.next()
-}
-
-func (c cursor) next() cursor {
-	level, rest, more := strings.Cut(c.rest, "/")
-	return cursor{level: level, rest: rest, more: more, ended: !c.more}
+	return filter
 }

@@ -28,7 +28,7 @@ func (r *Retained[V]) Get(name []byte) (v V, ok bool) {
 
 // Set puts v under name, and returns the value that was there.
 func (r *Retained[V]) Set(name string, v V) (old V, replaced bool) {
-	n := r.root.insert(name)
+	n := r.root.insert(name, true)
 	old, replaced = n.value, n.hasValue
 	n.value, n.hasValue = v, true
 	if !replaced {

@@ -30,9 +30,8 @@ func (e *Entry[V]) Filter() string {
 
 // Add puts v under filter, behind any values already there.
 func (s *Subscriptions[V]) Add(filter string, v V) *Entry[V] {
-	e := &Entry[V]{Value: v, node: find(&s.root, filter)}
-	if e.node == nil {
-		e.node = s.root.insert(filter)
+	e := &Entry[V]{Value: v, node: s.root.insert(filter, false)}
+	if !e.node.hasValue {
 		e.node.value, e.node.hasValue = e, true
 		e.previous, e.next = e, e
 		return e
@@ -73,7 +72,8 @@ func collect[V any](n *node[*Entry[V]], name []byte, at int, into []*Entry[V]) [
 		}
 	}
 	literal := byteAt(name, at)
-	if wildcardsApply(n.key, literal) {
+	// A wildcard begins a level, and at the start it does not match a $ (MQTT-4.7.2-1).
+	if n.key == "" && literal != '$' || n.key != "" && n.key[len(n.key)-1] == '/' {
 		into = collectEdge(n, '#', name, at, into)
 		into = collectEdge(n, '+', name, at, into)
 	}
@@ -81,15 +81,6 @@ func collect[V any](n *node[*Entry[V]], name []byte, at int, into []*Entry[V]) [
 		return into
 	}
 	return collectEdge(n, literal, name, at, into)
-}
-
-// wildcardsApply reports whether a wildcard behind prefix could match a level
-// that starts with first.
-func wildcardsApply(prefix string, first byte) bool {
-	if prefix == "" {
-		return first != '$' // MQTT-4.7.2-1
-	}
-	return prefix[len(prefix)-1] == '/'
 }
 
 func collectEdge[V any](n *node[*Entry[V]], first byte, name []byte, at int, into []*Entry[V]) []*Entry[V] {

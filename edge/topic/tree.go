@@ -58,11 +58,12 @@ func find[V any, T Text](n *node[V], key T) *node[V] {
 }
 
 // insert returns the node for key, making it if need be. The caller gives it a
-// value, and its address then holds until that is removed.
-func (n *node[V]) insert(key string) *node[V] {
+// value, and its address then holds until that is removed. If the key is there
+// already, replace says that the tree is to keep this string and let go of the old.
+func (n *node[V]) insert(key string, replace bool) *node[V] {
 	for len(n.key) < len(key) {
 		at := len(n.key)
-		if !n.hasValue {
+		if replace && !n.hasValue {
 			n.key = key[:at] // What it borrowed may be the string that key replaces.
 		}
 		i, child := n.edge(key[at])
@@ -75,7 +76,9 @@ func (n *node[V]) insert(key string) *node[V] {
 		}
 		n = child
 	}
-	n.key = key
+	if replace || !n.hasValue {
+		n.key = key
+	}
 	return n
 }
 
