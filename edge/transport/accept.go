@@ -49,19 +49,13 @@ func (s *Server) acceptOne(p *port) error {
 	s.descriptors.Add(1)
 	service := p.service.Load()
 	if l := service.listener.Load(); l.WebSocket || l.TLS != nil {
-		s.greet(conn, service, p)
+		s.greet(newStream(conn, service), p)
 	} else if link, ok := detach(conn, service); ok {
 		s.arrive(link, p)
 	} else {
-		s.arrive(newStream(conn, plain{conn}, service, ""), p)
+		s.arrive(newStream(conn, service), p)
 	}
 	return nil
-}
-
-// release closes an accepted socket for good.
-func (s *Server) release(conn net.Conn) {
-	_ = conn.Close()
-	s.descriptors.Add(-1)
 }
 
 // descriptorsForClients reads the limit afresh, as prlimit can change it.

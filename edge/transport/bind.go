@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -38,21 +39,22 @@ func bind(address string, staying, leaving []*port) (net.Listener, error) {
 	// be open for a moment. The port is shared for no longer than the bind takes.
 	replaced := overlapping(leaving, want)
 	for _, p := range replaced {
-		sharePort(p.socket, true)
-		defer sharePort(p.socket, false)
+		sharePort(p.socket, 1)
+		defer sharePort(p.socket, 0)
 	}
 	config := net.ListenConfig{KeepAliveConfig: tcpKeepAlive}
 	config.SetMultipathTCP(false)
 	config.Control = func(_, _ string, raw syscall.RawConn) error {
-		setOption(raw, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsentBytes)
-		setReusePort(raw, len(replaced) > 0)
-		return nil
+		return raw.Control(func(fd uintptr) { // The socket works without these, or else its bind fails.
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsentBytes)
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, min(len(replaced), 1))
+		})
 	}
 	socket, err := config.Listen(context.Background(), network, want.String())
 	if err != nil {
 		return nil, explain(err)
 	}
-	sharePort(socket, false)
+	sharePort(socket, 0)
 	return socket, nil
 }
 
@@ -94,54 +96,35 @@ func overlapping(ports []*port, want *net.TCPAddr) []*port {
 	return found
 }
 
-func sharePort(socket net.Listener, shared bool) {
-	if tcp, ok := socket.(*net.TCPListener); ok {
-		if raw, err := tcp.SyscallConn(); err == nil {
-			setReusePort(raw, shared)
+// sharePort ignores failure: the bind that needs it fails, and says so.
+func sharePort(socket net.Listener, on int) {
+	control(socket, func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, on) })
+}
+
+// control calls use with the descriptor of a socket, if it has one.
+func control(socket io.Closer, use func(fd uintptr)) {
+	if conn, ok := socket.(syscall.Conn); ok {
+		if raw, err := conn.SyscallConn(); err == nil {
+			_ = raw.Control(use)
 		}
 	}
 }
 
-func setReusePort(raw syscall.RawConn, on bool) {
-	value := 0
-	if on {
-		value = 1
-	}
-	setOption(raw, unix.SOL_SOCKET, unix.SO_REUSEPORT, value)
-}
-
-// setOption ignores failure: the socket works without, or else its bind fails.
-func setOption(raw syscall.RawConn, level, option, value int) {
-	_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), level, option, value) })
-}
-
+// bindUnix replaces the socket file of a process that died, and no other file.
 func bindUnix(path string) (net.Listener, error) {
 	if limit := len(unix.RawSockaddrUnix{}.Path) - 1; path == "" || len(path) > limit {
 		return nil, fmt.Errorf("a socket's path must have 1 to %d bytes; choose another", limit)
 	}
-	if err := removeStaleSocket(path); err != nil {
-		return nil, err
-	}
-	socket, err := new(net.ListenConfig).Listen(context.Background(), "unix", path)
-	if err != nil {
-		return nil, explain(err)
-	}
-	return socket, nil
-}
-
-// removeStaleSocket removes the socket file of a process that died.
-func removeStaleSocket(path string) error {
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket {
-		return errors.New("a file that is not a socket is in the way; move it or choose another path")
+		return nil, errors.New("a file that is not a socket is in the way; move it or choose another path")
 	}
-	dialer := net.Dialer{Timeout: time.Second}
-	conn, err := dialer.DialContext(context.Background(), "unix", path)
-	if err == nil {
-		_ = conn.Close()
+	if conn, err := net.DialTimeout("unix", path, time.Second); err == nil {
+		conn.Close()
 	} else if errors.Is(err, unix.ECONNREFUSED) {
 		_ = os.Remove(path) // If it stays, the bind fails and says so.
 	}
-	return nil
+	socket, err := net.Listen("unix", path)
+	return socket, explain(err)
 }
 
 // explain reduces a failed bind to its cause and adds the fix.

@@ -1,12 +1,16 @@
 package transport
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // A chunk is a buffer that is held only while bytes are moving. It grows as it
 // fills, so a short message to many clients takes little.
 type chunk struct {
 	bytes []byte
 	pool  *chunkPool
+	lent  *atomic.Int32 // the count that it is in, if it is whole
 }
 
 type chunkPool struct {
@@ -19,11 +23,19 @@ var (
 	smallChunks = chunkPool{bytesMax: 2 << 10}
 )
 
-func (p *chunkPool) get() *chunk {
-	if c, ok := p.idle.Get().(*chunk); ok {
-		return c
+// borrowChunk returns a whole chunk while fewer than limit are lent, and else a small one.
+func borrowChunk(lent *atomic.Int32, limit int32) *chunk {
+	pool := &wholeChunks
+	if lent.Add(1) > limit {
+		lent.Add(-1)
+		pool, lent = &smallChunks, nil
 	}
-	return &chunk{pool: p}
+	c, ok := pool.idle.Get().(*chunk)
+	if !ok {
+		c = &chunk{pool: pool}
+	}
+	c.lent = lent
+	return c
 }
 
 func (c *chunk) room() int { return c.pool.bytesMax - len(c.bytes) }
@@ -34,7 +46,14 @@ func (c *chunk) fill(p []byte) int {
 	return n
 }
 
+// free takes nil too.
 func (c *chunk) free() {
-	c.bytes = c.bytes[:0]
+	if c == nil {
+		return
+	}
+	if c.lent != nil {
+		c.lent.Add(-1)
+	}
+	c.bytes, c.lent = c.bytes[:0], nil
 	c.pool.idle.Put(c)
 }

@@ -29,24 +29,24 @@ func stalled(err error) bool {
 }
 
 // greet starts the handshakes that the listener asks for, once there is room.
-func (s *Server) greet(conn net.Conn, service *service, from *port) {
-	h := s.handshakes.begin(conn)
+func (s *Server) greet(link *stream, from *port) {
+	h := s.handshakes.begin(link.socket)
 	if h == nil {
-		s.release(conn)
+		link.release()
 		return
 	}
 	s.greeters.Go(func() {
 		defer s.handshakes.end(h)
-		w, certName, err := h.run(service.listener.Load())
+		err := h.run(link, link.listener.Load())
 		if err == nil {
-			s.arrive(newStream(conn, w, service, certName), from)
+			s.arrive(link, from)
 			return
 		}
 		// Port scans and health checks hang up without a word.
-		if probe := errors.Is(err, io.EOF) && !h.heard; !probe && !service.retired.Load() {
-			s.log.Warn(handshakeFailure(err), "listener", from.address, "address", remoteAddr(conn, service), "error", err.Error())
+		if probe := errors.Is(err, io.EOF) && !h.heard; !probe && !link.retired.Load() {
+			s.log.Warn(handshakeFailure(err), "listener", from.address, "address", link.RemoteAddr(), "error", err.Error())
 		}
-		s.release(conn)
+		link.release()
 	})
 }
 
@@ -162,7 +162,8 @@ type handshake struct {
 	crowdedOut   bool
 }
 
-func (h *handshake) run(l *Listener) (w wire, certName string, err error) {
+// run lays the TLS and WebSocket that l asks for over the stream's socket.
+func (h *handshake) run(s *stream, l *Listener) (err error) {
 	h.all.processors <- struct{}{}
 	defer func() {
 		<-h.all.processors
@@ -173,37 +174,26 @@ func (h *handshake) run(l *Listener) (w wire, certName string, err error) {
 		}
 	}()
 
-	var conn netWire = plain{h}
+	var conn net.Conn = h
 	if l.TLS != nil {
-		secured, err := acceptTLS(h, l.TLS)
-		if err != nil {
-			return nil, "", err
-		}
-		conn, certName = secured, secured.certificateName()
+		conn, err = s.acceptTLS(conn, l.TLS)
+		s.wire = conn
 	}
-	if !l.WebSocket {
-		return conn, certName, nil
+	if l.WebSocket && err == nil {
+		s.wire, err = upgrade(conn, l)
+		s.wireBytes += webSocketBytes
 	}
-	w, err = upgrade(conn, l)
-	return w, certName, err
+	return err
 }
 
-func (h *handshake) Read(p []byte) (int, error) {
-	if h.done {
-		return h.Conn.Read(p)
-	}
-	return h.await(h.Conn.Read, p)
-}
-
-func (h *handshake) Write(p []byte) (int, error) {
-	if h.done {
-		return h.Conn.Write(p)
-	}
-	return h.await(h.Conn.Write, p)
-}
+func (h *handshake) Read(p []byte) (int, error)  { return h.await(net.Conn.Read, p) }
+func (h *handshake) Write(p []byte) (int, error) { return h.await(net.Conn.Write, p) }
 
 // await makes a call that depends on the client.
-func (h *handshake) await(call func([]byte) (int, error), p []byte) (int, error) {
+func (h *handshake) await(call func(net.Conn, []byte) (int, error), p []byte) (int, error) {
+	if h.done {
+		return call(h.Conn, p)
+	}
 	<-h.all.processors
 	defer func() { h.all.processors <- struct{}{} }()
 
@@ -214,7 +204,7 @@ func (h *handshake) await(call func([]byte) (int, error), p []byte) (int, error)
 	}
 	h.all.mu.Unlock()
 
-	n, err := call(p)
+	n, err := call(h.Conn, p)
 
 	h.all.mu.Lock()
 	defer h.all.mu.Unlock()

@@ -39,7 +39,7 @@ func TestANewcomerTakesTheStalledHandshakesPlace(t *testing.T) {
 	}
 	result := make(chan error)
 	go func() {
-		_, _, err := stalling.run(&Listener{WebSocket: true})
+		err := stalling.run(newStream(ours, nil), &Listener{WebSocket: true})
 		all.end(stalling)
 		result <- err
 	}()

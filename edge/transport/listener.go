@@ -20,10 +20,6 @@ type Listener struct {
 	Origins []string
 }
 
-func (l *Listener) sameProtocol(other *Listener) bool {
-	return l.WebSocket == other.WebSocket && (l.TLS == nil) == (other.TLS == nil)
-}
-
 // A service is one protocol spoken on one port. Connections last no longer
 // than the service that accepted them.
 type service struct {
@@ -43,9 +39,11 @@ type port struct {
 // serve makes the port speak as l says, from the next connection on.
 func (p *port) serve(s *Server, l *Listener) {
 	current := p.service.Load()
-	if current != nil && current.listener.Load().sameProtocol(l) {
-		current.listener.Store(l)
-		return
+	if current != nil {
+		if old := current.listener.Load(); old.WebSocket == l.WebSocket && (old.TLS == nil) == (l.TLS == nil) {
+			current.listener.Store(l)
+			return
+		}
 	}
 	next := &service{server: s}
 	next.listener.Store(l)
@@ -89,8 +87,14 @@ func (s *Server) Prepare(listeners []Listener) (*Change, error) {
 		removed:   slices.Clone(s.ports),
 	}
 	for i, l := range listeners {
-		c.listeners[i].TLS = atLeastTLS12(l.TLS)
-		c.ports[i] = c.keep(l.Address)
+		if l.TLS != nil && l.TLS.MinVersion < tls.VersionTLS12 {
+			c.listeners[i].TLS = l.TLS.Clone()
+			c.listeners[i].TLS.MinVersion = tls.VersionTLS12
+		}
+		if kept := slices.IndexFunc(c.removed, func(p *port) bool { return p.address == l.Address }); kept >= 0 {
+			c.ports[i] = c.removed[kept]
+			c.removed = slices.Delete(c.removed, kept, kept+1)
+		}
 	}
 	for i, l := range listeners {
 		if c.ports[i] != nil {
@@ -105,26 +109,6 @@ func (s *Server) Prepare(listeners []Listener) (*Change, error) {
 		c.opened = append(c.opened, c.ports[i])
 	}
 	return c, nil
-}
-
-// keep saves the running port with this address, if there is one, from removal.
-func (c *Change) keep(address string) *port {
-	i := slices.IndexFunc(c.removed, func(p *port) bool { return p.address == address })
-	if i < 0 {
-		return nil
-	}
-	kept := c.removed[i]
-	c.removed = slices.Delete(c.removed, i, i+1)
-	return kept
-}
-
-func atLeastTLS12(config *tls.Config) *tls.Config {
-	if config == nil || config.MinVersion >= tls.VersionTLS12 {
-		return config
-	}
-	config = config.Clone()
-	config.MinVersion = tls.VersionTLS12
-	return config
 }
 
 // Commit puts the listeners to use. Connections end if their listener is gone

@@ -184,7 +184,7 @@ func TestAPlainSocketCanBeAStream(t *testing.T) {
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
 			f.descriptors.Add(1)
-			f.arrive(newStream(conn, plain{conn}, port.service.Load(), ""), port)
+			f.arrive(newStream(conn, port.service.Load()), port)
 		}
 	}()
 	client := connect(t, "tcp", listener.Addr().String())

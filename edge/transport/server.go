@@ -59,8 +59,8 @@ type Server struct {
 type arrival interface {
 	// join introduces the link to the core, on the core.
 	join()
-	// turnAway closes the link instead.
-	turnAway()
+	// release closes its socket for good.
+	release()
 }
 
 // NewServer returns a server for b that has no listeners yet.
@@ -110,7 +110,7 @@ func (s *Server) arrive(link arrival, from *port) {
 	case s.arrivals <- link:
 		s.poller.wake()
 	case <-from.closed:
-		link.turnAway()
+		link.release()
 	}
 }
 
@@ -118,7 +118,7 @@ func (s *Server) arrive(link arrival, from *port) {
 func (s *Server) dropUnlisted() {
 	s.poller.dropUnlisted()
 	for _, link := range s.streams.list() {
-		if link.service.retired.Load() {
+		if link.retired.Load() {
 			link.conn.Lost(errUnlisted)
 		}
 	}
@@ -136,7 +136,7 @@ func (s *Server) stop() {
 	s.handshakes.close()
 	s.greeters.Wait()
 	for range len(s.arrivals) {
-		(<-s.arrivals).turnAway()
+		(<-s.arrivals).release()
 	}
 
 	s.broker.BeginTurn()

@@ -3,7 +3,6 @@ package transport
 import (
 	"net"
 	"net/netip"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -14,10 +13,10 @@ import (
 // its slot in the poller's table, it is all that an idle client costs here:
 // 56 bytes on a 64-bit machine.
 type socket struct {
-	service *service
-	conn    *edge.Conn
-	fd      int32
-	serial  int32 // tells it from earlier sockets with the same descriptor
+	*service
+	conn   *edge.Conn
+	fd     int32
+	serial int32 // tells it from earlier sockets with the same descriptor
 	// The peer is noted at once, since the kernel forgets it at a reset. The port
 	// is zero for a Unix socket.
 	peerIP   [16]byte
@@ -38,16 +37,9 @@ const (
 
 // detach takes conn's socket away from Go's poller. If it fails, conn is still good.
 func detach(conn net.Conn, from *service) (arrival, bool) {
-	source, ok := conn.(syscall.Conn)
-	if !ok {
-		return nil, false
-	}
-	raw, err := source.SyscallConn()
-	if err != nil {
-		return nil, false
-	}
 	fd := -1
-	if raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) }) != nil || err != nil {
+	control(conn, func(original uintptr) { fd, _ = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
+	if fd < 0 {
 		return nil, false
 	}
 	s := &socket{service: from, fd: int32(fd)}
@@ -59,26 +51,22 @@ func detach(conn net.Conn, from *service) (arrival, bool) {
 	return s, true
 }
 
-func (s *socket) poller() *poller { return s.service.server.poller }
-
 func (s *socket) join() {
-	server, address := s.service.server, s.service.listener.Load().Address
-	if s.service.retired.Load() {
-		s.turnAway()
+	server, address := s.server, s.listener.Load().Address
+	if s.retired.Load() {
+		s.release()
 	} else if err := server.poller.add(s); err != nil {
 		server.log.Warn("cannot watch a new connection; check free memory and fs.epoll.max_user_watches", "listener", address, "error", err)
-		s.turnAway()
+		s.release()
 	} else {
 		s.conn = server.broker.Accept(s, edge.Peer{Listener: address})
 	}
 }
 
-func (s *socket) turnAway() { s.release() }
-
 func (s *socket) release() {
 	_ = unix.Close(int(s.fd))
 	s.state, s.conn = released, nil
-	s.service.server.descriptors.Add(-1)
+	s.server.descriptors.Add(-1)
 }
 
 func (s *socket) interest() uint32 {
@@ -97,7 +85,7 @@ func (s *socket) interest() uint32 {
 }
 
 // rewatch cannot fail: changing a watched descriptor needs no memory.
-func (s *socket) rewatch() { _ = s.poller().watch(unix.EPOLL_CTL_MOD, s) }
+func (s *socket) rewatch() { _ = s.server.poller.watch(unix.EPOLL_CTL_MOD, s) }
 
 func (s *socket) serve(events uint32, buffer []byte) {
 	const broken = unix.EPOLLHUP | unix.EPOLLERR
@@ -123,7 +111,7 @@ func (s *socket) read(buffer []byte) {
 		s.conn.Receive(buffer[:n])
 	case n > 0 || errno == unix.EAGAIN:
 	case s.state == lingering:
-		s.poller().remove(s)
+		s.server.poller.remove(s)
 	case errno != 0:
 		s.lose(errno)
 	default:
@@ -174,9 +162,9 @@ func (s *socket) Close() {
 		_ = unix.Shutdown(int(s.fd), unix.SHUT_WR)
 		s.state, s.paused = lingering, false
 		s.rewatch()
-		s.poller().linger(s)
+		s.server.poller.linger(s)
 	case lost:
-		s.poller().remove(s)
+		s.server.poller.remove(s)
 	case lingering, released:
 	}
 }
@@ -184,7 +172,7 @@ func (s *socket) Close() {
 // RemoteAddr implements edge.Transport.
 func (s *socket) RemoteAddr() string {
 	if s.peerPort == 0 {
-		return s.service.listener.Load().Address
+		return s.listener.Load().Address
 	}
 	return netip.AddrPortFrom(netip.AddrFrom16(s.peerIP).Unmap(), s.peerPort).String()
 }

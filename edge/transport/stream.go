@@ -19,45 +19,20 @@ const (
 	streamBytes = 8 << 10
 )
 
-// A wire carries MQTT's bytes with blocking calls.
-type wire interface {
-	io.ReadWriter
-	// hangUp tells the peer that nothing more will be written.
-	hangUp()
-	// heldBytes is about how much memory it keeps. Any goroutine may ask.
-	heldBytes() int32
-	// onGrowth has Read call grew whenever that rises. It comes before any Read.
-	onGrowth(grew func())
-}
-
-// A netWire is a wire that can carry a WebSocket.
-type netWire interface {
-	wire
-	net.Conn
-}
-
-// plain is a TCP or Unix connection as a wire.
-type plain struct{ net.Conn }
-
-func (plain) heldBytes() int32 { return 0 }
-func (plain) onGrowth(func())  {}
-
-func (p plain) hangUp() {
-	if half, ok := p.Conn.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
-}
-
 // A stream is a link whose wire blocks. One goroutine reads it, and another
 // exists while there is something to write. Each has at most one task waiting
 // for the core.
 type stream struct {
-	service  *service
-	socket   net.Conn
-	wire     wire
-	certName string
-	conn     *edge.Conn
-	deliver  func() // deliverInbox, bound once
+	*service
+	socket  net.Conn
+	conn    *edge.Conn
+	deliver func() // deliverInbox, bound once
+
+	// A handshake sets these.
+	wire      io.ReadWriter // the socket, or the TLS or WebSocket over it
+	wireBytes int32         // about how much memory those keep, beside what gauge knows of
+	gauge     gauge
+	certName  string
 
 	mu      sync.Mutex
 	changed sync.Cond // the inbox has room, reading is over, or the link is closed
@@ -79,28 +54,27 @@ type stream struct {
 	broken  bool // the wire takes no more
 }
 
-func newStream(socket net.Conn, w wire, from *service, certName string) *stream {
-	s := &stream{service: from, socket: socket, wire: w, certName: certName}
+func newStream(socket net.Conn, from *service) *stream {
+	s := &stream{service: from, socket: socket, wire: socket}
 	s.changed.L = &s.mu
 	s.deliver = s.deliverInbox
 	return s
 }
 
 func (s *stream) join() {
-	if s.service.retired.Load() {
-		s.turnAway()
+	if s.retired.Load() {
+		s.release()
 		return
 	}
-	server := s.service.server
-	server.streams.add(s)
-	s.conn = server.broker.Accept(s, edge.Peer{Listener: s.service.listener.Load().Address, CertName: s.certName})
+	s.server.streams.add(s)
+	s.conn = s.server.broker.Accept(s, edge.Peer{Listener: s.listener.Load().Address, CertName: s.certName})
 	s.account()
-	s.wire.onGrowth(s.grew)
+	s.gauge.widened = s.grew
 	// A fresh goroutine leaves behind the deep stack of the handshake.
 	go s.readAll()
 }
 
-func (s *stream) account() { s.conn.TransportHolds(streamBytes + s.wire.heldBytes()) }
+func (s *stream) account() { s.conn.TransportHolds(streamBytes + s.wireBytes + s.gauge.widest.Load()) }
 
 // grew does not wait for data, which a record that is left unfinished never yields.
 func (s *stream) grew() {
@@ -110,7 +84,10 @@ func (s *stream) grew() {
 	s.postInbox()
 }
 
-func (s *stream) turnAway() { s.service.server.release(s.socket) }
+func (s *stream) release() {
+	s.abort()
+	s.server.descriptors.Add(-1)
+}
 
 func (s *stream) readAll() {
 	buffer := make([]byte, streamReadBytes)
@@ -135,7 +112,7 @@ func (s *stream) received(data []byte, err error) {
 	}
 	if !s.closed && len(data) > 0 {
 		if s.inbox == nil {
-			s.inbox = s.service.server.streams.lendInbox()
+			s.inbox = borrowChunk(&s.server.streams.inboxes, sharedInboxes)
 		}
 		s.inbox.fill(data)
 	}
@@ -148,7 +125,7 @@ func (s *stream) received(data []byte, err error) {
 func (s *stream) postInbox() {
 	if !s.posted && !s.paused && !s.closed && (s.inbox != nil || s.taken != nil || s.readErr != nil || s.grown) {
 		s.posted = true
-		s.service.server.broker.Post(s.deliver)
+		s.server.broker.Post(s.deliver)
 	}
 }
 
@@ -186,7 +163,7 @@ func (s *stream) deliverInbox() {
 		s.taken, s.rest = taken, rest
 	} else {
 		s.rest = nil
-		s.service.server.streams.returnInbox(taken)
+		taken.free()
 	}
 	s.postInbox()
 }
@@ -221,7 +198,7 @@ func (s *stream) makeRoom() bool {
 	if taken := n == 1 && s.sending; n > 0 && !taken && s.outbox[n-1].room() > 0 {
 		return true
 	}
-	next := s.service.server.streams.lendChunk(n)
+	next := s.server.streams.lendChunk(n)
 	if next != nil {
 		s.outbox = append(s.outbox, next)
 	}
@@ -250,7 +227,7 @@ func (s *stream) writeAll() {
 
 // sendChunk writes the first chunk of the outbox, unlocking meanwhile.
 func (s *stream) sendChunk() {
-	first, server := s.outbox[0], s.service.server
+	first := s.outbox[0]
 	if !s.broken {
 		s.sending = true
 		s.mu.Unlock()
@@ -260,10 +237,10 @@ func (s *stream) sendChunk() {
 		s.sending, s.broken = false, err != nil
 	}
 	s.outbox = slices.Delete(s.outbox, 0, 1)
-	server.streams.returnChunk(first)
+	first.free()
 	if s.blocked {
 		s.blocked = false
-		server.broker.Post(s.conn.Writable)
+		s.server.broker.Post(s.conn.Writable)
 	}
 }
 
@@ -274,10 +251,10 @@ func (s *stream) Close() {
 	if s.closed {
 		return
 	}
-	s.service.server.streams.returnInbox(s.inbox)
-	s.service.server.streams.returnInbox(s.taken)
+	s.inbox.free()
+	s.taken.free()
 	s.closed, s.inbox, s.taken, s.rest = true, nil, nil, nil
-	s.cutOff = time.AfterFunc(s.service.server.streams.linger(), s.abort)
+	s.cutOff = time.AfterFunc(s.server.streams.linger(), s.abort)
 	s.changed.Broadcast()
 	s.startWriter()
 }
@@ -285,27 +262,28 @@ func (s *stream) Close() {
 // finish waits for the peer to close too: closing a socket that has unread
 // input resets the connection and discards unsent output.
 func (s *stream) finish() {
-	s.wire.hangUp()
-	plain{s.socket}.hangUp()
+	for _, layer := range []io.Writer{s.wire, s.socket} {
+		if half, ok := layer.(interface{ CloseWrite() error }); ok {
+			_ = half.CloseWrite()
+		}
+	}
 	s.mu.Lock()
 	for s.readErr == nil {
 		s.changed.Wait()
 	}
 	s.cutOff.Stop()
 	s.mu.Unlock()
-	s.service.server.release(s.socket)
-	s.service.server.streams.remove(s)
+	s.release()
+	s.server.streams.remove(s)
 }
 
 // abort makes every blocked call on the wire fail.
 func (s *stream) abort() { _ = s.socket.Close() }
 
 // RemoteAddr implements edge.Transport.
-func (s *stream) RemoteAddr() string { return remoteAddr(s.socket, s.service) }
-
-func remoteAddr(socket net.Conn, from *service) string {
-	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+func (s *stream) RemoteAddr() string {
+	if tcp, ok := s.socket.RemoteAddr().(*net.TCPAddr); ok {
 		return tcp.String()
 	}
-	return from.listener.Load().Address
+	return s.listener.Load().Address
 }

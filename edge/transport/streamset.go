@@ -68,41 +68,10 @@ func (set *streamSet) list() []*stream {
 // lendChunk returns a chunk for an outbox that has held already, or nil. An empty
 // outbox always gets one. Only the core calls it, so no check can be overtaken.
 func (set *streamSet) lendChunk(held int) *chunk {
-	switch lent := set.lent.Load(); {
-	case held == 0 && lent < sharedChunks, held < maxOutboxChunks && lent < burstChunks:
-		set.lent.Add(1)
-		return wholeChunks.get()
-	case held == 0:
-		return smallChunks.get()
-	default:
+	if held >= maxOutboxChunks || held > 0 && set.lent.Load() >= burstChunks {
 		return nil
 	}
-}
-
-func (set *streamSet) returnChunk(c *chunk) {
-	if c.pool == &wholeChunks {
-		set.lent.Add(-1)
-	}
-	c.free()
-}
-
-func (set *streamSet) lendInbox() *chunk {
-	if set.inboxes.Add(1) <= sharedInboxes {
-		return wholeChunks.get()
-	}
-	set.inboxes.Add(-1)
-	return smallChunks.get()
-}
-
-// returnInbox takes nil too.
-func (set *streamSet) returnInbox(c *chunk) {
-	if c == nil {
-		return
-	}
-	if c.pool == &wholeChunks {
-		set.inboxes.Add(-1)
-	}
-	c.free()
+	return borrowChunk(&set.lent, sharedChunks)
 }
 
 // close lets streams linger until the deadline at most, then closes them all.

@@ -25,7 +25,7 @@ func TestStreamsThatStopReadingHoldLittleBetweenThem(t *testing.T) {
 		t.Errorf("behind 50 stalled streams one gets %d bytes, and the last gets %d", firstChunks[50], firstChunks[streams-1])
 	}
 	for _, c := range held {
-		set.returnChunk(c)
+		c.free()
 	}
 	if lent := set.lent.Load(); lent != 0 {
 		t.Errorf("%d chunks are still counted", lent)

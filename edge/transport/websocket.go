@@ -31,14 +31,11 @@ var (
 
 // upgrade answers the HTTP request that opens a WebSocket, on any path. Doing
 // without an http.Server saves its goroutine and 8 KiB of buffers per client.
-func upgrade(conn netWire, l *Listener) (wire, error) {
+func upgrade(conn net.Conn, l *Listener) (io.ReadWriter, error) {
 	reader := bufio.NewReaderSize(io.LimitReader(conn, maxRequestBytes), frameBufferBytes)
-	response := &upgradeResponse{
-		conn:    conn,
-		buffers: bufio.NewReadWriter(reader, bufio.NewWriterSize(conn, frameBufferBytes)),
-		header:  make(http.Header),
-	}
-	defer func() { _ = response.buffers.Flush() }()
+	buffers := bufio.NewReadWriter(reader, bufio.NewWriterSize(conn, frameBufferBytes))
+	response := &upgradeResponse{buffers, conn, make(http.Header)}
+	defer func() { _ = buffers.Flush() }()
 
 	if first, err := reader.Peek(1); err != nil {
 		return nil, err
@@ -49,7 +46,7 @@ func upgrade(conn netWire, l *Listener) (wire, error) {
 	request, err := http.ReadRequest(reader)
 	if err != nil {
 		http.Error(response, "This port serves MQTT over WebSocket.", http.StatusBadRequest)
-		return nil, fmt.Errorf("%w: %w", errNotWebSocket, brief{err})
+		return nil, fmt.Errorf("%w: %.200w", errNotWebSocket, err)
 	}
 	if !originAllowed(request, l) {
 		http.Error(response, "Pages from this origin may not connect.", http.StatusForbidden)
@@ -60,23 +57,17 @@ func upgrade(conn netWire, l *Listener) (wire, error) {
 		InsecureSkipVerify: true, // of the origin, which is checked above
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errNotWebSocket, brief{err})
+		return nil, fmt.Errorf("%w: %.200w", errNotWebSocket, err)
 	}
 	ws.SetReadLimit(-1) // Messages are streamed, and the core limits packets.
-	return &webSocket{conn: ws, under: conn}, nil
+	return &webSocket{conn: ws}, nil
 }
-
-// brief shortens an error that quotes a client's text.
-type brief struct{ error }
-
-func (b brief) Error() string { return fmt.Sprintf("%.200s", b.error.Error()) }
-func (b brief) Unwrap() error { return b.error }
 
 // upgradeResponse is as much of an http.ResponseWriter as websocket.Accept needs.
 type upgradeResponse struct {
-	conn    net.Conn
-	buffers *bufio.ReadWriter
-	header  http.Header
+	*bufio.ReadWriter
+	conn   net.Conn
+	header http.Header
 }
 
 func (r *upgradeResponse) Header() http.Header { return r.header }
@@ -86,29 +77,26 @@ func (r *upgradeResponse) WriteHeader(status int) {
 	if status != http.StatusSwitchingProtocols {
 		r.header.Add("Connection", "close")
 	}
-	_, _ = fmt.Fprintf(r.buffers, "HTTP/1.1 %d %s\r\n", status, http.StatusText(status))
+	_, _ = fmt.Fprintf(r, "HTTP/1.1 %d %s\r\n", status, http.StatusText(status))
 	// Some clients on microcontrollers match these names by case.
 	for _, name := range []string{"Sec-WebSocket-Accept", "Sec-WebSocket-Protocol"} {
 		if value := r.header.Get(name); value != "" {
-			_, _ = fmt.Fprintf(r.buffers, "%s: %s\r\n", name, value)
+			_, _ = fmt.Fprintf(r, "%s: %s\r\n", name, value)
 			r.header.Del(name)
 		}
 	}
-	_ = r.header.Write(r.buffers)
-	_, _ = r.buffers.WriteString("\r\n")
+	_ = r.header.Write(r)
+	_, _ = r.WriteString("\r\n")
 }
 
-func (r *upgradeResponse) Write(p []byte) (int, error) { return r.buffers.Write(p) }
-
 func (r *upgradeResponse) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return r.conn, r.buffers, r.buffers.Flush()
+	return r.conn, r.ReadWriter, r.Flush()
 }
 
 // webSocket is a wire of binary messages. Their boundaries mean nothing: a
 // packet may span several, and one may hold several packets [MQTT-6.0.0-2].
 type webSocket struct {
 	conn    *websocket.Conn
-	under   wire
 	message io.Reader
 	sawText atomic.Bool
 }
@@ -143,14 +131,11 @@ func (w *webSocket) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (w *webSocket) heldBytes() int32 { return webSocketBytes + w.under.heldBytes() }
-
-func (w *webSocket) onGrowth(grew func()) { w.under.onGrowth(grew) }
-
-func (w *webSocket) hangUp() {
+// CloseWrite tells the peer that nothing more will be written.
+func (w *webSocket) CloseWrite() error {
 	status := websocket.StatusNormalClosure
 	if w.sawText.Load() {
 		status = websocket.StatusUnsupportedData
 	}
-	_ = w.conn.Close(status, "")
+	return w.conn.Close(status, "")
 }
