@@ -11,12 +11,8 @@ import (
 // On a 64-bit machine, with a pointer for a value, a name costs about 100 bytes
 // (at most 256) whatever its levels. Its string is kept, not copied.
 type Retained[V any] struct {
-	root  node[V]
-	count int
+	root node[V]
 }
-
-// Len returns the number of names.
-func (r *Retained[V]) Len() int { return r.count }
 
 // Get returns the value under name.
 func (r *Retained[V]) Get(name []byte) (v V, ok bool) {
@@ -31,9 +27,6 @@ func (r *Retained[V]) Set(name string, v V) (old V, replaced bool) {
 	n := r.root.insert(name, true)
 	old, replaced = n.value, n.hasValue
 	n.value, n.hasValue = v, true
-	if !replaced {
-		r.count++
-	}
 	return old, replaced
 }
 
@@ -45,7 +38,6 @@ func (r *Retained[V]) Delete(name string) (old V, ok bool) {
 	}
 	old = n.value
 	r.root.remove(name)
-	r.count--
 	return old, true
 }
 

@@ -38,8 +38,8 @@ func (m *mirror) change(t *rapid.T) {
 		old, found = m.tree.Set(name, name)
 		m.model[name] = true
 	}
-	if found != had || had && old != name || m.tree.Len() != len(m.model) {
-		t.Fatalf("changing %q gave %q, %v and left %d names", name, old, found, m.tree.Len())
+	if found != had || had && old != name || countNames(&m.tree) != len(m.model) {
+		t.Fatalf("changing %q gave %q, %v and left %d names", name, old, found, countNames(&m.tree))
 	}
 	checkShape(t, &m.tree.root)
 }

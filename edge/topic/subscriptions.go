@@ -20,14 +20,6 @@ type Entry[V any] struct {
 	node           *node[*Entry[V]]
 }
 
-// Filter returns the filter that e is under, or "" once it has been removed.
-func (e *Entry[V]) Filter() string {
-	if e.node == nil {
-		return ""
-	}
-	return e.node.key
-}
-
 // Add puts v under filter, behind any values already there.
 func (s *Subscriptions[V]) Add(filter string, v V) *Entry[V] {
 	e := &Entry[V]{Value: v, node: s.root.insert(filter, false)}

@@ -34,7 +34,7 @@ func TestSubscriptionsAgainstAList(t *testing.T) {
 				got := tree.Match([]byte(name), nil)
 				// Stable sorts keep the order of age under each filter.
 				slices.SortStableFunc(want, func(a, b *Entry[string]) int { return strings.Compare(a.Value, b.Value) })
-				slices.SortStableFunc(got, func(a, b *Entry[string]) int { return strings.Compare(a.Filter(), b.Filter()) })
+				slices.SortStableFunc(got, func(a, b *Entry[string]) int { return strings.Compare(filterOf(a), filterOf(b)) })
 				if !slices.Equal(got, want) {
 					t.Fatalf("Match(%q) gave %d entries, want %d, in order", name, len(got), len(want))
 				}
@@ -51,7 +51,7 @@ func TestMatchOrderDoesNotDependOnHistory(t *testing.T) {
 			tree.Add(filter, 0)
 		}
 		for _, e := range tree.Match([]byte("a/a"), nil) {
-			matched = append(matched, e.Filter())
+			matched = append(matched, filterOf(e))
 		}
 		return matched
 	}
@@ -74,7 +74,15 @@ func TestManyValuesUnderOneFilter(t *testing.T) {
 	for _, e := range slices.Backward(entries) {
 		tree.Remove(e)
 	}
-	if len(tree.root.edges) != 0 || entries[7].Value != 7 || entries[7].Filter() != "" {
+	if len(tree.root.edges) != 0 || entries[7].Value != 7 || filterOf(entries[7]) != "" {
 		t.Errorf("left %d edges and entry %+v", len(tree.root.edges), entries[7])
 	}
+}
+
+// filterOf returns the filter that e is under, or "" once it has been removed.
+func filterOf[V any](e *Entry[V]) string {
+	if e.node == nil {
+		return ""
+	}
+	return e.node.key
 }

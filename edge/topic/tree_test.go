@@ -3,6 +3,7 @@ package topic
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -62,8 +63,8 @@ func TestOldKeysAreLetGo(t *testing.T) {
 			tree.Delete(prefix + "a" + long)
 		}
 	})
-	if tree.Len() != 200 || grown > 10*len(long) {
-		t.Errorf("%d short names hold %d bytes", tree.Len(), grown)
+	if countNames(&tree) != 200 || grown > 10*len(long) {
+		t.Errorf("%d short names hold %d bytes", countNames(&tree), grown)
 	}
 }
 
@@ -86,3 +87,5 @@ func TestDeepestTrees(t *testing.T) {
 		t.Errorf("matched %d, scanned %d, deleted %v", matched, scanned, deleted)
 	}
 }
+
+func countNames[V any](tree *Retained[V]) int { return len(slices.Collect(tree.All())) }
