@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -19,10 +20,7 @@ type access struct {
 var noRules rules
 
 func (a *ACL) access(who identity) *access {
-	c := &access{identity: who, own: a.byUser[who.user], patterns: &a.patterns}
-	if c.own == nil {
-		c.own = &noRules
-	}
+	c := &access{identity: who, own: cmp.Or(a.byUser[who.user], &noRules), patterns: &a.patterns}
 	// Mosquitto gives a client with a wildcard in either name no pattern at all.
 	if strings.ContainsAny(who.clientID, "+#") || strings.ContainsAny(who.user, "+#") {
 		c.patterns = &noRules
@@ -71,4 +69,15 @@ func (c *access) MayReceiveSome(filter string) bool {
 	fill := strings.NewReplacer("%c", c.clientID, "%u", c.user)
 	return c.MaySubscribe(filter) && (slices.ContainsFunc(c.own.read, overlaps) ||
 		slices.ContainsFunc(c.patterns.read, func(pattern string) bool { return overlaps(fill.Replace(pattern)) }))
+}
+
+// queuedAccess is an access that also knows the ACLs before its own.
+type queuedAccess struct {
+	*access
+	// earlier has nil for a time without an ACL.
+	earlier []*access
+}
+
+func (c queuedAccess) MayReceiveQueued(name []byte) bool {
+	return c.MayReceive(name) || slices.ContainsFunc(c.earlier, func(was *access) bool { return was == nil || was.MayReceive(name) })
 }

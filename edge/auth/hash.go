@@ -3,11 +3,8 @@ package auth
 import (
 	"crypto/pbkdf2"
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/sha512"
-	"crypto/subtle"
 	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,22 +45,8 @@ func (h *hash) derive(password []byte) []byte {
 		sum := sha512.Sum512(slices.Concat(password, h.salt))
 		return sum[:]
 	}
-	sum, err := pbkdf2.Key(sha512.New, string(password), h.salt, h.iterations, sha512.Size)
-	if err != nil {
-		return nil
-	}
+	sum, _ := pbkdf2.Key(sha512.New, string(password), h.salt, h.iterations, sha512.Size)
 	return sum
-}
-
-func (h *hash) matches(password []byte) bool {
-	return subtle.ConstantTimeCompare(h.derive(password), h.sum) == 1
-}
-
-// stamp identifies the hash, also across restarts, and is no help in guessing
-// the password to one who lacks the salt.
-func (h *hash) stamp() uint64 {
-	digest := sha256.Sum256(slices.Concat(h.salt, h.sum))
-	return binary.BigEndian.Uint64(digest[:])
 }
 
 func parseHash(text string) (h hash, err error) {

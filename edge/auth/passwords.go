@@ -1,9 +1,13 @@
 package auth
 
 import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -64,7 +68,7 @@ func (p *Passwords) verify(user string, password []byte) bool {
 		return false
 	}
 	account, known := p.account(user)
-	return account.matches(password) && known
+	return subtle.ConstantTimeCompare(account.derive(password), account.sum) == 1 && known
 }
 
 func (p *Passwords) account(user string) (a *account, known bool) {
@@ -76,12 +80,15 @@ func (p *Passwords) account(user string) (a *account, known bool) {
 	return &p.accounts[i], known
 }
 
+// stamp identifies a user's hash, also across restarts, and is no help in
+// guessing the password to one who lacks the salt.
 func (p *Passwords) stamp(user string) (stamp uint64, known bool) {
 	i, known := p.byUser[user]
 	if !known {
 		return 0, false
 	}
-	return p.accounts[i].stamp(), true
+	digest := sha256.Sum256(slices.Concat(p.accounts[i].salt, p.accounts[i].sum))
+	return binary.BigEndian.Uint64(digest[:]), true
 }
 
 // SetPassword returns the text of a password file with user's hash replaced or

@@ -44,8 +44,16 @@ func (p Policy) Admit(login edge.Login) (edge.Principal, error) {
 // Renew implements [edge.Authenticator]. A pass holds if the login that earned it would
 // earn the same today.
 func (p Policy) Renew(pass edge.Principal) (edge.Principal, error) {
-	if err := p.check(pass); err != nil {
-		return edge.Principal{}, err
+	holds, refusal := p.AllowAnonymous && pass.AuthMethod == edge.Anonymous, edge.ErrNotAuthorized
+	switch {
+	case p.UserFromCert:
+		holds = pass.AuthMethod == edge.ByCertificate && pass.User != ""
+	case p.Passwords != nil && pass.User != "":
+		stamp, known := p.Passwords.stamp(pass.User)
+		holds, refusal = pass.AuthMethod == edge.ByPassword && known && stamp == pass.Stamp, edge.ErrBadCredentials
+	}
+	if !holds {
+		return edge.Principal{}, refusal
 	}
 	pass.Access = p.Access(pass)
 	return pass, nil
@@ -60,22 +68,14 @@ func (p Policy) Access(pass edge.Principal) edge.Access {
 	if pass.AuthMethod != edge.Anonymous {
 		who.user = pass.User
 	}
-	return p.accessOf(who)
-}
-
-func (p Policy) check(pass edge.Principal) error {
-	switch {
-	case p.UserFromCert:
-		if pass.AuthMethod == edge.ByCertificate && pass.User != "" {
-			return nil
-		}
-	case p.Passwords != nil && pass.User != "":
-		if stamp, known := p.Passwords.stamp(pass.User); known && stamp == pass.Stamp && pass.AuthMethod == edge.ByPassword {
-			return nil
-		}
-		return edge.ErrBadCredentials
-	case p.AllowAnonymous && pass.AuthMethod == edge.Anonymous:
-		return nil
+	if len(p.EarlierACLs) == 0 {
+		return p.ACL.access(who)
 	}
-	return edge.ErrNotAuthorized
+	c := queuedAccess{p.ACL.access(who), make([]*access, len(p.EarlierACLs))}
+	for i, acl := range p.EarlierACLs {
+		if acl != nil {
+			c.earlier[i] = acl.access(who)
+		}
+	}
+	return c
 }

@@ -27,7 +27,7 @@ func Throttle(log *slog.Logger, burst int, window time.Duration) *slog.Logger {
 	if log == nil {
 		return slog.New(slog.DiscardHandler)
 	}
-	return slog.New(throttled{log.Handler(), &limiter{burst: burst, window: window}})
+	return slog.New(throttled{log.Handler(), &limiter{burst: burst, window: window, tallies: map[string]tally{}}})
 }
 
 type throttled struct {
@@ -74,9 +74,6 @@ type tally struct {
 func (l *limiter) allow(message string, now time.Time) (suppressed int, allowed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.tallies == nil {
-		l.tallies = make(map[string]tally)
-	}
 	t := l.tallies[message]
 	if now.Sub(t.since) >= l.window {
 		suppressed = max(t.count-l.burst, 0)

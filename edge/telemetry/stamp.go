@@ -53,8 +53,11 @@ func Stamp(at time.Time, more ...Field) []Field {
 // and never changes the bytes that it was given.
 func Restamp(payload []byte, at time.Time, exact bool) (corrected []byte, captured time.Time) {
 	const key = `"` + CapturedAt + `":"`
-	before, rest, _ := cutLast(payload, key)
-	text, rest, _ := bytes.Cut(rest, []byte(`"`))
+	start := bytes.LastIndex(payload, []byte(key))
+	if start < 0 {
+		return payload, at
+	}
+	text, rest, _ := bytes.Cut(payload[start+len(key):], []byte(`"`))
 	rest, closed := bytes.CutSuffix(rest, []byte("}"))
 	captured, err := time.Parse(timeLayout, string(text))
 	if err != nil || !closed {
@@ -70,15 +73,7 @@ func Restamp(payload []byte, at time.Time, exact bool) (corrected []byte, captur
 	default:
 		captured = at
 	}
-	return slices.Concat(before, []byte(key+FormatTime(captured)+`"`), rest, []byte(end)), captured
-}
-
-func cutLast(data []byte, separator string) (before, after []byte, found bool) {
-	i := bytes.LastIndex(data, []byte(separator))
-	if i < 0 {
-		return data, nil, false
-	}
-	return data[:i], data[i+len(separator):], true
+	return slices.Concat(payload[:start], []byte(key+FormatTime(captured)+`"`), rest, []byte(end)), captured
 }
 
 // AddStamp returns anybody's JSON object with a time of capture added, unless it
@@ -97,4 +92,20 @@ func AddStamp(payload []byte, at time.Time, exact bool) []byte {
 		stamp += unsetMark
 	}
 	return slices.Concat(payload[:end], []byte(stamp), payload[end:])
+}
+
+// TimeOf returns the captured_at of anybody's JSON object, if it can be believed.
+func TimeOf(payload []byte) (at time.Time, found bool) {
+	if !bytes.Contains(payload, []byte(CapturedAt)) {
+		return at, false
+	}
+	for name, value := range Members(JSONValue(payload)) {
+		switch string(name) {
+		case CapturedAt:
+			found = at.UnmarshalJSON(value) == nil && ClockIsSet(at)
+		case ClockUnset:
+			return at, false
+		}
+	}
+	return at, found
 }
