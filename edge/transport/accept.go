@@ -34,7 +34,7 @@ func (s *Server) accept(p *port) {
 			s.log.Warn("accepting is paused", "listener", p.address, "error", err)
 		}
 		select {
-		case <-p.closed:
+		case <-p.ctx.Done():
 			return
 		case <-time.After(acceptPause):
 		}
@@ -48,12 +48,12 @@ func (s *Server) acceptOne(p *port) error {
 	}
 	s.descriptors.Add(1)
 	service := p.service.Load()
-	if l := service.listener.Load(); l.WebSocket || l.TLS != nil {
-		s.greet(newStream(conn, service), p)
+	if service.WebSocket || service.TLS != nil {
+		s.greet(newStream(conn, service))
 	} else if link, ok := detach(conn, service); ok {
-		s.arrive(link, p)
+		service.arrive(link)
 	} else {
-		s.arrive(newStream(conn, service), p)
+		service.arrive(newStream(conn, service))
 	}
 	return nil
 }
@@ -66,4 +66,14 @@ func descriptorsForClients() int64 {
 	}
 	total := int64(min(limit.Cur, math.MaxInt32))
 	return total - min(spareDescriptors, total/2)
+}
+
+// arrive hands a link to the core, waiting while too many others do.
+func (s *service) arrive(link arrival) {
+	select {
+	case s.server.arrivals <- link:
+		s.server.poller.wake()
+	case <-s.ctx.Done():
+		link.release()
+	}
 }

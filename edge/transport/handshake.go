@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -29,22 +30,23 @@ func stalled(err error) bool {
 }
 
 // greet starts the handshakes that the listener asks for, once there is room.
-func (s *Server) greet(link *stream, from *port) {
-	h := s.handshakes.begin(link.socket)
+func (s *Server) greet(link *stream) {
+	h := s.handshakes.begin(link.ctx, link.socket)
 	if h == nil {
 		link.release()
 		return
 	}
 	s.greeters.Go(func() {
 		defer s.handshakes.end(h)
-		err := h.run(link, link.listener.Load())
+		defer context.AfterFunc(link.ctx, link.abort)()
+		err := h.run(link)
 		if err == nil {
-			s.arrive(link, from)
+			link.service.arrive(link)
 			return
 		}
 		// Port scans and health checks hang up without a word.
-		if probe := errors.Is(err, io.EOF) && !h.heard; !probe && !link.retired.Load() {
-			s.log.Warn(handshakeFailure(err), "listener", from.address, "address", link.RemoteAddr(), "error", err.Error())
+		if probe := errors.Is(err, io.EOF) && !h.heard; !probe && !link.retired() {
+			s.log.Warn(handshakeFailure(err), "listener", link.Address, "address", link.RemoteAddr(), "error", err.Error())
 		}
 		link.release()
 	})
@@ -76,7 +78,6 @@ type handshakes struct {
 
 	mu      sync.Mutex // also guards each handshake's record of waiting
 	pending map[*handshake]struct{}
-	closed  bool
 }
 
 func newHandshakes() *handshakes {
@@ -87,14 +88,10 @@ func newHandshakes() *handshakes {
 	}
 }
 
-// begin waits for room. It returns nil if the server is stopping.
-func (all *handshakes) begin(conn net.Conn) *handshake {
-	for {
+// begin waits for room. It returns nil if ctx ends first.
+func (all *handshakes) begin(ctx context.Context, conn net.Conn) *handshake {
+	for ctx.Err() == nil {
 		all.mu.Lock()
-		if all.closed {
-			all.mu.Unlock()
-			return nil
-		}
 		if len(all.pending) < maxHandshakes || all.crowdOut(time.Now()) {
 			h := &handshake{Conn: conn, all: all}
 			all.pending[h] = struct{}{}
@@ -107,6 +104,7 @@ func (all *handshakes) begin(conn net.Conn) *handshake {
 		case <-time.After(acceptPause):
 		}
 	}
+	return nil
 }
 
 // crowdOut ends the handshake that is the most overdue, if any is. Time spent
@@ -139,15 +137,6 @@ func (all *handshakes) end(h *handshake) {
 	}
 }
 
-func (all *handshakes) close() {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.closed = true
-	for h := range all.pending {
-		_ = h.Close()
-	}
-}
-
 // A handshake is a connection that, until it is done, holds a processor except
 // while it waits for its client, and keeps count of that time.
 type handshake struct {
@@ -162,8 +151,8 @@ type handshake struct {
 	crowdedOut   bool
 }
 
-// run lays the TLS and WebSocket that l asks for over the stream's socket.
-func (h *handshake) run(s *stream, l *Listener) (err error) {
+// run lays the TLS and WebSocket that its listener asks for over the stream's socket.
+func (h *handshake) run(s *stream) (err error) {
 	h.all.processors <- struct{}{}
 	defer func() {
 		<-h.all.processors
@@ -175,12 +164,12 @@ func (h *handshake) run(s *stream, l *Listener) (err error) {
 	}()
 
 	var conn net.Conn = h
-	if l.TLS != nil {
-		conn, err = s.acceptTLS(conn, l.TLS)
+	if s.TLS != nil {
+		conn, err = s.acceptTLS(conn)
 		s.wire = conn
 	}
-	if l.WebSocket && err == nil {
-		s.wire, err = upgrade(conn, l)
+	if s.WebSocket && err == nil {
+		s.wire, err = upgrade(conn, &s.Listener)
 		s.wireBytes += webSocketBytes
 	}
 	return err

@@ -33,19 +33,19 @@ func TestANewcomerTakesTheStalledHandshakesPlace(t *testing.T) {
 	all := newHandshakes()
 	ours, theirs := net.Pipe()
 	defer theirs.Close()
-	stalling := all.begin(ours)
+	stalling := all.begin(t.Context(), ours)
 	for range maxHandshakes - 1 {
-		all.begin(nil)
+		all.begin(t.Context(), nil)
 	}
 	result := make(chan error)
 	go func() {
-		err := stalling.run(newStream(ours, nil), &Listener{WebSocket: true})
+		err := stalling.run(newStream(ours, &service{Listener: Listener{WebSocket: true}}))
 		all.end(stalling)
 		result <- err
 	}()
 	go func() { _, _ = theirs.Write([]byte("GET / HT")) }()
 
-	all.begin(nil)
+	all.begin(t.Context(), nil)
 	if err := <-result; !errors.Is(err, errCrowdedOut) || len(all.pending) != maxHandshakes {
 		t.Errorf("the stalled handshake ended with %v, and %d are under way", err, len(all.pending))
 	}

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -20,47 +21,50 @@ type Listener struct {
 	Origins []string
 }
 
-// A service is one protocol spoken on one port. Connections last no longer
-// than the service that accepted them.
+// A service is what a port speaks, by one config. The services that follow each
+// other with the same protocol share a context, and connections end with that.
 type service struct {
-	server   *Server
-	listener atomic.Pointer[Listener]
-	retired  atomic.Bool
+	Listener
+	server *Server
+	ctx    context.Context
+	retire context.CancelFunc
 }
+
+func (s *service) retired() bool { return s.ctx.Err() != nil }
 
 // A port is a listening socket. It outlives a change of protocol.
 type port struct {
 	address string
 	socket  net.Listener
 	service atomic.Pointer[service] // nil until committed
-	closed  chan struct{}
+	ctx     context.Context         // the parent of its services'
+	cancel  context.CancelFunc
 }
 
 // serve makes the port speak as l says, from the next connection on.
-func (p *port) serve(s *Server, l *Listener) {
-	current := p.service.Load()
-	if current != nil {
-		if old := current.listener.Load(); old.WebSocket == l.WebSocket && (old.TLS == nil) == (l.TLS == nil) {
-			current.listener.Store(l)
-			return
-		}
+func (p *port) serve(s *Server, l Listener) {
+	if l.TLS != nil && l.TLS.MinVersion < tls.VersionTLS12 {
+		l.TLS = l.TLS.Clone()
+		l.TLS.MinVersion = tls.VersionTLS12
 	}
-	next := &service{server: s}
-	next.listener.Store(l)
-	p.service.Store(next)
-	if current != nil {
-		current.retired.Store(true)
+	old, next := p.service.Load(), &service{Listener: l, server: s}
+	if old != nil && old.WebSocket == l.WebSocket && (old.TLS == nil) == (l.TLS == nil) {
+		next.ctx, next.retire = old.ctx, old.retire
+		p.service.Store(next)
 		return
 	}
-	s.greeters.Go(func() { s.accept(p) })
+	next.ctx, next.retire = context.WithCancel(p.ctx)
+	p.service.Store(next)
+	if old != nil {
+		old.retire()
+	} else {
+		s.greeters.Go(func() { s.accept(p) })
+	}
 }
 
 func (p *port) close() {
-	if current := p.service.Load(); current != nil {
-		current.retired.Store(true)
-	}
-	close(p.closed)
-	_ = p.socket.Close()
+	p.cancel()
+	p.socket.Close()
 }
 
 // A Change is a set of listeners that is bound but not yet in use. It must be
@@ -87,10 +91,6 @@ func (s *Server) Prepare(listeners []Listener) (*Change, error) {
 		removed:   slices.Clone(s.ports),
 	}
 	for i, l := range listeners {
-		if l.TLS != nil && l.TLS.MinVersion < tls.VersionTLS12 {
-			c.listeners[i].TLS = l.TLS.Clone()
-			c.listeners[i].TLS.MinVersion = tls.VersionTLS12
-		}
 		if kept := slices.IndexFunc(c.removed, func(p *port) bool { return p.address == l.Address }); kept >= 0 {
 			c.ports[i] = c.removed[kept]
 			c.removed = slices.Delete(c.removed, kept, kept+1)
@@ -105,7 +105,8 @@ func (s *Server) Prepare(listeners []Listener) (*Change, error) {
 			c.Abort()
 			return nil, fmt.Errorf("cannot listen on %s: %w", l.Address, err)
 		}
-		c.ports[i] = &port{address: l.Address, socket: socket, closed: make(chan struct{})}
+		ctx, cancel := context.WithCancel(context.Background())
+		c.ports[i] = &port{address: l.Address, socket: socket, ctx: ctx, cancel: cancel}
 		c.opened = append(c.opened, c.ports[i])
 	}
 	return c, nil
@@ -129,7 +130,7 @@ func (c *Change) Commit() {
 		p.close()
 	}
 	for i, p := range c.ports {
-		p.serve(s, &c.listeners[i])
+		p.serve(s, c.listeners[i])
 	}
 	s.ports = c.ports
 	s.broker.Post(s.dropUnlisted)

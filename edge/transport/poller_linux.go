@@ -111,7 +111,7 @@ func (p *poller) reap() time.Duration {
 
 func (p *poller) dropUnlisted() {
 	for _, s := range p.sockets {
-		if s != nil && s.state == serving && s.retired.Load() {
+		if s != nil && s.state == serving && s.retired() {
 			s.conn.Lost(errUnlisted)
 		}
 	}

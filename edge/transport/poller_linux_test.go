@@ -180,11 +180,11 @@ func TestAPlainSocketCanBeAStream(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	defer listener.Close()
-	port := f.ports[0]
+	service := f.ports[0].service.Load()
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
 			f.descriptors.Add(1)
-			f.arrive(newStream(conn, port.service.Load()), port)
+			service.arrive(newStream(conn, service))
 		}
 	}()
 	client := connect(t, "tcp", listener.Addr().String())

@@ -104,21 +104,11 @@ func (s *Server) Run(ctx context.Context) error {
 	return nil
 }
 
-// arrive hands a link to the core, waiting while too many others do.
-func (s *Server) arrive(link arrival, from *port) {
-	select {
-	case s.arrivals <- link:
-		s.poller.wake()
-	case <-from.closed:
-		link.release()
-	}
-}
-
 // dropUnlisted ends the connections of every retired service. It runs on the core.
 func (s *Server) dropUnlisted() {
 	s.poller.dropUnlisted()
 	for _, link := range s.streams.list() {
-		if link.retired.Load() {
+		if link.retired() {
 			link.conn.Lost(errUnlisted)
 		}
 	}
@@ -133,7 +123,6 @@ func (s *Server) stop() {
 	s.ports = nil
 	s.mu.Unlock()
 
-	s.handshakes.close()
 	s.greeters.Wait()
 	for range len(s.arrivals) {
 		(<-s.arrivals).release()

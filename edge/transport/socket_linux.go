@@ -11,7 +11,7 @@ import (
 
 // A socket is a plain connection that the core reads and writes itself. With
 // its slot in the poller's table, it is all that an idle client costs here:
-// 56 bytes on a 64-bit machine.
+// 48 bytes on a 64-bit machine.
 type socket struct {
 	*service
 	conn   *edge.Conn
@@ -37,7 +37,7 @@ const (
 
 // detach takes conn's socket away from Go's poller. If it fails, conn is still good.
 func detach(conn net.Conn, from *service) (arrival, bool) {
-	fd := -1
+	fd := -1 // as fcntl returns if it fails
 	control(conn, func(original uintptr) { fd, _ = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
 	if fd < 0 {
 		return nil, false
@@ -52,14 +52,13 @@ func detach(conn net.Conn, from *service) (arrival, bool) {
 }
 
 func (s *socket) join() {
-	server, address := s.server, s.listener.Load().Address
-	if s.retired.Load() {
+	if s.retired() {
 		s.release()
-	} else if err := server.poller.add(s); err != nil {
-		server.log.Warn("cannot watch a new connection; check free memory and fs.epoll.max_user_watches", "listener", address, "error", err)
+	} else if err := s.server.poller.add(s); err != nil {
+		s.server.log.Warn("cannot watch a new connection; check free memory and fs.epoll.max_user_watches", "listener", s.Address, "error", err)
 		s.release()
 	} else {
-		s.conn = server.broker.Accept(s, edge.Peer{Listener: address})
+		s.conn = s.server.broker.Accept(s, edge.Peer{Listener: s.Address})
 	}
 }
 
@@ -172,7 +171,7 @@ func (s *socket) Close() {
 // RemoteAddr implements edge.Transport.
 func (s *socket) RemoteAddr() string {
 	if s.peerPort == 0 {
-		return s.listener.Load().Address
+		return s.Address
 	}
 	return netip.AddrPortFrom(netip.AddrFrom16(s.peerIP).Unmap(), s.peerPort).String()
 }

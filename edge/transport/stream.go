@@ -62,12 +62,12 @@ func newStream(socket net.Conn, from *service) *stream {
 }
 
 func (s *stream) join() {
-	if s.retired.Load() {
+	if s.retired() {
 		s.release()
 		return
 	}
 	s.server.streams.add(s)
-	s.conn = s.server.broker.Accept(s, edge.Peer{Listener: s.listener.Load().Address, CertName: s.certName})
+	s.conn = s.server.broker.Accept(s, edge.Peer{Listener: s.Address, CertName: s.certName})
 	s.account()
 	s.gauge.widened = s.grew
 	// A fresh goroutine leaves behind the deep stack of the handshake.
@@ -285,5 +285,5 @@ func (s *stream) RemoteAddr() string {
 	if tcp, ok := s.socket.RemoteAddr().(*net.TCPAddr); ok {
 		return tcp.String()
 	}
-	return s.listener.Load().Address
+	return s.Address
 }

@@ -12,9 +12,9 @@ const tlsBytes, usualHandshakeBytes = 6 << 10, 2 << 10
 
 // acceptTLS secures conn. The client's name is the common name of its verified
 // certificate, or else the first DNS name.
-func (s *stream) acceptTLS(conn net.Conn, config *tls.Config) (net.Conn, error) {
+func (s *stream) acceptTLS(conn net.Conn) (net.Conn, error) {
 	s.gauge.Conn = conn
-	secured := tls.Server(&s.gauge, config)
+	secured := tls.Server(&s.gauge, s.TLS)
 	if err := secured.Handshake(); err != nil {
 		return nil, err
 	}
