@@ -67,8 +67,11 @@ func (c *access) MaySubscribe(filter string) bool {
 func (c *access) MayReceiveSome(filter string) bool {
 	overlaps := func(grant string) bool { return topic.Overlap(grant, filter) }
 	fill := strings.NewReplacer("%c", c.clientID, "%u", c.user)
-	return c.MaySubscribe(filter) && (slices.ContainsFunc(c.own.read, overlaps) ||
-		slices.ContainsFunc(c.patterns.read, func(pattern string) bool { return overlaps(fill.Replace(pattern)) }))
+	grants := func(pattern string) bool {
+		filled := fill.Replace(pattern)
+		return overlaps(filled) && covers(pattern, &c.identity, filled, true) // Not every value may be filled in.
+	}
+	return c.MaySubscribe(filter) && (slices.ContainsFunc(c.own.read, overlaps) || slices.ContainsFunc(c.patterns.read, grants))
 }
 
 // queuedAccess is an access that also knows the ACLs before its own.

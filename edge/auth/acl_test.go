@@ -218,3 +218,23 @@ func FuzzPatternStaysInItsLevel(f *testing.F) {
 		}
 	})
 }
+
+func TestMayReceiveSomeCountsOnlyPatternsThatGrant(t *testing.T) {
+	acl := mustACL(t, "pattern read dev/%c/#\npattern read users/%u/+\npattern read %u/log")
+	for _, c := range []struct {
+		why    string
+		who    identity
+		filter string
+		want   bool
+	}{
+		{"its own id", identity{"x1", ""}, "dev/+/a", true},
+		{"its own name", identity{"x1", "ann"}, "users/#", true},
+		{"no user name to fill in", identity{"x1", ""}, "users/#", false},
+		{"a slash in an id", identity{"x1/sub", ""}, "dev/#", false},
+		{"a name does not open $ topics", identity{"x1", "$SYS"}, "$SYS/#", false},
+	} {
+		if got := acl.access(c.who).MayReceiveSome(c.filter); got != c.want {
+			t.Errorf("%s: got %v", c.why, got)
+		}
+	}
+}
