@@ -51,9 +51,9 @@ func (s *Server) acceptOne(p *port) error {
 	if service.WebSocket || service.TLS != nil {
 		s.greet(newStream(conn, service))
 	} else if link, ok := detach(conn, service); ok {
-		service.arrive(link)
+		s.arrive(service.ctx, link)
 	} else {
-		service.arrive(newStream(conn, service))
+		s.arrive(service.ctx, newStream(conn, service))
 	}
 	return nil
 }
@@ -66,14 +66,4 @@ func descriptorsForClients() int64 {
 	}
 	total := int64(min(limit.Cur, math.MaxInt32))
 	return total - min(spareDescriptors, total/2)
-}
-
-// arrive hands a link to the core, waiting while too many others do.
-func (s *service) arrive(link arrival) {
-	select {
-	case s.server.arrivals <- link:
-		s.server.poller.wake()
-	case <-s.ctx.Done():
-		link.release()
-	}
 }

@@ -41,7 +41,7 @@ func (s *Server) greet(link *stream) {
 		defer context.AfterFunc(link.ctx, link.abort)()
 		err := h.run(link)
 		if err == nil {
-			link.service.arrive(link)
+			s.arrive(link.ctx, link)
 			return
 		}
 		// Port scans and health checks hang up without a word.

@@ -37,7 +37,7 @@ type port struct {
 	address string
 	socket  net.Listener
 	service atomic.Pointer[service] // nil until committed
-	ctx     context.Context         // the parent of its services'
+	ctx     context.Context         // ends when it closes, and its services with it
 	cancel  context.CancelFunc
 }
 
@@ -73,7 +73,6 @@ type Change struct {
 	server    *Server
 	listeners []Listener
 	ports     []*port // one for each listener
-	opened    []*port // those of ports that are new
 	removed   []*port
 }
 
@@ -107,7 +106,6 @@ func (s *Server) Prepare(listeners []Listener) (*Change, error) {
 		}
 		ctx, cancel := context.WithCancel(context.Background())
 		c.ports[i] = &port{address: l.Address, socket: socket, ctx: ctx, cancel: cancel}
-		c.opened = append(c.opened, c.ports[i])
 	}
 	return c, nil
 }
@@ -134,15 +132,17 @@ func (c *Change) Commit() {
 	}
 	s.ports = c.ports
 	s.broker.Post(s.dropUnlisted)
-	c.server, c.opened = nil, nil
+	c.server = nil
 }
 
 // Abort releases what Prepare bound. After Commit it does nothing.
 func (c *Change) Abort() {
-	for _, p := range c.opened {
-		p.close()
+	for _, p := range c.ports {
+		if p != nil && p.service.Load() == nil {
+			p.close()
+		}
 	}
-	c.server, c.opened = nil, nil
+	c.server = nil
 }
 
 // Addrs returns the bound address of each listener, in the order given to Prepare.

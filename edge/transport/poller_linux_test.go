@@ -184,7 +184,7 @@ func TestAPlainSocketCanBeAStream(t *testing.T) {
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
 			f.descriptors.Add(1)
-			service.arrive(newStream(conn, service))
+			f.arrive(service.ctx, newStream(conn, service))
 		}
 	}()
 	client := connect(t, "tcp", listener.Addr().String())

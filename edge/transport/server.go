@@ -57,6 +57,7 @@ type Server struct {
 
 // An arrival is a link that the core has not met yet.
 type arrival interface {
+	retired() bool
 	// join introduces the link to the core, on the core.
 	join()
 	// release closes its socket for good.
@@ -96,12 +97,30 @@ func (s *Server) Run(ctx context.Context) error {
 		}
 		s.broker.BeginTurn()
 		s.poller.dispatch()
-		for range len(s.arrivals) {
-			(<-s.arrivals).join()
-		}
+		s.takeArrivals()
 		timeout = s.broker.EndTurn()
 	}
 	return nil
+}
+
+// arrive hands a link to the core, waiting while too many others do.
+func (s *Server) arrive(ctx context.Context, link arrival) {
+	select {
+	case s.arrivals <- link:
+		s.poller.wake()
+	case <-ctx.Done():
+		link.release()
+	}
+}
+
+func (s *Server) takeArrivals() {
+	for range len(s.arrivals) {
+		if link := <-s.arrivals; link.retired() {
+			link.release()
+		} else {
+			link.join()
+		}
+	}
 }
 
 // dropUnlisted ends the connections of every retired service. It runs on the core.
@@ -124,9 +143,7 @@ func (s *Server) stop() {
 	s.mu.Unlock()
 
 	s.greeters.Wait()
-	for range len(s.arrivals) {
-		(<-s.arrivals).release()
-	}
+	s.takeArrivals()
 
 	s.broker.BeginTurn()
 	s.dropUnlisted()

@@ -52,14 +52,12 @@ func detach(conn net.Conn, from *service) (arrival, bool) {
 }
 
 func (s *socket) join() {
-	if s.retired() {
-		s.release()
-	} else if err := s.server.poller.add(s); err != nil {
+	if err := s.server.poller.add(s); err != nil {
 		s.server.log.Warn("cannot watch a new connection; check free memory and fs.epoll.max_user_watches", "listener", s.Address, "error", err)
 		s.release()
-	} else {
-		s.conn = s.server.broker.Accept(s, edge.Peer{Listener: s.Address})
+		return
 	}
+	s.conn = s.server.broker.Accept(s, edge.Peer{Listener: s.Address})
 }
 
 func (s *socket) release() {

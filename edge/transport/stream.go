@@ -62,10 +62,6 @@ func newStream(socket net.Conn, from *service) *stream {
 }
 
 func (s *stream) join() {
-	if s.retired() {
-		s.release()
-		return
-	}
 	s.server.streams.add(s)
 	s.conn = s.server.broker.Accept(s, edge.Peer{Listener: s.Address, CertName: s.certName})
 	s.account()
