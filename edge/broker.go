@@ -7,6 +7,8 @@ type (
 	Broker = core.Broker
 	// Options is what Open needs.
 	Options = core.Options
+	// Alarm is something that needs an operator's attention.
+	Alarm = core.Alarm
 	// Conn is a network client's connection.
 	Conn = core.Conn
 	// Transport is a connection's socket as the core sees it.

@@ -1,6 +1,9 @@
 package edge
 
-import "github.com/limpet-mqtt/limpet/edge/internal/core"
+import (
+	"github.com/limpet-mqtt/limpet/edge/internal/core"
+	"github.com/limpet-mqtt/limpet/edge/store"
+)
 
 type (
 	// Client is a session's client inside this process.
@@ -18,21 +21,19 @@ type (
 	// Backlog is what a session has yet to acknowledge, and what it will never get.
 	Backlog = core.Backlog
 	// DropReason is why a message was discarded.
-	DropReason = core.DropReason
+	DropReason = store.DropReason
 )
 
 // Exclude is the ID of a subscription that keeps what it matches from a Client.
 const Exclude = core.Exclude
 
-// Why a Client may discard a message, and how many reasons there are in all.
+// Why a Client may discard a message.
 const (
-	DropExpired    = core.DropExpired
-	DropSlowReader = core.DropSlowReader
-	DropOffline    = core.DropOffline
-	DropDenied     = core.DropDenied
-	DropTooLarge   = core.DropTooLarge
-	DropPurged     = core.DropPurged
-	DropDamaged    = core.DropDamaged
-	DropNoRule     = core.DropNoRule
-	DropReasons    = core.DropReasons
+	DropExpired    = store.DropExpired
+	DropSlowReader = store.DropSlowReader
+	DropOffline    = store.DropOffline
+	DropDenied     = store.DropDenied
+	DropTooLarge   = store.DropTooLarge
+	DropPurged     = store.DropPurged
+	DropNoRule     = store.DropNoRule
 )

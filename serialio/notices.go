@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 // noticeRetry is the pause before a notice that the broker did not take is offered again.
@@ -109,7 +110,7 @@ func (n *notices) refused(m edge.Message, wasNews bool) {
 		ctx, cancel := context.WithTimeout(context.Background(), retryFirst)
 		defer cancel()
 		m.QoS = 0
-		_ = n.broker.Publish(ctx, m) // The retry follows in any case.
+		_ = ops.On(n.broker).Publish(ctx, m) // The retry follows in any case.
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
-	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 func newRetainedCommand() *cobra.Command {
@@ -93,7 +93,7 @@ With a wildcard it says how many would go and asks; a script needs --yes.`,
 		request := admin.DeleteRequest{Filter: args[0]}
 		if consent.dryRun || !consent.yes && strings.ContainsAny(request.Filter, "+#") {
 			var preview admin.Count
-			text, err := broker.post(cmd, "/retained/delete", admin.DeleteRequest{Filter: request.Filter, Scope: edge.Scope{Preview: true}}, &preview)
+			text, err := broker.post(cmd, "/retained/delete", admin.DeleteRequest{Filter: request.Filter, Scope: ops.Scope{Preview: true}}, &preview)
 			if err == nil {
 				err = broker.print(cmd, text, func() {
 					fmt.Fprintf(cmd.OutOrStdout(), "Would delete %s.\n", display.Count(preview.Count, "retained value"))

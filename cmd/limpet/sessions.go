@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
-	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 var sessionSortKeys = []string{"client_id", "queued_messages", "queued_bytes", "oldest_age", "last_seen", "received", "sent", "dropped"}
@@ -84,12 +84,12 @@ func pageSize(have, limit int) int {
 	return min(limit-have, admin.PageMax)
 }
 
-func listSessions(cmd *cobra.Command, broker *remote, query url.Values, offset, limit int) (edge.SessionPage, error) {
-	list := edge.SessionPage{Sessions: []edge.SessionInfo{}}
+func listSessions(cmd *cobra.Command, broker *remote, query url.Values, offset, limit int) (ops.SessionPage, error) {
+	list := ops.SessionPage{Sessions: []ops.SessionInfo{}}
 	for asked := 0; pageSize(asked, limit) > 0 && (asked == 0 || offset+asked < list.Total); asked += pageSize(asked, limit) {
 		query.Set("offset", strconv.Itoa(offset+asked))
 		query.Set("limit", strconv.Itoa(pageSize(asked, limit)))
-		var page edge.SessionPage
+		var page ops.SessionPage
 		if _, err := broker.get(cmd, "/sessions", query, &page); err != nil {
 			return list, err
 		}
@@ -105,7 +105,7 @@ func newSessionsShowCommand(broker *remote) *cobra.Command {
 		Example: "  limpet sessions show sensor-17\n  limpet sessions show '$bridge/cloud'",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: completeSession(broker, ""),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var detail admin.SessionDetail
+			var detail ops.SessionDetail
 			return broker.show(cmd, "/session", url.Values{"client_id": args}, &detail, func() { display.Session(cmd.OutOrStdout(), &detail) })
 		},
 	}

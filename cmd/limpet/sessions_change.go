@@ -8,8 +8,8 @@ import (
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
 	"github.com/limpet-mqtt/limpet/configs"
-	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 // sessionAction is a command that needs nothing but a client id.
@@ -110,7 +110,7 @@ func completeSubscription(broker *remote) cobra.CompletionFunc {
 		if len(args) != 1 {
 			return completeSession(broker, "")(cmd, args, typed)
 		}
-		var detail admin.SessionDetail
+		var detail ops.SessionDetail
 		_, _ = broker.get(cmd, "/session", url.Values{"client_id": args}, &detail) // No session, no offers.
 		var filters []string
 		for _, sub := range detail.Subscriptions {
@@ -140,7 +140,7 @@ pruned.`,
 		if err != nil || age < time.Second {
 			return usagef("--offline-for takes a time of at least 1s, such as 12h or 7d")
 		}
-		request := admin.PruneRequest{OfflineForSeconds: age.Seconds(), Scope: edge.Scope{Preview: !consent.yes}}
+		request := admin.PruneRequest{OfflineForSeconds: age.Seconds(), Scope: ops.Scope{Preview: !consent.yes}}
 		shown, err := prune(cmd, broker, request)
 		if err != nil || consent.yes || shown.Count == 0 || consent.dryRun {
 			return err
@@ -148,14 +148,14 @@ pruned.`,
 		if err := confirm(cmd); err != nil {
 			return err
 		}
-		request.Scope = edge.Scope{AsOf: shown.AsOf}
+		request.Scope = ops.Scope{AsOf: shown.AsOf}
 		_, err = prune(cmd, broker, request)
 		return err
 	}
 	return cmd
 }
 
-func prune(cmd *cobra.Command, broker *remote, request admin.PruneRequest) (pruned edge.Pruned, _ error) {
+func prune(cmd *cobra.Command, broker *remote, request admin.PruneRequest) (pruned ops.Pruned, _ error) {
 	text, err := broker.post(cmd, "/sessions/prune", request, &pruned)
 	if err != nil {
 		return pruned, err

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
-	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 	"github.com/limpet-mqtt/limpet/edge/sleep"
 )
 
@@ -24,7 +24,7 @@ type top struct {
 	count    int
 	sort     string
 
-	sessions []edge.SessionInfo // of the last frame
+	sessions []ops.SessionInfo // of the last frame
 	listedAt time.Time
 }
 
@@ -99,7 +99,7 @@ func (t *top) frame(cmd *cobra.Command) (string, error) {
 		err = display.JSON(&out, text)
 		return out.String(), err
 	}
-	var page edge.SessionPage
+	var page ops.SessionPage
 	if _, err := t.broker.get(cmd, "/sessions", url.Values{"sort": {t.sort}, "limit": {"40"}}, &page); err != nil {
 		return "", err
 	}

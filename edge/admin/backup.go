@@ -9,7 +9,7 @@ import (
 
 // backup streams the store as a tar archive, for as long as the reader keeps up.
 func (s *Server) backup(c *call) error {
-	return s.broker.Backup(c.ctx, func(backup *store.Backup) error {
+	return s.ops.Backup(c.ctx, func(backup *store.Backup) error {
 		c.w.Header().Set("Content-Type", "application/x-tar")
 		if err := backup.WriteTar(patientWriter{c.w}); err != nil {
 			s.log.Warn("admin: backup failed", "cause", err)

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 // The most that a request's body may have. A client id and two filters fit the
@@ -160,7 +160,7 @@ func (c *call) done(err error) error {
 }
 
 // Count is how many things a change touched.
-type Count = edge.Count
+type Count = ops.Count
 
 // counted is reply with a Count, which is also logged.
 func (c *call) counted(count int64, err error) error { return c.scoped(Count{Count: count}, err) }

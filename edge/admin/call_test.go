@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 type measuringWriter struct {
@@ -23,8 +23,8 @@ func (w *measuringWriter) Write(p []byte) (int, error) {
 func TestAListIsNeverEncodedWhole(t *testing.T) {
 	id := strings.Repeat("<", 1000)
 	for _, count := range []int{0, 1, 100} {
-		w, sessions := &measuringWriter{ResponseRecorder: httptest.NewRecorder()}, slices.Repeat([]edge.SessionInfo{{ClientID: id}}, count)
-		if err := replyList(&call{w: w}, edge.SessionPage{Total: 7, Sessions: []edge.SessionInfo{}}, sessions); err != nil {
+		w, sessions := &measuringWriter{ResponseRecorder: httptest.NewRecorder()}, slices.Repeat([]ops.SessionInfo{{ClientID: id}}, count)
+		if err := replyList(&call{w: w}, ops.SessionPage{Total: 7, Sessions: []ops.SessionInfo{}}, sessions); err != nil {
 			t.Fatal(err)
 		}
 		var page struct {

@@ -4,7 +4,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/stats"
+	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 // Metrics writes Prometheus's text format. Every figure is read afresh for a
@@ -41,8 +42,8 @@ func (m *Metrics) AddFlag(set bool, labels ...string) {
 }
 
 // AddDrops writes a sample for every reason, so that a rate sees the first drop.
-func (m *Metrics) AddDrops(drops edge.Drops, labels ...string) {
-	for reason := range edge.DropReasons {
+func (m *Metrics) AddDrops(drops stats.Drops, labels ...string) {
+	for reason := range store.DropReason(len(store.Drops{})) {
 		m.Add(float64(drops[reason.String()]), append([]string{"reason", reason.String()}, labels...)...)
 	}
 }
@@ -67,7 +68,7 @@ func escapeLabel(value string) string {
 func formatNumber(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
 // histogram writes h from its bucket first on, with values divided by perUnit.
-func (m *Metrics) histogram(name, help string, h *edge.Histogram, first int, perUnit float64) {
+func (m *Metrics) histogram(name, help string, h *store.Histogram, first int, perUnit float64) {
 	m.begin("limpet_"+name, "histogram", help)
 	var count int64
 	for i, n := range h.Buckets {

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/stats"
 )
 
 // In seconds of uptime, which unlike the wall clock never steps.
@@ -51,13 +51,13 @@ type Wear struct {
 	WindowSeconds float64 `json:"window_seconds"`
 }
 
-func sampleOf(stats *edge.Stats) point {
-	m := &stats.Messages
+func sampleOf(st *stats.Broker) point {
+	m := &st.Messages
 	return point{
-		Time: time.Now().UTC().Truncate(time.Millisecond), UptimeSeconds: stats.UptimeSeconds,
+		Time: time.Now().UTC().Truncate(time.Millisecond), UptimeSeconds: st.UptimeSeconds,
 		Received: m.Received.Total, Sent: m.Sent.Total, Dropped: m.Dropped.Total(),
-		BacklogMessages: stats.Backlog.Messages, BacklogBytes: stats.Backlog.Bytes, ResidentBytes: residentBytes(),
-		written: stats.Storage.WrittenBytes, commits: stats.Storage.Commits,
+		BacklogMessages: st.Backlog.Messages, BacklogBytes: st.Backlog.Bytes, ResidentBytes: residentBytes(),
+		written: st.Storage.WrittenBytes, commits: st.Storage.Commits,
 	}
 }
 
@@ -71,11 +71,11 @@ type history struct {
 // recordHistory samples while messages flow, and sleeps while none do.
 func (s *Server) recordHistory() {
 	for {
-		stats, err := s.broker.Stats(s.ctx)
+		st, err := s.broker.Stats(s.ctx)
 		if err != nil {
 			return
 		}
-		sample, sampledAt := sampleOf(&stats), time.Now()
+		sample, sampledAt := sampleOf(&st), time.Now()
 		s.history.add(sample)
 		if s.broker.AwaitTraffic(s.ctx, sample.Received+sample.Sent) != nil {
 			return
@@ -160,9 +160,9 @@ func (h *history) upTo(now point) []point {
 }
 
 func (s *Server) showHistory(c *call) error {
-	stats, err := s.broker.Stats(c.ctx)
+	st, err := s.broker.Stats(c.ctx)
 	if err != nil {
 		return err
 	}
-	return c.reply(chart{s.history.upTo(sampleOf(&stats))}, nil)
+	return c.reply(chart{s.history.upTo(sampleOf(&st))}, nil)
 }

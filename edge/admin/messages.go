@@ -10,6 +10,8 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/logs"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 const (
@@ -82,7 +84,7 @@ type UserProperty struct {
 }
 
 func newMessage(d *edge.Delivery, payloadLimit int) Message {
-	properties, _ := d.ParseProperties() // The broker has checked them.
+	properties, _ := mqtt.ParseProperties(d.Properties) // The broker has checked them.
 	m := Message{
 		Topic: d.Topic, Payload: newPayload(d.Payload, payloadLimit), Retain: d.Retain,
 		Time: time.Now().Add(-d.Age).UTC().Truncate(time.Millisecond), ExpiresInSeconds: d.Expiry.Seconds(),
@@ -124,7 +126,7 @@ func (s *Server) listRetained(c *call) error {
 // DeleteRequest deletes retained values.
 type DeleteRequest struct {
 	Filter string `json:"filter"`
-	edge.Scope
+	ops.Scope
 }
 
 func (s *Server) deleteRetained(c *call) error {
@@ -133,7 +135,7 @@ func (s *Server) deleteRetained(c *call) error {
 		return err
 	}
 	c.changes("delete retained", logs.Text("filter", r.Filter))
-	return c.scoped(s.broker.DeleteRetained(c.ctx, r.Filter, r.Scope))
+	return c.scoped(s.ops.DeleteRetained(c.ctx, r.Filter, r.Scope))
 }
 
 // PublishRequest is a message to publish.
@@ -155,5 +157,5 @@ func (s *Server) publish(c *call) error {
 		return err
 	}
 	c.changes("publish", logs.Text("topic", r.Topic), slog.Int("bytes", len(payload)), slog.Bool("retain", r.Retain))
-	return c.done(s.broker.Publish(c.ctx, edge.Message{Topic: r.Topic, Payload: payload, QoS: r.QoS, Retain: r.Retain}))
+	return c.done(s.ops.Publish(c.ctx, edge.Message{Topic: r.Topic, Payload: payload, QoS: r.QoS, Retain: r.Retain}))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/logs"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 const (
@@ -78,6 +79,7 @@ type Settings struct {
 // called at the same time.
 type Server struct {
 	broker  *edge.Broker
+	ops     ops.Operator
 	site    Site
 	dataDir string
 	log     *slog.Logger
@@ -101,7 +103,7 @@ type Server struct {
 // NewServer returns a server that has no doors until a Change is committed.
 func NewServer(o Options) *Server {
 	s := &Server{
-		broker: o.Broker, site: o.Site, dataDir: o.DataDir, log: o.Log, quiet: logs.Throttle(o.Log, 1, time.Minute),
+		broker: o.Broker, ops: ops.On(o.Broker), site: o.Site, dataDir: o.DataDir, log: o.Log, quiet: logs.Throttle(o.Log, 1, time.Minute),
 		logouts:  loadLogouts(filepath.Join(o.DataDir, logoutsName)),
 		watchers: make(chan struct{}, watchersMax), readers: make(chan struct{}, readersMax),
 		listers: make(chan struct{}, listersMax),

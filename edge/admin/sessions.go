@@ -8,27 +8,11 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/logs"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 // PageMax is the most items in one answer.
 const PageMax = 1000
-
-// SessionDetail is a session with its subscriptions.
-type SessionDetail struct {
-	Session       edge.SessionInfo `json:"session"`
-	Subscriptions []Subscription   `json:"subscriptions"`
-}
-
-// Subscription is a filter with its options.
-type Subscription struct {
-	Filter            string `json:"filter"`
-	QoS               byte   `json:"qos"`
-	NoLocal           bool   `json:"no_local"`
-	RetainAsPublished bool   `json:"retain_as_published"`
-	RetainHandling    byte   `json:"retain_handling"`
-	Identifier        uint32 `json:"identifier"`
-	SharedBacklog     int64  `json:"shared_backlog,omitempty"`
-}
 
 // Target names the session that a request is about.
 type Target struct {
@@ -38,8 +22,8 @@ type Target struct {
 // SubscribeRequest adds or edits a subscription.
 type SubscribeRequest struct {
 	Target
-	Subscription
-	edge.Edit
+	ops.Subscription
+	ops.Edit
 }
 
 // UnsubscribeRequest deletes a subscription.
@@ -53,13 +37,13 @@ type UnsubscribeRequest struct {
 type RemoveRequest struct {
 	Target
 	DiscardShared bool `json:"discard_shared,omitempty"`
-	edge.Scope
+	ops.Scope
 }
 
 // PurgeRequest empties a session's queue.
 type PurgeRequest struct {
 	Target
-	edge.Scope
+	ops.Scope
 }
 
 // PruneRequest removes stale sessions.
@@ -68,11 +52,11 @@ type PruneRequest struct {
 	Search            string    `json:"search,omitempty"`
 	Type              edge.Kind `json:"type,omitempty"`
 	Queued            bool      `json:"queued,omitempty"`
-	edge.Scope
+	ops.Scope
 }
 
 func (s *Server) listSessions(c *call) error {
-	q := edge.SessionQuery{
+	q := ops.SessionQuery{
 		Search: c.text("search"), Queued: c.flag("queued", false),
 		Offset: c.number("offset", 0, 0, math.MaxInt32), Limit: c.number("limit", 50, 1, PageMax),
 	}
@@ -81,7 +65,7 @@ func (s *Server) listSessions(c *call) error {
 	}
 	c.choice("type", &q.Type)
 	c.choice("sort", &q.Sort)
-	if q.Descending = c.either("order", "desc", "asc", q.Sort > edge.ByClientID); c.badQuery != nil {
+	if q.Descending = c.either("order", "desc", "asc", q.Sort > ops.ByClientID); c.badQuery != nil {
 		return c.badQuery
 	}
 	// Each list holds a few bytes for every session, so they take turns.
@@ -90,28 +74,20 @@ func (s *Server) listSessions(c *call) error {
 	case <-c.ctx.Done():
 		return c.ctx.Err()
 	}
-	page, err := s.broker.Sessions(c.ctx, q)
+	page, err := s.ops.Sessions(c.ctx, q)
 	<-s.listers
 	if err != nil {
 		return err
 	}
-	return replyList(c, edge.SessionPage{Total: page.Total, Sessions: []edge.SessionInfo{}}, page.Sessions)
+	return replyList(c, ops.SessionPage{Total: page.Total, Sessions: []ops.SessionInfo{}}, page.Sessions)
 }
 
 func (s *Server) showSession(c *call) error {
-	info, subscriptions, err := s.broker.Session(c.ctx, c.text("client_id"))
+	detail, err := s.ops.Session(c.ctx, c.text("client_id"))
 	if err = cmp.Or(c.badQuery, err); err != nil {
 		return err
 	}
-	shown := make([]Subscription, len(subscriptions))
-	for i, sub := range subscriptions {
-		shown[i] = Subscription{
-			Filter: sub.Filter, QoS: sub.QoS, NoLocal: sub.NoLocal,
-			RetainAsPublished: sub.RetainAsPublished, RetainHandling: sub.RetainHandling, Identifier: sub.ID,
-			SharedBacklog: sub.SharedBacklog,
-		}
-	}
-	return replyList(c, SessionDetail{Session: info, Subscriptions: []Subscription{}}, shown)
+	return replyList(c, ops.SessionDetail{Session: detail.Session, Subscriptions: []ops.Subscription{}}, detail.Subscriptions)
 }
 
 // onSession serves a change that needs nothing but a client id.
@@ -125,7 +101,7 @@ func (c *call) onSession(change string, do func(clientID string) error) error {
 }
 
 func (s *Server) disconnect(c *call) error {
-	return c.onSession("disconnect", func(id string) error { return c.done(s.broker.Disconnect(c.ctx, id)) })
+	return c.onSession("disconnect", func(id string) error { return c.done(s.ops.Disconnect(c.ctx, id)) })
 }
 
 func (s *Server) remove(c *call) error {
@@ -134,7 +110,7 @@ func (s *Server) remove(c *call) error {
 		return err
 	}
 	c.changes("remove session", logs.Text("client_id", r.ClientID))
-	return c.scoped(s.broker.RemoveSession(c.ctx, r.ClientID, r.DiscardShared, r.Scope))
+	return c.scoped(s.ops.RemoveSession(c.ctx, r.ClientID, r.DiscardShared, r.Scope))
 }
 
 func (s *Server) purge(c *call) error {
@@ -143,11 +119,11 @@ func (s *Server) purge(c *call) error {
 		return err
 	}
 	c.changes("purge queue", logs.Text("client_id", r.ClientID))
-	return c.scoped(s.broker.PurgeSession(c.ctx, r.ClientID, r.Scope))
+	return c.scoped(s.ops.PurgeSession(c.ctx, r.ClientID, r.Scope))
 }
 
 func (s *Server) resetCounters(c *call) error {
-	return c.onSession("reset counters", func(id string) error { return c.done(s.broker.ResetCounters(c.ctx, id)) })
+	return c.onSession("reset counters", func(id string) error { return c.done(s.ops.ResetCounters(c.ctx, id)) })
 }
 
 func (s *Server) subscribe(c *call) error {
@@ -159,10 +135,7 @@ func (s *Server) subscribe(c *call) error {
 	if r.Replaces != "" {
 		c.details = append(c.details, logs.Text("replaces", r.Replaces))
 	}
-	return c.done(s.broker.Subscribe(c.ctx, r.ClientID, edge.Subscription{
-		Filter: r.Filter, QoS: r.QoS, NoLocal: r.NoLocal,
-		RetainAsPublished: r.RetainAsPublished, RetainHandling: r.RetainHandling, ID: r.Identifier,
-	}, r.Edit))
+	return c.done(s.ops.Subscribe(c.ctx, r.ClientID, r.Subscription, r.Edit))
 }
 
 func (s *Server) unsubscribe(c *call) error {
@@ -171,7 +144,7 @@ func (s *Server) unsubscribe(c *call) error {
 		return err
 	}
 	c.changes("unsubscribe", logs.Text("client_id", r.ClientID), logs.Text("filter", r.Filter))
-	return c.done(s.broker.Unsubscribe(c.ctx, r.ClientID, r.Filter, r.DiscardShared))
+	return c.done(s.ops.Unsubscribe(c.ctx, r.ClientID, r.Filter, r.DiscardShared))
 }
 
 func (s *Server) prune(c *call) error {
@@ -183,7 +156,7 @@ func (s *Server) prune(c *call) error {
 		return failf(invalid, "offline_for_seconds must be at least 1")
 	}
 	offlineFor := time.Duration(min(r.OfflineForSeconds, math.MaxUint32) * float64(time.Second))
-	pruned, err := s.broker.Prune(c.ctx, offlineFor, edge.SessionQuery{Search: r.Search, Type: r.Type, Queued: r.Queued}, r.Scope)
+	pruned, err := s.ops.Prune(c.ctx, offlineFor, ops.SessionQuery{Search: r.Search, Type: r.Type, Queued: r.Queued}, r.Scope)
 	if !r.Preview {
 		c.changes("prune sessions", slog.Duration("offline_for", offlineFor.Round(time.Second)), slog.Int("count", pruned.Count))
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/logs"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 // DeadLetter is a message that a bridge's upstream would not take.
@@ -28,7 +28,7 @@ type DeadLetter struct {
 type DeadLetterRequest struct {
 	Name string `json:"name"`
 	ID   uint64 `json:"id,omitempty"`
-	edge.Scope
+	ops.Scope
 }
 
 func (s *Server) reload(c *call) error {
@@ -92,7 +92,7 @@ func (s *Server) onDeadLetters(c *call, change string, do func(ctx context.Conte
 	var through uint64
 	if r.AsOf != "" {
 		var err error
-		if through, err = s.broker.SeqAsOf(c.ctx, r.AsOf); err != nil {
+		if through, err = s.ops.SeqAsOf(c.ctx, r.AsOf); err != nil {
 			return err
 		}
 	}
@@ -112,5 +112,5 @@ func (s *Server) countDeadLetters(ctx context.Context, r DeadLetterRequest) (Cou
 		found, err = s.site.DeadLetters(ctx, r.Name, r.ID-1, 1)
 		count = int64(len(slices.DeleteFunc(found, func(l DeadLetter) bool { return l.ID != r.ID })))
 	}
-	return Count{Count: count, AsOf: s.broker.AsOfSeq(max(through, 1))}, err
+	return Count{Count: count, AsOf: s.ops.AsOfSeq(max(through, 1))}, err
 }

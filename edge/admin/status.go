@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/stats"
 )
 
 // healthTimeout is how long the core has to answer a health check.
@@ -20,7 +21,7 @@ type Status struct {
 	Time    time.Time    `json:"time"`
 	Healthy bool         `json:"healthy"`
 	Alarms  []edge.Alarm `json:"alarms"`
-	edge.Stats
+	stats.Broker
 	Memory  Memory          `json:"memory"`
 	Rates   Rates           `json:"rates"`
 	Wear    Wear            `json:"wear"`
@@ -31,7 +32,7 @@ type Status struct {
 
 // Memory is the broker's budget, and what the whole process takes.
 type Memory struct {
-	edge.MemoryStats
+	stats.Memory
 	ResidentBytes int64 `json:"resident_bytes"`
 }
 
@@ -44,7 +45,7 @@ type health struct {
 func (s *Server) health(ctx context.Context) health {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
-	problems, err := s.broker.Health(ctx)
+	problems, err := s.ops.Health(ctx)
 	if err != nil {
 		problems = []string{"core"}
 	}
@@ -64,14 +65,14 @@ func (s *Server) showStatus(c *call) error { return c.reply(s.Status(c.ctx)) }
 
 // Status returns what GET /status does.
 func (s *Server) Status(ctx context.Context) (Status, error) {
-	stats, err := s.broker.Stats(ctx)
+	st, err := s.broker.Stats(ctx)
 	if err != nil {
 		return Status{}, err
 	}
-	now := sampleOf(&stats)
+	now := sampleOf(&st)
 	return Status{
-		Time: now.Time, Healthy: s.health(ctx).OK, Alarms: s.broker.Alarms(), Stats: stats,
-		Memory: Memory{stats.Memory, now.ResidentBytes}, Rates: s.history.rates(now), Wear: s.history.wear(now),
+		Time: now.Time, Healthy: s.health(ctx).OK, Alarms: s.broker.Alarms(), Broker: st,
+		Memory: Memory{st.Memory, now.ResidentBytes}, Rates: s.history.rates(now), Wear: s.history.wear(now),
 		Reload: s.site.LastReload(), Bridges: s.site.Bridges(), Serial: s.site.SerialPorts(),
 	}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/stats"
 )
 
 const (
@@ -49,7 +50,7 @@ func (s *Server) watch(c *call) error {
 	default:
 		return failf(busy, "%d live views are open already; close one, or use an MQTT client", watchersMax)
 	}
-	client, deliveries, err := s.broker.Watch(c.ctx, filter, retained)
+	client, deliveries, err := s.ops.Watch(c.ctx, filter, retained)
 	if err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ func (s *stream) reportDrops(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if dropped := edge.Drops(backlog.Dropped).Total(); dropped > s.dropped {
+	if dropped := stats.Drops(backlog.Dropped).Total(); dropped > s.dropped {
 		s.dropped = dropped
 		return s.send("dropped", Count{Count: int64(dropped)})
 	}

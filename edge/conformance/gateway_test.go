@@ -19,6 +19,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/auth"
+	"github.com/limpet-mqtt/limpet/edge/stats"
 	"github.com/limpet-mqtt/limpet/edge/transport"
 )
 
@@ -176,10 +177,10 @@ func (g *gateway) settle() {
 	}
 }
 
-func (g *gateway) stats() edge.Stats {
-	stats, err := g.broker.Stats(g.t.Context())
+func (g *gateway) stats() stats.Broker {
+	st, err := g.broker.Stats(g.t.Context())
 	g.check(err)
-	return stats
+	return st
 }
 
 func (g *gateway) set(key, value string) {

@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/internal/core"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
 // Topics under sharedPrefix have no subscription but sharedFilter.
@@ -26,15 +28,15 @@ func (d *discards) add(sign int, b edge.Backlog) {
 // tally adds a broker's counts to the sessions' as it ends. What it found at its start
 // was taken away then.
 func (m *model) tally(sign int) {
-	audit := m.broker.Audit()
-	if n := audit.Store.Drops[edge.DropDamaged]; n > 0 {
+	backlogs := m.backlogs()
+	if n := core.Within(m.broker).Store().Stats().Drops[store.DropDamaged]; n > 0 {
 		m.failf("nothing was damaged, but %d messages were written off", n)
 	}
-	m.group.discarded.add(sign, audit.Backlogs[sharedFilter])
-	m.spool.discarded.add(sign, audit.Backlogs[spoolID])
+	m.group.discarded.add(sign, backlogs[sharedFilter])
+	m.spool.discarded.add(sign, backlogs[spoolID])
 	for _, c := range m.clients {
 		// A session that has expired keeps its counts here, as a power cut may bring it back.
-		if backlog, exists := audit.Backlogs[c.id]; exists || sign < 0 {
+		if backlog, exists := backlogs[c.id]; exists || sign < 0 {
 			c.session.audited = backlog
 		}
 		if c.session.discarded.add(sign, c.session.audited); c.session.filters[sharedFilter] != nil {
@@ -149,7 +151,7 @@ func (w *world) probeRetained(filter string) (values map[string]stamp, ok bool) 
 	request := (&mqtt.Connect{Version: mqtt.V311, ClientID: "probe", CleanStart: true}).Append(nil)
 	conn.Receive((&mqtt.Subscribe{PacketID: 1, Subscriptions: []mqtt.Subscription{{Filter: filter}}}).Append(request, mqtt.V311))
 	w.settle()
-	values, ok = map[string]stamp{}, !p.closed && len(w.broker.Audit().Backlogs["probe"].Dropped) == 0
+	values, ok = map[string]stamp{}, !p.closed && len(w.backlogs()["probe"].Dropped) == 0
 	for rest := p.bytes; len(rest) > 0; {
 		h, _, err := mqtt.ParseHeader(rest)
 		w.must(err)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -98,7 +99,7 @@ func (s scene) holdBackup() {
 	s.rest()
 	begun, ended := make(chan struct{}), make(chan error)
 	s.beginCall(func() {
-		ended <- s.broker.Backup(s.t.Context(), func(*store.Backup) error {
+		ended <- ops.On(s.broker).Backup(s.t.Context(), func(*store.Backup) error {
 			close(begun)
 			<-s.t.Context().Done()
 			return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 const day = 24 * time.Hour
@@ -31,10 +32,10 @@ func (s scene) expectAlarm(name string, parts ...string) {
 	}
 }
 
-func (s scene) describe(c *client) edge.SessionInfo {
-	return ask(s.world, func(ctx context.Context) (edge.SessionInfo, error) {
-		info, _, err := s.broker.Session(ctx, c.id)
-		return info, err
+func (s scene) describe(c *client) ops.SessionInfo {
+	return ask(s.world, func(ctx context.Context) (ops.SessionInfo, error) {
+		detail, err := ops.On(s.broker).Session(ctx, c.id)
+		return detail.Session, err
 	})
 }
 

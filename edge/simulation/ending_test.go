@@ -33,7 +33,7 @@ func (t *trial) drain() {
 }
 
 func (t *trial) unfinished() string {
-	backlogs := t.broker.Audit().Backlogs
+	backlogs := t.backlogs()
 	for _, c := range t.clients {
 		if n := backlogs[c.id].Messages; !c.online || !c.idle() || n > 0 || len(c.held) > 0 || len(c.link.down) > 0 {
 			return fmt.Sprintf("%s (online: %v) has %d+%d to send, %d to get and %d ids unreleased", c.id, c.online, len(c.open), len(c.outbox), n, len(c.held))
@@ -100,12 +100,12 @@ func (t *trial) checkRest() {
 		c.leave()
 	}
 	t.run(5 * time.Second)
-	if sessions, budget := t.broker.Audit().Backlogs, t.broker.Budget(); budget.Used() != 0 || len(sessions) > 0 {
+	if sessions, budget := t.backlogs(), t.budget(); budget.Used() != 0 || len(sessions) > 0 {
 		t.failf("every session has ended, but the broker has %d and accounts for %+v", len(sessions), budget)
 	}
 	t.shutDown()
 	t.start()
-	if n := len(t.broker.Audit().Backlogs); n > 0 {
+	if n := len(t.backlogs()); n > 0 {
 		t.failf("%d removed sessions are back", n)
 	}
 	t.model.checkRetained()

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/internal/core"
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
@@ -94,7 +96,7 @@ func (w *world) turn() {
 	if w.inTurn = false; w.spins > spinTurns {
 		w.failf("the broker spins")
 	}
-	budget := w.broker.Budget()
+	budget := w.budget()
 	if !budget.State.Fits(0) || !budget.Input.Fits(0) || !budget.Queued.Fits(0) || !budget.Transit.Fits(0) {
 		w.failf("an account is over its bound: %+v", budget)
 	}
@@ -153,6 +155,17 @@ func (w *world) awaitCall(call func(context.Context) error) {
 func (w *world) configure(change func(*edge.Settings)) {
 	change(&w.settings)
 	ask(w, func(ctx context.Context) (struct{}, error) { return struct{}{}, w.broker.Configure(ctx, w.settings) })
+}
+
+func (w *world) budget() memory.Budget { return core.Within(w.broker).Budget() }
+
+// backlogs returns the broker's own account of each session. That takes no turn.
+func (w *world) backlogs() map[string]edge.Backlog {
+	backlogs := make(map[string]edge.Backlog)
+	for id, s := range core.Within(w.broker).Sessions() {
+		backlogs[id] = s.Backlog()
+	}
+	return backlogs
 }
 
 func (w *world) alarmed(name string) bool {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 // One client's trouble stays its own.
@@ -193,11 +194,11 @@ func TestInProcessDeliveriesAreChargedUntilTheyAreAcknowledged(t *testing.T) {
 	for len(deliveries) > 0 {
 		held = append(held, <-deliveries)
 	}
-	charged := s.broker.Budget().Transit.Used
+	charged := s.budget().Transit.Used
 	s.expect(len(held) < 200 && held[len(held)-1].Full && charged >= int64(len(held)*bulky.size), "%d deliveries are charged %d bytes", len(held), charged)
 	app.Pause()
 	s.rest()
-	s.expect(s.broker.Budget().Transit.Used == 0, "the charge outlasts them")
+	s.expect(s.budget().Transit.Used == 0, "the charge outlasts them")
 }
 
 func TestAnInProcessClientGoesOnAfterAPartialPurge(t *testing.T) {
@@ -212,12 +213,12 @@ func TestAnInProcessClientGoesOnAfterAPartialPurge(t *testing.T) {
 	deliveries, sensor := app.Resume(10), s.online("sensor", hasty)
 	sensor.publish(20, reading)
 	s.rest()
-	preview := ask(s.world, func(ctx context.Context) (edge.Count, error) {
-		return s.broker.PurgeSession(ctx, "$app", edge.Scope{Preview: true})
+	preview := ask(s.world, func(ctx context.Context) (ops.Count, error) {
+		return ops.On(s.broker).PurgeSession(ctx, "$app", ops.Scope{Preview: true})
 	})
 	sensor.publish(5, reading)
 	s.awaitCall(func(ctx context.Context) error {
-		_, err := s.broker.PurgeSession(ctx, "$app", edge.Scope{AsOf: preview.AsOf})
+		_, err := ops.On(s.broker).PurgeSession(ctx, "$app", ops.Scope{AsOf: preview.AsOf})
 		return err
 	})
 	got := 0
@@ -229,7 +230,7 @@ func TestAnInProcessClientGoesOnAfterAPartialPurge(t *testing.T) {
 		s.turn()
 		s.rest()
 	}
-	s.expect(got == 15, "got %d of 15; backlog %+v", got, s.broker.Audit().Backlogs["$app"])
+	s.expect(got == 15, "got %d of 15; backlog %+v", got, s.backlogs()["$app"])
 }
 
 func TestTheSlowAlarmLastsWhileAQueueOverflows(t *testing.T) {
@@ -288,7 +289,7 @@ func TestQoS0ThatWaitedForMemoryLeavesWithItsClient(t *testing.T) {
 		c.drop(true)
 	}
 	s.run(24 * time.Hour)
-	b := s.broker.Budget()
+	b := s.budget()
 	s.expect(b.Queued.Used < b.Queued.Max/10, "a day later: Queued %+v, backlog %+v", b.Queued, s.backlog(all[0]))
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 var bulky = message{topic: "data/a", qos: 1, size: 4000}
@@ -260,8 +261,8 @@ func TestPurgedMessagesStillCountAgainstReceiveMaximum(t *testing.T) {
 	reader.subscribe("data/#", 1)
 	reader.ackTime, reader.acksDue = ms, s.now+time.Second
 	sensor.publish(5, reading)
-	purged := ask(s.world, func(ctx context.Context) (edge.Count, error) {
-		return s.broker.PurgeSession(ctx, reader.id, edge.Scope{})
+	purged := ask(s.world, func(ctx context.Context) (ops.Count, error) {
+		return ops.On(s.broker).PurgeSession(ctx, reader.id, ops.Scope{})
 	}).Count
 	s.expect(purged == 5 && len(reader.received) == 2, "%d purged and %d received", purged, len(reader.received))
 	reader.received = nil

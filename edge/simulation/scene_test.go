@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/internal/core"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
@@ -86,8 +87,8 @@ func (s scene) restartAfter(d time.Duration) {
 	s.start()
 }
 
-func (s scene) stats() store.Stats             { return s.broker.Audit().Store }
-func (s scene) backlog(c *client) edge.Backlog { return s.broker.Audit().Backlogs[c.id] }
+func (s scene) stats() store.Stats             { return core.Within(s.broker).Store().Stats() }
+func (s scene) backlog(c *client) edge.Backlog { return s.backlogs()[c.id] }
 
 // states returns the alarms that end with their cause.
 func (s scene) states() []edge.Alarm {
@@ -95,7 +96,7 @@ func (s scene) states() []edge.Alarm {
 }
 
 func (s scene) hasSession(c *client) bool {
-	_, found := s.broker.Audit().Backlogs[c.id]
+	_, found := s.backlogs()[c.id]
 	return found
 }
 

@@ -143,7 +143,7 @@ func TestARevokedSubscriptionQueuesNothingWhileItsClientIsAway(t *testing.T) {
 	s.guard(clearance("nobody"))
 	for range 2 { // The second time, with the sessions as recovery found them.
 		s.online(fmt.Sprint("panel", s.boots), fleeting).publish(5, secret)
-		backlogs := s.broker.Audit().Backlogs
+		backlogs := s.backlogs()
 		s.expect(backlogs[reader.id].Messages+backlogs[sharedFilter].Messages == 0, "backlogs: %+v", backlogs)
 		s.restartAfter(0)
 	}
@@ -163,7 +163,7 @@ func TestHungMembersHoldNoBodies(t *testing.T) {
 	}
 	regular.connect()
 	s.rest()
-	held := s.broker.Budget().Queued.Used
+	held := s.budget().Queued.Used
 	s.expect(len(regular.received) == 200 && held < 50_000, "the member that works got %d, and %d bytes are held", len(regular.received), held)
 	for _, hung := range crew {
 		hung.leave()

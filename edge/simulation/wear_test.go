@@ -157,11 +157,11 @@ func TestBroadcastToOfflineSessionsTakesNoMemory(t *testing.T) {
 	sensor := s.online("sensor", hasty)
 	sent := sensor.publish(20, reading)
 	s.rest()
-	charged, heap, used := s.broker.Budget().Queued.Used, heapBytes(), s.stats().DiskBytes
+	charged, heap, used := s.budget().Queued.Used, heapBytes(), s.stats().DiskBytes
 
 	sent = append(sent, sensor.publish(200, reading)...)
 	s.rest()
-	charged, heap, used = s.broker.Budget().Queued.Used-charged, heapBytes()-heap, s.stats().DiskBytes-used
+	charged, heap, used = s.budget().Queued.Used-charged, heapBytes()-heap, s.stats().DiskBytes-used
 	s.expect(charged == 0 && heap < 1<<20, "a million queued copies take %d bytes of the budget and %d of the heap", charged, heap)
 	s.expect(used < 200*200, "they take %d bytes of disk", used)
 	s.restartAfter(0)

@@ -198,20 +198,17 @@ func (b *Broker) endEvents(t store.Time) {
 // DismissAlarm ends a Clearable alarm for an operator, and returns once a power
 // cut would not bring it back. The next event raises it again.
 func (b *Broker) DismissAlarm(ctx context.Context, name string) error {
-	_, err := ask(ctx, b, func(answer func(struct{}, error)) {
-		b.dismiss(event(name), func(err error) { answer(struct{}{}, err) })
-	})
-	return err
+	return Await(ctx, b, func(done func(error)) { b.dismiss(event(name), done) })
 }
 
 func (b *Broker) dismiss(e event, done func(error)) {
 	switch {
 	case b.events.raised[e] != nil:
 	case slices.ContainsFunc(b.Alarms(), func(a Alarm) bool { return a.Name == string(e) }):
-		done(refuse(ErrConflict, "the alarm %q ends by itself, once its cause is gone", e))
+		done(Refuse(ErrConflict, "the alarm %q ends by itself, once its cause is gone", e))
 		return
 	default:
-		done(refuse(ErrNotFound, "no alarm is named %.200q; 'limpet alarms list' has the names", e))
+		done(Refuse(ErrNotFound, "no alarm is named %.200q; 'limpet alarms list' has the names", e))
 		return
 	}
 	delete(b.events.raised, e)
@@ -224,24 +221,24 @@ func (b *Broker) dismiss(e event, done func(error)) {
 }
 
 // Dropped implements store.Owner.
-func (s *session) Dropped(why DropReason) {
+func (s *Session) Dropped(why store.DropReason) {
 	switch why {
-	case DropQueueFull:
+	case store.DropQueueFull:
 		s.broker.report(lostToQueueLimit, s.ClientID, "")
-	case DropStoreFull:
+	case store.DropStoreFull:
 		s.broker.report(lostToStoreLimit, s.ClientID, "")
-	case DropDamaged:
+	case store.DropDamaged:
 		s.broker.report(lostToDamage, s.ClientID, "")
-	case DropTooLarge:
+	case store.DropTooLarge:
 		s.broker.report(tooLargeForOne, s.ClientID, "")
-	case DropSlowReader, DropExpired:
+	case store.DropSlowReader, store.DropExpired:
 		// A bridge's drops, and a queue that ends with its session, are losses.
 		if Kind(s.Kind) != Bridge && !s.ended {
 			s.broker.report(tooLateForOne, s.ClientID, why.String())
 		}
 	default:
 	}
-	if Kind(s.Kind) == Bridge && slices.Contains([]DropReason{DropExpired, DropTooLarge, DropDenied, DropNoRule, DropSlowReader}, why) {
+	if Kind(s.Kind) == Bridge && slices.Contains([]store.DropReason{store.DropExpired, store.DropTooLarge, store.DropDenied, store.DropNoRule, store.DropSlowReader}, why) {
 		s.broker.report(lostByBridge, s.ClientID, why.String())
 	}
 }

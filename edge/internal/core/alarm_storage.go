@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -108,13 +109,13 @@ func (b *Broker) timeUntilFull(used, room int64) time.Duration {
 // largestQueue names, for an alarm, the largest that has had a message since seq,
 // and the command that frees it.
 func (b *Broker) largestQueue(seq store.Seq) string {
-	s, found := b.store.LargestQueue(seq).(*session)
+	s, found := b.store.LargestQueue(seq).(*Session)
 	if !found {
 		return ""
 	}
-	action := ActionRemove
-	if s.objection(action) != "" {
-		action = ActionPurge
+	action := "purge"
+	if s.conn == nil && s.group == nil {
+		action = "remove"
 	}
 	word := "'" + strings.ReplaceAll(printable.Prefix(s.ClientID, subjectBytes), "'", `'\''`) + "'"
 	return fmt.Sprintf(". The largest backlog is that of %s: let it drain, raise the limit, or discard it with: limpet sessions %s %[1]s", word, action)
@@ -151,26 +152,26 @@ func (b *Broker) reportDamage(loss store.Loss) {
 
 // expiring is the offline sessions that are about to end with messages queued.
 type expiring struct {
-	sessions map[*session]struct{}
+	sessions map[*Session]struct{}
 	timer    timer
 }
 
 // noticeAt is when that may begin. A short-lived session first gets half its time
 // to come back.
-func (s *session) noticeAt() store.Time {
-	end := s.expiresAt()
+func (s *Session) noticeAt() store.Time {
+	end := s.ExpiresAt()
 	if end == store.Forever {
 		return end
 	}
 	return end.Add(-min(notice, end.Sub(s.DisconnectedAt)/2))
 }
 
-func (s *session) isExpiring() bool {
+func (s *Session) isExpiring() bool {
 	return !s.ended && s.noticeAt() <= s.broker.now && (s.queue.Load().Count > 0 || s.keepsAGroup())
 }
 
 // watchExpiry lists the session if it is expiring, and returns when to look again.
-func (s *session) watchExpiry() store.Time {
+func (s *Session) watchExpiry() store.Time {
 	b, at := s.broker, s.noticeAt()
 	if at > b.now {
 		return at
@@ -179,23 +180,20 @@ func (s *session) watchExpiry() store.Time {
 		b.expiring.sessions[s] = struct{}{}
 		b.timers.wakeBy(&b.expiring.timer, b.now)
 	}
-	return b.now.Add(max(s.expiresAt().Sub(at)/16, noticeReview)) // Its first message may be yet to come.
+	return b.now.Add(max(s.ExpiresAt().Sub(at)/16, noticeReview)) // Its first message may be yet to come.
 }
 
 func (b *Broker) showExpiring() {
 	listed := b.expiring.sessions
-	maps.DeleteFunc(listed, func(s *session, _ struct{}) bool { return !s.isExpiring() })
+	maps.DeleteFunc(listed, func(s *Session, _ struct{}) bool { return !s.isExpiring() })
 	if len(listed) == 0 {
 		b.ClearAlarm("sessions/expiring")
 		return
 	}
-	first := slices.MinFunc(slices.Collect(maps.Keys(listed)), func(x, y *session) int {
-		if order := int64(x.expiresAt() - y.expiresAt()); order != 0 {
-			return int(min(max(order, -1), 1))
-		}
-		return strings.Compare(x.ClientID, y.ClientID)
+	first := slices.MinFunc(slices.Collect(maps.Keys(listed)), func(x, y *Session) int {
+		return cmp.Or(cmp.Compare(x.ExpiresAt(), y.ExpiresAt()), strings.Compare(x.ClientID, y.ClientID))
 	})
-	message := fmt.Sprintf("the session %s expires in %s, with the messages that it holds", nameSome([]string{first.ClientID}), roughly(first.expiresAt().Sub(b.now)))
+	message := fmt.Sprintf("the session %s expires in %s, with the messages that it holds", nameSome([]string{first.ClientID}), roughly(first.ExpiresAt().Sub(b.now)))
 	if len(listed) > 1 {
 		message += ", and others follow"
 	}

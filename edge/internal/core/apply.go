@@ -44,7 +44,7 @@ func (t *target) bypass() {
 	case t.mode == durable && t.Cached:
 		t.mode, t.Durable, t.Bypassed = volatile, false, true
 	case t.mode == durable, t.mode == overflow:
-		t.mode, t.why = dropped, DropStoreFull
+		t.mode, t.why = dropped, store.DropStoreFull
 	}
 }
 
@@ -61,9 +61,9 @@ func (p *plan) prepare(t *target, size int) bool {
 		if t.session.watchDraining(); t.Queue.MakeRoom(p.need(t, size)) {
 			return p.hold(t, size)
 		}
-		t.Queue.CountDrop(DropQueueFull, 1)
+		t.Queue.CountDrop(store.DropQueueFull, 1)
 	case dropped:
-		if t.why == DropQueueFull {
+		if t.why == store.DropQueueFull {
 			t.session.watchDraining()
 		}
 		t.Queue.CountDrop(t.why, 1)
@@ -86,7 +86,7 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 		conn.sendQueued() // So that, as far as the window allows, it overtakes nothing.
 	}
 	if !conn.endpoint.fits(c, t.DeliveryOptions) {
-		t.mode, t.why = dropped, DropTooLarge
+		t.mode, t.why = dropped, store.DropTooLarge
 		return
 	}
 	result := noMemory
@@ -98,7 +98,7 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 	case result == noMemory && s.queue.Held() < 2*slowReaderBytes && p.hold(t, c.Size()):
 		t.mode, s.deferring = volatile, true
 	default:
-		t.mode, t.why = dropped, DropSlowReader
+		t.mode, t.why = dropped, store.DropSlowReader
 	}
 }
 
@@ -119,7 +119,7 @@ type single struct {
 	target
 }
 
-func (s *session) planFor(c *store.Content, options store.DeliveryOptions, byTopic Durability) single {
+func (s *Session) planFor(c *store.Content, options store.DeliveryOptions, byTopic Durability) single {
 	one := single{target: s.target(options)}
 	one.chooseQueue(&one.target, c.Size(), byTopic)
 	return one
@@ -136,10 +136,10 @@ func (one *single) enqueue(c *store.Content, atomic bool) {
 }
 
 // planMove is planFor for a message that leaves another queue, with the room for it.
-func (s *session) planMove(c *store.Content, options store.DeliveryOptions) (single, store.Room) {
+func (s *Session) planMove(c *store.Content, options store.DeliveryOptions) (single, store.Room) {
 	b := s.broker
 	one := s.planFor(c, options, b.ruleFor(c.Topic).Durability)
-	if one.mode == dropped && one.why == DropStoreFull {
+	if one.mode == dropped && one.why == store.DropStoreFull {
 		one.mode = durable // Being the largest queue bars only what adds to the store.
 	}
 	switch {

@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -16,19 +15,6 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 	"github.com/limpet-mqtt/limpet/edge/topic"
-)
-
-var (
-	// ErrLocked is in Open's error when another process has the data directory.
-	ErrLocked = store.ErrLocked
-	// ErrClosed is the answer of a broker or client that has stopped.
-	ErrClosed = errors.New("closed")
-	// ErrNoRoom says that a limit or a full store refused something, for now.
-	ErrNoRoom = errors.New("no room")
-	// ErrStorage says that a change was not on disk in time. It may yet get there.
-	ErrStorage = errors.New("not stored within storage.timeout")
-	// ErrInvalid says that a request can never succeed.
-	ErrInvalid = errors.New("invalid")
 )
 
 // logLinesPerMinute bounds each kind of line, as a log on an SD card wears it too.
@@ -74,14 +60,14 @@ type Broker struct {
 	clients       []*Client
 	connected     int // network clients that were admitted
 	logins        logins
-	sessions      map[string]*session
+	sessions      map[string]*Session
 	discards      discards
-	moves         map[*session][]move // of clean members of shared subscriptions
+	moves         map[*Session][]move // of clean members of shared subscriptions
 	subscriptions topic.Subscriptions[*subscription]
 	retained      retainedValues
 
 	// What the end of the turn has to see to.
-	awake   memory.Ring[*session]    // may have something to deliver
+	awake   memory.Ring[*Session]    // may have something to deliver
 	dirty   memory.Ring[*connection] // have replies or bytes to send
 	stalled memory.Ring[*connection] // have a packet that waits for the store
 
@@ -104,7 +90,6 @@ type Broker struct {
 
 	statistics   statistics
 	trafficWatch trafficWatch
-	operators    atomic.Uint64 // numbers their sessions
 }
 
 // totals counts all traffic since the start.
@@ -128,20 +113,20 @@ type traffic struct {
 // Open locks the data directory and recovers what it holds. Nothing runs until a
 // driver turns the broker.
 func Open(o Options) (*Broker, error) {
-	b := &Broker{version: o.Version, sessions: make(map[string]*session), stopped: make(chan struct{})}
+	b := &Broker{version: o.Version, sessions: make(map[string]*Session), stopped: make(chan struct{})}
 	b.log, b.alarmLog = logs.Throttle(o.Log, logLinesPerMinute, time.Minute), cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	b.payloads, b.moves = make(map[payloadKey]*heldPayload), make(map[*session][]move)
+	b.payloads, b.moves = make(map[payloadKey]*heldPayload), make(map[*Session][]move)
 	b.budget, b.pressure.timer.owner = new(memory.Budget), timerFunc(b.relieve)
 	b.env = store.RealEnvironment(b.Post)
 	if o.Environment != nil {
 		b.env = *o.Environment
 	}
 	b.retained.expiry.owner, b.tidier.timer.owner = timerFunc(b.expireRetained), timerFunc(b.tidy)
-	b.statistics.timer.owner = timerFunc(b.onStatisticsTimer)
+	b.statistics = statistics{readers: make(map[*Session]struct{}), published: make(map[string]string), timer: timer{owner: timerFunc(b.onStatisticsTimer)}}
 	b.tidier.onQuiet = o.OnQuiet
 	b.events = events{raised: make(map[event]*eventAlarm), thrownOff: make(map[string]repeats)}
 	b.events.timer.owner = timerFunc(func() { b.endEvents(b.now) })
-	b.expiring = expiring{sessions: make(map[*session]struct{}), timer: timer{owner: timerFunc(b.showExpiring)}}
+	b.expiring = expiring{sessions: make(map[*Session]struct{}), timer: timer{owner: timerFunc(b.showExpiring)}}
 	b.adopt(o.Settings)
 
 	st, state, err := store.Open(store.Options{
@@ -203,7 +188,7 @@ func (b *Broker) HeapBudget() int64 { return b.heapBudget.Load() }
 
 // Mark returns the time on the store's clock, which outlives restarts, for Since.
 func (b *Broker) Mark(ctx context.Context) (time.Duration, error) {
-	return get(ctx, b, func() (time.Duration, error) { return time.Duration(b.now), nil })
+	return Get(ctx, b, func() (time.Duration, error) { return time.Duration(b.now), nil })
 }
 
 // Since returns the time since a Mark. Unless exact, it lacks an unknown time with
@@ -213,7 +198,7 @@ func (b *Broker) Since(ctx context.Context, mark time.Duration) (d time.Duration
 		d     time.Duration
 		exact bool
 	}
-	a, _ := get(ctx, b, func() (a age, _ error) { // No answer is an inexact zero.
+	a, _ := Get(ctx, b, func() (a age, _ error) { // No answer is an inexact zero.
 		a.d, a.exact = b.age(store.Time(mark))
 		return a, nil
 	})

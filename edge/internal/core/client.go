@@ -79,6 +79,9 @@ type ClientOptions struct {
 	Unhurried bool
 }
 
+// OperatorFamily is the Family of an operator's clients, which only sample the traffic.
+const OperatorFamily = reservedIDPrefix + "admin"
+
 // Client is a session's client inside this process. Its methods may be called
 // from any goroutine but the core's.
 type Client struct {
@@ -106,7 +109,7 @@ func (b *Broker) OpenClient(ctx context.Context, o ClientOptions) (*Client, erro
 		return nil, fmt.Errorf("%w: %q is no id for an in-process client", ErrInvalid, o.ID)
 	}
 	// Once the core has opened it, the caller must get it, or nobody could close it.
-	return get(context.WithoutCancel(ctx), b, func() (*Client, error) {
+	return Get(context.WithoutCancel(ctx), b, func() (*Client, error) {
 		cl := &Client{options: o, gone: make(chan struct{})}
 		cl.slots = [2]chan struct{}{make(chan struct{}, clientInbox), make(chan struct{}, 1)}
 		cl.connection = connection{broker: b, endpoint: cl, timer: timer{owner: cl}, state: connected, unhurried: o.Unhurried}
@@ -137,7 +140,7 @@ func (b *Broker) Abandon(ctx context.Context, id string) error {
 
 // SessionIDs returns, sorted, the client ids that start with prefix.
 func (b *Broker) SessionIDs(ctx context.Context, prefix string) ([]string, error) {
-	ids, err := get(ctx, b, func() (ids []string, _ error) {
+	ids, err := Get(ctx, b, func() (ids []string, _ error) {
 		for id := range b.sessions {
 			if strings.HasPrefix(id, prefix) {
 				ids = append(ids, id)
@@ -150,7 +153,7 @@ func (b *Broker) SessionIDs(ctx context.Context, prefix string) ([]string, error
 }
 
 // post runs task on the core, unless the client has closed by then.
-func (cl *Client) post(task func(s *session)) {
+func (cl *Client) post(task func(s *Session)) {
 	cl.broker.Post(func() {
 		if cl.state != closed {
 			task(cl.session)
@@ -158,9 +161,9 @@ func (cl *Client) post(task func(s *session)) {
 	})
 }
 
-// askClient is ask for a request that needs the client to be open.
-func askClient[T any](ctx context.Context, cl *Client, request func(s *session, answer func(T, error))) (T, error) {
-	return ask(ctx, cl.broker, func(answer func(T, error)) {
+// askClient is Ask for a request that needs the client to be open.
+func askClient[T any](ctx context.Context, cl *Client, request func(s *Session, answer func(T, error))) (T, error) {
+	return Ask(ctx, cl.broker, func(answer func(T, error)) {
 		if cl.state == closed {
 			var nothing T
 			answer(nothing, ErrClosed)
@@ -170,15 +173,15 @@ func askClient[T any](ctx context.Context, cl *Client, request func(s *session, 
 	})
 }
 
-func (cl *Client) do(ctx context.Context, request func(s *session) error) error {
-	_, err := askClient(ctx, cl, func(s *session, answer func(struct{}, error)) { answer(struct{}{}, request(s)) })
+func (cl *Client) do(ctx context.Context, request func(s *Session) error) error {
+	_, err := askClient(ctx, cl, func(s *Session, answer func(struct{}, error)) { answer(struct{}{}, request(s)) })
 	return err
 }
 
 // SetSubscriptions replaces the session's subscriptions. An unchanged one costs
 // nothing and brings no retained values again.
 func (cl *Client) SetSubscriptions(ctx context.Context, wanted []Subscription) error {
-	return cl.do(ctx, func(s *session) error {
+	return cl.do(ctx, func(s *Session) error {
 		keep := make(map[string]bool, len(wanted))
 		for _, options := range wanted {
 			keep[options.Filter], options.QoS = true, min(options.QoS, 1)
@@ -191,7 +194,7 @@ func (cl *Client) SetSubscriptions(ctx context.Context, wanted []Subscription) e
 		}
 		for _, sub := range slices.Clone(s.subscriptions) {
 			if !keep[sub.Filter] {
-				s.unsubscribe(sub.Filter)
+				s.Unsubscribe(sub.Filter)
 			}
 		}
 		return nil
@@ -334,7 +337,7 @@ func (cl *Client) Note() []byte { return []byte(*cl.note.Load()) }
 func (cl *Client) SaveNote(note []byte) {
 	kept := string(note)
 	cl.note.Store(&kept)
-	cl.post(func(s *session) {
+	cl.post(func(s *Session) {
 		s.Note = kept
 		s.queue.SaveIdentity(cl.broker.store.FlushDue())
 	})
@@ -348,10 +351,10 @@ func (cl *Client) Remove() { cl.leave(true) }
 
 func (cl *Client) leave(remove bool) {
 	// It fails only if the client or the broker has closed already.
-	_, _ = askClient(context.Background(), cl, func(s *session, answer func(struct{}, error)) {
+	_, _ = askClient(context.Background(), cl, func(s *Session, answer func(struct{}, error)) {
 		cl.drain(cl.broker.deadline(), func() {
 			if cl.close(); remove && !s.ended && s.conn == nil {
-				s.end(DropPurged)
+				s.end(store.DropPurged)
 			}
 			answer(struct{}{}, nil)
 		})

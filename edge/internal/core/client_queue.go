@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/edge/stats"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -30,23 +31,6 @@ type outlet struct {
 	pollEvery  time.Duration
 	epoch      uint32 // counts Pause and Resume, which void earlier deliveries
 }
-
-// DropReason is why a message was discarded.
-type DropReason = store.DropReason
-
-// The reasons for a discard, as package store describes them.
-const (
-	DropQueueFull  = store.DropQueueFull
-	DropStoreFull  = store.DropStoreFull
-	DropExpired    = store.DropExpired
-	DropSlowReader = store.DropSlowReader
-	DropOffline    = store.DropOffline
-	DropDenied     = store.DropDenied
-	DropTooLarge   = store.DropTooLarge
-	DropPurged     = store.DropPurged
-	DropDamaged    = store.DropDamaged
-	DropNoRule     = store.DropNoRule
-)
 
 // Delivery is a message for a Client, which owns its slices.
 type Delivery struct {
@@ -126,7 +110,7 @@ func (cl *Client) qos0Room() int {
 // Acknowledgements made before it count.
 func (cl *Client) Pause() { cl.post(cl.pause) }
 
-func (cl *Client) pause(s *session) {
+func (cl *Client) pause(s *Session) {
 	s.detach()
 	cl.endDeliveries()
 }
@@ -209,7 +193,7 @@ func (cl *Client) reviewShare() {
 
 // settle frees a delivery's place, and reports whether it is still the client's to
 // acknowledge.
-func (cl *Client) settle(s *session, c Claim) bool {
+func (cl *Client) settle(s *Session, c Claim) bool {
 	if c.packetID == 0 || c.epoch != cl.epoch {
 		return false
 	}
@@ -238,7 +222,7 @@ func (cl *Client) Ack(deliveries ...Delivery) {
 
 // AckClaims is Ack for a caller that has let the deliveries go. It keeps claims.
 func (cl *Client) AckClaims(claims []Claim) {
-	cl.post(func(s *session) {
+	cl.post(func(s *Session) {
 		for _, c := range claims {
 			if cl.settle(s, c) {
 				s.queue.Acknowledge(c.packetID)
@@ -248,8 +232,8 @@ func (cl *Client) AckClaims(claims []Claim) {
 }
 
 // Discard is Ack, counted as a drop.
-func (cl *Client) Discard(d Delivery, why DropReason) {
-	cl.post(func(s *session) {
+func (cl *Client) Discard(d Delivery, why store.DropReason) {
+	cl.post(func(s *Session) {
 		if d.claim.packetID == 0 || cl.settle(s, d.claim) {
 			s.queue.Acknowledge(d.claim.packetID)
 			s.queue.CountDrop(why, 1)
@@ -264,7 +248,7 @@ func (cl *Client) Discard(d Delivery, why DropReason) {
 // before a Pause.
 func (cl *Client) Move(ctx context.Context, d Delivery, to *Client) error {
 	for deadline := store.Forever; ; {
-		err := cl.do(ctx, func(s *session) error {
+		err := cl.do(ctx, func(s *Session) error {
 			deadline = min(deadline, cl.broker.deadline())
 			return cl.move(s, &d, to, deadline)
 		})
@@ -281,7 +265,7 @@ func (cl *Client) Move(ctx context.Context, d Delivery, to *Client) error {
 
 var errMakingRoom = errors.New("the store is making room")
 
-func (cl *Client) move(s *session, d *Delivery, to *Client, deadline store.Time) error {
+func (cl *Client) move(s *Session, d *Delivery, to *Client, deadline store.Time) error {
 	if to.state == closed {
 		return ErrClosed
 	}
@@ -307,7 +291,7 @@ func (cl *Client) move(s *session, d *Delivery, to *Client, deadline store.Time)
 
 // Peek returns up to limit of the oldest queued messages from a Seq on, and leaves them queued.
 func (cl *Client) Peek(ctx context.Context, from uint64, limit int) ([]Delivery, error) {
-	return askClient(ctx, cl, func(s *session, answer func([]Delivery, error)) {
+	return askClient(ctx, cl, func(s *Session, answer func([]Delivery, error)) {
 		s.queue.Peek(store.Seq(from), max(limit, 0), func(peeked []store.Peeked, err error) {
 			deliveries := make([]Delivery, len(peeked))
 			for i := range peeked {
@@ -321,7 +305,7 @@ func (cl *Client) Peek(ctx context.Context, from uint64, limit int) ([]Delivery,
 
 // Purge empties the queue, and says how many messages it held.
 func (cl *Client) Purge(ctx context.Context) (int64, error) {
-	return askClient(ctx, cl, func(s *session, answer func(int64, error)) { answer(s.queue.Purge(DropPurged), nil) })
+	return askClient(ctx, cl, func(s *Session, answer func(int64, error)) { answer(s.queue.Purge(store.DropPurged), nil) })
 }
 
 // Backlog is what a session has yet to acknowledge, and what it will never get.
@@ -337,13 +321,14 @@ type Backlog struct {
 
 // Backlog returns the state of the client's queue.
 func (cl *Client) Backlog(ctx context.Context) (Backlog, error) {
-	return askClient(ctx, cl, func(s *session, answer func(Backlog, error)) { answer(s.backlog(), nil) })
+	return askClient(ctx, cl, func(s *Session, answer func(Backlog, error)) { answer(s.Backlog(), nil) })
 }
 
-func (s *session) backlog() Backlog {
+// Backlog returns the state of the session's queue.
+func (s *Session) Backlog() Backlog {
 	load := s.queue.Load()
 	return Backlog{
-		Messages: load.Count, Bytes: load.Bytes, OldestAge: s.oldestAge(),
-		NextSeq: uint64(s.broker.store.NextSeq()), Dropped: dropsOf(s.queue.Drops()),
+		Messages: load.Count, Bytes: load.Bytes, OldestAge: s.OldestAge(),
+		NextSeq: uint64(s.broker.store.NextSeq()), Dropped: stats.DropsOf(s.queue.Drops()),
 	}
 }

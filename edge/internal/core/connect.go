@@ -175,7 +175,7 @@ func (c *Conn) identity(p *mqtt.Connect) store.Identity {
 	case !p.CleanStart:
 		who.Expiry = Never
 	}
-	if p.Will != nil && mayPublish(c.principal.Access, p.Will.Topic) {
+	if p.Will != nil && MayPublish(c.principal.Access, p.Will.Topic) {
 		who.Will = newWill(p.Will)
 	} else if p.Will != nil {
 		c.broker.log.Warn("will ignored: its topic is not allowed", logs.Text("client_id", p.ClientID), logs.Text("topic", p.Will.Topic))
@@ -191,7 +191,7 @@ func expiryInterval(n uint32) time.Duration {
 }
 
 // checkRoom names the limit that a connection would break, if any.
-func (c *Conn) checkRoom(old *session, who *store.Identity, needsDisk bool) event {
+func (c *Conn) checkRoom(old *Session, who *store.Identity, needsDisk bool) event {
 	b, takesOver := c.broker, old != nil && old.conn != nil
 	limits, growth := &b.settings.Limits, identityBytes(who)
 	if old != nil {
@@ -214,7 +214,7 @@ func (c *Conn) checkRoom(old *session, who *store.Identity, needsDisk bool) even
 // claimSession returns the session for a client, having disconnected any other
 // that had it [MQTT-3.1.4-3]. A stored one that it replaces is gone with the
 // returned commit.
-func (b *Broker) claimSession(who *store.Identity, cleanStart bool, address string) (s *session, resumed bool, discardedAt store.Commit) {
+func (b *Broker) claimSession(who *store.Identity, cleanStart bool, address string) (s *Session, resumed bool, discardedAt store.Commit) {
 	if s = b.sessions[who.ClientID]; s != nil && s.conn != nil {
 		var detail string
 		if b.now.Sub(s.ConnectedAt) < contestWindow {
@@ -224,10 +224,10 @@ func (b *Broker) claimSession(who *store.Identity, cleanStart bool, address stri
 	}
 	switch {
 	case s == nil || s.ended:
-	case s.expiresAt() <= b.now:
+	case s.ExpiresAt() <= b.now:
 		s.expire()
 	case cleanStart:
-		s.end(DropPurged)
+		s.end(store.DropPurged)
 	}
 	if resumed = s != nil && !s.ended; !resumed {
 		s = b.newSession(who.ClientID, nil)

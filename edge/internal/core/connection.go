@@ -74,7 +74,7 @@ const (
 type connection struct {
 	broker   *Broker
 	endpoint endpoint
-	session  *session
+	session  *Session
 	replies  memory.Ring[reply]
 	pace     pace.Publisher
 	timer    timer

@@ -6,7 +6,7 @@ import (
 )
 
 // deliver sends what the session's client has room for.
-func (s *session) deliver() {
+func (s *Session) deliver() {
 	switch c := s.online(); {
 	case s.ended:
 	case s.group != nil:
@@ -47,14 +47,14 @@ func (c *connection) sendQueued() {
 
 // Refuses implements store.Owner. It is asked as a message leaves, because rights
 // and packet sizes change while it waits.
-func (s *session) Refuses(e *store.Entry) (store.DropReason, bool) {
+func (s *Session) Refuses(e *store.Entry) (store.DropReason, bool) {
 	switch c := s.online(); {
 	case c == nil:
 		return 0, false
 	case !s.mayReadQueued(e.Content().Topic):
-		return DropDenied, true
+		return store.DropDenied, true
 	default:
-		return DropTooLarge, !c.endpoint.fits(e.Content(), e.DeliveryOptions) // [MQTT-3.1.2-25]
+		return store.DropTooLarge, !c.endpoint.fits(e.Content(), e.DeliveryOptions) // [MQTT-3.1.2-25]
 	}
 }
 
@@ -64,7 +64,7 @@ func (c *connection) send(m outbound) sendResult {
 		return result
 	}
 	c.session.traffic.sent[m.QoS]++
-	if t := &c.broker.totals; c.session.Family != operatorFamily { // A live view delivers nothing.
+	if t := &c.broker.totals; c.session.Family != OperatorFamily { // A live view delivers nothing.
 		t.sent[m.QoS]++
 		t.payloadOut += uint64(len(m.content.Payload))
 		t.packetsOut++
@@ -106,7 +106,7 @@ func (c *Conn) onAck(h mqtt.Header, body []byte) {
 
 // expects reports whether an acknowledgement is of a type that the message in
 // flight with its packet id, if any, may get now (4.3.2, 4.3.3).
-func (s *session) expects(ack mqtt.Ack) bool {
+func (s *Session) expects(ack mqtt.Ack) bool {
 	switch qos, released := s.queue.SentAs(ack.PacketID); qos {
 	case 1:
 		return ack.Type == mqtt.TypePuback
@@ -118,7 +118,7 @@ func (s *session) expects(ack mqtt.Ack) bool {
 }
 
 // acknowledged lets the session use the place that an acknowledgement has freed.
-func (s *session) acknowledged() {
+func (s *Session) acknowledged() {
 	if s.replay != nil {
 		s.replay.credit = min(s.replay.credit+1, replayCredit)
 	}

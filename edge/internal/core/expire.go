@@ -5,8 +5,8 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
-// expiresAt returns when the session ends unless its client comes back.
-func (s *session) expiresAt() store.Time {
+// ExpiresAt returns when the session ends unless its client comes back.
+func (s *Session) ExpiresAt() store.Time {
 	if s.conn != nil || s.group != nil {
 		return store.Forever
 	}
@@ -14,11 +14,11 @@ func (s *session) expiresAt() store.Time {
 }
 
 // schedule sets the timer of a session that has no connection.
-func (s *session) schedule() {
-	s.broker.timers.wakeBy(&s.timer, min(s.willAt(), s.watchExpiry(), s.expiresAt()))
+func (s *Session) schedule() {
+	s.broker.timers.wakeBy(&s.timer, min(s.willAt(), s.watchExpiry(), s.ExpiresAt()))
 }
 
-func (s *session) onTimer() {
+func (s *Session) onTimer() {
 	b := s.broker
 	if s.crowded {
 		s.reviewDraining()
@@ -27,7 +27,7 @@ func (s *session) onTimer() {
 		s.Wake() // A group has waited for a member, or for room in the store.
 		return
 	}
-	if s.expiresAt() <= b.now {
+	if s.ExpiresAt() <= b.now {
 		s.expire()
 		return
 	}
@@ -37,12 +37,12 @@ func (s *session) onTimer() {
 	s.schedule()
 }
 
-func (s *session) expire() {
+func (s *Session) expire() {
 	b := s.broker
 	b.log.Debug("session expired", logs.Text("client_id", s.ClientID))
 	b.totals.expiredSessions++
 	if s.queue.Load().Count > 0 {
 		b.report(lostWithSession, s.ClientID, "")
 	}
-	s.end(DropExpired)
+	s.end(store.DropExpired)
 }

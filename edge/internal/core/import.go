@@ -62,8 +62,8 @@ func (i Importer) Session(ctx context.Context, from Origin, expiry time.Duration
 
 // Subscription adds one to a session, without its retained values.
 func (i Importer) Subscription(ctx context.Context, clientID string, sub Subscription) error {
-	sub.RetainHandling = retainedNever
-	return i.change(ctx, clientID, 0, func(s *session) error {
+	sub.RetainHandling = RetainedNever
+	return i.change(ctx, clientID, 0, func(s *Session) error {
 		_, err := s.subscribe(sub)
 		return err
 	})
@@ -71,7 +71,7 @@ func (i Importer) Subscription(ctx context.Context, clientID string, sub Subscri
 
 // Unreleased notes that the client's QoS 2 publish with this id has been passed on.
 func (i Importer) Unreleased(ctx context.Context, clientID string, packetID uint16) error {
-	return i.change(ctx, clientID, 0, func(s *session) error {
+	return i.change(ctx, clientID, 0, func(s *Session) error {
 		if _, known := s.unreleased[packetID]; known {
 			return ErrConflict
 		}
@@ -86,7 +86,7 @@ func (i Importer) Enqueue(ctx context.Context, m Message, to Copy) error {
 	if to.SubscriptionID != 0 {
 		options.SubIDs = []uint32{to.SubscriptionID}
 	}
-	return i.change(ctx, to.ClientID, m.size(), func(s *session) error {
+	return i.change(ctx, to.ClientID, m.size(), func(s *Session) error {
 		c := i.content(&m)
 		if to.PacketID == 0 {
 			one := single{target: s.target(options)}
@@ -141,7 +141,7 @@ func (i Importer) publication(m *Message, from *Origin) *publication {
 	return &publication{Content: i.content(m), origin: from.ClientID, author: authorOf(new(from.identity()))}
 }
 
-func (i Importer) change(ctx context.Context, clientID string, size int, change func(*session) error) error {
+func (i Importer) change(ctx context.Context, clientID string, size int, change func(*Session) error) error {
 	return i.store(ctx, size, func() error {
 		if s := i.Broker.sessions[clientID]; s != nil {
 			return change(s)

@@ -95,7 +95,7 @@ func (c *Conn) renewPrincipal() {
 		return
 	}
 	c.principal, c.session.access = principal, principal.Access
-	if s := c.session; s.WillArmed && !mayPublish(principal.Access, s.Will.Topic) {
+	if s := c.session; s.WillArmed && !MayPublish(principal.Access, s.Will.Topic) {
 		s.cancelWill()
 	}
 }
@@ -109,7 +109,7 @@ func (b *Broker) renew(listener string, principal Principal) (Principal, error) 
 
 // mayRead holds an offline session to its rights too, so that nobody can fill the
 // store through a subscription that was revoked.
-func (s *session) mayRead(topic []byte) bool {
+func (s *Session) mayRead(topic []byte) bool {
 	if s.group != nil {
 		return slices.ContainsFunc(s.group.members, func(m *subscription) bool { return m.session.mayRead(topic) })
 	}
@@ -117,7 +117,7 @@ func (s *session) mayRead(topic []byte) bool {
 }
 
 // mayReadQueued is mayRead for a message that a client's session has queued.
-func (s *session) mayReadQueued(topic []byte) bool {
+func (s *Session) mayReadQueued(topic []byte) bool {
 	return s.access == nil || s.access.MayReceiveQueued(topic)
 }
 
@@ -130,8 +130,8 @@ func (member *subscription) mayRead(topic []byte) bool {
 
 // renewAccess gives an offline session today's rights on its last listener. If that
 // is gone, it keeps what it has, and its next connection decides.
-func (s *session) renewAccess() {
-	if authenticator := s.broker.settings.Authenticators[s.Listener]; authenticator != nil && s.conn == nil && !s.isInternal() {
+func (s *Session) renewAccess() {
+	if authenticator := s.broker.settings.Authenticators[s.Listener]; authenticator != nil && s.conn == nil && !s.Internal() {
 		s.access = authenticator.Access(principalOf(s.ClientID, s.User, s.AuthMethod))
 	}
 }
@@ -161,10 +161,10 @@ func (b *Broker) mayStillPublish(clientID string, author *store.Author, topic []
 	}
 	principal := principalOf(clientID, author.User, author.AuthMethod)
 	if authenticator := b.settings.Authenticators[author.Listener]; authenticator != nil {
-		return mayPublish(authenticator.Access(principal), topic)
+		return MayPublish(authenticator.Access(principal), topic)
 	}
 	for _, authenticator := range b.settings.Authenticators {
-		if mayPublish(authenticator.Access(principal), topic) {
+		if MayPublish(authenticator.Access(principal), topic) {
 			return true
 		}
 	}

@@ -79,7 +79,7 @@ func matchPattern(pattern, s string) bool {
 func (p *policy) stores(who *store.Identity) bool { return who.Expiry > 0 && p.durability != Memory }
 
 // applyPolicy brings the session in line with the settings.
-func (s *session) applyPolicy() {
+func (s *Session) applyPolicy() {
 	b := s.broker
 	s.policy = s.choosePolicy()
 	s.queue.SetPolicy(s.policy.queue)
@@ -97,12 +97,12 @@ func (s *session) applyPolicy() {
 	if s.conn == nil {
 		s.schedule()
 	}
-	if s.conn != nil || s.receiving() {
+	if s.conn != nil || s.Receiving() {
 		s.Wake()
 	}
 }
 
-func (s *session) choosePolicy() *policy {
+func (s *Session) choosePolicy() *policy {
 	switch {
 	case Kind(s.Kind) == Bridge, s.options != nil:
 		return s.inProcessPolicy()
@@ -115,7 +115,7 @@ func (s *session) choosePolicy() *policy {
 
 // inProcessPolicy follows the client's options, not the profiles. A spool that
 // nobody has opened yet gives up nothing, so that a restart never trims it.
-func (s *session) inProcessPolicy() *policy {
+func (s *Session) inProcessPolicy() *policy {
 	options := ClientOptions{WhenFull: Reject}
 	if s.abandoned {
 		options = ClientOptions{}
@@ -126,7 +126,7 @@ func (s *session) inProcessPolicy() *policy {
 		MaxQueuedBytes: cmp.Or(options.MaxQueuedBytes, math.MaxInt64), WhenFull: options.WhenFull, QueueQoS0: new(false),
 	})
 	p.queue.Spool = Kind(s.Kind) == Bridge && !s.abandoned
-	p.queue.Sample = s.Family == operatorFamily
+	p.queue.Sample = s.Family == OperatorFamily
 	return p
 }
 
@@ -146,7 +146,7 @@ func (b *Broker) ruleFor(name []byte) (rule TopicRule) {
 
 // durability returns how a message is kept for this session, given what its
 // topic's rule says.
-func (s *session) durability(byTopic Durability) Durability {
+func (s *Session) durability(byTopic Durability) Durability {
 	if !s.queue.Stored() || !s.policy.stores(&s.Identity) {
 		return Memory
 	}

@@ -168,13 +168,13 @@ func (c *connection) evictIfIdle(since store.Time) {
 // mayOverflow reports whether a session that is not stored may have a message on
 // disk for lack of memory. It gets a quarter of the room that is left, so that it
 // never takes the store from those who were promised it.
-func (s *session) mayOverflow(byTopic Durability) bool {
+func (s *Session) mayOverflow(byTopic Durability) bool {
 	used, room := s.broker.store.Usage()
 	return byTopic != Memory && s.policy.durability != Memory && !s.policy.queue.Sample && s.queue.DurableBytes() < (room-used)/4
 }
 
 // overflow gives a volatile session a queue on disk, which recovery discards.
-func (s *session) overflow() {
+func (s *Session) overflow() {
 	if !s.queue.Stored() {
 		s.queue.Persist(s.broker.store.FlushDue())
 		s.keepWill()
@@ -184,7 +184,7 @@ func (s *session) overflow() {
 }
 
 // watchDraining is for a session whose queue has outgrown its share of memory.
-func (s *session) watchDraining() {
+func (s *Session) watchDraining() {
 	if s.Expiry == 0 && !s.crowded {
 		s.crowded = true
 		s.drainingDue = s.broker.now.Add(stallTimeout)
@@ -194,7 +194,7 @@ func (s *session) watchDraining() {
 
 // reviewDraining disconnects the clients that have stopped taking from a crowded
 // queue. Once that is empty, the session leaves the disk again.
-func (s *session) reviewDraining() {
+func (s *Session) reviewDraining() {
 	b := s.broker
 	if b.now < s.drainingDue {
 		b.timers.wakeBy(&s.timer, s.drainingDue)
@@ -206,7 +206,7 @@ func (s *session) reviewDraining() {
 		return
 	}
 	s.watchDraining()
-	takers := []*session{s}
+	takers := []*Session{s}
 	if s.group != nil {
 		takers = s.group.sessions()
 	}

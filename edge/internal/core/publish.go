@@ -19,8 +19,8 @@ func isSystemTopic(name []byte) bool {
 	return len(name) > 0 && name[0] == '$' && (string(name) == "$SYS" || bytes.HasPrefix(name, []byte("$SYS/")))
 }
 
-// mayPublish keeps clients out of $SYS, but for a Mosquitto bridge's state.
-func mayPublish(access Access, name []byte) bool {
+// MayPublish keeps clients out of $SYS, but for a Mosquitto bridge's state.
+func MayPublish(access Access, name []byte) bool {
 	if isSystemTopic(name) && !topic.Match("$SYS/broker/connection/+/state", name) {
 		return false
 	}
@@ -109,10 +109,10 @@ func (c *connection) publish(in *publication, answer *reply) bool {
 	case topic.Levels(in.Topic) > b.settings.Limits.MaxTopicLevels:
 		b.report(overTopicLevels, s.ClientID, "")
 		answer.Reason = mqtt.TopicNameInvalid
-	case !mayPublish(s.access, in.Topic):
+	case !MayPublish(s.access, in.Topic):
 		b.log.Warn("publish denied", c.endpoint.who(), logs.Text("topic", in.Topic))
 		b.report(deniedToPublish, s.ClientID, "")
-		s.queue.CountDrop(DropDenied, 1)
+		s.queue.CountDrop(store.DropDenied, 1)
 		answer.Reason = mqtt.NotAuthorized
 	case in.QoS == 2 && !b.budget.State.Allows(int64(len(s.unreleased))*unreleasedBytes, unreleasedBytes):
 		b.report(overMemory, s.ClientID, "too many QoS 2 messages await PUBREL")
@@ -185,14 +185,14 @@ func (b *Broker) reportRejection(in *publication, p *plan, room store.Room) {
 		b.report(p.limit, in.origin, "")
 	}
 	for i := range p.targets {
-		if t := &p.targets[i]; t.mode == overflow || t.mode == dropped && t.why == DropQueueFull {
+		if t := &p.targets[i]; t.mode == overflow || t.mode == dropped && t.why == store.DropQueueFull {
 			t.session.watchDraining()
 		}
 	}
 }
 
 // awaitRelease records a QoS 2 packet id, with the returned commit.
-func (s *session) awaitRelease(packetID uint16, due store.Time) store.Commit {
+func (s *Session) awaitRelease(packetID uint16, due store.Time) store.Commit {
 	if s.unreleased == nil {
 		s.unreleased = make(map[uint16]struct{})
 	}
@@ -217,7 +217,7 @@ func (c *Conn) onRelease(packetID uint16) {
 }
 
 // forgetUnreleased frees all QoS 2 packet ids, with the commit in s.savedAt.
-func (s *session) forgetUnreleased() {
+func (s *Session) forgetUnreleased() {
 	for _, id := range slices.Sorted(maps.Keys(s.unreleased)) {
 		s.savedAt = s.queue.SaveRelease(id, s.broker.now)
 	}

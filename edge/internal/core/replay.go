@@ -23,7 +23,7 @@ type replay struct {
 	credit        int
 }
 
-func (s *session) startReplay(sub *subscription) {
+func (s *Session) startReplay(sub *subscription) {
 	if s.replay == nil {
 		s.replay = &replay{credit: replayCredit}
 	}
@@ -35,7 +35,7 @@ func (s *session) startReplay(sub *subscription) {
 	s.Wake()
 }
 
-func (s *session) stopReplay(sub *subscription) {
+func (s *Session) stopReplay(sub *subscription) {
 	if !sub.owedRetained {
 		return
 	}
@@ -52,7 +52,7 @@ func (s *session) stopReplay(sub *subscription) {
 }
 
 // replayRetained goes on with the replay for as long as the client keeps up.
-func (s *session) replayRetained() {
+func (s *Session) replayRetained() {
 	const slice = replayEffort / 16
 	for effort := replayEffort; s.replay != nil && s.wantsRetained(); effort -= slice {
 		if effort <= 0 {
@@ -86,7 +86,7 @@ func (s *session) replayRetained() {
 	}
 }
 
-func (s *session) wantsRetained() bool {
+func (s *Session) wantsRetained() bool {
 	b := s.broker
 	switch c := s.conn; {
 	case c == nil:
@@ -107,7 +107,7 @@ func (s *session) wantsRetained() bool {
 
 // sendRetained reports false if the value has to wait. The session is then woken
 // when its client has taken something, or memory has come free.
-func (s *session) sendRetained(sub *subscription, value *store.Retained) bool {
+func (s *Session) sendRetained(sub *subscription, value *store.Retained) bool {
 	b, c := s.broker, &value.Content
 	if b.store.Expiry(c) <= b.now || !s.mayRead(c.Topic) || s.excludes(c.Topic) ||
 		sub.NoLocal && value.Publisher == s.origin() || !b.mayStillPublish(value.Publisher, value.Author, c.Topic) {
@@ -116,7 +116,7 @@ func (s *session) sendRetained(sub *subscription, value *store.Retained) bool {
 	options := sub.optionsFor(c)
 	options.Retain = true // [MQTT-3.3.1-9]
 	if !s.conn.endpoint.fits(c, options) {
-		s.queue.CountDrop(DropTooLarge, 1)
+		s.queue.CountDrop(store.DropTooLarge, 1)
 		return true
 	}
 	if options.QoS == 0 {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -177,4 +178,23 @@ func (b *Broker) commitWaitersDue() store.Time {
 	default:
 		return b.commitWaiters[0].deadline
 	}
+}
+
+// whenDurable is afterCommit for an operator's change.
+func (b *Broker) whenDurable(commit store.Commit, done func(error)) {
+	if commit <= b.store.Durable() {
+		done(nil)
+		return
+	}
+	b.afterCommit(commit, func(err error) {
+		if err != nil {
+			err = Refuse(err, "the change is made, but was %v, so a power cut could undo it; see the alarms", err)
+		}
+		done(err)
+	})
+}
+
+// Sync returns once all that in-process clients have changed so far is on disk.
+func (b *Broker) Sync(ctx context.Context) error {
+	return Await(ctx, b, func(done func(error)) { b.whenDurable(b.store.Flush(), done) })
 }

@@ -48,14 +48,14 @@ func (b *Broker) restore(state *store.State) {
 	}
 	for _, stored := range state.Sessions {
 		if s := b.sessions[stored.ClientID]; s.group != nil && len(s.group.members) == 0 {
-			s.end(DropPurged)
+			s.end(store.DropPurged)
 		} else {
 			s.applyPolicy() // Not before now, because a group's depends on its members.
 		}
 	}
 	for _, stored := range state.Sessions {
 		if s := b.sessions[stored.ClientID]; s != nil && s.Expiry == 0 && s.group == nil {
-			s.end(DropPurged) // It ended with its connection, and had only overflowed to disk.
+			s.end(store.DropPurged) // It ended with its connection, and had only overflowed to disk.
 		}
 	}
 	for _, who := range state.Wills { // Their sessions ended with the crash.
@@ -93,7 +93,7 @@ func (b *Broker) restoreSession(stored *store.Session, state *store.State) {
 	if Kind(s.Kind) == Bridge {
 		s.GraceUntil = max(s.GraceUntil, b.now.Add(spoolGrace))
 	}
-	if state.RecordsLost && !s.isInternal() {
+	if state.RecordsLost && !s.Internal() {
 		s.Resubscribe = true
 		s.queue.SavePresence(b.now)
 	}
@@ -104,10 +104,10 @@ func (b *Broker) restoreSession(stored *store.Session, state *store.State) {
 
 // giveGrace puts off the end of a session found after a crash. That goes on
 // disk, or an orderly restart soon after would take it back.
-func (s *session) giveGrace() {
+func (s *Session) giveGrace() {
 	b := s.broker
 	until := b.now.Add(min(s.Expiry, s.policy.maxExpiry, crashGrace))
-	if s.expiresAt() < until {
+	if s.ExpiresAt() < until {
 		s.queue.SavePresence(b.store.FlushDue())
 	}
 	s.GraceUntil = max(s.GraceUntil, until)

@@ -52,7 +52,7 @@ func (b *Broker) retain(in *publication, as Durability, bypassed bool, due store
 	default:
 		// The old value is out of date all the same.
 		b.report(overRetainedBytes, in.origin, "")
-		b.store.CountDrop(DropQueueFull, 1)
+		b.store.CountDrop(store.DropQueueFull, 1)
 	}
 	b.replaceRetained(string(in.Topic), value, due)
 	if b.retained.savedAt == b.store.Open() && as != Memory {
@@ -98,6 +98,6 @@ func (b *Broker) expireRetained() {
 		}
 		// Not worth a commit of its own: after a crash it would expire again.
 		b.replaceRetained(string(value.Topic), nil, store.Forever)
-		b.store.CountDrop(DropExpired, 1)
+		b.store.CountDrop(store.DropExpired, 1)
 	}
 }

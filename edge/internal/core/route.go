@@ -32,16 +32,16 @@ type plan struct {
 	waitsForDisk bool // its publisher's answer does
 
 	limit    event    // that refuses it, if any
-	full     *session // whose queue is at that limit, if any
+	full     *Session // whose queue is at that limit, if any
 	draining bool     // a queue that lacks memory has a client that may soon free some
 }
 
 // target is one session's copy of a message.
 type target struct {
 	store.Recipient
-	session *session
+	session *Session
 	mode    deliveryMode
-	why     DropReason
+	why     store.DropReason
 }
 
 type deliveryMode uint8
@@ -129,24 +129,24 @@ func (b *Broker) findTargets(p *plan, in *publication) {
 	}
 }
 
-func (s *session) target(options store.DeliveryOptions) target {
+func (s *Session) target(options store.DeliveryOptions) target {
 	return target{session: s, Recipient: store.Recipient{Queue: s.queue, DeliveryOptions: options}}
 }
 
 // choose sets the mode in which a target gets the message.
 func (p *plan) choose(t *target, c *store.Content, byTopic Durability) {
 	s := t.session
-	switch online := s.receiving(); {
+	switch online := s.Receiving(); {
 	case !online && isSystemTopic(c.Topic): // Stale status is of no use to anyone.
 		t.mode = ignored
 	case len(t.SubIDs) > 0 && slices.Contains(t.SubIDs, Exclude):
 		t.mode = ignored
 	case !s.mayRead(c.Topic):
-		t.mode, t.why = dropped, DropDenied
+		t.mode, t.why = dropped, store.DropDenied
 	case t.QoS > 0, s.policy.queueQoS0 && s.group == nil && (!online || s.queue.Unsent()):
 		p.chooseQueue(t, c.Size(), byTopic)
 	case !online:
-		t.mode, t.why = dropped, DropOffline
+		t.mode, t.why = dropped, store.DropOffline
 	default:
 		t.mode = direct
 	}
@@ -176,8 +176,8 @@ func (p *plan) chooseQueue(t *target, size int, byTopic Durability) {
 	case s.policy.queue.DropOldest:
 		t.mode = displacing
 	default:
-		p.drop(t, DropQueueFull, overMemory)
-		p.draining = p.draining || p.full == s && s.receiving()
+		p.drop(t, store.DropQueueFull, overMemory)
+		p.draining = p.draining || p.full == s && s.Receiving()
 	}
 }
 
@@ -200,9 +200,9 @@ func (p *plan) hold(t *target, size int) bool {
 }
 
 // drop is for a queue with no room. By default that refuses the message as a whole.
-func (p *plan) drop(t *target, why DropReason, limit event) {
+func (p *plan) drop(t *target, why store.DropReason, limit event) {
 	t.mode, t.why = dropped, why
-	if why == DropStoreFull {
+	if why == store.DropStoreFull {
 		limit = overStoreSize
 	}
 	if t.session.policy.whenFull == Reject {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
@@ -13,8 +15,8 @@ const (
 	unreleasedBytes = 16
 )
 
-// session is all that belongs to a client id.
-type session struct {
+// Session is all that belongs to a client id. It may be used only on the core.
+type Session struct {
 	broker *Broker
 	store.Identity
 	store.Presence
@@ -55,8 +57,8 @@ type session struct {
 }
 
 // newSession adds a session, with a recovered queue or else a new one.
-func (b *Broker) newSession(clientID string, queue *store.Queue) *session {
-	s := &session{broker: b, Identity: store.Identity{ClientID: clientID}, queue: queue}
+func (b *Broker) newSession(clientID string, queue *store.Queue) *Session {
+	s := &Session{broker: b, Identity: store.Identity{ClientID: clientID}, queue: queue}
 	s.timer.owner = s
 	if queue == nil {
 		s.queue = b.store.NewQueue(s)
@@ -76,20 +78,36 @@ func identityBytes(who *store.Identity) int64 {
 	return int64(bytes)
 }
 
-func (s *session) setIdentity(who store.Identity) {
+func (s *Session) setIdentity(who store.Identity) {
 	s.broker.budget.State.Charge(identityBytes(&who) - identityBytes(&s.Identity))
 	who.ClientID = s.ClientID // The string that the map of sessions holds.
 	s.Identity = who
 }
 
-func (s *session) kind() Kind { return cmp.Or(s.policy.kind, Kind(s.Kind)) }
+// Type returns what the session stands for, by its profile if that says.
+func (s *Session) Type() Kind { return cmp.Or(s.policy.kind, Kind(s.Kind)) }
+
+// Internal reports whether the session is a bridge's, a port's, a shared
+// subscription's or another that no network client can have.
+func (s *Session) Internal() bool { return strings.HasPrefix(s.ClientID, reservedIDPrefix) }
+
+// Connected reports whether the session has a client; for a bridge, an upstream.
+func (s *Session) Connected() bool { return s.Receiving() || s.conn != nil && Kind(s.Kind) != Bridge }
+
+// OldestAge is zero if the queue is empty, or its head has not been read yet.
+func (s *Session) OldestAge() time.Duration {
+	if oldest := s.queue.Oldest(); oldest != store.Forever {
+		return max(0, s.broker.now.Sub(oldest))
+	}
+	return 0
+}
 
 // origin names the publisher whose messages No Local keeps from this session.
-func (s *session) origin() string { return cmp.Or(s.Family, s.ClientID) }
+func (s *Session) origin() string { return cmp.Or(s.Family, s.ClientID) }
 
 // join gives the session to a connection. Only what a power cut must not undo
 // is committed at once; that a client came back can wait.
-func (s *session) join(c *connection, who store.Identity, presence store.Presence) {
+func (s *Session) join(c *connection, who store.Identity, presence store.Presence) {
 	b := s.broker
 	if who.Will == nil {
 		who.Will = s.Will // Unarmed, it means nothing and need not be written out.
@@ -115,7 +133,7 @@ func (s *session) join(c *connection, who store.Identity, presence store.Presenc
 }
 
 // attach starts deliveries to the session's connection.
-func (s *session) attach() {
+func (s *Session) attach() {
 	s.conn.receiving, s.conn.servedAt = true, s.broker.now
 	s.queue.Attach()
 	s.Wake()
@@ -124,7 +142,7 @@ func (s *session) attach() {
 }
 
 // detach stops them.
-func (s *session) detach() {
+func (s *Session) detach() {
 	if s.conn.receiving {
 		s.conn.receiving = false
 		if !s.policy.queueQoS0 {
@@ -136,23 +154,23 @@ func (s *session) detach() {
 }
 
 // online returns the connection that takes deliveries, or nil.
-func (s *session) online() *connection {
+func (s *Session) online() *connection {
 	if s.conn != nil && s.conn.receiving {
 		return s.conn
 	}
 	return nil
 }
 
-// receiving reports whether anyone takes from the session's queue.
-func (s *session) receiving() bool { return s.online() != nil || s.group != nil && s.group.online > 0 }
+// Receiving reports whether anyone takes from the session's queue.
+func (s *Session) Receiving() bool { return s.online() != nil || s.group != nil && s.group.online > 0 }
 
 // leave is called when the session's connection has closed.
-func (s *session) leave() {
+func (s *Session) leave() {
 	b := s.broker
 	s.detach()
 	s.conn, s.Online, s.DisconnectedAt = nil, false, b.now
 	if s.Expiry == 0 {
-		s.end(DropPurged)
+		s.end(store.DropPurged)
 		return
 	}
 	s.queue.SavePresence(b.store.FlushDue())
@@ -163,7 +181,7 @@ func (s *session) leave() {
 }
 
 // end removes a session that has no connection, and returns the commit that does.
-func (s *session) end(why DropReason) store.Commit {
+func (s *Session) end(why store.DropReason) store.Commit {
 	b := s.broker
 	s.ended = true
 	delete(b.sessions, s.ClientID)
@@ -172,7 +190,7 @@ func (s *session) end(why DropReason) store.Commit {
 	s.leaveGroups(why)
 	commit := s.queue.Remove(why)
 	for len(s.subscriptions) > 0 {
-		s.unsubscribe(s.subscriptions[len(s.subscriptions)-1].Filter)
+		s.Unsubscribe(s.subscriptions[len(s.subscriptions)-1].Filter)
 	}
 	b.discards.add(s.ClientID, commit, b.store.Durable())
 	b.budget.State.Charge(-identityBytes(&s.Identity) - int64(len(s.unreleased))*unreleasedBytes)
@@ -181,7 +199,7 @@ func (s *session) end(why DropReason) store.Commit {
 }
 
 // Wake implements store.Owner.
-func (s *session) Wake() {
+func (s *Session) Wake() {
 	if !s.awake {
 		s.awake = true
 		s.broker.awake.Push(s)
@@ -189,10 +207,10 @@ func (s *session) Wake() {
 }
 
 // Describe implements store.Owner.
-func (s *session) Describe() (*store.Identity, *store.Presence) { return &s.Identity, &s.Presence }
+func (s *Session) Describe() (*store.Identity, *store.Presence) { return &s.Identity, &s.Presence }
 
 // Details implements store.Owner.
-func (s *session) Details(subscription func(store.Subscription), unreleased func(uint16)) {
+func (s *Session) Details(subscription func(store.Subscription), unreleased func(uint16)) {
 	for _, sub := range s.subscriptions {
 		subscription(sub.Subscription)
 	}

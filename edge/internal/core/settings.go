@@ -155,7 +155,7 @@ func (d Durability) String() string { return durabilityNames[d] }
 func (d Durability) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (d *Durability) UnmarshalText(text []byte) error { return parseName(d, durabilityNames, text) }
+func (d *Durability) UnmarshalText(text []byte) error { return ParseName(d, durabilityNames, text) }
 
 // WhenFull is what gives way when a queue is at its limit. Zero means not set.
 type WhenFull uint8
@@ -175,7 +175,7 @@ func (w WhenFull) String() string { return whenFullNames[w] }
 func (w WhenFull) MarshalText() ([]byte, error) { return []byte(w.String()), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (w *WhenFull) UnmarshalText(text []byte) error { return parseName(w, whenFullNames, text) }
+func (w *WhenFull) UnmarshalText(text []byte) error { return ParseName(w, whenFullNames, text) }
 
 // Kind is what a session stands for. Zero means not set.
 type Kind uint8
@@ -197,11 +197,11 @@ func (k Kind) String() string { return kindNames[k] }
 func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (k *Kind) UnmarshalText(text []byte) error { return parseName(k, kindNames, text) }
+func (k *Kind) UnmarshalText(text []byte) error { return ParseName(k, kindNames, text) }
 
-// parseName sets value to the position of text in names, whose first entry
+// ParseName sets value to the position of text in names, whose first entry
 // stands for "not set" and cannot be chosen.
-func parseName[T ~uint8](value *T, names []string, text []byte) error {
+func ParseName[T ~uint8](value *T, names []string, text []byte) error {
 	i := slices.Index(names, strings.ToLower(strings.TrimSpace(string(text))))
 	if i < 1 {
 		return fmt.Errorf("%q is not one of %s", text, strings.Join(names[1:], ", "))

@@ -11,7 +11,7 @@ import (
 // A member has only a lease. QoS 2 alone is moved to the member, as MQTT lets no
 // other client have it once it has been sent [MQTT-4.8.2-5].
 type group struct {
-	session  *session     // whose client id is the whole $share/NAME/FILTER
+	session  *Session     // whose client id is the whole $share/NAME/FILTER
 	catch    subscription // in the tree, for all the members
 	members  []*subscription
 	turn     int
@@ -31,14 +31,14 @@ func (b *Broker) groupFor(filter string) *group {
 	return s.group
 }
 
-func (b *Broker) newGroup(s *session) {
+func (b *Broker) newGroup(s *Session) {
 	s.group = &group{session: s}
 	s.group.catch.session = s
 }
 
 func (g *group) add(member *subscription) {
 	if len(g.members) == 0 {
-		inner, _, _ := checkFilter(g.session.ClientID)
+		inner, _, _ := CheckFilter(g.session.ClientID)
 		g.catch.entry = g.session.broker.subscriptions.Add(inner, &g.catch)
 	}
 	g.members = append(g.members, member)
@@ -63,15 +63,15 @@ func (g *group) remove(member *subscription) {
 	}
 	if len(g.members) == 0 {
 		g.session.broker.subscriptions.Remove(g.catch.entry)
-		g.session.end(DropPurged)
+		g.session.end(store.DropPurged)
 		return
 	}
 	g.session.queue.Unpark()
 	g.session.Wake()
 }
 
-func (g *group) sessions() []*session {
-	sessions := make([]*session, len(g.members))
+func (g *group) sessions() []*Session {
+	sessions := make([]*Session, len(g.members))
 	for i, member := range g.members {
 		sessions[i] = member.session
 	}
@@ -79,7 +79,7 @@ func (g *group) sessions() []*session {
 }
 
 // persistFor keeps the group at least as safe as a stored member.
-func (g *group) persistFor(member *session) {
+func (g *group) persistFor(member *Session) {
 	s := g.session
 	if s.Expiry == 0 {
 		s.Expiry = Never
@@ -101,7 +101,7 @@ func (g *group) raise(p policy) *policy {
 	return &p
 }
 
-func (s *session) eachGroup(do func(*group)) {
+func (s *Session) eachGroup(do func(*group)) {
 	if s.shared == 0 {
 		return
 	}
@@ -135,7 +135,7 @@ type move struct {
 
 // leaveGroups comes before a session's end. What was moved to it but never sent goes
 // back. A stored group that ends with it for any reason but a request is a loss.
-func (s *session) leaveGroups(why DropReason) {
+func (s *Session) leaveGroups(why store.DropReason) {
 	b := s.broker
 	for _, m := range b.moves[s] {
 		if s.queue.NeverSent(m.seq) && !m.from.session.ended {
@@ -144,10 +144,10 @@ func (s *session) leaveGroups(why DropReason) {
 	}
 	delete(b.moves, s)
 	s.eachGroup(func(g *group) {
-		unasked := why == DropExpired || s.Expiry == 0 && g.session.Expiry > 0
+		unasked := why == store.DropExpired || s.Expiry == 0 && g.session.Expiry > 0
 		if q := g.session.queue; len(g.members) == 1 && unasked && q.Load().Count > 0 {
 			b.report(lostWithSession, g.session.ClientID, "")
-			q.Purge(DropExpired)
+			q.Purge(store.DropExpired)
 		}
 	})
 }
@@ -162,8 +162,8 @@ func (g *group) takeBack(c *store.Content) {
 }
 
 // keepsAGroup reports whether a group's backlog will end with the session.
-func (s *session) keepsAGroup() (keeps bool) {
-	outlasts := func(m *subscription) bool { return m.session.expiresAt() > s.expiresAt() }
+func (s *Session) keepsAGroup() (keeps bool) {
+	outlasts := func(m *subscription) bool { return m.session.ExpiresAt() > s.ExpiresAt() }
 	s.eachGroup(func(g *group) {
 		keeps = keeps || g.session.queue.Load().Count > 0 && !slices.ContainsFunc(g.members, outlasts)
 	})

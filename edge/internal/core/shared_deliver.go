@@ -14,7 +14,7 @@ import (
 const leaseTimeout = 5 * time.Minute
 
 // offerToGroups tells the session's groups that its client may have room.
-func (s *session) offerToGroups() {
+func (s *Session) offerToGroups() {
 	missed := s.missedSome && s.vacant()
 	s.missedSome = s.missedSome && !missed
 	s.eachGroup(func(g *group) {
@@ -28,7 +28,7 @@ func (s *session) offerToGroups() {
 }
 
 // vacant reports whether the session's client could be sent one more message at once.
-func (s *session) vacant() bool {
+func (s *Session) vacant() bool {
 	c := s.online()
 	return c != nil && c.ready() && s.queue.Vacant(c.endpoint.window())
 }
@@ -40,7 +40,7 @@ func (member *subscription) accepts(c *store.Content) bool {
 }
 
 // pick returns the next member that is able and accepts the message, or nil.
-func (g *group) pick(c *store.Content, able func(*session) bool) *subscription {
+func (g *group) pick(c *store.Content, able func(*Session) bool) *subscription {
 	for range g.members {
 		g.turn = (g.turn + 1) % len(g.members)
 		if member := g.members[g.turn]; able(member.session) && member.accepts(c) {
@@ -52,14 +52,14 @@ func (g *group) pick(c *store.Content, able func(*session) bool) *subscription {
 
 // sendDirect sends a message at QoS 0, to a member that is not behind if there is one.
 func (g *group) sendDirect(c *store.Content) {
-	member := g.pick(c, func(s *session) bool { return s.receiving() && s.conn.ready() })
+	member := g.pick(c, func(s *Session) bool { return s.Receiving() && s.conn.ready() })
 	if member == nil {
-		member = g.pick(c, (*session).receiving)
+		member = g.pick(c, (*Session).Receiving)
 	}
 	if member == nil {
 		g.session.queue.CountDrop(g.whyUnwanted(c), 1)
 	} else if s := member.session; s.conn.send(outbound{content: c, DeliveryOptions: member.optionsFor(c)}) != sent {
-		s.queue.CountDrop(DropSlowReader, 1)
+		s.queue.CountDrop(store.DropSlowReader, 1)
 	}
 }
 
@@ -77,7 +77,7 @@ func (g *group) distribute() {
 // handOut deals with the queue's next entry, and reports whether the rest may follow.
 func (g *group) handOut(e *store.Entry) bool {
 	q, c := g.session.queue, e.Content()
-	member := g.pick(c, (*session).vacant)
+	member := g.pick(c, (*Session).vacant)
 	if member == nil {
 		return g.passOver(c)
 	}
@@ -102,7 +102,7 @@ func (g *group) handOut(e *store.Entry) bool {
 
 // move hands a QoS 2 message over for good. It must not go out, to a clean session
 // either, while a power cut can bring it back to the group.
-func (g *group) move(e *store.Entry, to *session, options store.DeliveryOptions) bool {
+func (g *group) move(e *store.Entry, to *Session, options store.DeliveryOptions) bool {
 	b, c := to.broker, e.Content()
 	one, room := to.planMove(c, options)
 	if room != store.Free || one.mode == overflow { // From there it could not be given back.
@@ -144,15 +144,15 @@ func (g *group) passOver(c *store.Content) bool {
 	return true
 }
 
-func (g *group) whyUnwanted(c *store.Content) DropReason {
-	why := DropDenied
+func (g *group) whyUnwanted(c *store.Content) store.DropReason {
+	why := store.DropDenied
 	for _, member := range g.members {
 		switch {
 		case !member.mayRead(c.Topic):
 		case member.session.online() != nil:
-			return DropTooLarge
+			return store.DropTooLarge
 		default:
-			why = DropOffline
+			why = store.DropOffline
 		}
 	}
 	return why
@@ -165,8 +165,8 @@ func (c *Conn) reviewLeases() {
 		return
 	}
 	owner, since := c.session.queue.OldestLease()
-	from, holdsAny := owner.(*session)
-	isOther := func(m *subscription) bool { return m.session != c.session && m.session.receiving() }
+	from, holdsAny := owner.(*Session)
+	isOther := func(m *subscription) bool { return m.session != c.session && m.session.Receiving() }
 	switch now := c.broker.now; {
 	case !holdsAny:
 	case now.Sub(since) < leaseTimeout:

@@ -20,22 +20,25 @@ type Subscription = store.Subscription
 const (
 	retainedAlways = 0
 	retainedIfNew  = 1
-	retainedNever  = 2
+	RetainedNever  = 2
 )
+
+// MaxSubscriptionID is the highest identifier that MQTT has.
+const MaxSubscriptionID = 1<<28 - 1
 
 // Exclude is the ID of an in-process client's subscription that keeps all that it
 // matches from the session. No MQTT identifier is so high.
-const Exclude uint32 = maxSubscriptionID + 1
+const Exclude uint32 = MaxSubscriptionID + 1
 
-func (s *session) excludes(name []byte) bool {
-	return s.isInternal() && slices.ContainsFunc(s.subscriptions, func(sub *subscription) bool {
+func (s *Session) excludes(name []byte) bool {
+	return s.Internal() && slices.ContainsFunc(s.subscriptions, func(sub *subscription) bool {
 		return sub.ID == Exclude && topic.Match(sub.Filter, name)
 	})
 }
 
 type subscription struct {
 	Subscription
-	session *session
+	session *Session
 	ids     []uint32                    // the ID, as messages share it
 	entry   *topic.Entry[*subscription] // nil for a member of a group
 	group   *group
@@ -50,8 +53,8 @@ func (sub *subscription) set(options Subscription) {
 	}
 }
 
-// checkFilter returns a filter without its $share/NAME/, or why it is no filter.
-func checkFilter(filter string) (inner string, shared bool, err error) {
+// CheckFilter returns a filter without its $share/NAME/, or why it is no filter.
+func CheckFilter(filter string) (inner string, shared bool, err error) {
 	group, inner, err := topic.SplitShared(filter)
 	if err == nil {
 		err = topic.CheckFilter(inner)
@@ -66,7 +69,7 @@ func (c *Conn) onSubscribe(h mqtt.Header, body []byte) {
 		return
 	}
 	for _, wanted := range p.Subscriptions {
-		if _, shared, err := checkFilter(wanted.Filter); err != nil {
+		if _, shared, err := CheckFilter(wanted.Filter); err != nil {
 			c.disconnect(mqtt.MalformedPacket, "a bad topic filter: "+err.Error())
 			return
 		} else if shared && wanted.NoLocal {
@@ -95,7 +98,7 @@ func (c *Conn) onSubscribe(h mqtt.Header, body []byte) {
 }
 
 func (c *Conn) subscribe(options Subscription) mqtt.Reason {
-	if inner, _, _ := checkFilter(options.Filter); c.principal.Access != nil && !c.principal.Access.MaySubscribe(inner) {
+	if inner, _, _ := CheckFilter(options.Filter); c.principal.Access != nil && !c.principal.Access.MaySubscribe(inner) {
 		c.broker.log.Warn("subscription denied", c.who(), logs.Text("filter", options.Filter))
 		return mqtt.NotAuthorized
 	}
@@ -108,9 +111,9 @@ func (c *Conn) subscribe(options Subscription) mqtt.Reason {
 
 // subscribe adds or replaces a subscription, which is on disk with s.savedAt.
 // The error explains a reason that is a failure.
-func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
+func (s *Session) subscribe(options Subscription) (mqtt.Reason, error) {
 	b := s.broker
-	inner, shared, err := checkFilter(options.Filter)
+	inner, shared, err := CheckFilter(options.Filter)
 	if err != nil {
 		return mqtt.TopicFilterInvalid, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
@@ -123,7 +126,7 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 	}
 	if coversStatistics(options.Filter) {
 		b.refreshStatistics() // First, so that they arrive once, as retained values.
-		s.offerStatistics()
+		b.statistics.readers[s] = struct{}{}
 	}
 	i, existed := s.findSubscription(options.Filter)
 	if !existed || s.subscriptions[i].Subscription != options {
@@ -144,7 +147,7 @@ func (s *session) subscribe(options Subscription) (mqtt.Reason, error) {
 }
 
 // subscriptionLimit names the limit that a change would break, if any.
-func (s *session) subscriptionLimit(filter string, existed, shared bool) event {
+func (s *Session) subscriptionLimit(filter string, existed, shared bool) event {
 	b, growth := s.broker, int64(subscriptionBytes+len(filter))
 	switch {
 	case s.options != nil:
@@ -164,14 +167,14 @@ func (s *session) subscriptionLimit(filter string, existed, shared bool) event {
 	}
 }
 
-func (s *session) findSubscription(filter string) (int, bool) {
+func (s *Session) findSubscription(filter string) (int, bool) {
 	return slices.BinarySearchFunc(s.subscriptions, filter, func(sub *subscription, filter string) int {
 		return strings.Compare(sub.Filter, filter)
 	})
 }
 
 // addSubscription changes memory only.
-func (s *session) addSubscription(options Subscription) {
+func (s *Session) addSubscription(options Subscription) {
 	b := s.broker
 	i, existed := s.findSubscription(options.Filter)
 	if existed {
@@ -186,16 +189,16 @@ func (s *session) addSubscription(options Subscription) {
 	s.subscriptions = slices.Insert(s.subscriptions, i, sub)
 	b.budget.State.Charge(int64(subscriptionBytes + len(sub.Filter)))
 	b.totals.subscriptions++
-	if _, shared, _ := checkFilter(sub.Filter); shared {
+	if _, shared, _ := CheckFilter(sub.Filter); shared {
 		b.groupFor(sub.Filter).add(sub)
 	} else {
 		sub.entry = b.subscriptions.Add(sub.Filter, sub)
 	}
 }
 
-// unsubscribe removes a subscription, which is off the disk with s.savedAt. What
+// Unsubscribe removes a subscription, which is off the disk with s.savedAt. What
 // it has queued already is still delivered.
-func (s *session) unsubscribe(filter string) (existed bool) {
+func (s *Session) Unsubscribe(filter string) (existed bool) {
 	b := s.broker
 	i, existed := s.findSubscription(filter)
 	if !existed {
@@ -222,7 +225,7 @@ func (c *Conn) onUnsubscribe(h mqtt.Header, body []byte) {
 		return
 	}
 	for _, filter := range p.Filters {
-		if _, _, err := checkFilter(filter); err != nil {
+		if _, _, err := CheckFilter(filter); err != nil {
 			c.disconnect(mqtt.MalformedPacket, "a bad topic filter: "+err.Error())
 			return
 		}
@@ -230,7 +233,7 @@ func (c *Conn) onUnsubscribe(h mqtt.Header, body []byte) {
 	ack := mqtt.Suback{Type: mqtt.TypeUnsuback, PacketID: p.PacketID}
 	for _, filter := range p.Filters {
 		reason := mqtt.NoSubscriptionExisted
-		if c.session.unsubscribe(filter) {
+		if c.session.Unsubscribe(filter) {
 			reason = mqtt.Success
 		}
 		ack.Reasons = append(ack.Reasons, reason)

@@ -115,9 +115,9 @@ func (b *Broker) Serve(ctx context.Context) {
 	}
 }
 
-// ask runs request on the core and waits until it calls answer, in that turn or
+// Ask runs request on the core and waits until it calls answer, in that turn or
 // a later one.
-func ask[T any](ctx context.Context, b *Broker, request func(answer func(T, error))) (T, error) {
+func Ask[T any](ctx context.Context, b *Broker, request func(answer func(T, error))) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -142,13 +142,20 @@ func ask[T any](ctx context.Context, b *Broker, request func(answer func(T, erro
 	return r.value, r.err
 }
 
-// get is ask for a request that answers at once.
-func get[T any](ctx context.Context, b *Broker, request func() (T, error)) (T, error) {
-	return ask(ctx, b, func(answer func(T, error)) { answer(request()) })
+// Get is Ask for a request that answers at once.
+func Get[T any](ctx context.Context, b *Broker, request func() (T, error)) (T, error) {
+	return Ask(ctx, b, func(answer func(T, error)) { answer(request()) })
 }
 
-// do is get for a request with no value.
-func (b *Broker) do(ctx context.Context, request func() error) error {
-	_, err := get(ctx, b, func() (struct{}, error) { return struct{}{}, request() })
+// Await is Ask for a request with no value.
+func Await(ctx context.Context, b *Broker, request func(done func(error))) error {
+	_, err := Ask(ctx, b, func(answer func(struct{}, error)) {
+		request(func(err error) { answer(struct{}{}, err) })
+	})
 	return err
+}
+
+// do is Get for a request with no value.
+func (b *Broker) do(ctx context.Context, request func() error) error {
+	return Await(ctx, b, func(done func(error)) { done(request()) })
 }

@@ -34,7 +34,7 @@ func sameWill(a, b *store.Will) bool {
 
 // willAt returns when the will of a session without a connection is due. The
 // end of the session publishes it too [MQTT-3.1.2-8].
-func (s *session) willAt() store.Time {
+func (s *Session) willAt() store.Time {
 	switch {
 	case !s.WillArmed:
 		return store.Forever
@@ -47,13 +47,13 @@ func (s *session) willAt() store.Time {
 
 // willGrace is how long a client gets to come back after a crash: about what it
 // needs to notice that its connection is dead.
-func (s *session) willGrace() time.Duration {
+func (s *Session) willGrace() time.Duration {
 	return min(max(seconds(s.KeepAlive)*3/2, 5*time.Second), 2*time.Minute)
 }
 
 // keepWill has a retained will outlive a crash that its session would not: it
 // usually stands for a retained "online", which does.
-func (s *session) keepWill() {
+func (s *Session) keepWill() {
 	b := s.broker
 	if s.WillArmed && s.Will.Retain && !s.queue.Stored() && cmp.Or(b.ruleFor(s.Will.Topic).Durability, b.settings.Storage.Durability) != Memory {
 		b.store.KeepWill(s.Identity)
@@ -62,7 +62,7 @@ func (s *session) keepWill() {
 	}
 }
 
-func (s *session) cancelWill() {
+func (s *Session) cancelWill() {
 	if s.WillArmed {
 		s.WillArmed, s.willOwner = false, nil
 		s.broker.store.ForgetWill(s.ClientID)
@@ -71,7 +71,7 @@ func (s *session) cancelWill() {
 }
 
 // publishWill publishes the will, if it is armed, in the commit that disarms it.
-func (s *session) publishWill() {
+func (s *Session) publishWill() {
 	if s.WillArmed {
 		s.cancelWill()
 		s.broker.publishWill(&s.Identity, s.queue.Stored() || s.ended && s.Expiry > 0)
@@ -91,11 +91,11 @@ func (b *Broker) publishWill(who *store.Identity, atomic bool) {
 }
 
 // renewWill cancels the delayed will of a client that has lost the right to it.
-func (s *session) renewWill() {
+func (s *Session) renewWill() {
 	if s.willOwner == nil || s.broker.settings.Authenticators[s.willOwner.listener] == nil {
 		return
 	}
-	if principal, err := s.broker.renew(s.willOwner.listener, s.willOwner.principal); err != nil || !mayPublish(principal.Access, s.Will.Topic) {
+	if principal, err := s.broker.renew(s.willOwner.listener, s.willOwner.principal); err != nil || !MayPublish(principal.Access, s.Will.Topic) {
 		s.cancelWill()
 	}
 }

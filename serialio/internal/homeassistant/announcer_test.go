@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 func check(t *testing.T, err error) {
@@ -254,7 +255,7 @@ func TestAForgottenDocumentIsBlankedToo(t *testing.T) {
 	h.read("a", number("t", ""))
 	h.expect("A/T")
 	h.a.Close()
-	_, err := h.broker.RemoveSession(t.Context(), sessionID, false, edge.Scope{})
+	_, err := ops.On(h.broker).RemoveSession(t.Context(), sessionID, false, ops.Scope{})
 	check(t, err)
 	h.a, err = start(t.Context(), h.broker, siteOf(false), func() {}, h.a.timing)
 	check(t, err)

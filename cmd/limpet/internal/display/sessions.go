@@ -7,14 +7,15 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
-	"github.com/limpet-mqtt/limpet/edge/admin"
+	"github.com/limpet-mqtt/limpet/edge/ops"
+	"github.com/limpet-mqtt/limpet/edge/stats"
 )
 
 // prunedNamesShown keeps a preview on one screen.
 const prunedNamesShown = 20
 
 // Sessions prints a line for each session.
-func Sessions(out io.Writer, sessions []edge.SessionInfo) {
+func Sessions(out io.Writer, sessions []ops.SessionInfo) {
 	t := newTable(out, "CLIENT ID", "TYPE", "STATE", "FOR", "QUEUED", "SIZE", "OLDEST", "SUBS", "DROPPED", "USER", "ADDRESS")
 	defer t.end()
 	for i := range sessions {
@@ -27,7 +28,7 @@ func Sessions(out io.Writer, sessions []edge.SessionInfo) {
 	}
 }
 
-func state(s *edge.SessionInfo) string {
+func state(s *ops.SessionInfo) string {
 	switch {
 	case s.Paused:
 		return "paused"
@@ -39,12 +40,12 @@ func state(s *edge.SessionInfo) string {
 }
 
 // Activity prints sessions with their rates since an earlier list.
-func Activity(out io.Writer, sessions, earlier []edge.SessionInfo, between time.Duration) {
-	before := make(map[string]*edge.SessionInfo, len(earlier))
+func Activity(out io.Writer, sessions, earlier []ops.SessionInfo, between time.Duration) {
+	before := make(map[string]*ops.SessionInfo, len(earlier))
 	for i := range earlier {
 		before[earlier[i].ClientID] = &earlier[i]
 	}
-	rate := func(now, then edge.Counts) string {
+	rate := func(now, then stats.Counts) string {
 		return rounded(float64(now.Total-min(now.Total, then.Total)) / between.Seconds())
 	}
 	t := newTable(out, "STATE", "IN/S", "OUT/S", "QUEUED", "SIZE", "OLDEST", "DROPPED", "CLIENT ID")
@@ -59,7 +60,7 @@ func Activity(out io.Writer, sessions, earlier []edge.SessionInfo, between time.
 }
 
 // Session prints all about one session.
-func Session(out io.Writer, detail *admin.SessionDetail) {
+func Session(out io.Writer, detail *ops.SessionDetail) {
 	s, t := &detail.Session, newTable(out)
 	t.row("Client id", Name(s.ClientID))
 	t.row("Node id", s.NodeID)
@@ -88,7 +89,7 @@ func Session(out io.Writer, detail *admin.SessionDetail) {
 	subscriptions(out, detail.Subscriptions)
 }
 
-func credential(s *edge.SessionInfo) string {
+func credential(s *ops.SessionInfo) string {
 	if s.User == "" {
 		return s.Credential
 	}
@@ -98,7 +99,7 @@ func credential(s *edge.SessionInfo) string {
 	return s.Credential + " of " + Name(s.User)
 }
 
-func expiry(s *edge.SessionInfo) string {
+func expiry(s *ops.SessionInfo) string {
 	switch {
 	case s.MaxExpirySeconds > 0:
 		return span(float64(s.MaxExpirySeconds)) + ", by sessions.max_expiry"
@@ -111,11 +112,11 @@ func expiry(s *edge.SessionInfo) string {
 	}
 }
 
-func counts(c edge.Counts) string {
+func counts(c stats.Counts) string {
 	return fmt.Sprintf("%d (QoS 0: %d, QoS 1: %d, QoS 2: %d)", c.Total, c.QoS0, c.QoS1, c.QoS2)
 }
 
-func subscriptions(out io.Writer, subs []admin.Subscription) {
+func subscriptions(out io.Writer, subs []ops.Subscription) {
 	if len(subs) == 0 {
 		fmt.Fprintln(out, "No subscriptions.")
 		return
@@ -132,7 +133,7 @@ func subscriptions(out io.Writer, subs []admin.Subscription) {
 }
 
 // Pruned prints what a prune removed, or would, after a verb that says which.
-func Pruned(out io.Writer, verb string, p *edge.Pruned) {
+func Pruned(out io.Writer, verb string, p *ops.Pruned) {
 	if p.Count == 0 {
 		fmt.Fprintln(out, "No session has been offline for that long.")
 		return

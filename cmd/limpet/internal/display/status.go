@@ -12,6 +12,7 @@ import (
 	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
+	"github.com/limpet-mqtt/limpet/edge/stats"
 	"github.com/limpet-mqtt/limpet/serialio"
 )
 
@@ -98,7 +99,7 @@ func queue(messages, bytes, inflight int64, oldestSeconds float64) string {
 	return text
 }
 
-func drops(dropped edge.Drops) string {
+func drops(dropped stats.Drops) string {
 	var parts []string
 	for _, reason := range slices.Sorted(maps.Keys(dropped)) {
 		parts = append(parts, number(dropped[reason])+" "+reason)

@@ -1,4 +1,4 @@
-package core
+package ops
 
 import (
 	"cmp"
@@ -6,6 +6,9 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/core"
+	"github.com/limpet-mqtt/limpet/edge/stats"
 )
 
 // bytesPerEffort is how much text a search reads for the cost of one session.
@@ -16,7 +19,7 @@ type SessionQuery struct {
 	// Search is part of a client id, user or address, in any case.
 	Search    string
 	Connected *bool
-	Type      Kind
+	Type      core.Kind
 	// Queued leaves out the sessions whose queue is empty.
 	Queued     bool
 	Sort       SortKey
@@ -43,7 +46,7 @@ const (
 var sortKeyNames = []string{"", "client_id", "queued_messages", "queued_bytes", "oldest_age", "last_seen", "received", "sent", "dropped"}
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (k *SortKey) UnmarshalText(text []byte) error { return parseName(k, sortKeyNames, text) }
+func (k *SortKey) UnmarshalText(text []byte) error { return core.ParseName(k, sortKeyNames, text) }
 
 // SessionPage is part of the answer to a SessionQuery.
 type SessionPage struct {
@@ -60,13 +63,13 @@ type listed struct {
 
 // Sessions lists sessions. The core only copies their ranks, a few each turn;
 // the sorting is done on the caller's goroutine.
-func (b *Broker) Sessions(ctx context.Context, q SessionQuery) (SessionPage, error) {
+func (o Operator) Sessions(ctx context.Context, q SessionQuery) (SessionPage, error) {
 	q.prepare()
-	matches, err := ask(ctx, b, func(answer func([]listed, error)) {
-		matches := make([]listed, 0, len(b.sessions))
-		b.sweep(func(s *session) int {
+	matches, err := core.Ask(ctx, o.broker, func(answer func([]listed, error)) {
+		matches := make([]listed, 0, len(o.inside.Sessions()))
+		o.inside.Sweep(func(s *core.Session) int {
 			if q.matches(s) {
-				matches = append(matches, listed{s.ClientID, s.rank(q.Sort)})
+				matches = append(matches, listed{s.ClientID, q.Sort.rank(s)})
 			}
 			return 1 + (len(s.ClientID)+len(s.User))/bytesPerEffort
 		}, func() { answer(matches, nil) })
@@ -76,13 +79,13 @@ func (b *Broker) Sessions(ctx context.Context, q SessionQuery) (SessionPage, err
 	}
 	from := min(max(q.Offset, 0), len(matches))
 	to := from + min(cmp.Or(max(q.Limit, 0), math.MaxInt), len(matches)-from)
-	q.sortWindow(matches, from, to)
+	slices.SortFunc(matches, q.compare)
 	wanted := matches[from:to]
-	return get(ctx, b, func() (SessionPage, error) {
+	return core.Get(ctx, o.broker, func() (SessionPage, error) {
 		page := SessionPage{Total: len(matches), Sessions: make([]SessionInfo, 0, len(wanted))}
 		for _, match := range wanted {
-			if s := b.sessions[match.clientID]; s != nil {
-				page.Sessions = append(page.Sessions, s.info())
+			if s := o.inside.Sessions()[match.clientID]; s != nil {
+				page.Sessions = append(page.Sessions, o.describe(s))
 			}
 		}
 		return page, nil
@@ -91,11 +94,11 @@ func (b *Broker) Sessions(ctx context.Context, q SessionQuery) (SessionPage, err
 
 func (q *SessionQuery) prepare() { q.Search = strings.ToLower(strings.TrimSpace(q.Search)) }
 
-func (q *SessionQuery) matches(s *session) bool {
+func (q *SessionQuery) matches(s *core.Session) bool {
 	switch {
-	case q.Connected != nil && *q.Connected != s.isConnected(),
-		q.Type != 0 && q.Type != s.kind(),
-		q.Queued && s.queue.Load().Count == 0:
+	case q.Connected != nil && *q.Connected != s.Connected(),
+		q.Type != 0 && q.Type != s.Type(),
+		q.Queued && s.Queue().Load().Count == 0:
 		return false
 	default:
 		return q.Search == "" || q.finds(s.ClientID) || q.finds(s.User) || q.findsAddress(s.Address)
@@ -114,28 +117,6 @@ func (q *SessionQuery) finds(text string) bool {
 	return strings.Contains(strings.ToLower(text), q.Search)
 }
 
-// sortWindow puts in items[from:to] what a whole sort would, in about linear
-// time. It is a quicksort that skips the parts outside the window. Items come in
-// a map's random order, so any pivot is as good as another.
-func (q *SessionQuery) sortWindow(items []listed, from, to int) {
-	switch {
-	case to <= 0 || from >= len(items) || len(items) < 2:
-	case from <= 0 && to >= len(items):
-		slices.SortFunc(items, q.compare)
-	default:
-		last, split := len(items)-1, 0
-		for i := range last {
-			if q.compare(items[i], items[last]) < 0 {
-				items[i], items[split] = items[split], items[i]
-				split++
-			}
-		}
-		items[last], items[split] = items[split], items[last]
-		q.sortWindow(items[:split], from, to)
-		q.sortWindow(items[split+1:], from-split-1, to-split-1)
-	}
-}
-
 func (q *SessionQuery) compare(a, b listed) int {
 	order := cmp.Compare(a.rank, b.rank)
 	if q.Sort <= ByClientID {
@@ -152,25 +133,26 @@ func (q *SessionQuery) compare(a, b listed) int {
 }
 
 // rank does not depend on the turn in which it is read.
-func (s *session) rank(key SortKey) (rank int64) {
+func (key SortKey) rank(s *core.Session) (rank int64) {
+	received, sent := s.Traffic()
 	switch key {
 	case ByQueuedMessages:
-		return s.queue.Load().Count
+		return s.Queue().Load().Count
 	case ByQueuedBytes:
-		return s.queue.Load().Bytes
+		return s.Queue().Load().Bytes
 	case ByOldestAge:
-		return -int64(s.queue.Oldest())
+		return -int64(s.Queue().Oldest())
 	case ByLastSeen:
-		if s.isConnected() {
+		if s.Connected() {
 			return math.MaxInt64
 		}
 		return int64(s.DisconnectedAt)
 	case ByReceived:
-		return int64(countsOf(s.traffic.received).Total)
+		return int64(stats.CountsOf(received).Total)
 	case BySent:
-		return int64(countsOf(s.traffic.sent).Total)
+		return int64(stats.CountsOf(sent).Total)
 	case ByDropped:
-		for _, count := range s.queue.Drops() {
+		for _, count := range s.Queue().Drops() {
 			rank += int64(count)
 		}
 	case ByClientID:

@@ -1,15 +1,16 @@
-package core
+package ops
 
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/core"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/stats"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -21,34 +22,41 @@ func (mutedLink) PauseReads(bool)    {}
 func (mutedLink) Close()             {}
 func (mutedLink) RemoteAddr() string { return "192.0.2.1:1" }
 
+// anyone admits every client with every right.
+type anyone struct{ core.Authenticator }
+
+func (anyone) Admit(core.Login) (core.Principal, error) { return core.Principal{}, nil }
+
 // handCranked is a broker that the test turns itself.
 type handCranked struct {
-	*Broker
+	Operator
 	t *testing.T
 	// skew is added to its clock.
 	skew time.Duration
 }
 
 func newHandCranked(t *testing.T) *handCranked {
-	settings := DefaultSettings()
-	settings.Storage.Dir, settings.Storage.Durability = t.TempDir(), Memory
-	settings.Authenticators = map[string]Authenticator{"": anyone{}}
+	settings := core.DefaultSettings()
+	settings.Storage.Dir, settings.Storage.Durability = t.TempDir(), core.Memory
+	settings.Authenticators = map[string]core.Authenticator{"": anyone{}}
 	h := &handCranked{t: t}
-	env := store.RealEnvironment(func(task func()) { h.Post(task) })
+	env := store.RealEnvironment(func(task func()) { h.broker.Post(task) })
 	elapsed := env.Elapsed
 	env.Elapsed = func() time.Duration { return elapsed() + h.skew }
-	var err error
-	if h.Broker, err = Open(Options{Settings: settings, Environment: &env}); err != nil {
+	broker, err := core.Open(core.Options{Settings: settings, Environment: &env})
+	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { h.during(func() error { return h.Shutdown(context.Background()) }, func() {}) })
+	h.Operator = On(broker)
+	t.Cleanup(func() { h.during(func() error { return h.broker.Shutdown(context.Background()) }, func() {}) })
 	return h
 }
 
-func (h *handCranked) turn(work func()) {
-	h.BeginTurn()
+// turn returns how long the broker would sleep after it.
+func (h *handCranked) turn(work func()) time.Duration {
+	h.broker.BeginTurn()
 	work()
-	h.EndTurn()
+	return h.broker.EndTurn()
 }
 
 // during makes a request, and calls each in every turn until it is answered.
@@ -69,8 +77,8 @@ func (h *handCranked) during(request func() error, each func()) {
 	}
 }
 
-func (h *handCranked) connect(id string) *Conn {
-	c := h.Accept(mutedLink{}, Peer{})
+func (h *handCranked) connect(id string) *core.Conn {
+	c := h.broker.Accept(mutedLink{}, core.Peer{})
 	c.Receive((&mqtt.Connect{Version: mqtt.V311, ClientID: id}).Append(nil))
 	return c
 }
@@ -104,46 +112,30 @@ func TestManySessionsAreListedAndPrunedAFewATurn(t *testing.T) {
 		}
 		return err
 	}, func() {
-		if left-len(h.sessions) > sweepEffort/endEffort {
-			t.Fatalf("one turn ended %d sessions", left-len(h.sessions))
+		if left-len(h.inside.Sessions()) > core.SweepEffort/endEffort {
+			t.Fatalf("one turn ended %d sessions", left-len(h.inside.Sessions()))
 		}
-		left = len(h.sessions)
+		left = len(h.inside.Sessions())
 	})
 }
 
-func TestAWindowIsSortedAsIfAllWere(t *testing.T) {
-	random, q := rand.New(rand.NewPCG(1, 2)), SessionQuery{Sort: ByQueuedBytes, Descending: true}
-	for range 300 {
-		items := make([]listed, random.IntN(500))
-		for i := range items {
-			items[i] = listed{fmt.Sprint(random.IntN(1000)), random.Int64N(4)}
-		}
-		want := slices.SortedFunc(slices.Values(items), q.compare)
-		from := random.IntN(len(items) + 1)
-		to := from + random.IntN(len(items)-from+1)
-		if q.sortWindow(items, from, to); !slices.Equal(items[from:to], want[from:to]) {
-			t.Fatalf("[%d:%d] of %d: got %v, want %v", from, to, len(items), items[from:to], want[from:to])
-		}
-	}
-}
-
 func TestASweepSeesEachLastingSessionOnceWhileOthersComeAndGo(t *testing.T) {
-	const count = 5 * sweepEffort
+	const count = 5 * core.SweepEffort
 	h := newHandCranked(t)
 	h.leaveSessions(count)
 	visits, inTurn, done := map[string]int{}, 0, false
 	h.turn(func() {
-		h.sweep(func(s *session) int { visits[s.ClientID]++; inTurn++; return 1 }, func() { done = true })
+		h.inside.Sweep(func(s *core.Session) int { visits[s.ClientID]++; inTurn++; return 1 }, func() { done = true })
 	})
 	for turn := 0; !done; turn++ {
-		if inTurn > sweepEffort {
+		if inTurn > core.SweepEffort {
 			t.Fatalf("one turn visited %d sessions", inTurn)
 		}
 		inTurn = 0
 		h.turn(func() {
-			for i := range sweepEffort / 2 {
+			for i := range core.SweepEffort / 2 {
 				if h.connect(fmt.Sprintf("new-%d-%d", turn, i)).Lost(nil); i%2 == 0 {
-					h.sessions[fmt.Sprintf("new-%d-%d", turn, i)].end(DropPurged)
+					h.inside.Sessions()[fmt.Sprintf("new-%d-%d", turn, i)].Remove()
 				}
 			}
 		})
@@ -155,53 +147,12 @@ func TestASweepSeesEachLastingSessionOnceWhileOthersComeAndGo(t *testing.T) {
 	}
 }
 
-func TestStatisticsCostNothingOnceNobodyReadsThem(t *testing.T) {
-	h := newHandCranked(t)
-	uptime := func() string {
-		if value, ok := h.retained.tree.Get([]byte(statisticsPrefix + "uptime")); ok {
-			return string(value.Payload)
-		}
-		return ""
-	}
-	var reader *Conn
-	h.turn(func() { reader = h.connect("reader") })
-	if uptime() != "" || h.timers.has(&h.statistics.timer) {
-		t.Fatal("there are figures before anyone has asked")
-	}
-	h.turn(func() {
-		reader.Receive((&mqtt.Subscribe{PacketID: 1, Subscriptions: []mqtt.Subscription{{Filter: "$SYS/+/uptime"}}}).Append(nil, mqtt.V311))
-	})
-	first := uptime()
-	h.skew += statisticsInterval
-	if h.turn(func() {}); first == "" || uptime() == first {
-		t.Fatalf("the uptime went from %q to %q", first, uptime())
-	}
-
-	h.turn(func() { reader.Lost(nil) })
-	h.skew += statisticsInterval
-	if h.turn(func() {}); uptime() != "" || h.timers.has(&h.statistics.timer) {
-		t.Fatal("the figures outlast their reader")
-	}
-}
-
-func TestLoadsSettleOnTheRate(t *testing.T) {
-	var l load
-	for second := 10; second <= 3*60*60; second += 10 {
-		l.update(uint64(second*2), float64(second))
-	}
-	for _, average := range l.averages {
-		if average < 119.9 || average > 120.1 {
-			t.Fatalf("two a second gave %v a minute", l.averages)
-		}
-	}
-}
-
 func TestPruneGoesByDaysOffline(t *testing.T) {
 	const day = 24 * time.Hour
 	h := newHandCranked(t)
 	for _, id := range []string{"ten days", "six days", "two days"} {
 		h.turn(func() {
-			c := h.Accept(mutedLink{}, Peer{})
+			c := h.broker.Accept(mutedLink{}, core.Peer{})
 			c.Receive((&mqtt.Connect{Version: mqtt.V311, ClientID: id}).Append(nil))
 			c.Receive([]byte{byte(mqtt.TypeDisconnect) << 4, 0})
 		})
@@ -223,5 +174,38 @@ func TestPruneGoesByDaysOffline(t *testing.T) {
 	}
 	if pruned := prune(Scope{}); !slices.Equal(pruned.ClientIDs, []string{"six days"}) {
 		t.Errorf("two days later it pruned %v", pruned.ClientIDs)
+	}
+}
+
+func TestStatisticsCostNothingOnceNobodyReadsThem(t *testing.T) {
+	h := newHandCranked(t)
+	uptime := func() (payload string) {
+		h.during(func() error { // A scan that resumes does not refresh them.
+			return h.broker.VisitRetained(t.Context(), stats.Prefix+"uptime", "$SYS", func(d core.Delivery) bool {
+				payload = string(d.Payload)
+				return true
+			})
+		}, func() {})
+		return payload
+	}
+	var reader *core.Conn
+	h.turn(func() { reader = h.connect("reader") })
+	h.skew += time.Minute
+	if sleep := h.turn(func() {}); uptime() != "" || sleep < time.Hour {
+		t.Fatalf("before anyone has asked, the uptime is %q, and the broker sleeps for %v", uptime(), sleep)
+	}
+	h.turn(func() {
+		reader.Receive((&mqtt.Subscribe{PacketID: 1, Subscriptions: []mqtt.Subscription{{Filter: "$SYS/+/uptime"}}}).Append(nil, mqtt.V311))
+	})
+	first := uptime()
+	h.skew += 10 * time.Second
+	if h.turn(func() {}); first == "" || uptime() == first {
+		t.Fatalf("the uptime went from %q to %q", first, uptime())
+	}
+
+	h.turn(func() { reader.Lost(nil) })
+	h.skew += 10 * time.Second
+	if sleep := h.turn(func() {}); uptime() != "" || sleep < time.Hour {
+		t.Fatalf("the statistics outlast their reader: the uptime is %q, and the broker sleeps for %v", uptime(), sleep)
 	}
 }

@@ -1,9 +1,10 @@
-package core
+package ops
 
 import (
 	"context"
 	"fmt"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/core"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -32,13 +33,13 @@ type moment struct {
 const momentFormat = "%x-%x-%x"
 
 // momentOf returns the present, unless the scope has an AsOf.
-func (b *Broker) momentOf(scope Scope) (moment, error) {
-	m := moment{b.startedAt, b.now, b.store.NextSeq()}
+func (o Operator) momentOf(scope Scope) (moment, error) {
+	m := moment{o.inside.StartedAt(), o.inside.Now(), o.inside.Store().NextSeq()}
 	if scope.AsOf == "" {
 		return m, nil
 	}
-	if _, err := fmt.Sscanf(scope.AsOf, momentFormat, &m.run, &m.at, &m.seq); err != nil || m.seq > b.store.NextSeq() || m.run != b.startedAt {
-		return m, refuse(ErrConflict, "as_of is not from a preview since the broker last started, so nothing was changed; preview again")
+	if _, err := fmt.Sscanf(scope.AsOf, momentFormat, &m.run, &m.at, &m.seq); err != nil || m.seq > o.inside.Store().NextSeq() || m.run != o.inside.StartedAt() {
+		return m, core.Refuse(core.ErrConflict, "as_of is not from a preview since the broker last started, so nothing was changed; preview again")
 	}
 	return m, nil
 }
@@ -58,12 +59,12 @@ func (m moment) foundEmpty(q *store.Queue) bool {
 
 // AsOfSeq returns the AsOf for a preview of the messages up to and including a Seq.
 // A bare Seq would not do, as a crash lets those that were not stored be given out again.
-func (b *Broker) AsOfSeq(through uint64) string {
-	return moment{run: b.startedAt, seq: store.Seq(through)}.shownBy(Scope{Preview: true})
+func (o Operator) AsOfSeq(through uint64) string {
+	return moment{run: o.inside.StartedAt(), seq: store.Seq(through)}.shownBy(Scope{Preview: true})
 }
 
 // SeqAsOf undoes AsOfSeq, unless the broker has restarted since.
-func (b *Broker) SeqAsOf(ctx context.Context, asOf string) (through uint64, _ error) {
-	m, err := get(ctx, b, func() (moment, error) { return b.momentOf(Scope{AsOf: asOf}) })
+func (o Operator) SeqAsOf(ctx context.Context, asOf string) (through uint64, _ error) {
+	m, err := core.Get(ctx, o.broker, func() (moment, error) { return o.momentOf(Scope{AsOf: asOf}) })
 	return uint64(m.seq), err
 }
