@@ -56,7 +56,8 @@ func (l *link) openCatchUp(ctx context.Context) {
 	behind := &lag{since: l.now, noticed: l.now}
 	// MQTT 3.1 cannot say whether there is a session, and a device's queue needs none.
 	if l.conn.Connack.SessionPresent || l.conn.Version == mqtt.V31 && !l.plan.cleanStart() || l.plan.preset.NeverEchoes {
-		contact := l.tracker.history().Contacts[l.url]
+		_, past := l.tracker.read()
+		contact := past.Contacts[l.url]
 		away, exact := l.tracker.broker.Since(ctx, contact)
 		behind.since, behind.unknown = l.now.Add(-away), contact == 0 || !exact
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
-	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 )
 
 // A Change is a set of bridges that is ready to replace the running one.
@@ -96,14 +95,13 @@ func (m *Manager) start(p *plan, old *bridge) (b *bridge, err error) {
 	}
 	if old != nil {
 		old.stop(old.plan.StateTopic == p.StateTopic)
-		b.tracker, b.meter = old.tracker, old.meter
+		b.tracker = old.tracker
 	}
 	if b.spool, err = spool.Open(context.Background(), m.broker, p.Spool(), p.MaxDeadLetterBytes, p.out); err != nil {
 		return nil, err
 	}
 	if old == nil {
-		saved := b.spool.State()
-		b.tracker, b.meter = newTracker(m.broker, m.log, p.Name, saved.History), upstream.NewMeter(saved.Used)
+		b.tracker = newTracker(m.broker, m.log, p.Name, b.spool.State())
 	}
 	b.tracker.setConnecting(p.endpoints)
 	b.publishState("0")

@@ -1,7 +1,9 @@
 package bridge
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -27,16 +29,34 @@ const (
 // reads the files that the settings name, and does not touch the network.
 func (s *Settings) Check(report func(key, problem string)) { s.plan(report, report) }
 
+// when reports a problem if wrong is true.
+func (report reporter) when(wrong bool, key, format string, args ...any) {
+	if wrong {
+		report(key, fmt.Sprintf(format, args...))
+	}
+}
+
+func (report reporter) oneOf(key, value string, allowed ...string) bool {
+	known := slices.Contains(allowed, value)
+	report.when(!known, key, `%q is not one of "%s"`, value, strings.Join(allowed, `", "`))
+	return known
+}
+
+func (report reporter) oneTopic(key, name string) {
+	err := topic.CheckName(name)
+	report.when(err != nil && name != "", key, "%v; give one topic without wildcards", err)
+}
+
+func (report reporter) upToADay(key string, d time.Duration) {
+	report.when(d < 10*time.Millisecond || d > upstream.Day, key, "%v is out of range; use 10ms to 24h", d)
+}
+
 func (p *plan) check(report reporter) {
-	if !validName(p.Name) {
-		report("name", fmt.Sprintf(`a bridge needs a name of 1 to %d ASCII letters, digits, "-", "_" or ".", such as name = "cloud"`, nameBytesMax))
-	}
-	if _, ok := cloud.Find(p.Preset); !ok {
-		report("preset", fmt.Sprintf("%q is not one of %s", p.Preset, cloud.Names()))
-	}
-	if len(p.URLs) == 0 {
-		report("urls", `a bridge needs an upstream, such as urls = ["mqtts://broker.example.com:8883"]`)
-	}
+	report.when(!validName(p.Name), "name",
+		`a bridge needs a name of 1 to %d ASCII letters, digits, "-", "_" or ".", such as name = "cloud"`, nameBytesMax)
+	presets := slices.Sorted(maps.Keys(cloud.Presets))
+	report.when(p.Preset != "" && !slices.Contains(presets, p.Preset), "preset", "%q is not one of %s", p.Preset, strings.Join(presets, ", "))
+	report.when(len(p.URLs) == 0, "urls", `a bridge needs an upstream, such as urls = ["mqtts://broker.example.com:8883"]`)
 	p.checkProtocol(report)
 	p.checkTimes(report)
 	p.checkLimits(report)
@@ -52,8 +72,7 @@ func validName(name string) bool {
 
 func (p *plan) checkProtocol(report reporter) {
 	switch v := p.ProtocolVersion; {
-	case !slices.Contains([]string{"auto", "5", "3.1.1", "3.1"}, v):
-		report("protocol_version", fmt.Sprintf(`%q is not one of "auto", "5", "3.1.1", "3.1"`, v))
+	case !report.oneOf("protocol_version", v, "auto", "5", "3.1.1", "3.1"):
 	case p.preset.Only311 && v != "auto" && v != "3.1.1":
 		report("protocol_version", fmt.Sprintf("%s speaks only MQTT 3.1.1; remove this key", p.Preset))
 	case p.Peer != "" && p.dialects()[0].Version != mqtt.V5:
@@ -61,47 +80,27 @@ func (p *plan) checkProtocol(report reporter) {
 	case p.Peer != "" && p.Peer == p.NodeID:
 		report("peer", "this is the gateway's own node_id; name the other Limpet, and give each its own node_id")
 	}
-	oneTopic := func(key, name string) {
-		if err := topic.CheckName(name); err != nil && name != "" {
-			report(key, fmt.Sprintf("%v; give one topic without wildcards", err))
-		}
-	}
-	oneTopic("status_topic", p.StatusTopic)
-	oneTopic("state_topic", p.StateTopic)
-	if strings.HasPrefix(p.StateTopic, "$SYS/") && !topic.Match("$SYS/broker/connection/+/state", p.StateTopic) {
-		report("state_topic", "topics under $SYS are the broker's own; use another, or $SYS/broker/connection/NAME/state")
-	}
-	if max(len(p.OnlinePayload), len(p.OfflinePayload)) > mqtt.MaxStringBytes {
-		report("status_topic", fmt.Sprintf("its payloads may have at most %d bytes; shorten them", mqtt.MaxStringBytes))
-	}
+	report.oneTopic("status_topic", p.StatusTopic)
+	report.oneTopic("state_topic", p.StateTopic)
+	report.when(isStatus(p.StateTopic) && !topic.Match("$SYS/broker/connection/+/state", p.StateTopic), "state_topic",
+		"topics under $SYS are the broker's own; use another, or $SYS/broker/connection/NAME/state")
+	report.when(max(len(p.OnlinePayload), len(p.OfflinePayload)) > mqtt.MaxStringBytes, "status_topic",
+		"its payloads may have at most %d bytes; shorten them", mqtt.MaxStringBytes)
 }
 
 func (p *plan) checkTimes(report reporter) {
-	least, most := max(time.Second, p.preset.MinKeepAlive), 65535*time.Second
-	if p.preset.MaxKeepAlive > 0 {
-		most = p.preset.MaxKeepAlive
-	}
-	if p.KeepAlive < least || p.KeepAlive > most {
-		report("keep_alive", fmt.Sprintf("%v is out of the upstream's range; use %.0fs to %.0fs", p.KeepAlive, least.Seconds(), most.Seconds()))
-	}
-	within := func(key string, d time.Duration) {
-		if d < 10*time.Millisecond || d > 24*time.Hour {
-			report(key, fmt.Sprintf("%v is out of range; use 10ms to 24h", d))
-		}
-	}
-	within("ack_timeout", p.AckTimeout)
-	within("max_backoff", p.MaxBackoff)
-	within("return_after", p.ReturnAfter)
-	if p.SessionExpiry < 0 {
-		report("session_expiry", `must not be negative; use a time such as "7d", or "never"`)
-	}
+	least, most := max(time.Second, p.preset.MinKeepAlive), cmp.Or(p.preset.MaxKeepAlive, 65535*time.Second)
+	report.when(p.KeepAlive < least || p.KeepAlive > most, "keep_alive",
+		"%v is out of the upstream's range; use %.0fs to %.0fs", p.KeepAlive, least.Seconds(), most.Seconds())
+	report.upToADay("ack_timeout", p.AckTimeout)
+	report.upToADay("max_backoff", p.MaxBackoff)
+	report.upToADay("return_after", p.ReturnAfter)
+	report.when(p.SessionExpiry < 0, "session_expiry", `must not be negative; use a time such as "7d", or "never"`)
 }
 
 func (p *plan) checkLimits(report reporter) {
 	atLeast := func(key string, value, least int64) {
-		if value != 0 && value < least {
-			report(key, fmt.Sprintf("%d is too small; use %d or more, or remove the key", value, least))
-		}
+		report.when(value != 0 && value < least, key, "%d is too small; use %d or more, or remove the key", value, least)
 	}
 	atLeast("max_inflight", int64(p.MaxInflight), 1)
 	atLeast("max_inflight_bytes", p.MaxInflightBytes, 1)
@@ -110,18 +109,11 @@ func (p *plan) checkLimits(report reporter) {
 	atLeast("max_topic_levels", int64(p.MaxTopicLevels), 1)
 	atLeast("max_bytes_per_day", p.MaxBytesPerDay, 1)
 	atLeast("max_queued_bytes", p.MaxQueuedBytes, 1)
-	if p.MaxInflight > inflightMax {
-		report("max_inflight", fmt.Sprintf("%d is too large; use %d or less", p.MaxInflight, inflightMax))
-	}
-	if valid := p.MaxRate == 0 || p.MaxRate >= rateMin; !valid { // also refuses NaN
-		report("max_rate", fmt.Sprintf("%v is too small; give messages a second, %v or more", p.MaxRate, rateMin))
-	}
-	if p.MaxInboundSize < 1<<10 || p.MaxInboundSize > 256<<20 {
-		report("max_inbound_size", "is out of range; use 1KiB to 256MiB")
-	}
-	if p.MaxDeadLetterBytes < 1 {
-		report("max_dead_letter_bytes", `the dead letters must have a bound; give a size such as "16MiB"`)
-	}
+	report.when(p.MaxInflight > inflightMax, "max_inflight", "%d is too large; use %d or less", p.MaxInflight, inflightMax)
+	validRate := p.MaxRate == 0 || p.MaxRate >= rateMin // also refuses NaN
+	report.when(!validRate, "max_rate", "%v is too small; give messages a second, %v or more", p.MaxRate, rateMin)
+	report.when(p.MaxInboundSize < 1<<10 || p.MaxInboundSize > 256<<20, "max_inbound_size", "is out of range; use 1KiB to 256MiB")
+	report.when(p.MaxDeadLetterBytes < 1, "max_dead_letter_bytes", `the dead letters must have a bound; give a size such as "16MiB"`)
 }
 
 func (p *plan) checkRules(report reporter) {
@@ -156,22 +148,14 @@ func under(report reporter, list string, i int) reporter {
 
 // check reports whether the rule's topics are sound.
 func (r *Rule) check(report reporter) bool {
-	if r.QoS != 0 && r.QoS != 1 {
-		report("qos", fmt.Sprintf("%d is not offered, as a bridge delivers at least once; use 1, or 0 for what need not be kept", r.QoS))
-	}
-	if r.Priority < 0 || r.Priority > priorityMax {
-		report("priority", fmt.Sprintf("%d is out of range; use 0 (the default) to %d (the most urgent)", r.Priority, priorityMax))
-	}
-	if r.TTL < 0 {
-		report("ttl", `must not be negative; use a time such as "1h", or remove the key`)
-	}
-	if !slices.Contains([]string{"", stampProperty, stampPayload, stampNone}, r.Stamp) {
-		report("stamp", fmt.Sprintf(`%q is not one of "property", "payload", "none"`, r.Stamp))
-	}
+	report.when(r.QoS != 0 && r.QoS != 1, "qos",
+		"%d is not offered, as a bridge delivers at least once; use 1, or 0 for what need not be kept", r.QoS)
+	report.when(r.Priority < 0 || r.Priority > priorityMax, "priority",
+		"%d is out of range; use 0 (the default) to %d (the most urgent)", r.Priority, priorityMax)
+	report.when(r.TTL < 0, "ttl", `must not be negative; use a time such as "1h", or remove the key`)
+	report.oneOf("stamp", cmp.Or(r.Stamp, stampProperty), stampProperty, stampPayload, stampNone)
 	key, problem := r.topicProblem()
-	if problem != "" {
-		report(key, problem)
-	}
+	report.when(problem != "", key, "%s", problem)
 	return problem == ""
 }
 
@@ -194,28 +178,21 @@ func (r *Rule) topicProblem() (key, problem string) {
 			return prefix.key, fmt.Sprintf(`with the filter it makes %q: %v; end the prefix with "/"`, prefix.text+r.Filter, err)
 		}
 	}
-	if r.RemoteTopic == "" {
-		return "", ""
-	}
-	if r.RemotePrefix != "" {
+	if r.RemoteTopic != "" && r.RemotePrefix != "" {
 		return "remote_topic", "it replaces the whole topic, so remote_prefix would do nothing; remove one of them"
 	}
-	if err := topic.CheckName(r.RemoteTopic); err != nil {
+	if err := topic.CheckName(r.RemoteTopic); err != nil && r.RemoteTopic != "" {
 		return "remote_topic", fmt.Sprintf("%v; give one topic without wildcards", err)
 	}
 	return "", ""
 }
 
 func (r *Rule) checkOutbound(report reporter, p *plan) {
-	const day = 24 * time.Hour
-	if r.Unbatch {
-		report("unbatch", "only in rules use this key; an out rule takes batch")
-	}
-	if r.Summary != 0 && (r.Summary < time.Second || day%r.Summary != 0) {
-		report("summary", fmt.Sprintf(`%v does not fit the clock; use 1s or more that divides a day, such as "1m" or "15m"`, r.Summary))
-	}
-	if r.Batch != 0 && (r.Batch < 10*time.Millisecond || r.Batch > day) {
-		report("batch", fmt.Sprintf("%v is out of range; use 10ms to 24h", r.Batch))
+	report.when(r.Unbatch, "unbatch", "only in rules use this key; an out rule takes batch")
+	report.when(r.Summary != 0 && (r.Summary < time.Second || upstream.Day%r.Summary != 0), "summary",
+		`%v does not fit the clock; use 1s or more that divides a day, such as "1m" or "15m"`, r.Summary)
+	if r.Batch != 0 {
+		report.upToADay("batch", r.Batch)
 	}
 	route := outRoute(*r, &p.preset)
 	if wait := r.Batch + r.Summary; wait > 0 && !route.Upgrade {
@@ -230,25 +207,21 @@ func (r *Rule) checkOutbound(report reporter, p *plan) {
 			report(key, "ThingsBoard takes a batch as a plain array on its telemetry topic; remove this key")
 		}
 	}
-	switch err := topic.CheckName(route.BatchTopic); {
+	switch {
 	case route.BatchTopic == "":
 	case p.Preset == cloud.ThingsBoard:
 		report("batch", `ThingsBoard takes batches only of telemetry with its time; remove this key, or the rule's stamp and upstream topic`)
-	case err != nil:
-		report("batch_topic", fmt.Sprintf("%v; give one topic without wildcards", err))
+	case topic.CheckName(route.BatchTopic) != nil:
+		report.oneTopic("batch_topic", route.BatchTopic)
 	case slices.Contains(p.ReservedTopics, route.BatchTopic):
 		report("batch_topic", "[fleet] uses this topic; choose another")
-	case !slices.Contains([]string{batch.Gzip, batch.Zstd, batch.None}, route.Compression):
-		report("compression", fmt.Sprintf(`%q is not one of "gzip", "zstd", "none"`, r.Compression))
+	default:
+		report.oneOf("compression", route.Compression, batch.Gzip, batch.Zstd, batch.None)
 	}
 }
 
 func (r *Rule) checkInbound(report reporter) {
-	outOnly := func(key string, set bool) {
-		if set {
-			report(key, "only out rules use this key; remove it")
-		}
-	}
+	outOnly := func(key string, set bool) { report.when(set, key, "only out rules use this key; remove it") }
 	outOnly("priority", r.Priority != 0)
 	outOnly("remote_topic", r.RemoteTopic != "")
 	outOnly("queue_qos0", r.QueueQoS0 != nil)
@@ -256,12 +229,9 @@ func (r *Rule) checkInbound(report reporter) {
 	outOnly("batch", r.Batch != 0)
 	outOnly("batch_topic", r.BatchTopic != "")
 	outOnly("compression", r.Compression != "")
-	if r.Stamp == stampPayload || r.Stamp != "" && !r.Unbatch {
-		report("stamp", `an in rule takes this key only with unbatch, as "property" or "none"; remove it`)
-	}
-	if strings.HasPrefix(r.LocalPrefix+r.Filter, "$SYS/") {
-		report("filter", `local topics under $SYS are the broker's own; add a local_prefix such as "upstream/"`)
-	}
+	report.when(r.Stamp == stampPayload || r.Stamp != "" && !r.Unbatch, "stamp",
+		`an in rule takes this key only with unbatch, as "property" or "none"; remove it`)
+	report.when(isStatus(r.LocalPrefix+r.Filter), "filter", `local topics under $SYS are the broker's own; add a local_prefix such as "upstream/"`)
 }
 
 func (p *plan) checkLogin(report reporter) {
@@ -274,35 +244,25 @@ func (p *plan) checkLogin(report reporter) {
 	case max(len(p.ClientID), len(p.Username), len(p.password)) > mqtt.MaxStringBytes:
 		report("name", fmt.Sprintf("client_id, username and password may each have %d bytes; shorten them", mqtt.MaxStringBytes))
 	}
-	switch {
-	case p.CertFile != "" && p.KeyFile == "":
-		report("cert_file", "a certificate needs its key; add key_file")
-	case p.CertFile == "" && p.KeyFile != "":
-		report("key_file", "a key needs its certificate; add cert_file")
-	}
-	if !p.VerifyName && p.CAFile == "" {
-		report("verify_name", "any public certificate would then do; set ca_file to a private authority, or remove this key")
-	}
+	report.when(p.CertFile != "" && p.KeyFile == "", "cert_file", "a certificate needs its key; add key_file")
+	report.when(p.CertFile == "" && p.KeyFile != "", "key_file", "a key needs its certificate; add cert_file")
+	report.when(!p.VerifyName && p.CAFile == "", "verify_name",
+		"any public certificate would then do; set ca_file to a private authority, or remove this key")
 	secure := slices.ContainsFunc(p.endpoints, func(e upstream.Endpoint) bool { return e.Secure })
-	if len(p.endpoints) > 0 && !secure && p.CAFile+p.CertFile != "" {
-		report("urls", "ca_file or cert_file is set, but no URL uses TLS; use mqtts or wss")
-	}
+	report.when(len(p.endpoints) > 0 && !secure && p.CAFile+p.CertFile != "", "urls",
+		"ca_file or cert_file is set, but no URL uses TLS; use mqtts or wss")
 	p.checkPresetLogin(report, hasPassword)
 }
 
 func (p *plan) checkPresetLogin(report reporter, hasPassword bool) {
 	needs := func(what string, present bool) {
-		if !present {
-			report("preset", fmt.Sprintf("%s needs %s; add that to this bridge", p.Preset, what))
-		}
+		report.when(!present, "preset", "%s needs %s; add that to this bridge", p.Preset, what)
 	}
 	hasCert := p.CertFile != ""
 	switch p.Preset {
 	case cloud.AWSIoT:
 		needs("cert_file and key_file, or a username for a custom authorizer", hasCert || p.Username != "")
-		if len(p.ClientID) > 128 {
-			report("client_id", "aws-iot takes at most 128 bytes; shorten it")
-		}
+		report.when(len(p.ClientID) > 128, "client_id", "aws-iot takes at most 128 bytes; shorten it")
 	case cloud.AzureEventGrid:
 		needs("cert_file and key_file", hasCert)
 		needs("the client's authentication name as username", p.Username != "")

@@ -25,7 +25,7 @@ type Controller interface {
 // A Channel is a Controller's way to the upstream.
 type Channel interface {
 	// Publish sends a message once, ahead of the spool and past max_bytes_per_day,
-	// and waits for the upstream to take it. Calls must not overlap.
+	// and waits for the upstream to take it.
 	Publish(ctx context.Context, topic string, payload []byte, retain bool) error
 	// Echoes says whether what is published to a control topic comes back.
 	Echoes() bool
@@ -48,7 +48,7 @@ func (c channel) Echoes() bool { return !c.link.conn.Private }
 func (c channel) Publish(ctx context.Context, topic string, payload []byte, retain bool) error {
 	l := c.link
 	publish := l.publishFor(&batch.Message{Topic: topic, Payload: payload, Retain: retain})
-	if objection := l.limits.Objection(string(publish.Topic), l.sizeOf(&publish)); objection != "" {
+	if objection := l.limits.Objection(string(publish.Topic), publish.Size(l.conn.Version)); objection != "" {
 		return errors.New(objection)
 	}
 	result := make(chan error, 1)

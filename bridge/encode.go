@@ -115,7 +115,7 @@ func (l *link) encode(o *outbound) mqtt.Publish {
 	}
 	m.Properties = stampLate(&m, l.now)
 	stamped := l.publishFor(&m)
-	if l.limits.Objection(string(stamped.Topic), l.sizeOf(&stamped)) != "" {
+	if l.limits.Objection(string(stamped.Topic), stamped.Size(l.conn.Version)) != "" {
 		return plain // the stamp must not cost the message
 	}
 	return stamped
@@ -142,5 +142,3 @@ func (l *link) publishFor(m *batch.Message) mqtt.Publish {
 		Retain: m.Retain && l.limits.MayRetain(m.Payload), Properties: m.Properties, Expiry: m.Expiry, HasExpiry: m.Expiry > 0,
 	}
 }
-
-func (l *link) sizeOf(p *mqtt.Publish) int { return p.Size(l.conn.Version) }

@@ -30,7 +30,7 @@ const (
 
 // gathering is the part of a queue that is not yet ready to be sent.
 type gathering struct {
-	batches []*openBatch
+	batches []*outbound // those that are open
 
 	windows     map[windowKey]*window
 	windowBytes int
@@ -44,14 +44,9 @@ type gathering struct {
 	nextPoll     time.Time
 }
 
-type openBatch struct {
-	*outbound
-	deadline time.Time
-}
-
 func (l *link) addToBatch(m *message) {
 	q, r := m.queue, m.route
-	i := slices.IndexFunc(q.batches, func(b *openBatch) bool {
+	i := slices.IndexFunc(q.batches, func(b *outbound) bool {
 		other := b.first().route
 		return other.BatchTopic == r.BatchTopic && other.Compression == r.Compression && other.Telemetry == r.Telemetry
 	})
@@ -62,7 +57,7 @@ func (l *link) addToBatch(m *message) {
 	// An overdue message waits for the rest of the backlog.
 	deadline := later(m.received().Add(wait), l.now)
 	if i < 0 {
-		i, q.batches = len(q.batches), append(q.batches, &openBatch{newOutbound(true), deadline})
+		i, q.batches = len(q.batches), append(q.batches, &outbound{batched: true, deadline: deadline})
 	}
 	b := q.batches[i]
 	if b.add(m); deadline.Before(b.deadline) {
@@ -74,29 +69,21 @@ func (l *link) addToBatch(m *message) {
 }
 
 func (q *queue) closeBatch(i int) {
-	q.push(q.batches[i].outbound)
+	q.push(q.batches[i])
 	q.batches = slices.Delete(q.batches, i, i+1)
 }
 
-// A sealed batch has been sent, and keeps only its first message and what
-// acknowledges the rest. A backlog has thousands of messages in flight.
-type sealed struct {
-	claims []edge.Claim
-	halves [2]uint64 // the Seq with which each ends
-}
-
-// seal lets a batch's messages go, unless they are likely to be needed again.
+// seal lets a batch's messages go, unless they are likely to be needed again. A
+// backlog has thousands of messages in flight.
 func (l *link) seal(o *outbound) {
-	isSimple := func(m *message) bool { return m.isSpooled() && m.window == nil && m.Expiry == 0 && m.route.TTL == 0 }
+	isNeeded := func(m *message) bool { return !m.isSpooled() || m.window != nil || m.Expiry != 0 || m.route.TTL != 0 }
 	n := len(o.messages)
-	if n == 1 || l.splitting || l.detector.Probing() || o.encoded == nil || slices.ContainsFunc(o.messages, func(m *message) bool { return !isSimple(m) }) {
+	if n == 1 || l.splitting || l.detector.Probing() || o.encoded == nil || slices.ContainsFunc(o.messages, isNeeded) {
 		return
 	}
-	o.sealed = &sealed{claims: make([]edge.Claim, n), halves: [2]uint64{o.messages[(n-1)/2].Seq, o.messages[n-1].Seq}}
-	for i, m := range o.messages {
-		o.sealed.claims[i] = m.Claim()
-		delete(l.batchEnds, m.Seq)
-	}
+	l.forget(o.messages...)
+	o.sealed = appendClaims(make([]edge.Claim, 0, n-1), o.messages[1:]...)
+	o.halves = [2]uint64{o.messages[(n-1)/2].Seq, o.last().Seq}
 	o.messages = []*message{o.first()}
 }
 
@@ -107,7 +94,7 @@ func (l *link) split(o *outbound) {
 	}
 	l.detector.Split(o.first().Seq)
 	if o.sealed != nil {
-		l.batchEnds[o.sealed.halves[0]], l.batchEnds[o.sealed.halves[1]] = true, true
+		l.batchEnds[o.halves[0]], l.batchEnds[o.halves[1]] = true, true
 		l.splitting, l.leaving = true, errResplit
 		return
 	}
@@ -158,7 +145,7 @@ func (l *link) tryTopic() {
 		l.tracker.warn(warnBatchTopic, fmt.Sprintf("batches wait in the spool, as even an empty one fails on %q (%v); "+
 			"allow that topic upstream, or set batch_topic", name, err))
 	}
-	l.control.todo = append(l.control.todo, empty)
+	l.todo = append(l.todo, empty)
 }
 
 // bulk returns the deliveries of priority 0, unless enough batches are made of them.

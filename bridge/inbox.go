@@ -50,24 +50,21 @@ type inbound struct {
 // come the same way: what does not fit is left unacknowledged, and fetched
 // again by reconnecting.
 type inbox struct {
-	plan       *plan
-	tracker    *tracker
-	client     *edge.Client
-	controller Controller
-	version    mqtt.Version
-	routes     spool.Routes // those that are not barred on this connection
+	*bridge
+	version mqtt.Version
+	routes  spool.Routes // those that are not barred on this connection
 
 	incoming chan *inbound
 	safe     chan mqtt.Ack
-	missed   chan struct{} // asks for a new connection
+	leave    chan<- error // asks for a new connection
 
 	lag               atomic.Pointer[lag] // nil while messages arrive as they are published
 	arrived, answered atomic.Int64
 
 	// These belong to run.
-	waiting  []*inbound // as they arrived
-	bytes    int        // of those
-	queue    []*inbound // the oldest, with their batches unpacked
+	queue    []*inbound // in the order of arrival
+	unpacked int        // how many at its head have come out of a batch
+	bytes    int        // of the others
 	next     int        // the first in queue that has not been offered
 	offered  []*inbound // with the broker
 	results  chan error // for offered, in order
@@ -77,11 +74,11 @@ type inbox struct {
 	retries  backoff
 }
 
-func newInbox(u *uplink, d upstream.Dialect) *inbox {
+func newInbox(b *bridge, d upstream.Dialect, leave chan<- error) *inbox {
+	barred := func(r spool.Route) bool { return b.plan.wouldEcho(r) && !b.plan.allowsOverlap(d) }
 	return &inbox{
-		plan: u.plan, tracker: u.tracker, client: u.spool.Main, controller: u.controller, version: d.Version,
-		routes:   slices.DeleteFunc(slices.Clone(u.plan.in), func(r spool.Route) bool { return u.plan.wouldEcho(r) && !u.plan.allowsOverlap(d) }),
-		incoming: make(chan *inbound), safe: make(chan mqtt.Ack, inboxWindow), missed: make(chan struct{}, 1),
+		bridge: b, version: d.Version, routes: slices.DeleteFunc(slices.Clone(b.plan.in), barred),
+		incoming: make(chan *inbound), safe: make(chan mqtt.Ack, inboxWindow), leave: leave,
 		results: make(chan error, inboxWindow),
 		retries: backoff{first: 50 * time.Millisecond, last: 2 * time.Second},
 	}
@@ -89,15 +86,15 @@ func newInbox(u *uplink, d upstream.Dialect) *inbox {
 
 // receive runs on the reader. A message that can never be published is
 // acknowledged and counted, or the upstream would send it for ever.
-func (b *inbox) receive(ctx context.Context, h mqtt.Header, body []byte) {
+func (b *inbox) receive(ctx context.Context, h mqtt.Header, body []byte) error {
 	wireTopic, ack := outline(h, body)
 	m := &inbound{ack: ack, size: len(body), arrived: time.Now()}
 	if b.arrived.Add(1); ack.PacketID == 0 {
 		b.answered.Add(1)
 	}
 	var publish mqtt.Publish
-	switch control := slices.Contains(b.plan.ControlTopics, wireTopic); {
-	case control:
+	switch {
+	case slices.Contains(b.plan.ControlTopics, wireTopic):
 		if h.Length <= MaxControlBytes && b.controller != nil && publish.Decode(b.version, h, body) == nil {
 			b.controller.Receive(wireTopic, publish.Payload)
 		}
@@ -115,6 +112,7 @@ func (b *inbox) receive(ctx context.Context, h mqtt.Header, body []byte) {
 		m.size, m.settled = 0, true
 	}
 	send(ctx, b.incoming, m)
+	return ctx.Err()
 }
 
 // outline finds the topic and the acknowledgement of a PUBLISH that may not decode.
@@ -188,7 +186,7 @@ func (b *inbox) unpack(packed *inbound) (all []*inbound) {
 func (b *inbox) run(ctx context.Context) {
 	defer b.tracker.warn(warnInbound, "")
 	var retry <-chan time.Time
-	for b.release(ctx) && b.offer(ctx) {
+	for b.release(ctx) && b.publish(ctx) {
 		if b.refused && len(b.offered) == 0 && retry == nil {
 			retry = time.After(b.retries.next())
 		}
@@ -209,12 +207,14 @@ func (b *inbox) run(ctx context.Context) {
 	}
 }
 
-func (b *inbox) full() bool { return len(b.waiting) >= inboxMessagesMax || b.bytes >= inboxBytesMax }
+func (b *inbox) full() bool {
+	return len(b.queue)-b.unpacked >= inboxMessagesMax || b.bytes >= inboxBytesMax
+}
 
 func (b *inbox) accept(m *inbound) {
 	resent := m.ack.PacketID != 0
 	if !b.full() && (!b.skipping || !resent) {
-		b.waiting = append(b.waiting, m)
+		b.queue = append(b.queue, m)
 		b.bytes += m.size
 		return
 	}
@@ -224,21 +224,21 @@ func (b *inbox) accept(m *inbound) {
 	}
 }
 
-// offer publishes what is queued. It returns false once the broker is gone.
-func (b *inbox) offer(ctx context.Context) bool {
+// publish offers the broker what is queued, up to the next batch. It returns false once the broker is gone.
+func (b *inbox) publish(ctx context.Context) bool {
 	window := inboxWindow
 	if b.stuck {
 		window = 1
 	}
-	for ; b.next < len(b.queue) && len(b.offered) < window && !b.refused; b.next++ {
+	for ; b.next < len(b.queue) && b.queue[b.next].unbatch == nil && len(b.offered) < window && !b.refused; b.next++ {
 		m := b.queue[b.next]
 		if m.settled {
 			continue
 		}
-		offer := m.Message
-		offer.Follows = len(b.offered) > 0
-		offer.Waited += min(time.Since(m.arrived).Truncate(time.Millisecond), edge.Never-offer.Waited)
-		if err := b.client.Publish(ctx, offer, func(err error) { b.results <- err }); err != nil {
+		local := m.Message
+		local.Follows = len(b.offered) > 0
+		local.Waited += min(time.Since(m.arrived).Truncate(time.Millisecond), edge.Never-local.Waited)
+		if err := b.spool.Main.Publish(ctx, local, func(err error) { b.results <- err }); err != nil {
 			return false
 		}
 		b.offered = append(b.offered, m)
@@ -269,27 +269,22 @@ func (b *inbox) settle(err error) {
 	}
 }
 
-// release acknowledges settled messages in the order in which they came, and
-// fills the queue. Only one batch is unpacked at a time.
+// release acknowledges settled messages in the order in which they came. A batch is
+// unpacked only at the head of the queue, and so one at a time.
 func (b *inbox) release(ctx context.Context) bool {
-	for {
-		switch {
-		case len(b.queue) > 0 && b.queue[0].settled:
-			m := b.queue[0]
-			b.queue, b.bytes, b.next = without(b.queue, 0), b.bytes-m.size, max(0, b.next-1)
-			if m.ack.PacketID != 0 && !send(ctx, b.safe, m.ack) {
-				return false
-			}
-		case len(b.waiting) > 0 && b.waiting[0].unbatch == nil && len(b.queue) < inboxWindow:
-			b.queue, b.waiting = append(b.queue, b.waiting[0]), without(b.waiting, 0)
-		case len(b.waiting) > 0 && len(b.queue) == 0:
-			b.bytes -= b.waiting[0].size
-			b.queue, b.waiting = b.unpack(b.waiting[0]), without(b.waiting, 0)
-		default:
-			if b.skipping && len(b.queue) == 0 {
-				poke(b.missed)
-			}
-			return true
+	for len(b.queue) > 0 && (b.queue[0].settled || b.queue[0].unbatch != nil) {
+		m := b.queue[0]
+		b.queue, b.bytes = without(b.queue, 0), b.bytes-m.size
+		b.next, b.unpacked = max(0, b.next-1), max(0, b.unpacked-1)
+		if m.unbatch != nil {
+			messages := b.unpack(m)
+			b.queue, b.unpacked = append(messages, b.queue...), len(messages)
+		} else if m.ack.PacketID != 0 && !send(ctx, b.safe, m.ack) {
+			return false
 		}
 	}
+	if b.skipping && len(b.queue) == 0 {
+		offer(b.leave, errRedeliver)
+	}
+	return true
 }

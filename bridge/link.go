@@ -42,17 +42,15 @@ type link struct {
 	helping context.Context // ends with the connection
 	helpers sync.WaitGroup
 
-	packets     chan packet
 	deliveries  chan *message
 	submitted   chan *request
 	inbox       *inbox
-	primaries   chan *upstream.Conn
-	primary     *upstream.Conn
-	leaving     error // why the link will close once nothing is in flight
-	acksWaiting int   // for the writer; bounded, as the upstream may send without reading
+	leave       chan error // sets leaving, from any goroutine
+	leaving     error      // why the link will close once nothing is in flight
+	acksWaiting int        // for the writer; bounded, as the upstream may send without reading
 
 	outbox
-	control controlQueue
+	requestQueue
 	probe   probe
 	catchUp catchUp
 	// proven is false while the connection may be one more that takes nothing and drops.
@@ -63,34 +61,30 @@ type link struct {
 	stepped                  time.Duration // how far the clock has been set since began
 }
 
-// A packet is anything from the upstream but a PUBLISH, or the reader's last word.
-type packet struct {
-	header mqtt.Header
-	body   []byte
-	err    error
-}
-
 func newLink(u *uplink, c *upstream.Conn, url string) *link {
-	now := time.Now()
+	now, leave := time.Now(), make(chan error, 1)
 	return &link{
-		uplink: u, conn: c, url: url, limits: u.plan.limitsFor(c.Version, &c.Connack), began: now, now: now, inbox: newInbox(u, c.Dialect),
-		packets: make(chan packet, 64), deliveries: make(chan *message, 64), submitted: make(chan *request), folded: map[*window]bool{}, primaries: make(chan *upstream.Conn, 1),
+		uplink: u, conn: c, url: url, limits: u.plan.limitsFor(c.Version, &c.Connack), began: now, now: now,
+		deliveries: make(chan *message, 64), submitted: make(chan *request), inbox: newInbox(u.bridge, c.Dialect, leave),
+		leave: leave, folded: map[*window]bool{},
 	}
 }
 
-// run serves the connection until it fails or ctx ends, and closes it.
-func (l *link) run(ctx context.Context, onFallback bool) outcome {
+// run serves the connection until it fails or ctx ends, and closes it. It reports
+// whether the connection got anywhere.
+func (l *link) run(ctx context.Context, onFallback bool) (progress bool, _ error) {
 	helping, dismiss := context.WithCancel(context.WithoutCancel(ctx))
 	l.helping = helping
 	l.openCatchUp(ctx)
-	l.helpers.Go(func() { send(helping, l.packets, packet{err: l.read(helping)}) })
-	l.helpers.Go(func() { l.conn.WriteLoop(helping) })
+	l.helpers.Go(func() { l.conn.Run(helping, max(int(l.plan.MaxInboundSize), MaxControlBytes), l.inbox.receive) })
 	l.helpers.Go(func() { l.inbox.run(helping) })
 	if onFallback {
-		every := l.failbacks.next()
-		l.helpers.Go(func() { l.failback(helping, every, l.primaries) })
+		l.helpers.Go(func() { l.failback(helping, l.leave) })
 	}
-	l.openControl()
+	if l.conn.Provisional {
+		defer time.AfterFunc(l.upgrades.next(), func() { offer(l.leave, errUpgrade) }).Stop()
+	}
+	l.openRequests()
 	l.openOutbox()
 
 	err := l.serve(ctx)
@@ -101,7 +95,7 @@ func (l *link) run(ctx context.Context, onFallback bool) outcome {
 	}
 	dismiss()
 	l.conn.Close()
-	progress := parting || l.judge(err)
+	progress = parting || l.judge(err)
 	l.closeOutbox()
 	l.helpers.Wait()
 	l.closeCatchUp()
@@ -110,10 +104,7 @@ func (l *link) run(ctx context.Context, onFallback bool) outcome {
 	} else {
 		l.fruitless++
 	}
-	if len(l.primaries) > 0 {
-		l.primary = <-l.primaries
-	}
-	return outcome{err: err, progress: progress, primary: l.primary}
+	return progress, err
 }
 
 // judge learns what it can from a failure, and reports whether the connection
@@ -131,10 +122,6 @@ func (l *link) judge(err error) (progress bool) {
 func (l *link) serve(ctx context.Context) (err error) {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
-	var upgrade <-chan time.Time
-	if l.conn.Provisional {
-		upgrade = time.After(l.upgrades.next())
-	}
 	for err == nil {
 		if err = l.turn(ctx); err != nil {
 			break
@@ -145,9 +132,9 @@ func (l *link) serve(ctx context.Context) (err error) {
 			safe = nil
 		}
 		select {
-		case p := <-l.packets:
+		case reply := <-l.conn.Replies:
 			l.now = time.Now()
-			err = l.handle(ctx, p)
+			err = l.handle(ctx, reply)
 		case m := <-l.deliveries:
 			l.now = time.Now()
 			l.admit(m)
@@ -157,7 +144,7 @@ func (l *link) serve(ctx context.Context) (err error) {
 			}
 			l.admit(&message{Delivery: d, queue: l.queues[len(l.queues)-1]})
 		case r := <-l.submitted:
-			l.control.todo, l.control.awaitsController = append(l.control.todo, r), false
+			l.todo, l.awaitsController = append(l.todo, r), false
 		case ack := <-safe:
 			l.acknowledge(ack)
 			l.inbox.answered.Add(1)
@@ -166,12 +153,7 @@ func (l *link) serve(ctx context.Context) (err error) {
 		case <-l.deadLettersLeft:
 			l.holdUntil = time.Time{}
 			l.detector.ForgetVerdicts()
-		case <-l.inbox.missed:
-			l.leaving = errRedeliver
-		case l.primary = <-l.primaries:
-			l.leaving = errFailback
-		case <-upgrade:
-			l.leaving = errUpgrade
+		case l.leaving = <-l.leave:
 		case <-timer.C:
 		case <-ctx.Done():
 			err = ctx.Err()
@@ -200,7 +182,7 @@ func (l *link) turn(ctx context.Context) error {
 		l.conn.Ping(l.now)
 	}
 	// Events that are ready may add to this write, which saves headers on the wire.
-	if (len(l.packets)+len(l.deliveries)+len(l.bulk()) == 0 || l.conn.Congested()) && l.conn.Flush(l.now) {
+	if (len(l.conn.Replies)+len(l.deliveries)+len(l.bulk()) == 0 || l.conn.Congested()) && l.conn.Flush(l.now) {
 		l.acksWaiting = 0
 	}
 	return l.checkSilence()
@@ -231,7 +213,7 @@ func (l *link) acknowledge(ack mqtt.Ack) {
 // checkSilence fails the link when an answer is overdue. An answer may be
 // stuck behind a large packet in either direction, which is allowed for.
 func (l *link) checkSilence() error {
-	if len(l.packets) > 0 {
+	if len(l.conn.Replies) > 0 {
 		return nil // it may be among these
 	}
 	allowance := l.requestAllowance()
@@ -250,64 +232,20 @@ func (l *link) checkSilence() error {
 	return nil
 }
 
-// read is the reader. Messages go straight to the inbox.
-func (l *link) read(ctx context.Context) error {
-	for ctx.Err() == nil {
-		switch h, body, err := l.conn.Read(max(int(l.plan.MaxInboundSize), MaxControlBytes)); {
-		case err != nil:
-			return err
-		case h.Type == mqtt.TypePublish:
-			l.inbox.receive(ctx, h, body)
-		default:
-			send(ctx, l.packets, packet{header: h, body: body})
-		}
-	}
-	return ctx.Err()
-}
-
-func (l *link) handle(ctx context.Context, p packet) error {
-	if p.err != nil {
-		return p.err
-	}
-	var err error
-	switch version := l.conn.Version; p.header.Type {
-	case mqtt.TypePuback, mqtt.TypePubrel:
-		var ack mqtt.Ack
-		if err = ack.Decode(version, p.header, p.body); err == nil {
-			return l.onAck(ctx, ack)
-		}
-	case mqtt.TypeSuback, mqtt.TypeUnsuback:
-		var ack mqtt.Suback
-		if err = ack.Decode(version, p.header, p.body); err == nil {
-			l.onRequestAck(ack.Type, ack.PacketID, append(ack.Reasons, mqtt.Success)[0])
-		}
-	case mqtt.TypePingresp:
-		l.conn.Pong()
-		l.onPong()
-	case mqtt.TypeDisconnect:
-		var bye mqtt.Disconnect
-		if err = bye.Decode(version, p.header, p.body); err == nil {
-			return &upstream.Refusal{In: mqtt.TypeDisconnect, Reason: bye.Reason, Detail: bye.ReasonString}
-		}
-	default:
-		err = errors.New("it has no place here")
-	}
-	if err != nil {
-		return fmt.Errorf("the upstream sent a bad %v: %w", p.header.Type, err)
-	}
-	return nil
-}
-
-func (l *link) onAck(ctx context.Context, ack mqtt.Ack) error {
+func (l *link) handle(ctx context.Context, reply upstream.Reply) error {
 	switch {
-	case ack.Type == mqtt.TypePubrel:
+	case reply.Err != nil:
+		return reply.Err
+	case reply.Type == mqtt.TypePingresp:
+		l.onPong()
+	case reply.Type == mqtt.TypePubrel:
 		if l.acksWaiting < inboxMessagesMax { // else it will ask again
-			l.acknowledge(mqtt.Ack{Type: mqtt.TypePubcomp, PacketID: ack.PacketID})
+			l.acknowledge(mqtt.Ack{Type: mqtt.TypePubcomp, PacketID: reply.PacketID})
 		}
-	case ack.PacketID > lastMessageID:
-		l.onRequestAck(ack.Type, ack.PacketID, ack.Reason)
+	case reply.Type == mqtt.TypePuback && reply.PacketID <= lastMessageID:
+		return l.onPuback(ctx, reply.Ack)
 	default:
-		return l.onPuback(ctx, ack)
+		l.onRequestAck(reply.Ack)
 	}
 	return nil
 }

@@ -39,10 +39,8 @@ type bridge struct {
 	plan       *plan
 	spool      *spool.Spool
 	tracker    *tracker
-	meter      *upstream.Meter
 	controller Controller // nil unless the plan has control topics
 
-	pace    speedometer
 	savedAt time.Time
 
 	deadInUse       sync.Mutex // held to retry or clear

@@ -40,14 +40,31 @@ type message struct {
 
 func (m *message) isSpooled() bool { return m.QoS > 0 && m.Seq < unspooled }
 
+// appendClaims appends what acknowledges the deliveries that messages stand for.
+func appendClaims(claims []edge.Claim, messages ...*message) []edge.Claim {
+	for _, m := range messages {
+		if m.window != nil {
+			claims = appendClaims(claims, m.window.readings...)
+		} else if m.isSpooled() {
+			claims = append(claims, m.Claim())
+		}
+	}
+	return claims
+}
+
 // An outbound is what leaves as one PUBLISH: a message, or a batch of them.
 type outbound struct {
 	messages  []*message
 	batched   bool
-	bytes     int    // of the messages' topics, properties and payloads
-	objection string // why it can never be sent
-	encoded   []byte // the batch, once it has been made
-	sealed    *sealed
+	bytes     int       // of the messages' topics, properties and payloads
+	objection string    // why it can never be sent
+	encoded   []byte    // the batch, once it has been made
+	deadline  time.Time // of a batch that is still open
+
+	// A batch that has been sent may be sealed. It then keeps only its first message,
+	// the claims of the rest, and the Seq with which each of its halves ends.
+	sealed []edge.Claim
+	halves [2]uint64
 
 	// In flight:
 	id   uint16
@@ -76,12 +93,7 @@ func (o *outbound) first() *message { return o.messages[0] }
 
 func (o *outbound) last() *message { return o.messages[len(o.messages)-1] }
 
-func (o *outbound) len() int {
-	if o.sealed != nil {
-		return len(o.sealed.claims)
-	}
-	return len(o.messages)
-}
+func (o *outbound) len() int { return len(o.messages) + len(o.sealed) }
 
 func (o *outbound) outline() poison.Message {
 	return poison.Message{Seq: o.first().Seq, Topic: o.first().Topic, Size: o.bytes}
@@ -134,18 +146,10 @@ func (q *queue) count(o *outbound, sign int) {
 }
 
 // ack takes deliveries out of the lane, all in one commit.
-func (q *queue) ack(deliveries ...edge.Delivery) {
-	q.Ack(deliveries...)
-	q.settled(deliveries...)
-}
-
-// settled follows deliveries that have left the lane.
-func (q *queue) settled(deliveries ...edge.Delivery) {
-	for i := range deliveries {
-		if d := &deliveries[i]; d.QoS > 0 && d.Seq < unspooled {
-			q.held--
-			q.full = false
-		}
+func (q *queue) ack(claims []edge.Claim) {
+	if len(claims) > 0 {
+		q.held, q.full = q.held-int64(len(claims)), false
+		q.AckClaims(claims)
 	}
 }
 
@@ -259,7 +263,7 @@ func (l *link) admit(m *message) {
 	l.tracker.noteTraffic(m.Topic)
 	switch m.route = l.spool.RouteFor(q.Priority, m.Topic); {
 	case slices.Contains(m.SubIDs, formerExclude), l.plan.isHomebound(m.Properties):
-		q.ack(m.Delivery)
+		q.ack(appendClaims(nil, m))
 	case m.QoS == 0 && !l.affords(q):
 		l.discard(m, edge.DropOffline)
 	case m.QoS == 0 && (q.volatile >= volatileMax || q.volatileBytes >= volatileBytesMax):
@@ -299,21 +303,8 @@ func (l *link) enqueue(m *message) {
 
 // release takes an outbound's messages out of the spool.
 func (l *link) release(o *outbound) {
-	q := o.first().queue
-	if o.sealed != nil {
-		q.AckClaims(o.sealed.claims)
-		q.held, q.full = q.held-int64(o.len()), false
-		return
-	}
-	deliveries := make([]edge.Delivery, 0, o.len())
-	for _, m := range o.messages {
-		if l.forget(m); m.window == nil {
-			deliveries = append(deliveries, m.Delivery)
-		} else {
-			deliveries = m.window.appendReadings(deliveries)
-		}
-	}
-	q.ack(deliveries...)
+	l.forget(o.messages...)
+	o.first().queue.ack(append(appendClaims(nil, o.messages...), o.sealed...))
 }
 
 // discard drops a message, and counts that.
@@ -327,29 +318,31 @@ func (l *link) discard(m *message, why edge.DropReason) {
 // dispose takes a message out of its lane by another way than an
 // acknowledgement, unless that fails. A summary stands in its first reading's place.
 func (l *link) dispose(m *message, way func(edge.Delivery) error) error {
-	deliveries := []edge.Delivery{m.Delivery}
-	if m.window != nil {
-		deliveries = append(m.window.appendReadings(nil), edge.Delivery{Seq: unspooled})
+	d := m.Delivery
+	if m.window != nil && len(m.window.readings) > 0 {
+		d = m.window.readings[0].Delivery
 	}
-	d := deliveries[0]
 	d.Message = m.Message
 	d.Expiry = m.expiry(l.now)
 	err := way(d)
 	if err == nil || errors.Is(err, edge.ErrClosed) { // then the broker has dropped it meanwhile
 		l.forget(m)
-		m.queue.settled(deliveries[0])
-		m.queue.ack(deliveries[1:]...)
+		claims := appendClaims(nil, m)
+		clear(claims[:min(len(claims), 1)]) // that of d is spent
+		m.queue.ack(claims)
 	}
 	return err
 }
 
-// forget drops what is remembered about a message that is leaving the spool.
-func (l *link) forget(m *message) {
-	delete(l.batchEnds, m.Seq)
-	l.timestamps.Forget(m.Seq)
-	if m.window != nil && l.folded[m.window] {
-		delete(l.folded, m.window)
-		l.foldedShrank = true
+// forget drops what is remembered about messages that are leaving the spool.
+func (l *link) forget(messages ...*message) {
+	for _, m := range messages {
+		delete(l.batchEnds, m.Seq)
+		l.timestamps.Forget(m.Seq)
+		if l.folded[m.window] {
+			delete(l.folded, m.window)
+			l.foldedShrank = true
+		}
 	}
 }
 

@@ -76,8 +76,7 @@ func (s *Settings) plan(report, reportFile reporter) *plan {
 
 // outline returns the part of the plan that needs no files.
 func (s *Settings) outline() *plan {
-	p := &plan{Settings: *s}
-	p.preset, _ = cloud.Find(s.Preset)
+	p := &plan{Settings: *s, preset: cloud.Presets[s.Preset]}
 	p.preset.ClientID = s.ClientID
 	for _, r := range s.Out {
 		p.out = append(p.out, outRoute(r, &p.preset))

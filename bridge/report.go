@@ -6,11 +6,9 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/spool"
-	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
 )
 
@@ -85,7 +83,7 @@ func (b *bridge) awaitNews(ctx context.Context, last *Status) bool {
 func (b *bridge) showAlarms(ctx context.Context) {
 	var budget, letters string
 	status, _ := b.tracker.read()
-	if _, _, usage := b.meter.Read(time.Now()); status.State == Limited || b.plan.MaxBytesPerDay > 0 && usage.Bytes >= b.plan.MaxBytesPerDay {
+	if limit := b.plan.MaxBytesPerDay; status.State == Limited || limit > 0 && b.tracker.meter.Usage(time.Now()).Bytes >= limit {
 		budget = budgetSpent + "; the rest waits in the spool; raise it, or send less with batch or summary"
 	}
 	dead, err := b.spool.Dead.Backlog(ctx)
@@ -101,8 +99,8 @@ func (b *bridge) showAlarms(ctx context.Context) {
 
 // needsSaving reports whether enough has happened to be worth a commit.
 func (b *bridge) needsSaving(now time.Time) bool {
-	saved, past := b.spool.State(), b.tracker.history()
-	_, _, usage := b.meter.Read(now)
+	_, past := b.tracker.read()
+	saved, usage := b.spool.State(), b.tracker.meter.Usage(now)
 	step := max(usage.MonthBytes/100, monthStepMin)
 	if b.plan.MaxBytesPerDay > 0 {
 		step = max(b.plan.MaxBytesPerDay/100, budgetStepMin)
@@ -118,15 +116,13 @@ func (b *bridge) needsSaving(now time.Time) bool {
 
 func (b *bridge) save() {
 	b.savedAt = time.Now()
-	_, _, usage := b.meter.Read(b.savedAt)
-	past := b.tracker.history()
-	b.spool.Save(func(s *spool.State) { s.History, s.Used = past, usage })
+	_, past := b.tracker.read()
+	b.spool.Save(func(s *spool.State) { s.History, s.Used = past, b.tracker.meter.Usage(b.savedAt) })
 }
 
 func (b *bridge) status(ctx context.Context) Status {
 	now := time.Now()
-	s, paced := b.tracker.read()
-	past := b.tracker.history()
+	s, past := b.tracker.read()
 	s.LastDelivery, s.DownSince = b.tracker.timeOf(ctx, past.LastDelivery), b.tracker.timeOf(ctx, past.DownSince)
 	// Counting back on the monotonic clock keeps this true when the wall clock is set late.
 	s.Since = now.Add(-now.Sub(s.Since)).UTC().Truncate(time.Second)
@@ -136,10 +132,11 @@ func (b *bridge) status(ctx context.Context) Status {
 	s.Dropped = map[string]uint64{}
 	spool.AddCounts(s.Dropped, past.Dropped)
 
-	var usage upstream.Usage
-	s.BytesSent, s.BytesReceived, usage = b.meter.Read(now)
+	meter := b.tracker.meter
+	usage := meter.Usage(now)
+	s.BytesSent, s.BytesReceived = meter.Sent.Load(), meter.Received.Load()
 	s.BytesToday, s.BytesThisMonth, s.MaxBytesPerDay = usage.Bytes, usage.MonthBytes, b.plan.MaxBytesPerDay
-	s.ProjectedMonthBytes = b.meter.ProjectedMonth(now, max(projectionAfter, 2*b.plan.longestWait()))
+	s.ProjectedMonthBytes = meter.ProjectedMonth(now, max(projectionAfter, 2*b.plan.longestWait()))
 
 	backlog, deadLetters, err := b.spool.Backlog(ctx)
 	if err != nil {
@@ -150,7 +147,7 @@ func (b *bridge) status(ctx context.Context) Status {
 	s.DeadLetters = deadLetters
 	spool.AddCounts(s.Dropped, backlog.Dropped)
 
-	sendRate, shrinkRate := b.pace.measure(sample{now, paced, s.SpoolMessages})
+	sendRate, shrinkRate := b.tracker.rates(s.SpoolMessages)
 	if s.Connected {
 		s.SendRate = math.Round(sendRate*10) / 10
 		if shrinkRate > 0 {
@@ -161,32 +158,6 @@ func (b *bridge) status(ctx context.Context) Status {
 }
 
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
-
-type sample struct {
-	at    time.Time
-	sent  uint64
-	depth int64
-}
-
-// A speedometer gives rates over the last few seconds, however often it is read.
-type speedometer struct {
-	mu           sync.Mutex
-	older, newer sample
-}
-
-// measure returns messages sent, and the spool's shrinking, per second.
-func (s *speedometer) measure(now sample) (sendRate, shrinkRate float64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if now.at.Sub(s.newer.at) >= busyInterval {
-		s.older, s.newer = s.newer, now
-	}
-	elapsed := now.at.Sub(s.older.at).Seconds()
-	if s.older.at.IsZero() || elapsed <= 0 || now.sent < s.older.sent {
-		return 0, 0
-	}
-	return float64(now.sent-s.older.sent) / elapsed, float64(s.older.depth-now.depth) / elapsed
-}
 
 // publishState sets the state topic. Coming from the spool's own family, the
 // message is not forwarded.

@@ -35,8 +35,7 @@ func (l *link) watchBudget() {
 	if l.plan.MaxBytesPerDay == 0 {
 		return
 	}
-	_, _, usage := l.meter.Read(l.now)
-	over := usage.Bytes+int64(l.conn.Unwritten()) >= l.plan.MaxBytesPerDay
+	over := l.tracker.meter.Usage(l.now).Bytes+int64(l.conn.Unwritten()) >= l.plan.MaxBytesPerDay
 	if over {
 		l.due(l.now.Add(l.now.Truncate(upstream.Day).Add(upstream.Day).Sub(l.now)))
 	}
@@ -54,8 +53,11 @@ func (l *link) maySend() bool {
 	if l.detector.Probing() || l.now.Before(l.singlyUntil) || len(l.inflight) > 0 && l.isPart(l.inflight[0]) {
 		window = 1
 	}
+	if l.pending != nil && l.pending.kind == mqtt.TypePublish {
+		window--
+	}
 	idFree := len(l.inflight) == 0 || l.inflight[0].id != l.nextID()
-	return len(l.inflight)+l.requestsInFlight() < window && idFree && !l.conn.Congested() &&
+	return len(l.inflight) < window && idFree && !l.conn.Congested() &&
 		!l.requestsFirst() && l.due(l.holdUntil) && l.linkProven() && l.due(l.pacer.Next)
 }
 
@@ -84,7 +86,7 @@ func (l *link) dispatch(ctx context.Context, q *queue, i int) bool {
 	if o.first().QoS == 0 || l.limits.OnlyQoS0 {
 		publish.QoS = 0
 	}
-	o.size = l.sizeOf(&publish)
+	o.size = publish.Size(l.conn.Version)
 	if limit := l.limits.PacketSize; limit > 0 && int64(o.size) > limit && o.len() > 1 {
 		q.take(i).divide(int(int64(o.size)/limit) + 1)
 		return true
@@ -97,7 +99,7 @@ func (l *link) dispatch(ctx context.Context, q *queue, i int) bool {
 		return false
 	}
 	// Where retaining is rationed, a value that is about to be replaced does without.
-	if publish.Retain && !l.due(l.pacer.NextRetained(publish.Topic)) {
+	if publish.Retain && !l.due(l.pacer.NextRetained[string(publish.Topic)]) {
 		if !slices.ContainsFunc(q.waiting[i+1:], o.isReplacedBy) {
 			return false
 		}
@@ -176,6 +178,7 @@ func (l *link) warnOfLimit(cause error) {
 }
 
 func (l *link) onPong() {
+	l.conn.Pong()
 	for len(l.inflight) > 0 && l.conn.Answered(l.inflight[0].receipt) {
 		l.delivered(l.untrack(0))
 	}

@@ -36,25 +36,34 @@ const budgetSpent = "max_bytes_per_day is spent: only priority rules are sent un
 type tracker struct {
 	broker *edge.Broker
 	log    *slog.Logger
+	meter  *upstream.Meter
 	name   string    // of its status topic, and the start of its alarms'
 	epoch  time.Time // the zero of the broker's clock
 
 	changed chan struct{} // there is news to publish at once
 	traffic chan struct{} // the counts are moving
 
-	mu       sync.Mutex
-	status   Status
-	past     spool.History
-	paced    uint64 // MessagesSent without status messages
-	warnings map[warning]string
+	mu           sync.Mutex
+	status       Status
+	past         spool.History
+	warnings     map[warning]string
+	paced        uint64 // MessagesSent without status messages
+	older, newer sample // span the last few seconds, however often the status is read
 }
 
-func newTracker(broker *edge.Broker, log *slog.Logger, name string, past spool.History) *tracker {
+type sample struct {
+	at    time.Time
+	sent  uint64
+	depth int64
+}
+
+func newTracker(broker *edge.Broker, log *slog.Logger, name string, saved spool.State) *tracker {
 	mark, _ := broker.Mark(context.Background()) // fails only once the broker has stopped
 	return &tracker{
-		broker: broker, log: logs.Throttle(log.With("bridge", name), 10, time.Hour), name: "bridge/" + name, epoch: time.Now().Add(-mark),
+		broker: broker, log: logs.Throttle(log.With("bridge", name), 10, time.Hour), meter: upstream.NewMeter(saved.Used),
+		name: "bridge/" + name, epoch: time.Now().Add(-mark),
 		changed: make(chan struct{}, 1), traffic: make(chan struct{}, 1),
-		status: Status{Name: name}, past: past, warnings: map[warning]string{},
+		status: Status{Name: name}, past: saved.History, warnings: map[warning]string{},
 	}
 }
 
@@ -70,20 +79,29 @@ func (t *tracker) timeOf(ctx context.Context, mark time.Duration) time.Time {
 	return time.Now().Add(-ago).UTC().Round(time.Second)
 }
 
-// read returns a copy of the status, and the count that its rate is measured by.
-func (t *tracker) read() (status Status, paced uint64) {
+// read returns copies.
+func (t *tracker) read() (Status, spool.History) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	status = t.status
+	status := t.status
 	status.URLs = slices.Clone(status.URLs)
 	status.Warnings = slices.Sorted(maps.Values(t.warnings))
-	return status, t.paced
+	return status, t.past
 }
 
-func (t *tracker) history() spool.History {
+// rates returns messages sent, and the spool's shrinking, per second.
+func (t *tracker) rates(depth int64) (sendRate, shrinkRate float64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.past
+	now := sample{time.Now(), t.paced, depth}
+	if now.at.Sub(t.newer.at) >= busyInterval {
+		t.older, t.newer = t.newer, now
+	}
+	if t.older.at.IsZero() {
+		return 0, 0
+	}
+	elapsed := now.at.Sub(t.older.at).Seconds()
+	return float64(now.sent-t.older.sent) / elapsed, float64(t.older.depth-depth) / elapsed
 }
 
 // update changes the status, and tells of a new state or cause.
@@ -114,7 +132,7 @@ func (t *tracker) update(change func(*Status)) {
 
 func (t *tracker) setConnecting(endpoints []upstream.Endpoint) {
 	t.update(func(s *Status) {
-		s.URLs = nil
+		s.URLs, t.older, t.newer = nil, sample{}, sample{}
 		for i := range endpoints {
 			s.URLs = append(s.URLs, URLStatus{URL: endpoints[i].String()})
 		}
@@ -140,11 +158,6 @@ func (t *tracker) setDown(endpoint int, cause string) {
 	t.update(func(s *Status) {
 		s.State, s.Cause, s.URL, s.URLs[endpoint].Cause = Down, cause, s.URLs[endpoint].URL, cause
 	})
-}
-
-// setCause says why a URL that is not in use cannot be.
-func (t *tracker) setCause(endpoint int, cause string) {
-	t.update(func(s *Status) { s.URLs[endpoint].Cause = cause })
 }
 
 func (t *tracker) setContact(url string, at time.Time) {
@@ -201,10 +214,8 @@ func (t *tracker) countSent(o *outbound) {
 			s.BatchesSent++
 		}
 		for _, m := range o.messages {
-			n := uint64(1)
-			if o.sealed != nil {
-				n = uint64(o.len())
-			} else if m.window != nil {
+			n := uint64(1 + len(o.sealed))
+			if m.window != nil {
 				n = uint64(m.window.Summary.Count)
 			}
 			if s.MessagesSent += n; !isStatus(m.Topic) {

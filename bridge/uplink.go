@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge/internal/cloud"
@@ -29,7 +30,13 @@ type uplink struct {
 	plan   *plan // the bridge's, or that with its files read again
 	dialer upstream.Dialer
 
-	servers    []server // by endpoint
+	// These have what has been learned about each URL.
+	dialects map[string]upstream.Negotiation
+	wills    []cloud.Limits // what it has refused in a will
+	// primary is a stream to the first URL, for which a fallback is given up. It
+	// belongs to failback while that runs.
+	primary *upstream.Conn
+
 	requests   []*request
 	detector   *poison.Detector
 	pacer      cloud.Pacer
@@ -57,21 +64,16 @@ type uplink struct {
 	slow bool
 }
 
-// A server is what has been learned about one endpoint.
-type server struct {
-	upstream.Negotiation
-	will cloud.Limits // what it has refused in a will
-}
-
 func newUplink(b *bridge, dial upstream.DialFunc) *uplink {
 	p, saved := b.plan, b.spool.State()
-	servers := make([]server, len(p.endpoints))
-	for i := range servers {
-		servers[i].Negotiation = saved.Dialects[p.endpoints[i].String()]
+	dialects := map[string]upstream.Negotiation{}
+	for _, e := range p.endpoints {
+		dialects[e.String()] = saved.Dialects[e.String()]
 	}
 	return &uplink{
-		bridge: b, plan: p, dialer: upstream.Dialer{Dial: dial, Meter: b.meter, Timeout: p.AckTimeout},
-		servers:  servers,
+		bridge: b, plan: p, dialer: upstream.Dialer{Dial: dial, Meter: b.tracker.meter, Timeout: p.AckTimeout},
+		dialects: dialects, wills: make([]cloud.Limits, len(p.endpoints)),
+		pacer:    cloud.Pacer{NextRetained: map[string]time.Time{}},
 		requests: p.requests(saved.Subscribed),
 		detector: poison.NewDetector(), batchEnds: map[uint64]bool{},
 		beforeStart: max(saved.DownSince, saved.LastDelivery),
@@ -82,39 +84,32 @@ func newUplink(b *bridge, dial upstream.DialFunc) *uplink {
 	}
 }
 
-// An outcome is how an attempt to use an endpoint ended.
-type outcome struct {
-	err      error
-	progress bool
-	primary  *upstream.Conn // a stream to the first URL, for which the link was given up
-}
-
 // run connects again and again until ctx ends. Each round tries the endpoints
 // in order, and the back-off comes between rounds.
 func (u *uplink) run(ctx context.Context) {
 	u.awaitCredentials(ctx)
-	var last outcome
 	for index := 0; ctx.Err() == nil; {
-		if last = u.attempt(ctx, index, last.primary); ctx.Err() != nil {
+		progress, err := u.attempt(ctx, index)
+		if ctx.Err() != nil {
 			break
 		}
-		u.tracker.setDown(index, upstream.Explain(last.err))
-		if last.progress {
+		u.tracker.setDown(index, upstream.Explain(err))
+		if progress {
 			u.backoff.reset()
 			if index == 0 {
 				u.failbacks.reset()
 			}
 		}
 		switch index++; {
-		case last.primary != nil:
+		case u.primary != nil:
 			index = 0
-		case last.progress || index == len(u.plan.endpoints):
+		case progress || index == len(u.plan.endpoints):
 			index = 0
 			sleep.For(ctx, jitter(u.backoff.next()))
 		}
 	}
-	if last.primary != nil {
-		last.primary.Close()
+	if u.primary != nil {
+		u.primary.Close()
 	}
 }
 
@@ -129,39 +124,32 @@ func (u *uplink) awaitCredentials(ctx context.Context) {
 	}
 }
 
-// attempt connects to an endpoint, on the stream opened if that is not nil, and
-// runs a link there.
-func (u *uplink) attempt(ctx context.Context, index int, opened *upstream.Conn) outcome {
+// attempt connects to an endpoint and runs a link there.
+func (u *uplink) attempt(ctx context.Context, index int) (progress bool, _ error) {
 	e := &u.plan.endpoints[index]
-	open := func() (c *upstream.Conn, err error) {
-		if c, opened = opened, nil; c == nil {
-			sleep.For(ctx, u.plan.preset.ReconnectGap-time.Since(u.lastDial))
-			c, err = u.dialer.Open(ctx, e, u.plan.tlsFor(e))
+	open := func() (*upstream.Conn, error) {
+		if c := u.primary; c != nil {
+			u.primary = nil
+			return c, nil
 		}
-		return c, err
+		sleep.For(ctx, u.plan.preset.ReconnectGap-time.Since(u.lastDial))
+		return u.dialer.Open(ctx, e, u.plan.tlsFor(e))
 	}
-	known := &u.servers[index]
-	c, err := known.Connect(u.plan.dialects(), open, func(c *upstream.Conn) error { return u.greet(ctx, c, e, &known.will) })
+	known := u.dialects[e.String()]
+	c, err := known.Connect(u.plan.dialects(), open, func(c *upstream.Conn) error { return u.greet(ctx, c, e, &u.wills[index]) })
+	u.dialects[e.String()] = known
 	if err != nil {
-		return outcome{err: err}
+		return false, err
 	}
-	u.spool.Save(func(s *spool.State) { s.Dialects = u.dialectsByURL() })
+	u.spool.Save(func(s *spool.State) { s.Dialects = maps.Clone(u.dialects) })
 	if u.firstUp.IsZero() {
 		u.firstUp = time.Now()
-		u.meter.StartProjection(u.firstUp)
+		u.tracker.meter.StartProjection(u.firstUp)
 	}
 	u.tracker.setConnection(index, c, u.plan.sessionKept(&c.Connack))
-	result := newLink(u, c, e.String()).run(ctx, index > 0)
-	u.slow = errors.Is(result.err, upstream.ErrUnanswered)
-	return result
-}
-
-func (u *uplink) dialectsByURL() map[string]upstream.Negotiation {
-	known := map[string]upstream.Negotiation{}
-	for i := range u.servers {
-		known[u.plan.endpoints[i].String()] = u.servers[i].Negotiation
-	}
-	return known
+	progress, err = newLink(u, c, e.String()).run(ctx, index > 0)
+	u.slow = errors.Is(err, upstream.ErrUnanswered)
+	return progress, err
 }
 
 // greet logs in. An upstream can announce what it takes only after it has
@@ -173,9 +161,8 @@ func (u *uplink) greet(ctx context.Context, c *upstream.Conn, e *upstream.Endpoi
 		return err
 	}
 	hello := &mqtt.Connect{
-		Version: c.Version, Bridge: c.Private, ClientID: p.ClientID, CleanStart: p.cleanStart(),
+		ClientID: p.ClientID, CleanStart: p.cleanStart(), User: user, Password: []byte(password),
 		KeepAlive: uint16(wholeSeconds(p.KeepAlive)), ReceiveMaximum: inboxWindow, SessionExpiry: wholeSeconds(p.sessionExpiry()),
-		User: user, HasUser: user != "", Password: []byte(password), HasPassword: password != "",
 	}
 	if p.StatusTopic != "" {
 		limits := p.limitsFor(c.Version, &mqtt.Connack{RetainUnavailable: will.NoRetain})
@@ -196,15 +183,16 @@ func (u *uplink) greet(ctx context.Context, c *upstream.Conn, e *upstream.Endpoi
 
 // failback dials the first URL now and then, until it can hand over a stream.
 // It sends no CONNECT: in a cluster that would end the connection in use.
-func (u *uplink) failback(ctx context.Context, every time.Duration, found chan<- *upstream.Conn) {
-	for e := &u.plan.endpoints[0]; sleep.For(ctx, every); {
+func (u *uplink) failback(ctx context.Context, leave chan<- error) {
+	for e, every := &u.plan.endpoints[0], u.failbacks.next(); sleep.For(ctx, every); {
 		c, err := u.dialer.Open(ctx, e, u.plan.tlsFor(e))
 		if err == nil {
-			found <- c
+			u.primary = c
+			offer(leave, errFailback)
 			return
 		}
 		if ctx.Err() == nil {
-			u.tracker.setCause(0, upstream.Explain(err))
+			u.tracker.update(func(s *Status) { s.URLs[0].Cause = upstream.Explain(err) })
 		}
 	}
 }

@@ -26,13 +26,16 @@ func jitter(d time.Duration) time.Duration { return d - rand.N(d/2+1) }
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
-// poke signals on a channel of capacity one without waiting.
-func poke(c chan<- struct{}) {
+// offer sends v if there is room for it.
+func offer[T any](c chan<- T, v T) {
 	select {
-	case c <- struct{}{}:
+	case c <- v:
 	default:
 	}
 }
+
+// poke signals on a channel of capacity one.
+func poke(c chan<- struct{}) { offer(c, struct{}{}) }
 
 // send reports whether v was sent before ctx ended.
 func send[T any](ctx context.Context, c chan<- T, v T) bool {

@@ -51,13 +51,6 @@ func (w *window) key() windowKey {
 
 func (w *window) bytes() int { return windowBytes + len(w.Topic) + w.Summary.Bytes }
 
-func (w *window) appendReadings(deliveries []edge.Delivery) []edge.Delivery {
-	for _, m := range w.readings {
-		deliveries = append(deliveries, m.Delivery)
-	}
-	return deliveries
-}
-
 // summarise counts a reading in the window in which it was taken.
 func (l *link) summarise(m *message) {
 	q, length := m.queue, m.route.Summary
@@ -108,17 +101,15 @@ func byFirst(a, b *window) int { return cmp.Compare(a.First, b.First) }
 func (l *link) closeWindows(q *queue, early bool) {
 	q.nextWindow = time.Time{}
 	for _, w := range slices.SortedFunc(maps.Values(q.windows), byFirst) {
-		due := w.deadline.Before(q.current)
-		if !due && !early {
-			if q.nextWindow.IsZero() || w.deadline.Before(q.nextWindow) {
-				q.nextWindow = w.deadline
-			}
-			continue
-		}
-		if !due {
+		switch {
+		case w.deadline.Before(q.current):
+			l.closeWindow(w)
+		case early:
 			w.Summary.Part = w.First
+			l.closeWindow(w)
+		case q.nextWindow.IsZero() || w.deadline.Before(q.nextWindow):
+			q.nextWindow = w.deadline
 		}
-		l.closeWindow(w)
 	}
 	l.due(q.nextWindow)
 }
@@ -188,7 +179,7 @@ func (l *link) saveWindows() {
 	}
 	l.spool.Save(func(s *spool.State) { s.Windows = saved })
 	for _, w := range windows {
-		w.queue.ack(w.appendReadings(nil)...)
+		w.queue.ack(appendClaims(nil, w.readings...))
 		w.readings = nil
 	}
 }

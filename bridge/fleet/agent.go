@@ -50,8 +50,8 @@ type Agent struct {
 	Options
 	quiet *slog.Logger // for what anyone upstream can cause
 
-	settings atomic.Pointer[Settings] // nil while the config has no [fleet]
-	link     atomic.Pointer[link]     // nil while the bridge is down
+	settings atomic.Pointer[Settings]       // nil while the config has no [fleet]
+	link     atomic.Pointer[bridge.Channel] // nil while the bridge is down
 
 	// Each of these holds only the latest.
 	pushes, requests, echoes chan []byte
@@ -84,6 +84,7 @@ func NewAgent(o Options) *Agent {
 		a.Log.Warn("a pushed config was rolled back", "serial_number", s.Latest.Serial, "cause", s.Latest.Reason)
 	}
 	a.state.Store(&s)
+	a.events.Store(new([]Event))
 	return a
 }
 
@@ -100,7 +101,7 @@ func (a *Agent) Start() {
 	}
 	var ctx context.Context
 	ctx, a.stop = context.WithCancel(context.Background())
-	a.workers.Go(func() { newReporter(a).run(ctx) })
+	a.workers.Go(func() { a.report(ctx) })
 	a.workers.Go(func() { a.obey(ctx) })
 }
 
@@ -116,12 +117,7 @@ func (a *Agent) Close() {
 func (a *Agent) Latest() *Result { return a.state.Load().Latest }
 
 // Events returns the recent ones, oldest first.
-func (a *Agent) Events() []Event {
-	if events := a.events.Load(); events != nil {
-		return *events
-	}
-	return nil
-}
+func (a *Agent) Events() []Event { return *a.events.Load() }
 
 // save changes the state on disk, and then in memory.
 func (a *Agent) save(change func(*state)) error {
@@ -174,40 +170,25 @@ func offer[T any](mailbox chan T, value T) {
 	}
 }
 
-// A link is one connection of the bridge.
-type link struct {
-	ctx     context.Context
-	channel bridge.Channel
-	turn    chan struct{} // held for a publish
-}
-
 var errNoLink = errors.New("the bridge is not connected")
 
 // Serve implements bridge.Controller.
 func (a *Agent) Serve(ctx context.Context, channel bridge.Channel) {
-	l := &link{ctx: ctx, channel: channel, turn: make(chan struct{}, 1)}
-	a.link.Store(l)
+	a.link.Store(&channel)
 	offer(a.news, struct{}{})
 	offer(a.connected, struct{}{})
 	<-ctx.Done()
-	a.link.CompareAndSwap(l, nil)
+	a.link.CompareAndSwap(&channel, nil)
 	offer(a.news, struct{}{})
 }
 
 // publish sends to a topic below the gateway's own, on this connection or not at all.
-func (a *Agent) publish(ctx context.Context, l *link, leaf string, payload []byte, retain bool) error {
+func (a *Agent) publish(ctx context.Context, link *bridge.Channel, leaf string, payload []byte, retain bool) error {
 	s := a.settings.Load()
-	if l == nil || s == nil {
+	if link == nil || s == nil {
 		return errNoLink
 	}
 	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
 	defer cancel()
-	defer context.AfterFunc(l.ctx, cancel)()
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-		return l.channel.Publish(ctx, s.topic()+leaf, payload, retain)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return (*link).Publish(ctx, s.topic()+leaf, payload, retain)
 }

@@ -1,7 +1,7 @@
 package fleet
 
 import (
-	"encoding/json"
+	"reflect"
 	"slices"
 	"time"
 
@@ -113,25 +113,17 @@ type Disk struct {
 	FreeBytes int64 `json:"free_bytes"`
 }
 
-// gist is what counts as a change: states and names, without figures or wording.
-func (h *Health) gist() string {
-	words := []string{h.Version}
-	for _, alarm := range h.Alarms {
-		words = append(words, alarm.Name)
+// resembles compares states and names. Figures and wording do not count as a change.
+func (h *Health) resembles(old *Health) bool {
+	sameState := func(a, b Part) bool { return a.Name == b.Name && a.State == b.State }
+	sameParts := func(a, b Parts) bool {
+		return a.Total == b.Total && a.Working == b.Working && slices.EqualFunc(a.Troubled, b.Troubled, sameState)
 	}
-	for _, part := range slices.Concat(h.Sources.Troubled, h.Bridges.Troubled) {
-		words = append(words, part.Name, part.State)
+	flags := func(b Backlog) [2]bool {
+		return [2]bool{b.DeadLetters > 0, b.OldestAgeSeconds > int64(heartbeat.Seconds())}
 	}
-	text, _ := json.Marshal(struct { // There is nothing in it that could fail.
-		Words    []string
-		Counts   []int
-		Config   Config
-		Rejected *Result
-		Events   []Event
-		Flags    []bool
-	}{
-		words, []int{h.MoreAlarms, h.Sources.Total, h.Sources.Working, h.Bridges.Total}, h.Config, h.Rejected, h.Events,
-		[]bool{h.Backlog.DeadLetters > 0, h.Backlog.OldestAgeSeconds > int64(heartbeat.Seconds())},
-	})
-	return string(text)
+	return h.Version == old.Version && reflect.DeepEqual(h.Config, old.Config) && reflect.DeepEqual(h.Rejected, old.Rejected) &&
+		slices.EqualFunc(h.Alarms, old.Alarms, func(a, b Alarm) bool { return a.Name == b.Name }) && h.MoreAlarms == old.MoreAlarms &&
+		sameParts(h.Sources, old.Sources) && sameParts(h.Bridges, old.Bridges) &&
+		slices.Equal(h.Events, old.Events) && flags(h.Backlog) == flags(old.Backlog)
 }

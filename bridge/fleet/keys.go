@@ -13,13 +13,11 @@ func NewKeyPair() (private, public []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if private, err = x509.MarshalPKCS8PrivateKey(privateKey); err != nil {
-		return nil, nil, err
-	}
-	if public, err = x509.MarshalPKIXPublicKey(publicKey); err != nil {
-		return nil, nil, err
-	}
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public}), nil
+	private, privateErr := x509.MarshalPKCS8PrivateKey(privateKey)
+	public, publicErr := x509.MarshalPKIXPublicKey(publicKey)
+	private = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})
+	public = pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})
+	return private, public, errors.Join(privateErr, publicErr)
 }
 
 // ParsePublicKeys reads one key or several. Its error reads on from the file's name.

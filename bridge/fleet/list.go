@@ -51,13 +51,22 @@ func (o *Operator) List(ctx context.Context, nodes []string) ([]Gateway, error) 
 
 // watch subscribes to what the gateways report, and waits for what is retained.
 func (o *Operator) watch(ctx context.Context, nodes []string) error {
-	prefixes, err := o.prefixes(nodes)
-	if err != nil {
-		return err
-	}
 	var filters []string
-	for _, prefix := range prefixes {
-		filters = append(filters, prefix+healthLeaf, prefix+statusLeaf)
+	for _, node := range nodes {
+		own := topicOf(o.template, node)
+		if node == "" || topic.CheckName(own) != nil {
+			return fmt.Errorf("%q is no node id", node)
+		}
+		if o.healths[node] == nil {
+			filters = append(filters, own+healthLeaf, own+statusLeaf)
+		}
+	}
+	if len(nodes) == 0 {
+		all := topicOf(o.template, "+")
+		if topic.CheckFilter(all) != nil {
+			return errors.New("{node_id} shares a level of the topic, so no wildcard finds the gateways; name them")
+		}
+		filters = []string{all + healthLeaf, all + statusLeaf}
 	}
 	if err := o.collect(ctx, filters); err != nil {
 		return err
@@ -69,26 +78,6 @@ func (o *Operator) watch(ctx context.Context, nodes []string) error {
 		}
 	}
 	return o.collect(ctx, filters)
-}
-
-// prefixes returns the filters that match the gateways' own topics.
-func (o *Operator) prefixes(nodes []string) (prefixes []string, _ error) {
-	if len(nodes) == 0 {
-		all := topicOf(o.template, "+")
-		if topic.CheckFilter(all) != nil {
-			return nil, errors.New("{node_id} shares a level of the topic, so no wildcard finds the gateways; name them")
-		}
-		return []string{all}, nil
-	}
-	for _, node := range nodes {
-		if node == "" || topic.CheckName(topicOf(o.template, node)) != nil {
-			return nil, fmt.Errorf("%q is no node id", node)
-		}
-		if _, listed := o.healths[node]; !listed {
-			prefixes = append(prefixes, topicOf(o.template, node))
-		}
-	}
-	return prefixes, nil
 }
 
 func (o *Operator) collect(ctx context.Context, filters []string) error {

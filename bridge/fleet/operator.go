@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -39,22 +40,16 @@ type Operator struct {
 	template string
 	conn     *upstream.Conn
 	close    context.CancelFunc
-	packets  chan packet
+	messages chan mqtt.Publish
 
-	lastID  uint16
-	answers map[uint16]mqtt.Reason
-	heard   time.Time // when a retained message last came
+	lastID uint16
+	answer mqtt.Ack  // the last to that id
+	heard  time.Time // when a retained message last came
 
 	healths  map[string]*Health // by node id
 	presence map[string]string  // by topic
 	watched  map[string]bool    // by filter: whether a message has come on exactly that topic
 	archive  []byte             // the latest on a diagnostics topic
-}
-
-type packet struct {
-	header mqtt.Header
-	body   []byte
-	err    error
 }
 
 // Dial connects.
@@ -73,25 +68,21 @@ func Dial(ctx context.Context, u Upstream) (*Operator, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach %s: %w", &endpoint, err)
 	}
-	if u.ClientID == "" {
-		u.ClientID = "limpet-fleet-" + rand.Text()[:10]
-	}
 	conn.Version = mqtt.V311
-	if err := conn.Handshake(ctx, &mqtt.Connect{
-		Version: mqtt.V311, ClientID: u.ClientID, CleanStart: true, KeepAlive: 60,
-		User: u.Username, HasUser: u.Username != "", Password: []byte(u.Password), HasPassword: u.Password != "",
-	}, answerTimeout); err != nil {
+	hello := &mqtt.Connect{
+		ClientID: cmp.Or(u.ClientID, "limpet-fleet-"+rand.Text()[:10]), CleanStart: true, KeepAlive: 60,
+		User: u.Username, Password: []byte(u.Password),
+	}
+	if err := conn.Handshake(ctx, hello, answerTimeout); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("cannot log in to %s: %w", &endpoint, err)
 	}
+	life, end := context.WithCancel(context.Background())
 	o := &Operator{
-		template: u.Topic, conn: conn, packets: make(chan packet), answers: map[uint16]mqtt.Reason{},
+		template: u.Topic, conn: conn, close: end, messages: make(chan mqtt.Publish),
 		healths: map[string]*Health{}, presence: map[string]string{}, watched: map[string]bool{},
 	}
-	life, end := context.WithCancel(context.Background())
-	o.close = end
-	go conn.WriteLoop(life)
-	go o.read(life)
+	go conn.Run(life, bridge.MaxControlBytes, o.decode)
 	return o, nil
 }
 
@@ -103,15 +94,20 @@ func (o *Operator) Close() {
 	o.conn.Close()
 }
 
-func (o *Operator) read(ctx context.Context) {
-	for p := (packet{}); p.err == nil; {
-		p.header, p.body, p.err = o.conn.Read(bridge.MaxControlBytes)
-		select {
-		case o.packets <- p:
-		case <-ctx.Done():
-			return
-		}
+// decode runs on the reader. It skips a message that was too large to be read whole.
+func (o *Operator) decode(ctx context.Context, h mqtt.Header, body []byte) error {
+	if len(body) < h.Length {
+		return nil
 	}
+	var m mqtt.Publish
+	if err := m.Decode(mqtt.V311, h, body); err != nil {
+		return err
+	}
+	select {
+	case o.messages <- m:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 // await serves the connection until done reports true, or ctx ends.
@@ -124,9 +120,16 @@ func (o *Operator) await(ctx context.Context, done func() bool) error {
 			pingDue = pinged.Add(o.conn.KeepAlive())
 		}
 		select {
-		case p := <-o.packets:
-			if err := o.handle(p); err != nil {
-				return fmt.Errorf("the connection to the broker failed: %w", err)
+		case m := <-o.messages:
+			o.receive(string(m.Topic), m.Payload, m.Retain)
+		case reply := <-o.conn.Replies:
+			switch {
+			case reply.Err != nil:
+				return fmt.Errorf("the connection to the broker failed: %w", reply.Err)
+			case reply.Type == mqtt.TypePingresp:
+				o.conn.Pong()
+			case reply.PacketID == o.lastID:
+				o.answer = reply.Ack
 			}
 		case <-o.conn.Written:
 			o.conn.Recycle()
@@ -140,31 +143,6 @@ func (o *Operator) await(ctx context.Context, done func() bool) error {
 		}
 	}
 	return nil
-}
-
-func (o *Operator) handle(p packet) (err error) {
-	switch kind := p.header.Type; {
-	case p.err != nil:
-		return p.err
-	case kind == mqtt.TypePingresp:
-		o.conn.Pong()
-	case kind == mqtt.TypePuback:
-		var ack mqtt.Ack
-		if err = ack.Decode(mqtt.V311, p.header, p.body); err == nil {
-			o.answers[ack.PacketID] = ack.Reason
-		}
-	case kind == mqtt.TypeSuback:
-		var ack mqtt.Suback
-		if err = ack.Decode(mqtt.V311, p.header, p.body); err == nil && len(ack.Reasons) > 0 {
-			o.answers[ack.PacketID] = ack.Reasons[0]
-		}
-	case kind == mqtt.TypePublish && len(p.body) == p.header.Length:
-		var m mqtt.Publish
-		if err = m.Decode(mqtt.V311, p.header, p.body); err == nil {
-			o.receive(string(m.Topic), m.Payload, m.Retain)
-		}
-	}
-	return err
 }
 
 // receive believes a health only on the topic of the gateway that it names.
@@ -189,17 +167,21 @@ func (o *Operator) receive(name string, payload []byte, retained bool) {
 	}
 }
 
-// ask sends the packet that build makes, and waits for its acknowledgement.
-func (o *Operator) ask(ctx context.Context, build func(id uint16) upstream.Packet) error {
+func (o *Operator) nextID() uint16 {
 	o.lastID = max(o.lastID+1, 1)
-	id := o.lastID
-	delete(o.answers, id)
-	o.conn.Send(build(id))
-	err := o.await(ctx, func() bool { _, answered := o.answers[id]; return answered })
-	if err == nil && o.answers[id].Failed() {
-		return errors.New("the broker refused")
+	return o.lastID
+}
+
+// ask sends a packet that has the latest id, and waits for its acknowledgement.
+func (o *Operator) ask(ctx context.Context, what string, p upstream.Packet) error {
+	o.conn.Send(p)
+	if err := o.await(ctx, func() bool { return o.answer.PacketID == o.lastID }); err != nil {
+		return fmt.Errorf("cannot %s: %w", what, err)
 	}
-	return err
+	if o.answer.Reason.Failed() {
+		return fmt.Errorf("cannot %s: the broker refused", what)
+	}
+	return nil
 }
 
 // subscribe is at QoS 0, which costs the broker no session.
@@ -208,19 +190,11 @@ func (o *Operator) subscribe(ctx context.Context, filter string) error {
 		return nil
 	}
 	o.watched[filter] = false
-	if err := o.ask(ctx, func(id uint16) upstream.Packet {
-		return &mqtt.Subscribe{PacketID: id, Subscriptions: []mqtt.Subscription{{Filter: filter}}}
-	}); err != nil {
-		return fmt.Errorf("cannot subscribe to %q: %w", filter, err)
-	}
-	return nil
+	p := &mqtt.Subscribe{PacketID: o.nextID(), Subscriptions: []mqtt.Subscription{{Filter: filter}}}
+	return o.ask(ctx, fmt.Sprintf("subscribe to %q", filter), p)
 }
 
 func (o *Operator) publish(ctx context.Context, name string, payload []byte, retain bool) error {
-	if err := o.ask(ctx, func(id uint16) upstream.Packet {
-		return &mqtt.Publish{PacketID: id, Topic: []byte(name), Payload: payload, QoS: 1, Retain: retain}
-	}); err != nil {
-		return fmt.Errorf("cannot publish to %q: %w", name, err)
-	}
-	return nil
+	p := &mqtt.Publish{PacketID: o.nextID(), Topic: []byte(name), Payload: payload, QoS: 1, Retain: retain}
+	return o.ask(ctx, fmt.Sprintf("publish to %q", name), p)
 }

@@ -158,9 +158,9 @@ func (a *Agent) probe(ctx context.Context, probation time.Duration) error {
 			wait = firstEchoWait
 			next.Reset(0)
 		case <-next.C:
-			l := a.link.Load()
-			err := a.publish(trying, l, echoLeaf, []byte(nonce), false)
-			if err == nil && !l.channel.Echoes() {
+			link := a.link.Load()
+			err := a.publish(trying, link, echoLeaf, []byte(nonce), false)
+			if err == nil && !(*link).Echoes() {
 				return nil // The acknowledgement is all that this upstream sends back.
 			}
 			next.Reset(wait)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/bridge"
 	"github.com/limpet-mqtt/limpet/edge/sleep"
 )
 
@@ -30,7 +31,7 @@ type reporter struct {
 	savedAt   time.Time
 
 	sent   Health
-	sentOn *link
+	sentOn *bridge.Channel
 	sentAt time.Time
 	// spentUntil is when every report of a change will have been earned back.
 	spentUntil time.Time
@@ -39,11 +40,8 @@ type reporter struct {
 	notBefore time.Time
 }
 
-func newReporter(a *Agent) *reporter {
-	return &reporter{Agent: a, chronicle: openChronicle(a.DataDir, a.BootID)}
-}
-
-func (r *reporter) run(ctx context.Context) {
+func (a *Agent) report(ctx context.Context) {
+	r := &reporter{Agent: a, chronicle: openChronicle(a.DataDir, a.BootID)}
 	defer func() {
 		r.chronicle.Running = nil
 		r.saveEvents()
@@ -75,7 +73,7 @@ func (r *reporter) look(ctx context.Context, s *Settings) {
 	c.noteLink(l != nil, h.Bridges.causeOf(s.Bridge))
 	c.noteAlarms(h.Alarms)
 	c.noteDrops(h.Dropped)
-	if c.unsaved && (r.savedAt.IsZero() || time.Since(r.savedAt) >= saveInterval) {
+	if c.unsaved && time.Since(r.savedAt) >= saveInterval {
 		r.saveEvents()
 	}
 	events := c.recent()
@@ -100,13 +98,13 @@ func shortList(alarms []Alarm) (listed []Alarm, more int) {
 
 // due decides whether to report, and charges for a change. A connection is paced
 // by the bridge's back-off, and a push by the operator, so those are free.
-func (r *reporter) due(l *link, h *Health) bool {
+func (r *reporter) due(l *bridge.Channel, h *Health) bool {
 	now := time.Now()
 	if l != r.sentOn || h.Push != r.sent.Push || now.Sub(r.sentAt) >= heartbeat {
 		return true
 	}
 	drained := h.Backlog.Messages*10 < r.sent.Backlog.Messages
-	if !drained && h.gist() == r.sent.gist() || r.spentUntil.Sub(now) > (changeBurst-1)*changeInterval {
+	if !drained && h.resembles(&r.sent) || r.spentUntil.Sub(now) > (changeBurst-1)*changeInterval {
 		return false
 	}
 	if r.spentUntil.Before(now) {
@@ -118,7 +116,7 @@ func (r *reporter) due(l *link, h *Health) bool {
 
 // send backs off after failures, since an upstream may hang up on a topic that
 // it forbids, and the bridge's own messages must still get through.
-func (r *reporter) send(ctx context.Context, l *link, h Health) {
+func (r *reporter) send(ctx context.Context, l *bridge.Channel, h Health) {
 	payload, err := json.Marshal(h)
 	if err == nil {
 		err = r.publish(ctx, l, healthLeaf, payload, true)

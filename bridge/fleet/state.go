@@ -72,20 +72,16 @@ type state struct {
 // loadState returns a state that is safe to go on with, even beside an error.
 func loadState(dataDir string) (s state, _ error) {
 	path := filepath.Join(dataDir, folder, stateName)
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return s, nil
-	}
 	text, err := os.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(text, &s)
 	}
-	if err == nil {
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		return s, nil
 	}
 	// Serial numbers are times, so this still refuses the orders that it had seen.
 	written := time.Now()
-	if info != nil {
+	if info, err := os.Stat(path); err == nil {
 		written = info.ModTime()
 	}
 	return state{PushSerial: written.UnixMilli(), DiagnoseSerial: written.UnixMilli()},

@@ -29,7 +29,7 @@ const (
 
 // Login returns what to send as user name and password, given the configured ones.
 func (p *Preset) Login(host, user, secret string, now time.Time) (_, password string, err error) {
-	if p.Name != AzureIoTHub {
+	if !p.hub {
 		return user, secret, nil
 	}
 	password, err = hubPassword(secret, host+"/devices/"+p.ClientID, now.Add(hubTokenLife))
@@ -57,7 +57,7 @@ func hubEscape(text string) string { return strings.ReplaceAll(url.QueryEscape(t
 
 // WireTopic returns the topic to publish under, for what the rules call name.
 func (p *Preset) WireTopic(name string, encoded, payload []byte) string {
-	if p.Name != AzureIoTHub {
+	if !p.hub {
 		return name
 	}
 	bag := []string{hubTopicProperty + "=" + hubEscape(name)}
@@ -84,7 +84,7 @@ func (p *Preset) hubInbox() string { return "devices/" + p.ClientID + "/messages
 
 // WireFilter returns what to subscribe to, for an inbound route's filter.
 func (p *Preset) WireFilter(filter string) string {
-	if p.Name != AzureIoTHub {
+	if !p.hub {
 		return filter
 	}
 	return p.hubInbox() + "#"
@@ -93,7 +93,7 @@ func (p *Preset) WireFilter(filter string) string {
 // FromWire returns an inbound message's topic, as the rules know it, and its properties.
 func (p *Preset) FromWire(wireTopic string, encoded []byte) (string, []byte) {
 	bag, ok := strings.CutPrefix(wireTopic, p.hubInbox())
-	if !ok || p.Name != AzureIoTHub {
+	if !ok || !p.hub {
 		return wireTopic, encoded
 	}
 	var name string

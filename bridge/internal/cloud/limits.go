@@ -2,7 +2,7 @@ package cloud
 
 import (
 	"fmt"
-	"slices"
+	"maps"
 	"strings"
 	"time"
 
@@ -57,30 +57,16 @@ const timerSlack = 10 * time.Millisecond
 
 // A Pacer spaces messages evenly.
 type Pacer struct {
-	Next     time.Time       // when the next message may go
-	retained []retainedTopic // within the last gap, oldest first
-}
-
-type retainedTopic struct {
-	name string
-	next time.Time
-}
-
-// NextRetained returns when a topic may next be sent with the retain flag.
-func (p *Pacer) NextRetained(name []byte) (next time.Time) {
-	for _, r := range p.retained {
-		if r.name == string(name) {
-			next = r.next
-		}
-	}
-	return next
+	Next time.Time // when the next message may go
+	// NextRetained has, by topic, when one may next go with the retain flag.
+	NextRetained map[string]time.Time
 }
 
 // Charge counts a packet that is being sent.
 func (p *Pacer) Charge(now time.Time, l *Limits, publish *mqtt.Publish, size int) {
 	if publish.Retain && l.retainGap > 0 {
-		p.retained = slices.DeleteFunc(p.retained, func(r retainedTopic) bool { return r.next.Before(now) })
-		p.retained = append(p.retained, retainedTopic{string(publish.Topic), now.Add(l.retainGap)})
+		maps.DeleteFunc(p.NextRetained, func(_ string, next time.Time) bool { return next.Before(now) })
+		p.NextRetained[string(publish.Topic)] = now.Add(l.retainGap)
 	}
 	var seconds float64
 	if l.Rate > 0 {

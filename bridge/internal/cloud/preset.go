@@ -1,16 +1,12 @@
 // Package cloud knows what is peculiar to each hosted service.
 package cloud
 
-import (
-	"strings"
-	"time"
-)
+import "time"
 
 // A Preset holds the documented limits and habits of a hosted service. A zero
 // field says nothing. Rates are set a tenth under the service's, because a
 // cellular link delivers evenly spaced packets in bunches.
 type Preset struct {
-	Name   string
 	Limits Limits
 	// ClientID is set by the caller. IoT Hub has it in its topics.
 	ClientID string
@@ -25,6 +21,7 @@ type Preset struct {
 	ReplayRate  float64
 	ReplayDelay time.Duration
 
+	hub          bool // has the topics and the login of IoT Hub
 	Only311      bool
 	NoTryPrivate bool // refuses Mosquitto's bridge bit, or is not known to take it
 	NoNoLocal    bool // is not known to honour MQTT 5 subscription options
@@ -46,9 +43,9 @@ const (
 	ThingsBoard    = "thingsboard"
 )
 
-var presets = [...]Preset{
-	{
-		Name: AWSIoT,
+// Presets is by name.
+var Presets = map[string]Preset{
+	AWSIoT: {
 		Limits: Limits{
 			Inflight: 100, Rate: 90, ByteRate: 460 << 10, PacketSize: 128 << 10,
 			TopicBytes: 256, TopicLevels: 8, ingestPrefix: "$aws/rules/", retainGap: 1100 * time.Millisecond,
@@ -57,8 +54,7 @@ var presets = [...]Preset{
 		SessionExpiry: 7 * 24 * time.Hour, SessionKept: time.Hour, ReconnectGap: time.Second, ReplayRate: 10, ReplayDelay: 2 * time.Second,
 		NoTryPrivate: true, NoNoLocal: true, ALPNOn443: "x-amzn-mqtt-ca", PasswordALPNOn443: "mqtt",
 	},
-	{
-		Name: AzureEventGrid,
+	AzureEventGrid: {
 		Limits: Limits{
 			Inflight: 100, InflightBytes: 64_000, Rate: 900, ByteRate: 900_000, PacketSize: 512 << 10,
 			TopicBytes: 256, TopicLevels: 15, retainBytes: 64_000,
@@ -67,40 +63,18 @@ var presets = [...]Preset{
 		ReconnectGap: time.Second, SubscribeGap: 250 * time.Millisecond, ReplayDelay: 2 * time.Second,
 		NoTryPrivate: true, NoNoLocal: true, NoRetainOn3: true,
 	},
-	{
-		Name:         AzureIoTHub,
+	AzureIoTHub: {
 		Limits:       Limits{Inflight: 16, Rate: 90, PacketSize: 256 << 10},
 		MaxKeepAlive: 1177 * time.Second, ReplayDelay: 2 * time.Second,
-		Only311: true, NoTryPrivate: true, NeverEchoes: true,
+		hub: true, Only311: true, NoTryPrivate: true, NeverEchoes: true,
 	},
-	{
-		Name:         HiveMQCloud,
+	HiveMQCloud: {
 		Limits:       Limits{Inflight: 10, PacketSize: 5_000_000},
 		NoTryPrivate: true,
 	},
-	{
-		Name:         ThingsBoard,
+	ThingsBoard: {
 		Limits:       Limits{PacketSize: 64 << 10},
 		MaxKeepAlive: 9 * time.Minute,
 		NoTryPrivate: true, NoNoLocal: true, NeverEchoes: true, DefaultTopic: "v1/devices/me/telemetry",
 	},
-}
-
-// Find returns the empty preset for the empty name.
-func Find(name string) (Preset, bool) {
-	for i := range presets {
-		if presets[i].Name == name {
-			return presets[i], true
-		}
-	}
-	return Preset{}, name == ""
-}
-
-// Names lists the presets.
-func Names() string {
-	names := make([]string, len(presets))
-	for i := range presets {
-		names[i] = presets[i].Name
-	}
-	return strings.Join(names, ", ")
 }

@@ -5,6 +5,8 @@ package upstream
 import (
 	"bufio"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -27,8 +29,8 @@ const (
 	aliasedTopicBytesMax = 256
 )
 
-// A Conn is a stream of MQTT packets. One goroutine calls Read, and one
-// WriteLoop. A third owns all the rest, none of which waits for the network.
+// A Conn is a stream of MQTT packets. One goroutine calls Run. Another owns all
+// the rest, none of which waits for the network.
 type Conn struct {
 	Dialect
 	Connack mqtt.Connack
@@ -40,6 +42,7 @@ type Conn struct {
 	Close func()
 	// Written signals the end of a write. Recycle must follow.
 	Written chan struct{}
+	Replies chan Reply
 
 	stream io.ReadWriter
 	reader *bufio.Reader
@@ -58,12 +61,68 @@ type Conn struct {
 	pings, pongs        uint64
 }
 
+// A Reply is an acknowledgement, a PINGRESP, or the error that has ended the reading.
+type Reply struct {
+	mqtt.Ack
+	Err error
+}
+
 // NewConn returns a Conn on which nothing has been said yet.
 func NewConn(stream io.ReadWriter, closeStream func()) *Conn {
 	return &Conn{
-		Close: sync.OnceFunc(closeStream), Written: make(chan struct{}, 1),
+		Close: sync.OnceFunc(closeStream), Written: make(chan struct{}, 1), Replies: make(chan Reply, 64),
 		stream: stream, reader: bufio.NewReader(stream), opened: time.Now(), writes: make(chan []byte, 1), aliases: map[string]uint16{},
 	}
+}
+
+// Run reads and writes until ctx has ended and the Conn is closed. Each PUBLISH goes
+// to receive, on the reader's goroutine, and all else to Replies.
+func (c *Conn) Run(ctx context.Context, publishBytesMax int, receive func(context.Context, mqtt.Header, []byte) error) {
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	writer.Go(func() { c.writeLoop(ctx) })
+	for failed := false; !failed; {
+		var ack mqtt.Ack
+		h, body, err := c.Read(publishBytesMax)
+		switch {
+		case err != nil:
+		case h.Type != mqtt.TypePublish:
+			ack, err = c.decodeReply(h, body)
+		default:
+			if err = receive(ctx, h, body); err == nil {
+				continue
+			}
+		}
+		select {
+		case c.Replies <- Reply{ack, err}:
+			failed = err != nil
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *Conn) decodeReply(h mqtt.Header, body []byte) (ack mqtt.Ack, err error) {
+	switch ack.Type = h.Type; h.Type {
+	case mqtt.TypePingresp:
+	case mqtt.TypePuback, mqtt.TypePubrel:
+		err = ack.Decode(c.Version, h, body)
+	case mqtt.TypeSuback, mqtt.TypeUnsuback:
+		var list mqtt.Suback
+		err = list.Decode(c.Version, h, body)
+		ack.PacketID, ack.Reason = list.PacketID, append(list.Reasons, mqtt.Success)[0]
+	case mqtt.TypeDisconnect:
+		var bye mqtt.Disconnect
+		if err = bye.Decode(c.Version, h, body); err == nil {
+			return ack, &Refusal{In: h.Type, Reason: bye.Reason, Detail: bye.ReasonString}
+		}
+	default:
+		err = errors.New("it has no place here")
+	}
+	if err != nil {
+		err = fmt.Errorf("the upstream sent a bad %v: %w", h.Type, err)
+	}
+	return ack, err
 }
 
 // Read returns the next packet. Of a PUBLISH longer than publishBytesMax it
@@ -117,9 +176,9 @@ func (c *Conn) Heard() time.Time { return c.opened.Add(time.Duration(c.heard.Loa
 // HeardBulk returns when a piece of a large packet last arrived.
 func (c *Conn) HeardBulk() time.Time { return c.opened.Add(time.Duration(c.heardBulk.Load())) }
 
-// WriteLoop writes until ctx ends. It leaves a failure for the reader to
+// writeLoop writes until ctx ends. It leaves a failure for the reader to
 // report, which first gets to see what the upstream said before it hung up.
-func (c *Conn) WriteLoop(ctx context.Context) {
+func (c *Conn) writeLoop(ctx context.Context) {
 	for {
 		select {
 		case data := <-c.writes:

@@ -106,25 +106,23 @@ func secureAndUpgrade(ctx context.Context, socket net.Conn, e *Endpoint, config 
 		stream, resumed = secured, secured.ConnectionState().DidResume
 	}
 	// Closing the socket itself never waits for the peer, as the layers above it would.
-	if !e.WebSocket {
-		c := NewConn(stream, func() { socket.Close() })
-		c.Resumed = resumed
-		return c, nil
+	hangUp := func() { socket.Close() }
+	if e.WebSocket {
+		options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: upgrader{stream}}, Subprotocols: []string{"mqtt"}}
+		ws, _, err := websocket.Dial(ctx, e.URL.String(), options)
+		if wrapped, ok := errors.AsType[*url.Error](err); ok {
+			err = wrapped.Err // without the URL, whose query may hold a token
+		}
+		if err != nil {
+			return nil, fmt.Errorf("WebSocket handshake: %w", err)
+		}
+		stream = websocket.NetConn(context.Background(), ws, websocket.MessageBinary)
+		hangUp = func() {
+			socket.Close()
+			_ = ws.CloseNow() // can only say that the socket is closed
+		}
 	}
-	ws, _, err := websocket.Dial(ctx, e.URL.String(), &websocket.DialOptions{
-		HTTPClient:   &http.Client{Transport: upgrader{stream}},
-		Subprotocols: []string{"mqtt"},
-	})
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err // without the URL, whose query may hold a token
-	}
-	if err != nil {
-		return nil, fmt.Errorf("WebSocket handshake: %w", err)
-	}
-	c := NewConn(websocket.NetConn(context.Background(), ws, websocket.MessageBinary), func() {
-		socket.Close()
-		_ = ws.CloseNow() // can only say that the socket is closed
-	})
+	c := NewConn(stream, hangUp)
 	c.Resumed = resumed
 	return c, nil
 }

@@ -68,11 +68,13 @@ func (n *Negotiation) Connect(ladder []Dialect, open func() (*Conn, error), gree
 	}
 }
 
-// Handshake sends CONNECT and reads the answer.
+// Handshake sends CONNECT in the Conn's dialect, and reads the answer.
 func (c *Conn) Handshake(ctx context.Context, hello *mqtt.Connect, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	abort := context.AfterFunc(ctx, c.Close)
+	hello.Version, hello.Bridge = c.Version, c.Private
+	hello.HasUser, hello.HasPassword = hello.User != "", len(hello.Password) > 0
 	err := c.exchange(hello)
 	if !abort() {
 		return fmt.Errorf("%w to CONNECT within %v", ErrUnanswered, timeout)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,12 +23,14 @@ type Usage struct {
 
 // A Meter counts a bridge's bytes on the wire.
 type Meter struct {
-	mu             sync.Mutex
-	sent, received int64
-	usage          Usage
-	dayBegan       time.Time // when this process began to count the usage's day
-	billed         int64
-	older, newer   sample // the start of the last day or two of running
+	// Sent and Received are what this process has handed to TCP and had from it.
+	Sent, Received atomic.Int64
+
+	mu           sync.Mutex
+	usage        Usage
+	dayBegan     time.Time // when this process began to count the usage's day
+	billed       int64
+	older, newer sample // the start of the last day or two of running
 }
 
 type sample struct {
@@ -38,13 +41,10 @@ type sample struct {
 // NewMeter goes on from a saved usage.
 func NewMeter(saved Usage) *Meter { return &Meter{usage: saved, dayBegan: time.Now()} }
 
-func (m *Meter) add(sent, received int, overhead int64) {
+func (m *Meter) bill(billed int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.turnDay(time.Now())
-	m.sent += int64(sent)
-	m.received += int64(received)
-	billed := int64(sent+received) + overhead
 	m.billed += billed
 	m.usage.Bytes += billed
 	m.usage.MonthBytes += billed
@@ -68,12 +68,12 @@ func (m *Meter) turnDay(now time.Time) {
 	m.usage.Day, m.usage.Bytes, m.dayBegan = date, 0, now
 }
 
-// Read returns the bytes that this process has handed to TCP and had from it, and the usage.
-func (m *Meter) Read(now time.Time) (sent, received int64, usage Usage) {
+// Usage returns the counts of the day and the month.
+func (m *Meter) Usage(now time.Time) Usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.turnDay(now)
-	return m.sent, m.received, m.usage
+	return m.usage
 }
 
 // StartProjection bases ProjectedMonth on what follows.
@@ -120,7 +120,9 @@ func (c *meteredConn) count(sent, received int, moreSegments int64) {
 		overhead = (int64(now.segments-c.last.segments)+moreSegments)*now.headerBytes + int64(now.resentBytes-c.last.resentBytes)
 		c.last = now
 	}
-	c.meter.add(sent, received, overhead)
+	c.meter.Sent.Add(int64(sent))
+	c.meter.Received.Add(int64(received))
+	c.meter.bill(int64(sent+received) + overhead)
 }
 
 func (c *meteredConn) Read(p []byte) (int, error) {

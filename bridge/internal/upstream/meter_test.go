@@ -18,7 +18,7 @@ func TestMeterIsNotFooledByTheClock(t *testing.T) {
 		"clock unset":                 {today + 9000, 23 * time.Hour, 500},
 		"clock unset for a whole day": {today + 9000, 25 * time.Hour, 0},
 	} {
-		if _, _, got := NewMeter(Usage{Day: c.storedDay, Bytes: 500}).Read(now.Add(c.later)); got.Bytes != c.want {
+		if got := NewMeter(Usage{Day: c.storedDay, Bytes: 500}).Usage(now.Add(c.later)); got.Bytes != c.want {
 			t.Errorf("%s: got %d, want %d", name, got.Bytes, c.want)
 		}
 	}

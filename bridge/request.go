@@ -2,9 +2,7 @@ package bridge
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -50,21 +48,23 @@ type request struct {
 // requests lists the plan's requests, given what was once subscribed upstream.
 func (p *plan) requests(subscribed []string) []*request {
 	var wanted []*request
+	find := func(filter string) int {
+		return slices.IndexFunc(wanted, func(r *request) bool { return r.filter == filter })
+	}
 	for _, in := range p.in {
 		filter := p.preset.WireFilter(in.Filter)
-		i := slices.IndexFunc(wanted, func(r *request) bool { return r.filter == filter })
-		if i < 0 {
-			i, wanted = len(wanted), append(wanted, &request{kind: mqtt.TypeSubscribe, filter: filter, echoes: p.wouldEcho(in)})
+		if i := find(filter); i >= 0 {
+			wanted[i].qos = max(wanted[i].qos, in.QoS)
+		} else if !slices.Contains(p.ControlTopics, filter) {
+			wanted = append(wanted, &request{kind: mqtt.TypeSubscribe, filter: filter, qos: in.QoS, echoes: p.wouldEcho(in)})
 		}
-		wanted[i].qos = max(wanted[i].qos, in.QoS)
 	}
 	for _, name := range p.ControlTopics {
-		wanted = slices.DeleteFunc(wanted, func(r *request) bool { return r.filter == name })
 		wanted = append(wanted, &request{kind: mqtt.TypeSubscribe, filter: name, qos: 1, control: true})
 	}
 	var all []*request
 	for _, filter := range subscribed {
-		if !slices.ContainsFunc(wanted, func(r *request) bool { return r.filter == filter }) {
+		if find(filter) < 0 {
 			all = append(all, &request{kind: mqtt.TypeUnsubscribe, filter: filter})
 		}
 	}
@@ -78,8 +78,8 @@ func (p *plan) requests(subscribed []string) []*request {
 // requestWait is how long to put off a request after its nth failure.
 func requestWait(n int) time.Duration { return min(firstRequestWait<<min(n-1, 10), lastRequestWait) }
 
-// controlQueue is the part of a link's state that is about requests.
-type controlQueue struct {
+// requestQueue is the part of a link's state that is about requests.
+type requestQueue struct {
 	todo      []*request
 	pending   *request
 	pendingID uint16
@@ -89,8 +89,7 @@ type controlQueue struct {
 	awaitsController bool
 }
 
-func (l *link) openControl() {
-	l.control.pendingID = lastMessageID
+func (l *link) openRequests() {
 	for _, r := range l.requests {
 		r.notBefore = time.Time{}
 		r.barred = r.echoes && !l.plan.allowsOverlap(l.conn.Dialect)
@@ -104,24 +103,24 @@ func (l *link) openControl() {
 			r.notBefore = l.now.Add(requestWait(r.hangUps - 1))
 		}
 		if (r.kind != mqtt.TypeUnsubscribe && !r.barred) || l.conn.Connack.SessionPresent && !r.unsubscribed {
-			l.control.todo = append(l.control.todo, r)
+			l.todo = append(l.todo, r)
 		}
 	}
 	l.showRequests()
 	if l.controller != nil {
-		l.control.awaitsController = true
+		l.awaitsController = true
 		l.helpers.Go(func() { l.controller.Serve(l.helping, channel{l}) })
 	}
 }
 
 func (l *link) sendRequests() {
-	if l.control.pending != nil && l.due(l.control.askedAt.Add(l.plan.AckTimeout+l.requestAllowance())) {
-		l.putOff(fmt.Sprintf("no answer within %v", l.plan.AckTimeout))
+	if l.pending != nil && l.due(l.askedAt.Add(l.plan.AckTimeout+l.requestAllowance())) {
+		l.endRequest(fmt.Errorf("no answer within %v", l.plan.AckTimeout))
 	}
-	if l.control.pending != nil || len(l.control.todo) == 0 || !l.due(l.control.nextAt) {
+	if l.pending != nil || len(l.todo) == 0 || !l.due(l.nextAt) {
 		return
 	}
-	i := slices.IndexFunc(l.control.todo, func(r *request) bool {
+	i := slices.IndexFunc(l.todo, func(r *request) bool {
 		// A command that answers "online" must not be taken for an old one.
 		early := r.kind == mqtt.TypePublish && r.done == nil && l.inbox.lag.Load() != nil && !l.due(l.began.Add(2*catchUpBusy))
 		return l.due(r.notBefore) && !early && (r.kind != mqtt.TypePublish || len(l.inflight) < l.limits.Inflight)
@@ -129,21 +128,18 @@ func (l *link) sendRequests() {
 	if i < 0 {
 		return
 	}
-	l.control.pending, l.control.askedAt, l.control.nextAt = l.control.todo[i], l.now, l.now.Add(l.plan.preset.SubscribeGap)
-	l.control.todo = without(l.control.todo, i)
-	if l.control.pendingID == math.MaxUint16 {
-		l.control.pendingID = lastMessageID
-	}
-	l.control.pendingID++
-	l.due(l.control.askedAt.Add(l.plan.AckTimeout))
-	l.ask(l.control.pending)
+	l.pending, l.askedAt, l.nextAt = l.todo[i], l.now, l.now.Add(l.plan.preset.SubscribeGap)
+	l.todo = without(l.todo, i)
+	l.pendingID = max(l.pendingID+1, lastMessageID+1) // also when it wraps
+	l.due(l.askedAt.Add(l.plan.AckTimeout))
+	l.ask(l.pending)
 }
 
 func (l *link) ask(r *request) {
 	version := l.conn.Version
 	switch {
 	case r.kind == mqtt.TypeUnsubscribe || r.barred:
-		l.conn.Send(&mqtt.Unsubscribe{PacketID: l.control.pendingID, Filters: []string{r.filter}})
+		l.conn.Send(&mqtt.Unsubscribe{PacketID: l.pendingID, Filters: []string{r.filter}})
 	case r.kind == mqtt.TypeSubscribe:
 		sub := mqtt.Subscription{Filter: r.filter, QoS: r.qos}
 		if !r.control {
@@ -154,13 +150,13 @@ func (l *link) ask(r *request) {
 		}
 		r.unsubscribed = false
 		l.setSubscribed(r.filter, true)
-		l.conn.Send(&mqtt.Subscribe{PacketID: l.control.pendingID, Subscriptions: []mqtt.Subscription{sub}})
+		l.conn.Send(&mqtt.Subscribe{PacketID: l.pendingID, Subscriptions: []mqtt.Subscription{sub}})
 	default:
 		publish := cmp.Or(r.publish, new(l.plan.presence(l.plan.OnlinePayload, &l.limits)))
-		publish.PacketID = l.control.pendingID
+		publish.PacketID = l.pendingID
 		if l.limits.OnlyQoS0 {
 			publish.QoS = 0
-			l.onRequestAck(mqtt.TypePuback, publish.PacketID, mqtt.Success)
+			l.onRequestAck(mqtt.Ack{Type: mqtt.TypePuback, PacketID: l.pendingID})
 		}
 		l.conn.Send(publish)
 		l.pacer.Charge(l.now, &l.limits, publish, publish.Size(version))
@@ -169,7 +165,7 @@ func (l *link) ask(r *request) {
 
 // requestAllowance is the time that the pending request needs on a slow link.
 func (l *link) requestAllowance() time.Duration {
-	if r := l.control.pending; r != nil && r.publish != nil {
+	if r := l.pending; r != nil && r.publish != nil {
 		return time.Duration(len(r.publish.Payload)) * time.Second / slowBytesPerSecond
 	}
 	return 0
@@ -178,7 +174,7 @@ func (l *link) requestAllowance() time.Duration {
 // isSubscribing reports whether a subscription is being made, or about to be.
 func (l *link) isSubscribing() bool {
 	subscribes := func(r *request) bool { return r != nil && r.kind == mqtt.TypeSubscribe && !r.notBefore.After(l.now) }
-	return subscribes(l.control.pending) || slices.ContainsFunc(l.control.todo, subscribes)
+	return subscribes(l.pending) || slices.ContainsFunc(l.todo, subscribes)
 }
 
 // requestsFirst reports whether messages should still wait. That way the reply
@@ -187,57 +183,47 @@ func (l *link) requestsFirst() bool {
 	if l.due(l.began.Add(requestHeadStart)) {
 		return false
 	}
-	return l.control.awaitsController || l.control.pending != nil || slices.ContainsFunc(l.control.todo, func(r *request) bool { return !r.notBefore.After(l.now) })
+	return l.awaitsController || l.pending != nil || slices.ContainsFunc(l.todo, func(r *request) bool { return !r.notBefore.After(l.now) })
 }
 
-// requestsInFlight is how much of the upstream's window the pending request takes.
-func (l *link) requestsInFlight() int {
-	if l.control.pending != nil && l.control.pending.kind == mqtt.TypePublish {
-		return 1
-	}
-	return 0
-}
-
-func (l *link) onRequestAck(in mqtt.Type, id uint16, reason mqtt.Reason) {
-	r := l.control.pending
-	if r == nil || id != l.control.pendingID {
+func (l *link) onRequestAck(ack mqtt.Ack) {
+	r := l.pending
+	if r == nil || ack.PacketID != l.pendingID {
 		return
 	}
 	r.hangUps = 0
-	switch {
-	case in == mqtt.TypeUnsuback: // if it is refused, asking again would not help
+	var err error
+	if ack.Type == mqtt.TypeUnsuback { // if it is refused, asking again would not help
 		r.unsubscribed = true
 		l.setSubscribed(r.filter, false)
-	case reason.Failed():
-		l.putOff((&upstream.Refusal{In: in, Reason: reason}).Error())
-		return
+	} else if ack.Reason.Failed() {
+		err = &upstream.Refusal{In: ack.Type, Reason: ack.Reason}
 	}
-	if !r.barred {
-		r.problem = ""
-	}
-	if r.done != nil {
-		r.done(nil)
-	}
-	r.failures, l.control.pending = 0, nil
-	l.showRequests()
+	l.endRequest(err)
 }
 
-func (l *link) putOff(problem string) {
-	r := l.control.pending
-	if r.done != nil {
-		l.control.pending = nil
-		r.done(errors.New(problem))
-		return
+// endRequest is done with the pending request, or puts it off if it has failed.
+func (l *link) endRequest(err error) {
+	r := l.pending
+	l.pending = nil
+	switch {
+	case r.done != nil:
+		r.done(err)
+	case err != nil:
+		r.failures++
+		r.problem, r.notBefore = err.Error(), l.now.Add(requestWait(r.failures))
+		l.todo = append(l.todo, r)
+	case r.barred: // its problem stays
+		r.failures = 0
+	default:
+		r.failures, r.problem = 0, ""
 	}
-	r.failures++
-	r.problem, r.notBefore = problem, l.now.Add(requestWait(r.failures))
-	l.control.todo, l.control.pending = append(l.control.todo, r), nil
 	l.showRequests()
 }
 
 // blameRequest reports whether the connection ended with a request unanswered.
 func (l *link) blameRequest(cause error) bool {
-	r := l.control.pending
+	r := l.pending
 	if r == nil {
 		return false
 	}
