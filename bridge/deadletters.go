@@ -67,7 +67,7 @@ func (m *Manager) takeDeadLetters(name string, take func(*spool.Spool) (int64, e
 func withBridge[T any](m *Manager, name string, use func(*bridge) (T, error)) (result T, err error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	b := m.find(name)
+	b := m.bridges[name]
 	if b == nil {
 		return result, fmt.Errorf("%w: %q; limpet bridge list shows the names", ErrUnknown, name)
 	}

@@ -28,22 +28,6 @@ const (
 	backlogStall = 2 * time.Second
 )
 
-// gathering is the part of a queue that is not yet ready to be sent.
-type gathering struct {
-	batches []*outbound // those that are open
-
-	windows     map[windowKey]*window
-	windowBytes int
-	nextWindow  time.Time // the earliest of their deadlines
-
-	// current is a time before which the lane has nothing more to deliver. Deadlines
-	// go by it, so that a backlog is gathered as if it were happening now.
-	current      time.Time
-	full         bool // the lane delivers no more until something is acknowledged
-	lastDelivery time.Time
-	nextPoll     time.Time
-}
-
 func (l *link) addToBatch(m *message) {
 	q, r := m.queue, m.route
 	i := slices.IndexFunc(q.batches, func(b *outbound) bool {
@@ -170,7 +154,7 @@ func (l *link) gather(ctx context.Context) {
 			stalled = false
 		}
 		// A batch that is nearly due leaves in place of a ping.
-		soon := l.now.Add(l.conn.KeepAlive() / 4)
+		soon := l.now.Add(l.conn.KeepAlive / 4)
 		pingDue := idle && !l.pingDue().After(l.now)
 		for i := 0; i < len(q.batches); i++ {
 			if deadline := q.batches[i].deadline; stalled || pingDue && deadline.Before(soon) || l.reached(ctx, q, deadline) {

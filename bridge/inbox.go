@@ -151,7 +151,7 @@ func (b *inbox) translate(publish *mqtt.Publish, m *inbound) {
 
 // local applies a rule to a message. One that has been here before gets no topic.
 func (b *inbox) local(r *spool.Route, m *batch.Message, qos byte, waited time.Duration) edge.Message {
-	if b.plan.cameFromHere(m.Properties) {
+	if b.plan.hasLeft(m.Properties, b.plan.NodeID) {
 		return edge.Message{}
 	}
 	return edge.Message{

@@ -165,7 +165,7 @@ func (l *link) serve(ctx context.Context) (err error) {
 // turn does all that is due, and sets wake.
 func (l *link) turn(ctx context.Context) error {
 	l.now = time.Now()
-	l.wake = l.now.Add(l.conn.KeepAlive())
+	l.wake = l.now.Add(l.conn.KeepAlive)
 	if !l.proven && (l.fruitless < 2 || l.due(l.began.Add(min(2*l.lastLife+time.Second, stableSpell)))) {
 		l.setProven()
 	}
@@ -225,7 +225,7 @@ func (l *link) checkSilence() error {
 			return fmt.Errorf("%w to a message within %v (ack_timeout)", upstream.ErrUnanswered, l.plan.AckTimeout)
 		}
 	}
-	wait := min(l.plan.AckTimeout, l.conn.KeepAlive()/2)
+	wait := min(l.plan.AckTimeout, l.conn.KeepAlive/2)
 	if at, waiting := l.conn.Pinged(); waiting && l.due(later(at, l.conn.Heard()).Add(wait+allowance)) {
 		return fmt.Errorf("%w to a keep-alive ping within %v", upstream.ErrUnanswered, wait)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -28,9 +29,8 @@ type Manager struct {
 	log    *slog.Logger
 
 	mu         sync.RWMutex
-	bridges    []*bridge // by name
-	orphans    []string  // the sessions that have no bridge
-	closed     bool
+	bridges    map[string]*bridge // by name; nil once closed
+	orphans    []string           // the sessions that have no bridge
 	controller Controller
 }
 
@@ -52,14 +52,7 @@ type bridge struct {
 
 // NewManager returns a Manager with no bridges.
 func NewManager(broker *edge.Broker, log *slog.Logger) *Manager {
-	return &Manager{broker: broker, log: log, Dial: upstream.DialTCP}
-}
-
-func (m *Manager) find(name string) *bridge {
-	if i := slices.IndexFunc(m.bridges, func(b *bridge) bool { return b.plan.Name == name }); i >= 0 {
-		return m.bridges[i]
-	}
-	return nil
+	return &Manager{broker: broker, log: log, Dial: upstream.DialTCP, bridges: map[string]*bridge{}}
 }
 
 // Status describes every bridge as it is now, in the order of their names.
@@ -68,9 +61,9 @@ func (m *Manager) Status() []Status {
 	defer cancel()
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	all := make([]Status, len(m.bridges))
-	for i, b := range m.bridges {
-		all[i] = b.status(ctx)
+	all := []Status{}
+	for _, name := range slices.Sorted(maps.Keys(m.bridges)) {
+		all = append(all, m.bridges[name].status(ctx))
 	}
 	return all
 }
@@ -80,12 +73,11 @@ func (m *Manager) Status() []Status {
 func (m *Manager) Close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.closed = true
 	for _, b := range m.bridges {
 		b.cancel()
 	}
 	for _, b := range m.bridges {
-		b.stop(true)
+		b.stop(b.plan.StateTopic)
 	}
 	m.bridges = nil
 }

@@ -112,7 +112,19 @@ type queue struct {
 	waiting       []*outbound          // ready to be sent
 	volatile      int                  // how many of them are QoS 0
 	volatileBytes int
-	gathering
+
+	// What is gathered, and not yet ready to be sent:
+	batches     []*outbound
+	windows     map[windowKey]*window
+	windowBytes int
+	nextWindow  time.Time // the earliest of their deadlines
+
+	// current is a time before which the lane has nothing more to deliver. Deadlines
+	// go by it, so that a backlog is gathered as if it were happening now.
+	current      time.Time
+	full         bool // the lane delivers no more until something is acknowledged
+	lastDelivery time.Time
+	nextPoll     time.Time
 }
 
 func (q *queue) push(o *outbound) {
@@ -178,7 +190,7 @@ func (l *link) openOutbox() {
 		l.tryTopic()
 	}
 	for _, lane := range l.spool.Lanes {
-		l.queues = append(l.queues, &queue{Lane: lane})
+		l.queues = append(l.queues, &queue{Lane: lane, windows: map[windowKey]*window{}})
 	}
 	l.loadWindows()
 }
@@ -262,7 +274,7 @@ func (l *link) admit(m *message) {
 	}
 	l.tracker.noteTraffic(m.Topic)
 	switch m.route = l.spool.RouteFor(q.Priority, m.Topic); {
-	case slices.Contains(m.SubIDs, formerExclude), l.plan.isHomebound(m.Properties):
+	case slices.Contains(m.SubIDs, formerExclude), l.plan.hasLeft(m.Properties, l.plan.Peer):
 		q.ack(appendClaims(nil, m))
 	case m.QoS == 0 && !l.affords(q):
 		l.discard(m, edge.DropOffline)

@@ -19,17 +19,11 @@ func (p *plan) markHop(properties []byte, node string) []byte {
 	return mqtt.AppendUserProperty(slices.Clip(properties), hopProperty, node)
 }
 
-// isHomebound reports whether sending a message would return it to the peer.
-func (p *plan) isHomebound(properties []byte) bool {
-	return p.Peer != "" && hasLeft(properties, p.Peer)
-}
-
-// cameFromHere reports whether an inbound message has been on this node before.
-func (p *plan) cameFromHere(properties []byte) bool {
-	return p.Peer != "" && hasLeft(properties, p.NodeID)
-}
-
-func hasLeft(encoded []byte, node string) bool {
+// hasLeft reports whether a message has been on a node before.
+func (p *plan) hasLeft(encoded []byte, node string) bool {
+	if p.Peer == "" {
+		return false
+	}
 	properties, _ := mqtt.ParseProperties(encoded) // they were checked on arrival
 	return slices.Contains(properties.User, mqtt.UserProperty{Key: hopProperty, Value: node})
 }

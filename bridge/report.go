@@ -59,6 +59,10 @@ func (b *bridge) awaitNews(ctx context.Context, last *Status) bool {
 	if last.State != Up || !quiet {
 		wait = waitingInterval
 	}
+	hasMoved := func() bool {
+		now := b.status(ctx)
+		return now.SpoolMessages > 0 || now.BytesToday != last.BytesToday
+	}
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
 	for traffic := b.tracker.traffic; ; {
@@ -69,7 +73,7 @@ func (b *bridge) awaitNews(ctx context.Context, last *Status) bool {
 		case <-b.tracker.changed:
 			return true
 		case <-timer.C:
-			if now := b.status(ctx); !quiet || b.needsSaving(time.Now()) || now.SpoolMessages > 0 || now.BytesToday != last.BytesToday {
+			if !quiet || b.needsSaving(time.Now()) || hasMoved() {
 				return true
 			}
 			timer.Reset(wait)

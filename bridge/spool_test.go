@@ -85,7 +85,7 @@ func TestFullSpoolIsNotTrimmedBeforeItsBridgeStarts(t *testing.T) {
 func TestDeadLetteringWhatWasPurgedFreesItsRoom(t *testing.T) {
 	onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *remote) {
 		s.apply(config())
-		queues := s.bridges[0].spool
+		queues := s.bridges["cloud"].spool
 		deliveries := queues.Main.Resume(defaultInflight)
 		for n := range 12 {
 			s.publish(padded(n, 512<<10))
@@ -100,7 +100,7 @@ func TestDeadLetteringWhatWasPurgedFreesItsRoom(t *testing.T) {
 
 // deadLetterAll moves the spool to the dead letters for as long as that works.
 func (s *site) deadLetterAll(n int64) (moved int64, err error) {
-	queues := s.bridges[0].spool
+	queues := s.bridges["cloud"].spool
 	for deliveries := queues.Main.Resume(defaultInflight); moved < n; moved++ {
 		if err = queues.DeadLetter(s.Context(), queues.Lanes[0], <-deliveries, "refused"); err != nil {
 			break

@@ -51,13 +51,10 @@ func decodeBundle(body []byte) (b Bundle, _ error) {
 	if err != nil || json.NewDecoder(io.LimitReader(r, bundleBytesMax)).Decode(&b) != nil {
 		return Bundle{}, errMalformed
 	}
-	if _, hasMain := b.Files[b.Main]; !hasMain || len(b.Files) > bundleFilesMax {
+	_, hasMain := b.Files[b.Main]
+	escapes := func(name string) bool { return !fs.ValidPath(name) }
+	if !hasMain || len(b.Files) > bundleFilesMax || slices.ContainsFunc(slices.Collect(maps.Keys(b.Files)), escapes) {
 		return Bundle{}, errMalformed
-	}
-	for name := range b.Files {
-		if !fs.ValidPath(name) {
-			return Bundle{}, errMalformed
-		}
 	}
 	return b, nil
 }

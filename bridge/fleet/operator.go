@@ -117,7 +117,7 @@ func (o *Operator) await(ctx context.Context, done func() bool) error {
 		pingDue := o.conn.PingDue(time.Now(), false)
 		pinged, waiting := o.conn.Pinged()
 		if waiting {
-			pingDue = pinged.Add(o.conn.KeepAlive())
+			pingDue = pinged.Add(o.conn.KeepAlive)
 		}
 		select {
 		case m := <-o.messages:

@@ -33,7 +33,8 @@ const (
 // the rest, none of which waits for the network.
 type Conn struct {
 	Dialect
-	Connack mqtt.Connack
+	Connack   mqtt.Connack
+	KeepAlive time.Duration // as it was agreed
 	// Provisional says that a better dialect was only hung up on, not refused.
 	Provisional bool
 	// Resumed says that the TLS session was, which spares the certificates.
@@ -56,7 +57,6 @@ type Conn struct {
 	writes     chan []byte
 	aliases    map[string]uint16
 
-	keepAlive           time.Duration
 	lastWrite, pingedAt time.Time
 	pings, pongs        uint64
 }
@@ -265,9 +265,6 @@ func (c *Conn) Answered(ping uint64) bool { return ping != 0 && c.pongs >= ping 
 // Pinged returns when the last ping was sent, and whether it is still unanswered.
 func (c *Conn) Pinged() (at time.Time, waiting bool) { return c.pingedAt, c.pings > c.pongs }
 
-// KeepAlive returns the interval that was agreed.
-func (c *Conn) KeepAlive() time.Duration { return c.keepAlive }
-
 // PingDue returns when either direction will have been silent for the
 // keep-alive. An answer that is awaited anyway tests the way back as well as a ping.
 func (c *Conn) PingDue(now time.Time, awaited bool) time.Time {
@@ -278,5 +275,5 @@ func (c *Conn) PingDue(now time.Time, awaited bool) time.Time {
 	if heard := c.Heard(); !awaited && heard.Before(last) {
 		last = heard
 	}
-	return last.Add(c.keepAlive)
+	return last.Add(c.KeepAlive)
 }

@@ -83,7 +83,7 @@ func (c *Conn) Handshake(ctx context.Context, hello *mqtt.Connect, timeout time.
 	if theirs := c.Connack.ServerKeepAlive; theirs != nil && *theirs > 0 {
 		seconds = min(seconds, *theirs)
 	}
-	c.keepAlive = time.Duration(seconds) * time.Second
+	c.KeepAlive = time.Duration(seconds) * time.Second
 	return err
 }
 
