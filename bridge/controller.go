@@ -53,6 +53,7 @@ func (c channel) Publish(ctx context.Context, topic string, payload []byte, reta
 	}
 	result := make(chan error, 1)
 	r := &request{kind: mqtt.TypePublish, publish: &publish, done: func(err error) { result <- err }}
+	r.abandoned = func() bool { return ctx.Err() != nil }
 	for submit := l.submitted; ; {
 		select {
 		case submit <- r:

@@ -98,3 +98,25 @@ func TestNoInRuleTakesAReservedTopic(t *testing.T) {
 		same(s, local.seen(), "fleet/other=public")
 	})
 }
+
+// A nagger publishes each second, and waits no longer than that.
+type nagger struct{ greeter }
+
+func (nagger) Serve(ctx context.Context, c Channel) {
+	for range 600 {
+		brief, cancel := context.WithTimeout(ctx, time.Second)
+		_ = c.Publish(brief, "fleet/health", nil, false) // it is never answered
+		cancel()
+	}
+}
+
+func TestAbandonedControlMessagesDoNotPileUp(t *testing.T) {
+	onSite(t, habits{onPublish: always(ignore)}, func(s *site, cloud *remote) {
+		s.SetController(nagger{})
+		s.apply(config(withControl))
+		time.Sleep(11 * time.Minute)
+		cloud.set(func(h *habits) { h.onPublish = nil })
+		time.Sleep(time.Minute)
+		equal(s, "sent after they were given up", cloud.count(), 0)
+	})
+}

@@ -144,7 +144,7 @@ func (l *link) serve(ctx context.Context) (err error) {
 			}
 			l.admit(&message{Delivery: d, queue: l.queues[len(l.queues)-1]})
 		case r := <-l.submitted:
-			l.todo, l.awaitsController = append(l.todo, r), false
+			l.submit(r)
 		case ack := <-safe:
 			l.acknowledge(ack)
 			l.inbox.answered.Add(1)

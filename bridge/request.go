@@ -33,6 +33,8 @@ type request struct {
 	// PUBLISH is the one to the status topic.
 	publish *mqtt.Publish
 	done    func(error)
+	// abandoned, if set, reports whether nobody waits for the result any more.
+	abandoned func() bool
 
 	failures int
 	hangUps  int
@@ -111,6 +113,14 @@ func (l *link) openRequests() {
 		l.awaitsController = true
 		l.helpers.Go(func() { l.controller.Serve(l.helping, channel{l}) })
 	}
+}
+
+// submit queues a Controller's request. It takes the place of those that the
+// Controller has given up, or they would pile up while the upstream is slow.
+func (l *link) submit(r *request) {
+	l.todo = slices.DeleteFunc(l.todo, func(old *request) bool { return old.abandoned != nil && old.abandoned() })
+	l.todo = append(l.todo, r)
+	l.awaitsController = false
 }
 
 func (l *link) sendRequests() {
