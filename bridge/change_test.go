@@ -34,6 +34,7 @@ func TestAbortAfterCommitDoesNothing(t *testing.T) {
 }
 
 func TestStateTopicFollowsTheLinkAndStaysLocal(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"health/cloud", "$SYS/broker/connection/gw/state"} {
 		t.Run(name, func(t *testing.T) {
 			onSite(t, habits{}, func(s *site, cloud *remote) {

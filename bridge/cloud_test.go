@@ -69,7 +69,7 @@ type visit struct {
 	mqtt.Connect
 	cloud         *remote
 	conn          net.Conn
-	replies       chan reply
+	replies       chan *reply
 	subscriptions []mqtt.Subscription
 	aliases       map[uint16][]byte
 	unacked       int
@@ -162,7 +162,7 @@ func (c *remote) dial(context.Context, string) (net.Conn, error) {
 		return nil, c.unreachable
 	}
 	near, far := net.Pipe()
-	v := &visit{cloud: c, conn: far, replies: make(chan reply, 8192)}
+	v := &visit{cloud: c, conn: far, replies: make(chan *reply, 8192)}
 	if c.lifetime > 0 {
 		time.AfterFunc(c.lifetime, func() { far.Close() })
 	}
@@ -213,14 +213,14 @@ func (v *visit) serve(stream io.ReadWriter) {
 }
 
 func (v *visit) reply(packet []byte, frees int) {
-	v.replies <- reply{time.Now().Add(v.cloud.roundTrip), packet, frees}
+	v.replies <- &reply{time.Now().Add(v.cloud.roundTrip), packet, frees}
 }
 
 // answer writes each reply a round trip after its cause.
 func (v *visit) answer(stream io.Writer, gone <-chan struct{}) {
 	defer v.conn.Close()
 	for {
-		var r reply
+		var r *reply
 		select {
 		case r = <-v.replies:
 		case <-gone:

@@ -66,6 +66,7 @@ func TestHangUpOnTheControlChannelBlamesNoMessage(t *testing.T) {
 }
 
 func TestForwardedStatusIsRefreshedAfterAnOutage(t *testing.T) {
+	t.Parallel()
 	for qos := range 2 {
 		t.Run(fmt.Sprint("QoS ", qos), func(t *testing.T) {
 			onSite(t, habits{}, func(s *site, cloud *remote) {

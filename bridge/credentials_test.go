@@ -64,6 +64,7 @@ func TestFileThatGoesBadLeavesTheBridgeAlone(t *testing.T) {
 }
 
 func TestNamesInAPrivateCertificate(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		commonName string
 		dnsNames   []string

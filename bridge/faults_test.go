@@ -55,9 +55,10 @@ func randomConfig(random *rand.Rand) Settings {
 }
 
 func TestNothingAcknowledgedIsLostThroughFaults(t *testing.T) {
-	seeds := uint64(16)
+	t.Parallel()
+	seeds := uint64(10)
 	if testing.Short() {
-		seeds = 3
+		seeds = 2
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

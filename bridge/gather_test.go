@@ -104,6 +104,7 @@ func TestBatchesKeepWithinThePacketSize(t *testing.T) {
 }
 
 func TestRefusedBatchIsSplitDownToTheGuiltyMessage(t *testing.T) {
+	t.Parallel()
 	for name, refusal := range map[string]answer{
 		"by a code": answer(mqtt.PayloadFormatInvalid), "as forbidden": answer(mqtt.NotAuthorized), "by a hang-up": hangUp, "by silence": ignore,
 		"by a disconnect": disconnectWith + answer(mqtt.NotAuthorized),
@@ -171,6 +172,7 @@ func TestExpiryIsNotSpentWaitingForABatch(t *testing.T) {
 }
 
 func TestTrafficSparesTheKeepAlives(t *testing.T) {
+	t.Parallel()
 	for name, edit := range map[string]func(*Settings){"singly": withRule(), "in batches as far apart": withRule(batched(time.Minute))} {
 		t.Run(name, func(t *testing.T) {
 			onSite(t, habits{roundTrip: 300 * time.Millisecond}, func(s *site, cloud *remote) {
@@ -206,6 +208,7 @@ func (m summary) String() string {
 }
 
 func TestSummariesFollowTheTimeOfTheReadings(t *testing.T) {
+	t.Parallel()
 	for name, wait := range map[string]time.Duration{"alone": 0, "batched": 2 * time.Minute} {
 		t.Run(name, func(t *testing.T) {
 			onSite(t, habits{roundTrip: 300 * time.Millisecond}, func(s *site, cloud *remote) {
@@ -354,6 +357,7 @@ func TestRefusedSummaryIsOneDeadLetter(t *testing.T) {
 }
 
 func TestLateMessagesSayTheirTime(t *testing.T) {
+	t.Parallel()
 	const at = "2026-03-01T00:00:00.000Z"
 	for stamp, want := range map[string][]string{
 		"":        {`{"t":1} ` + at, "bare " + at, `{"t":2,"captured_at":"` + at + `"} ` + at, `{"t":3} `},

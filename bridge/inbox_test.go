@@ -158,6 +158,7 @@ func TestInboundFloodIsFetchedAgain(t *testing.T) {
 }
 
 func TestRefusedSubscriptionDoesNotStopSending(t *testing.T) {
+	t.Parallel()
 	for name, refusal := range map[string]answer{"refused": answer(mqtt.NotAuthorized), "hung up on": hangUp, "ignored": ignore} {
 		t.Run(name, func(t *testing.T) {
 			forbid := func(_ *visit, p *mqtt.Subscribe) answer {
@@ -197,6 +198,7 @@ func TestRemovedInRuleIsUnsubscribed(t *testing.T) {
 }
 
 func TestTopicMappedBothWaysDoesNotEcho(t *testing.T) {
+	t.Parallel()
 	not5 := func(v *visit) answer {
 		return map[mqtt.Version]answer{mqtt.V5: answer(mqtt.UnsupportedProtocolVersion)}[v.Version]
 	}
@@ -243,6 +245,7 @@ func waits(l *listener) (all []time.Duration) {
 }
 
 func TestCommandsSayHowLongTheyCanHaveWaited(t *testing.T) {
+	t.Parallel()
 	for _, version := range []string{"5", "3.1.1", "3.1"} {
 		for _, restart := range []bool{false, true} {
 			t.Run(fmt.Sprint(version, " restart ", restart), func(t *testing.T) {
@@ -283,6 +286,7 @@ func TestCommandsSayHowLongTheyCanHaveWaited(t *testing.T) {
 }
 
 func TestTimeOnAFallbackCountsAsWaiting(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		first, second := newRemote(habits{connack: mqtt.Connack{SessionPresent: true}}), newRemote(habits{})
 		s := newSite(t, byAddress(map[string]*remote{"cloud.test:1883": first, "second.test:1883": second}))
@@ -305,6 +309,7 @@ func TestTimeOnAFallbackCountsAsWaiting(t *testing.T) {
 }
 
 func TestWaitIsUnknownWithoutAnEarlierContactOrForARetainedValue(t *testing.T) {
+	t.Parallel()
 	for _, present := range []bool{true, false} {
 		t.Run(fmt.Sprint("session ", present), func(t *testing.T) {
 			onSite(t, habits{connack: mqtt.Connack{SessionPresent: present}}, func(s *site, cloud *remote) {

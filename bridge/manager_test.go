@@ -19,6 +19,7 @@ func (s *site) sessions() []string {
 }
 
 func TestSpoolNeedsNoRemoteSession(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		first, second := newRemote(habits{}), newRemote(habits{})
 		s := newSite(t, byAddress(map[string]*remote{"cloud.test:1883": first, "second.test:1883": second}))
@@ -33,6 +34,7 @@ func TestSpoolNeedsNoRemoteSession(t *testing.T) {
 }
 
 func TestReloadTouchesOnlyTheChangedBridge(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		old, moved, other := newRemote(habits{unreachable: errNoRoute}), newRemote(habits{}), newRemote(habits{})
 		s := newSite(t, byAddress(map[string]*remote{"cloud.test:1883": old, "moved.test:1883": moved, "other.test:1883": other}))
@@ -79,6 +81,7 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 }
 
 func TestSpoolOutlivesEditsToItsRules(t *testing.T) {
+	t.Parallel()
 	for name, change := range map[string]func(*site, ...Settings){
 		"reload":  func(s *site, bridges ...Settings) { s.apply(bridges...) },
 		"restart": (*site).restart,

@@ -32,6 +32,7 @@ func (s *site) deadLetters() []DeadLetter {
 }
 
 func TestUndeliverableMessageIsSetAside(t *testing.T) {
+	t.Parallel()
 	const limit = 128 << 10
 	for name, c := range map[string]struct {
 		habits
@@ -118,6 +119,7 @@ func TestLoneUndeliverableMessageWaitsCheaplyForACanary(t *testing.T) {
 }
 
 func TestFlapsSetNothingAside(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			onSite(t, habits{unreachable: errNoRoute, roundTrip: 200 * time.Millisecond}, func(s *site, cloud *remote) {
@@ -176,6 +178,7 @@ func TestProbeEndsWhenTheSuspectExpires(t *testing.T) {
 }
 
 func TestQuotaRefusalIsRetried(t *testing.T) {
+	t.Parallel()
 	for name, refusal := range map[string]answer{
 		"in PUBACK":     answer(mqtt.QuotaExceeded),
 		"in DISCONNECT": disconnectWith + answer(mqtt.QuotaExceeded),

@@ -254,6 +254,7 @@ func TestAzureIoTHub(t *testing.T) {
 }
 
 func TestHubRefusalMentionsAnUnsetClock(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, newRemote(habits{onConnect: func(*visit) answer { return answer(mqtt.NotAuthorized) }}).dial)
 		s.apply(config(func(s *Settings) { s.Preset, s.Password = "azure-iot-hub", exampleDeviceKey }))
@@ -352,6 +353,7 @@ func TestThingsBoard(t *testing.T) {
 }
 
 func TestThingsBoardKeepsAWholeBacklogThroughItsRateLimit(t *testing.T) {
+	t.Parallel()
 	const pointsPerHour = 700
 	for name, c := range map[string]struct {
 		version string

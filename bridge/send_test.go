@@ -14,6 +14,7 @@ import (
 )
 
 func TestSmallestConfigSpoolsFromFirstBoot(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		edit func(*Rule)
 		want []string
@@ -43,6 +44,7 @@ func TestSmallestConfigSpoolsFromFirstBoot(t *testing.T) {
 }
 
 func TestFullSpoolDrainsUnaided(t *testing.T) {
+	t.Parallel()
 	for _, whenFull := range []edge.WhenFull{edge.DropOldest, edge.DropNewest, edge.Reject} {
 		t.Run(whenFull.String(), func(t *testing.T) {
 			onSite(t, habits{unreachable: errNoRoute}, func(s *site, cloud *remote) {

@@ -72,6 +72,7 @@ func (s *site) boot() {
 	env := store.RealEnvironment(func(task func()) { broker.Post(task) })
 	// The kernel's clocks would add the real time that a restart takes to the fake time.
 	env.Clocks = func() store.Clocks { return store.Clocks{Boot: 1, Uptime: time.Hour + time.Since(dayOne)} }
+	env.Disk = unsyncedDisk{}
 	broker, err := edge.Open(edge.Options{Settings: settings, Log: log, Environment: &env})
 	s.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -90,6 +91,13 @@ func (s *site) boot() {
 		serving.Wait()
 	}
 }
+
+// An unsyncedDisk spares the tests the wait for the real one. None of them cuts the power.
+type unsyncedDisk struct{}
+
+func (unsyncedDisk) SyncFile(*os.File) error      { return nil }
+func (unsyncedDisk) SyncDir(string) error         { return nil }
+func (unsyncedDisk) SyncBoth(_, _ *os.File) error { return nil }
 
 func (s *site) restart(bridges ...Settings) {
 	s.halt()

@@ -50,6 +50,7 @@ func TestRemovedBridgeGoesOnCollecting(t *testing.T) {
 }
 
 func TestLeftoverSpoolFollowsTheSessionsSetting(t *testing.T) {
+	t.Parallel()
 	for whenFull, taken := range map[edge.WhenFull]int64{edge.Reject: 0, edge.DropOldest: 20} {
 		t.Run(whenFull.String(), func(t *testing.T) {
 			onSite(t, habits{unreachable: errNoRoute}, func(s *site, _ *remote) {

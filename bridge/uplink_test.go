@@ -51,6 +51,7 @@ func TestReconnectStormBacksOff(t *testing.T) {
 }
 
 func TestHungDialerTouchesNothingLocal(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, func(ctx context.Context, _ string) (net.Conn, error) {
 			<-ctx.Done()
@@ -134,6 +135,7 @@ func (c crawl) Write(p []byte) (int, error) {
 }
 
 func TestLargeMessageCrossesASlowLink(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		cloud := newRemote(habits{})
 		s := newSite(t, func(ctx context.Context, address string) (net.Conn, error) {
@@ -148,6 +150,7 @@ func TestLargeMessageCrossesASlowLink(t *testing.T) {
 }
 
 func TestCertificateTroubleIsNamed(t *testing.T) {
+	t.Parallel()
 	for cause, edit := range map[string]func(*site, *remote) func(*Settings){
 		"the clock is probably unset": func(s *site, c *remote) func(*Settings) {
 			return c.secure(newIdentity(s, time.Now().AddDate(26, 0, 0)))
@@ -199,6 +202,7 @@ func versions(c *remote) (offered []mqtt.Version) {
 func hangUpOn5(v *visit) answer { return map[mqtt.Version]answer{mqtt.V5: hangUp}[v.Version] }
 
 func TestVersionFallback(t *testing.T) {
+	t.Parallel()
 	t.Run("a refusal is remembered", func(t *testing.T) {
 		onSite(t, habits{onConnect: only311}, func(s *site, cloud *remote) {
 			s.apply(config())
@@ -272,6 +276,7 @@ func byAddress(clouds map[string]*remote) upstream.DialFunc {
 }
 
 func TestFallbackAndReturn(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		first, second := newRemote(habits{unreachable: errNoRoute}), newRemote(habits{roundTrip: time.Second})
 		s := newSite(t, byAddress(map[string]*remote{"first.test:1883": first, "second.test:1884": second}))
@@ -295,6 +300,7 @@ func TestFallbackAndReturn(t *testing.T) {
 }
 
 func TestWaitingForAnAckIsNoProgress(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		mute, second := newRemote(habits{onPublish: func(*visit, *mqtt.Publish) answer { return ignore }}), newRemote(habits{})
 		s := newSite(t, byAddress(map[string]*remote{"cloud.test:1883": mute, "second.test:1883": second}))

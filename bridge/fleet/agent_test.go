@@ -126,6 +126,7 @@ func (b *bench) Publish(_ context.Context, topic string, payload []byte, _ bool)
 }
 
 func TestWhatHealthCosts(t *testing.T) {
+	t.Parallel()
 	const day, overhead = 24 * time.Hour, 300 // MQTT, TLS and TCP, both ways
 	synctest.Test(t, func(t *testing.T) {
 		b := startBench(t, t.TempDir(), "boot")
@@ -155,6 +156,7 @@ func TestWhatHealthCosts(t *testing.T) {
 }
 
 func TestWhatEndedInAnOutageIsReportedAfterIt(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		b := startBench(t, t.TempDir(), "first boot")
 		b.cut()
@@ -201,6 +203,7 @@ func copyOf(t *testing.T, dir string) string {
 
 // Each file is replaced in one step, so a copy of the directory is what a cut leaves.
 func TestACutAtAnyStepLeavesAProvenConfig(t *testing.T) {
+	t.Parallel()
 	for _, works := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
 			b := startBench(t, t.TempDir(), "boot")
@@ -232,6 +235,7 @@ func TestACutAtAnyStepLeavesAProvenConfig(t *testing.T) {
 }
 
 func TestARevertEndsAProbationAndAllowsNoReplay(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		b := startBench(t, t.TempDir(), "boot")
 		b.push(1, "first")
@@ -246,6 +250,7 @@ func TestARevertEndsAProbationAndAllowsNoReplay(t *testing.T) {
 }
 
 func TestARollbackToADamagedPushEndsOnTheLocalConfig(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		b := startBench(t, t.TempDir(), "boot")
 		b.push(1, "first")
@@ -263,6 +268,7 @@ func TestARollbackToADamagedPushEndsOnTheLocalConfig(t *testing.T) {
 }
 
 func TestAPushThatIsNotInForceHasToProveItselfAgain(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		b := startBench(t, t.TempDir(), "boot")
 		b.push(1, "worked once")
