@@ -55,7 +55,8 @@ func (p *plan) check(report reporter) {
 	report.when(!validName(p.Name), "name",
 		`a bridge needs a name of 1 to %d ASCII letters, digits, "-", "_" or ".", such as name = "cloud"`, nameBytesMax)
 	presets := slices.Sorted(maps.Keys(cloud.Presets))
-	report.when(p.Preset != "" && !slices.Contains(presets, p.Preset), "preset", "%q is not one of %s", p.Preset, strings.Join(presets, ", "))
+	report.when(p.Preset != "" && !slices.Contains(presets, p.Preset), "preset",
+		"%q is not one of %s", p.Preset, strings.Join(presets, ", "))
 	report.when(len(p.URLs) == 0, "urls", `a bridge needs an upstream, such as urls = ["mqtts://broker.example.com:8883"]`)
 	p.checkProtocol(report)
 	p.checkTimes(report)
@@ -231,7 +232,8 @@ func (r *Rule) checkInbound(report reporter) {
 	outOnly("compression", r.Compression != "")
 	report.when(r.Stamp == stampPayload || r.Stamp != "" && !r.Unbatch, "stamp",
 		`an in rule takes this key only with unbatch, as "property" or "none"; remove it`)
-	report.when(isStatus(r.LocalPrefix+r.Filter), "filter", `local topics under $SYS are the broker's own; add a local_prefix such as "upstream/"`)
+	report.when(isStatus(r.LocalPrefix+r.Filter), "filter",
+		`local topics under $SYS are the broker's own; add a local_prefix such as "upstream/"`)
 }
 
 func (p *plan) checkLogin(report reporter) {

@@ -47,7 +47,10 @@ func randomConfig(random *rand.Rand) Settings {
 	return config(func(s *Settings) {
 		s.ProtocolVersion = []string{"auto", "3.1.1"}[random.IntN(2)]
 		s.MaxInflight, s.AckTimeout, s.MaxBackoff = 1<<random.IntN(6), 5*time.Second, 4*time.Second
-		s.Out = []Rule{rule("single"), rule("urgent", priority(1)), rule("batched", batched(3*time.Second)), rule("summed", summarised(10*time.Second))}
+		s.Out = []Rule{
+			rule("single"), rule("urgent", priority(1)),
+			rule("batched", batched(3*time.Second)), rule("summed", summarised(10*time.Second)),
+		}
 		for i := range s.Out {
 			s.Out[i].RemotePrefix = "sites/a/"
 		}

@@ -190,7 +190,7 @@ func (l *link) openOutbox() {
 		l.tryTopic()
 	}
 	for _, lane := range l.spool.Lanes {
-		l.queues = append(l.queues, &queue{Lane: lane, windows: map[windowKey]*window{}})
+		l.queues = append(l.queues, &queue{Lane: lane})
 	}
 	l.loadWindows()
 }

@@ -193,7 +193,8 @@ func (l *link) requestsFirst() bool {
 	if l.due(l.began.Add(requestHeadStart)) {
 		return false
 	}
-	return l.awaitsController || l.pending != nil || slices.ContainsFunc(l.todo, func(r *request) bool { return !r.notBefore.After(l.now) })
+	isDue := func(r *request) bool { return !r.notBefore.After(l.now) }
+	return l.awaitsController || l.pending != nil || slices.ContainsFunc(l.todo, isDue)
 }
 
 func (l *link) onRequestAck(ack mqtt.Ack) {

@@ -248,13 +248,15 @@ func (l *link) refuse(ctx context.Context, o *outbound, reason string, drop edge
 
 // showState tells the tracker why a connected bridge is not sending everything.
 func (l *link) showState() {
-	switch {
-	case !l.proven:
-	case l.holdCause != "":
-		l.tracker.setConnected(Paused, l.holdCause)
-	case l.overBudget:
-		l.tracker.setConnected(Limited, budgetSpent)
-	default:
-		l.tracker.setConnected(Up, "")
-	}
+	l.tracker.update(func(s *Status) {
+		switch {
+		case !l.proven:
+		case l.holdCause != "":
+			s.State, s.Cause = Paused, l.holdCause
+		case l.overBudget:
+			s.State, s.Cause = Limited, budgetSpent
+		default:
+			s.State, s.Cause = Up, ""
+		}
+	})
 }

@@ -150,10 +150,6 @@ func (t *tracker) setConnection(endpoint int, c *upstream.Conn, sessionKept time
 	})
 }
 
-func (t *tracker) setConnected(state State, cause string) {
-	t.update(func(s *Status) { s.State, s.Cause = state, cause })
-}
-
 func (t *tracker) setDown(endpoint int, cause string) {
 	t.update(func(s *Status) {
 		s.State, s.Cause, s.URL, s.URLs[endpoint].Cause = Down, cause, s.URLs[endpoint].URL, cause

@@ -80,7 +80,9 @@ func (l *link) summarise(m *message) {
 func (l *link) openWindow(q *queue, w *window, end time.Time) {
 	// Whole seconds make windows close together.
 	w.queue, w.deadline = q, l.began.Add(end.Add(windowGrace).Sub(l.began).Round(time.Second))
-	if len(q.windows) == 0 || w.deadline.Before(q.nextWindow) {
+	if len(q.windows) == 0 {
+		q.windows, q.nextWindow = map[windowKey]*window{}, w.deadline
+	} else if w.deadline.Before(q.nextWindow) {
 		q.nextWindow = w.deadline
 	}
 	q.windows[w.key()] = w

@@ -91,6 +91,11 @@ func (p *Parts) Add(part Part, working bool) {
 	}
 }
 
+func (p *Parts) resembles(old Parts) bool {
+	sameState := func(a, b Part) bool { return a.Name == b.Name && a.State == b.State }
+	return p.Total == old.Total && p.Working == old.Working && slices.EqualFunc(p.Troubled, old.Troubled, sameState)
+}
+
 func (p *Parts) causeOf(name string) string {
 	if i := slices.IndexFunc(p.Troubled, func(part Part) bool { return part.Name == name }); i >= 0 {
 		return p.Troubled[i].Cause
@@ -115,15 +120,14 @@ type Disk struct {
 
 // resembles compares states and names. Figures and wording do not count as a change.
 func (h *Health) resembles(old *Health) bool {
-	sameState := func(a, b Part) bool { return a.Name == b.Name && a.State == b.State }
-	sameParts := func(a, b Parts) bool {
-		return a.Total == b.Total && a.Working == b.Working && slices.EqualFunc(a.Troubled, b.Troubled, sameState)
-	}
-	flags := func(b Backlog) [2]bool {
-		return [2]bool{b.DeadLetters > 0, b.OldestAgeSeconds > int64(heartbeat.Seconds())}
-	}
-	return h.Version == old.Version && reflect.DeepEqual(h.Config, old.Config) && reflect.DeepEqual(h.Rejected, old.Rejected) &&
-		slices.EqualFunc(h.Alarms, old.Alarms, func(a, b Alarm) bool { return a.Name == b.Name }) && h.MoreAlarms == old.MoreAlarms &&
-		sameParts(h.Sources, old.Sources) && sameParts(h.Bridges, old.Bridges) &&
-		slices.Equal(h.Events, old.Events) && flags(h.Backlog) == flags(old.Backlog)
+	sameName := func(a, b Alarm) bool { return a.Name == b.Name }
+	overdue := int64(heartbeat.Seconds())
+	return h.Version == old.Version &&
+		reflect.DeepEqual(h.Config, old.Config) &&
+		reflect.DeepEqual(h.Rejected, old.Rejected) &&
+		slices.Equal(h.Events, old.Events) &&
+		slices.EqualFunc(h.Alarms, old.Alarms, sameName) && h.MoreAlarms == old.MoreAlarms &&
+		h.Sources.resembles(old.Sources) && h.Bridges.resembles(old.Bridges) &&
+		(h.Backlog.DeadLetters > 0) == (old.Backlog.DeadLetters > 0) &&
+		(h.Backlog.OldestAgeSeconds > overdue) == (old.Backlog.OldestAgeSeconds > overdue)
 }

@@ -10,12 +10,6 @@ import (
 	"slices"
 )
 
-// The verdicts that only an Operator gives.
-const (
-	Waiting Verdict = "waiting"
-	Away    Verdict = "away"
-)
-
 // Final says that nothing more will come of the order.
 func (r *Result) Final() bool {
 	return r.Verdict != OnProbation && r.Verdict != Waiting && r.Verdict != Away

@@ -31,7 +31,7 @@ type Choice struct {
 // Verdict is what has become of an order.
 type Verdict string
 
-// The verdicts. All but OnProbation are final.
+// The verdicts. Only an Operator gives the last two.
 const (
 	OnProbation Verdict = "probation"
 	Confirmed   Verdict = "confirmed"
@@ -39,6 +39,8 @@ const (
 	Refused     Verdict = "refused"   // it never took effect
 	RolledBack  Verdict = "rolled-back"
 	Reverted    Verdict = "reverted" // by someone on the gateway
+	Waiting     Verdict = "waiting"
+	Away        Verdict = "away"
 )
 
 // Result is the answer to an order.

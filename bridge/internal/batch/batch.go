@@ -123,7 +123,7 @@ func shallow(value []byte) bool {
 type Writer struct {
 	gzip   *gzip.Writer
 	zstd   *zstd.Encoder
-	stream io.WriteCloser // one of those, or nil
+	stream io.Writer // one of those, or out
 	line   []byte
 	out    bytes.Buffer
 }
@@ -131,7 +131,7 @@ type Writer struct {
 // Begin starts a batch.
 func (w *Writer) Begin(compression string) {
 	w.out.Reset()
-	switch w.stream = nil; compression {
+	switch w.stream = &w.out; compression {
 	case Gzip:
 		if w.gzip == nil {
 			w.gzip, _ = gzip.NewWriterLevel(nil, gzip.BestCompression) // the level is valid
@@ -151,17 +151,13 @@ func (w *Writer) Begin(compression string) {
 // Add appends a message.
 func (w *Writer) Add(m *Message) {
 	w.line = m.appendLine(w.line[:0])
-	if w.stream == nil {
-		w.out.Write(w.line)
-	} else {
-		_, _ = w.stream.Write(w.line) // a buffer takes everything
-	}
+	_, _ = w.stream.Write(w.line) // a buffer takes everything
 }
 
 // Finish returns the batch.
 func (w *Writer) Finish() []byte {
-	if w.stream != nil {
-		w.stream.Close()
+	if compressor, ok := w.stream.(io.Closer); ok {
+		compressor.Close()
 	}
 	return bytes.Clone(w.out.Bytes())
 }
