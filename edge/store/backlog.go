@@ -57,9 +57,9 @@ func (q *Queue) read() {
 	switch {
 	case q.bytesWanted() == 0:
 	case q.online:
-		enlist(&q.store.reads, &q.readWanted, q)
+		q.enlist(forRead)
 	default:
-		enlist(&q.store.probes, &q.probeWanted, q)
+		q.enlist(forProbe)
 	}
 }
 
@@ -67,10 +67,8 @@ func (q *Queue) read() {
 // to send it at once, so that a backlog drains however full the Queued account is.
 // There is one read at a time, so that is a fixed amount.
 func (s *Store) evictSurplus() {
-	for s.surplus.Len() > 0 {
-		q := s.surplus.Pop()
-		q.surplus = false
-		q.Evict()
+	for s.waiting[forEviction].Len() > 0 {
+		s.dequeue(forEviction).Evict()
 	}
 }
 
@@ -90,7 +88,7 @@ func (q *Queue) absorb(m *message, options DeliveryOptions, fromDisk bool) bool 
 	case q.mayReadAhead(b.headBytes):
 		q.hungry = false
 	case q.hungry && fromDisk, resend < 0 && q.shedding():
-		enlist(&q.store.surplus, &q.surplus, q)
+		q.enlist(forEviction)
 	default:
 		return false
 	}

@@ -36,58 +36,57 @@ func (q *Queue) SavePresence(due Time) Commit { return q.note(changedPresence, d
 
 // SaveSubscription adds or replaces a subscription.
 func (q *Queue) SaveSubscription(sub Subscription, due Time) Commit {
-	return q.save(due, func(e *encoder) { e.subscription(q.id, sub) })
+	return q.save(recordSubscribe, due, sub.fields)
 }
 
 // SaveUnsubscribe removes a subscription.
 func (q *Queue) SaveUnsubscribe(filter string, due Time) Commit {
-	return q.save(due, func(e *encoder) {
-		e.beginFor(recordUnsubscribe, q.id)
-		e.string(filter)
-		e.end()
-	})
+	return q.save(recordUnsubscribe, due, func(c *codec) { c.string(&filter) })
 }
 
 // SaveReceive records that a QoS 2 publish with this packet id was accepted.
 // Its message must be pinned.
 func (q *Queue) SaveReceive(packetID uint16, due Time) Commit {
-	return q.save(due, func(e *encoder) { e.packetID(recordReceive, q.id, packetID) })
+	return q.save(recordReceive, due, func(c *codec) { number(c, &packetID) })
 }
 
 // SaveRelease frees a packet id from SaveReceive.
 func (q *Queue) SaveRelease(packetID uint16, due Time) Commit {
-	return q.save(due, func(e *encoder) { e.packetID(recordRelease, q.id, packetID) })
+	return q.save(recordRelease, due, func(c *codec) { number(c, &packetID) })
 }
 
-func (q *Queue) save(due Time, write func(*encoder)) Commit {
+func (q *Queue) save(t recordType, due Time, fields func(*codec)) Commit {
 	if !q.Stored() {
 		return 0
 	}
-	write(&q.store.records)
+	q.store.records.write(t, q.id, fields)
 	return q.store.Need(due)
 }
 
-// details writes the subscriptions and unreleased packet ids of q's session.
-func (e *encoder) details(q *Queue) {
+// writeDetails writes the subscriptions and unreleased packet ids of q's session.
+func (q *Queue) writeDetails(c *codec) {
 	q.owner.Details(
-		func(sub Subscription) { e.subscription(q.id, sub) },
-		func(packetID uint16) { e.packetID(recordReceive, q.id, packetID) })
+		func(sub Subscription) { c.write(recordSubscribe, q.id, sub.fields) },
+		func(packetID uint16) { c.write(recordReceive, q.id, func(c *codec) { number(c, &packetID) }) })
 }
 
-// changes writes these of q's records.
-func (e *encoder) changes(q *Queue, c change, mark Seq) {
+// writeChanges writes these of q's records, if it is still stored.
+func (q *Queue) writeChanges(c *codec, which change) {
+	if !q.Stored() {
+		return
+	}
 	identity, presence := q.owner.Describe()
-	if c&changedIdentity != 0 {
-		e.identity(q.id, identity)
+	if which&changedIdentity != 0 {
+		c.write(recordIdentity, q.id, identity.fields)
 	}
-	if c&changedPresence != 0 {
-		e.presence(q.id, presence)
+	if which&changedPresence != 0 {
+		c.write(recordPresence, q.id, presence.fields)
 	}
-	if c&changedProgress != 0 {
-		e.progress(q, mark)
+	if which&changedProgress != 0 {
+		c.write(recordProgress, q.id, q.writeProgress)
 	}
-	if c&changedDrops != 0 {
-		e.queueDrops(q)
+	if which&changedDrops != 0 && q.drops != nil {
+		c.write(recordDrops, q.id, q.drops.fields)
 	}
 }
 
@@ -101,16 +100,13 @@ type retainedChanges struct {
 // SaveRetained sets a topic's retained value, or clears it if value is nil.
 func (s *Store) SaveRetained(topic string, value *Retained, due Time) Commit {
 	r := &s.retained
-	if r.values == nil {
-		r.values = make(map[string]*Retained)
-	}
 	if old, changed := r.values[topic]; !changed {
 		r.topics = append(r.topics, topic)
 		r.weight += int64(len(topic) + entryOverhead)
 	} else if old != nil {
 		r.weight -= int64(old.Size())
 	}
-	if r.values[topic] = value; value != nil {
+	if set(&r.values, topic, value); value != nil {
 		r.weight += int64(value.Size())
 		s.growState(value.stateBytes())
 	}
@@ -120,15 +116,13 @@ func (s *Store) SaveRetained(topic string, value *Retained, due Time) Commit {
 // Outdated tells of a value that SaveRetained is about to replace or clear.
 func (s *Store) Outdated(value *Retained) { s.growState(-value.stateBytes()) }
 
-func (r *retainedChanges) drainTo(e *encoder) {
+func (r *retainedChanges) drainTo(c *codec) {
 	for _, topic := range r.topics {
 		if value := r.values[topic]; value != nil {
-			e.retained(value)
-			continue
+			c.write(recordRetain, 0, value.fields)
+		} else {
+			c.write(recordUnretain, 0, func(c *codec) { c.string(&topic) })
 		}
-		e.begin(recordUnretain)
-		e.string(topic)
-		e.end()
 	}
 	*r = retainedChanges{}
 }

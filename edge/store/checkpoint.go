@@ -1,6 +1,7 @@
 package store
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -114,7 +115,7 @@ type snapshot struct {
 	retained  []*Retained // by reference: they can be large, and never change
 	after     Commit      // has all that went in; zero until that is known
 
-	open   encoder
+	open   codec
 	frames [][]byte
 	file   *wal.File
 }
@@ -150,11 +151,18 @@ func (s *Store) beginSnapshot() *snapshot {
 		checkpointFile: checkpointFile{index: s.commit.nextIndex, state: s.maintenance.stateBytes},
 		mark:           s.mark, replayCost: s.maintenance.replayCost, end: s.nextQueue,
 	}
-	snap.open.stamp(s.stamp())
-	s.ledger.writeChanges(&s.records, false)
-	s.ledger.writeAll(snap)
+	s.writeStamp(&snap.open, false)
+	s.writeLedger(&s.records, false)
+	l := &s.ledger
+	snap.open.write(recordTotals, 0, l.totals.fields)
+	snap.open.write(recordEras, 0, l.eraFields)
+	snap.open.write(recordAlarms, 0, l.alarmFields)
+	for _, clientID := range slices.Sorted(maps.Keys(l.wills)) {
+		snap.open.write(recordWill, 0, l.wills[clientID].fields)
+		snap.split()
+	}
 	for _, seg := range s.segments {
-		snap.open.segment(seg)
+		snap.open.write(recordSegment, 0, seg.fields)
 		snap.split()
 	}
 	for r := range s.options.Retained {
@@ -172,8 +180,8 @@ func (s *Store) addSessions(snap *snapshot) bool {
 			snap.next = q.id
 			return false
 		}
-		snap.open.changes(q, changedAll, s.mark)
-		snap.open.details(q)
+		q.writeChanges(&snap.open, changedAll)
+		q.writeDetails(&snap.open)
 		snap.split()
 	}
 	return true
@@ -217,14 +225,13 @@ func (snap *snapshot) flush() error {
 
 func (snap *snapshot) finish() (err error) {
 	for _, r := range snap.retained {
-		snap.open.retained(r)
+		snap.open.write(recordRetain, 0, r.fields)
 		snap.split()
 		if err := snap.flush(); err != nil {
 			return err
 		}
 	}
-	snap.open.begin(recordEnd)
-	snap.open.end()
+	snap.open.write(recordEnd, 0, noFields)
 	snap.frames = append(snap.frames, snap.open.buf)
 	if err := snap.flush(); err != nil {
 		return err

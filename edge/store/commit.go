@@ -27,7 +27,7 @@ type commitJob struct {
 
 	id      Commit
 	mark    Seq
-	frame   encoder
+	frame   codec
 	summary summary
 	runs    []run
 	pack    bool // it goes to the log with all of the journal, however small it is
@@ -46,7 +46,7 @@ type commitJob struct {
 
 // shrink lets go of the buffers that are larger than limit.
 func (job *commitJob) shrink(limit int) {
-	for _, e := range [...]*encoder{&job.frame, &job.packer.frame} {
+	for _, e := range [...]*codec{&job.frame, &job.packer.frame} {
 		if cap(e.buf) > limit {
 			e.buf = nil
 		}
@@ -132,7 +132,7 @@ func (s *Store) reviewPending() {
 func (s *Store) cut() {
 	job := &s.commit
 	job.frame.reset()
-	job.frame.stamp(s.stamp())
+	s.writeStamp(&job.frame, false)
 	stampBytes := len(job.frame.buf)
 	job.frame.buf = append(job.frame.buf, s.records.buf...)
 	if s.records.reset(); cap(s.records.buf) > keptBufferBytes {
@@ -141,15 +141,13 @@ func (s *Store) cut() {
 	s.retained.drainTo(&job.frame)
 	s.takeMessages()
 	for _, q := range s.changed {
-		if q.Stored() {
-			job.frame.changes(q, q.changed, s.mark)
-		}
+		q.writeChanges(&job.frame, q.changed)
 		q.changed = 0
 	}
 	clear(s.changed)
 	s.changed = s.changed[:0]
 	if len(job.frame.buf) > stampBytes || s.closing != nil {
-		s.ledger.writeChanges(&job.frame, s.closing != nil)
+		s.writeLedger(&job.frame, s.closing != nil)
 	}
 	job.summary.recordBytes = int64(len(job.frame.buf) - stampBytes)
 
@@ -198,15 +196,14 @@ func (s *Store) take(m *message) {
 		s.stats.LeftOut++
 		return
 	}
-	start := len(job.frame.buf)
-	job.frame.message(m.seq, job.runs, &m.Content)
-	job.summary.addMessage(m.seq, job.runs, len(job.frame.buf)-start)
+	job.frame.writeMessage(m.seq, job.runs, &m.Content, &job.summary)
 	s.stats.Stored++
 	s.maintenance.replayCost += int64(m.open) / recipientsPerByte
 }
 
-func (s *Store) stamp() stamp {
-	return stamp{nextQueue: s.nextQueue, now: s.now, clocks: s.readClocks()}
+func (s *Store) writeStamp(c *codec, clean bool) {
+	now := stamp{nextQueue: s.nextQueue, now: s.now, clocks: s.readClocks(), clean: clean}
+	c.write(recordStamp, 0, now.fields)
 }
 
 func (s *Store) write() {
@@ -243,9 +240,7 @@ func (s *Store) committed() {
 	for m := s.uncommitted.oldest; m != nil && !m.pending; m = s.uncommitted.oldest {
 		s.settle(m)
 	}
-	for s.gated.Len() > 0 {
-		q := s.gated.Pop()
-		q.gated = false
-		q.owner.Wake()
+	for s.waiting[forGate].Len() > 0 {
+		s.dequeue(forGate).owner.Wake()
 	}
 }

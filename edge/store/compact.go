@@ -98,16 +98,14 @@ func (c *compaction) write(id segmentID, path string, disk wal.Disk) error {
 		return err
 	}
 	result := &segment{id: id}
-	var frame encoder
+	var frame codec
 	flush := func() error {
 		defer frame.reset()
 		result.recordBytes += int64(len(frame.buf))
 		return file.Append(uint64(result.end), frame.buf)
 	}
 	err = c.eachSurvivor(func(m *storedMessage) error {
-		start := len(frame.buf)
-		frame.message(m.seq, c.runs, &m.Content)
-		result.addMessage(m.seq, c.runs, len(frame.buf)-start)
+		frame.writeMessage(m.seq, c.runs, &m.Content, &result.summary)
 		if len(frame.buf) < frameBytes {
 			return nil
 		}
@@ -141,7 +139,7 @@ func (s *Store) finishCompaction(c *compaction) {
 	if c.result.recordBytes > 0 {
 		c.result.compactedEstimate = s.estimateLive(c.result)
 		s.segments = slices.Insert(s.segments, at, c.result)
-		s.records.segment(c.result)
+		s.records.write(recordSegment, 0, c.result.fields)
 		at++
 	}
 	s.maintenance.scan.at = at

@@ -70,19 +70,3 @@ func (s *Store) Expiry(c *Content) Time {
 	downtime, _ := s.Downtime(c.Received)
 	return c.Expires.Add(-downtime)
 }
-
-func (e *encoder) eras(eras []era) {
-	e.begin(recordEras)
-	for _, era := range eras {
-		e.time(era.start)
-		e.int(era.zero.Milliseconds())
-	}
-	e.end()
-}
-
-func (d *decoder) eras() (eras []era) {
-	for d.more() && len(eras) < erasMax {
-		eras = append(eras, era{start: d.time(), zero: time.Duration(d.int()) * time.Millisecond})
-	}
-	return eras
-}

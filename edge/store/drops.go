@@ -31,18 +31,12 @@ func (r DropReason) isLoss() bool {
 // Drops counts discards, indexed by DropReason.
 type Drops [dropReasons]uint64
 
-// queueDrops is a queue's counts, which most never need.
-type queueDrops struct {
-	Drops
-	unsaved bool // it is in ledger.counted
-}
-
 // Drops returns the queue's discards since it was made, or since ResetDrops.
 func (q *Queue) Drops() Drops {
 	if q.drops == nil {
 		return Drops{}
 	}
-	return q.drops.Drops
+	return *q.drops
 }
 
 // ResetDrops zeroes the queue's counts with the returned commit, but not the
@@ -51,7 +45,7 @@ func (q *Queue) ResetDrops() Commit {
 	if q.drops == nil {
 		return 0
 	}
-	q.drops.Drops = Drops{}
+	*q.drops = Drops{}
 	return q.note(changedDrops, q.store.now)
 }
 
@@ -64,10 +58,7 @@ func (q *Queue) countDrop(why DropReason, n int64, due Time) {
 	if n <= 0 {
 		return
 	}
-	if q.drops == nil {
-		q.drops = new(queueDrops)
-	}
-	q.drops.Drops[why] += uint64(n)
+	made(&q.drops)[why] += uint64(n)
 	if q.policy.Sample {
 		return
 	}
@@ -77,7 +68,7 @@ func (q *Queue) countDrop(why DropReason, n int64, due Time) {
 	case why.isLoss():
 		q.note(changedDrops, due)
 	case q.Stored():
-		enlist(&q.store.ledger.counted, &q.drops.unsaved, q)
+		q.enlist(forCounts)
 	}
 }
 
@@ -85,25 +76,4 @@ func (q *Queue) countDrop(why DropReason, n int64, due Time) {
 func (s *Store) CountDrop(why DropReason, n int64) {
 	s.ledger.totals[why] += uint64(n)
 	s.ledger.totalsChanged = true
-}
-
-func (e *encoder) drops(counts *Drops) {
-	for _, count := range counts {
-		e.uint(count)
-	}
-}
-
-func (d *decoder) drops() (counts Drops) {
-	for why := 0; why < len(counts) && d.more(); why++ {
-		counts[why] = d.uint()
-	}
-	return counts
-}
-
-func (e *encoder) queueDrops(q *Queue) {
-	if q.drops != nil {
-		e.beginFor(recordDrops, q.id)
-		e.drops(&q.drops.Drops)
-		e.end()
-	}
 }

@@ -63,7 +63,7 @@ func (q *Queue) Next(window int) *Entry {
 		for q.launchNext(window) {
 			q.shed()
 		}
-		enlist(&q.store.gated, &q.gated, q)
+		q.enlist(forGate)
 	case e.Released:
 		return e
 	case q.cursor() >= window:
@@ -368,12 +368,4 @@ func (q *Queue) findDurable(seq Seq) int {
 		return i
 	}
 	return -1
-}
-
-// enlist adds q to one of the Store's lists, unless listed says it is there.
-func enlist(list *memory.Ring[*Queue], listed *bool, q *Queue) {
-	if !*listed {
-		*listed = true
-		list.Push(q)
-	}
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -56,42 +57,54 @@ func (im *image) session(id queueID) *Session {
 func (im *image) apply(data []byte, mark Seq, in *summary) error {
 	im.nextSeq = max(im.nextSeq, mark)
 	in.recordBytes += int64(len(data))
-	d := decoder{rest: data}
-	for before := len(d.rest); ; before = len(d.rest) {
-		t, ok := d.next()
-		if !ok {
-			return d.err
-		}
-		switch size := before - len(d.rest); t {
+	c := newDecoder(data)
+	for c.next() {
+		switch c.kind {
 		case recordStamp:
-			in.recordBytes -= int64(size)
+			in.recordBytes -= int64(len(c.record))
 			next := im.stamp.nextQueue
-			im.stamp = d.stamp()
+			im.stamp.fields(c)
 			im.stamp.nextQueue = max(im.stamp.nextQueue, next)
 		case recordMessage:
-			if d.message(&im.message); d.err == nil {
-				im.applyMessage(&im.message)
-				in.addMessage(im.message.seq, im.message.runs, size)
+			if m := &im.message; c.readMessage(m) {
+				im.applyMessage(m)
+				in.addMessage(m.seq, m.runs, len(c.record))
 			}
 		case recordRetain:
-			r := d.retained()
+			r := new(Retained)
+			r.fields(c)
 			im.retained[string(r.Topic)] = r
 		case recordUnretain:
-			delete(im.retained, d.string())
+			delete(im.retained, c.getString())
 		case recordSegment:
-			if seg := d.segment(); !im.ignoreSegments {
-				*im.segments.get(seg.id) = *seg
+			var seg segment
+			if seg.fields(c); !im.ignoreSegments {
+				*im.segments.get(seg.id) = seg
 			}
 		case recordDropSegment:
-			im.segments.remove(d.segmentID())
-		case recordTotals, recordEras, recordAlarms, recordWill:
-			im.ledger.apply(t, &d)
+			var id segmentID
+			id.fields(c)
+			im.segments.remove(id)
+		case recordTotals:
+			im.ledger.totals.fields(c)
+		case recordEras:
+			im.ledger.eraFields(c)
+		case recordAlarms:
+			im.ledger.alarmFields(c)
+		case recordWill:
+			who := new(Identity)
+			if who.fields(c); who.Will != nil {
+				im.ledger.wills[who.ClientID] = who
+			} else {
+				delete(im.ledger.wills, who.ClientID)
+			}
 		case recordEnd:
 			im.ended = true
 		default:
-			im.applyToSession(t, &d)
+			im.applyToSession(c)
 		}
 	}
+	return c.err
 }
 
 func (im *image) applyMessage(m *storedMessage) {
@@ -112,39 +125,44 @@ func (im *image) applyMessage(m *storedMessage) {
 	}
 }
 
-func (im *image) applyToSession(t recordType, d *decoder) {
-	id := queueID(d.uint())
+func (im *image) applyToSession(c *codec) {
+	id := c.getID()
 	s := im.session(id)
 	if s == nil {
 		return
 	}
-	switch t {
+	switch c.kind {
 	case recordIdentity:
-		s.Identity = d.identityFields()
+		s.Identity = Identity{}
+		s.Identity.fields(c)
 	case recordPresence:
-		s.Presence = d.presence()
+		s.Presence = Presence{}
+		s.Presence.fields(c)
 	case recordProgress:
-		d.progress(s.Queue)
+		s.Queue.readProgress(c)
 	case recordDrops:
-		s.Queue.drops = &queueDrops{Drops: d.drops()}
+		made(&s.Queue.drops).fields(c)
 	case recordRemove:
 		delete(im.sessions, id)
 	case recordSubscribe:
-		if s.Subscriptions == nil {
-			s.Subscriptions = make(map[string]Subscription)
-		}
-		sub := d.subscription()
-		s.Subscriptions[sub.Filter] = sub
+		var sub Subscription
+		sub.fields(c)
+		set(&s.Subscriptions, sub.Filter, sub)
 	case recordUnsubscribe:
-		delete(s.Subscriptions, d.string())
+		delete(s.Subscriptions, c.getString())
 	case recordReceive:
-		if s.Unreleased == nil {
-			s.Unreleased = make(map[uint16]struct{})
-		}
-		s.Unreleased[d.uint16()] = struct{}{}
+		set(&s.Unreleased, uint16(c.get(math.MaxUint16)), struct{}{})
 	case recordRelease:
-		delete(s.Unreleased, d.uint16())
+		delete(s.Unreleased, uint16(c.get(math.MaxUint16)))
 	default:
-		d.fail()
+		c.fail()
 	}
+}
+
+// set puts a value in a map, which it first makes if it is nil.
+func set[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = make(map[K]V)
+	}
+	(*m)[key] = value
 }

@@ -153,7 +153,7 @@ func (q *Queue) Persist(due Time) Commit {
 	s.nextQueue++
 	s.queues = append(s.queues, q)
 	s.growState(sessionStateBytes)
-	s.records.details(q)
+	q.writeDetails(&s.records)
 	return q.note(changedAll, due)
 }
 
@@ -167,9 +167,8 @@ func (q *Queue) Forget() Commit {
 	i := s.queueIndex(q.id)
 	s.queues = slices.Delete(s.queues, i, i+1)
 	s.growState(-sessionStateBytes)
-	s.ledger.forget(q)
-	s.records.beginFor(recordRemove, q.id)
-	s.records.end()
+	q.delist(forCounts) // Or sessions that come and go would pile up while nothing is committed.
+	s.records.write(recordRemove, q.id, noFields)
 	q.id, q.next, q.loaded, q.backlog = 0, q.end, q.end, nil
 	// Until then a cut would bring it back, without the packet ids used from now on.
 	q.gate = s.Need(s.now)

@@ -85,9 +85,7 @@ func (s *Store) runMaintenance(what string, work func() error, done func()) {
 // with this news, and with the progress that justifies it, is on disk.
 func (s *Store) dropSegment(seg *segment) {
 	s.segments.remove(seg.id)
-	s.records.begin(recordDropSegment)
-	s.records.segmentID(seg.id)
-	s.records.end()
+	s.records.write(recordDropSegment, 0, seg.id.fields)
 	s.maintenance.obsolete = append(s.maintenance.obsolete, obsoleteFile{seg.id.name(), seg.fileBytes, s.Need(s.maintenanceDue())})
 }
 

@@ -124,10 +124,10 @@ func (s *Store) openLog(r *recovery) (err error) {
 // beginRun ends a clean shutdown before any client is served. Otherwise a crash
 // could hide that one had come back, and its session would get no grace.
 func (s *Store) beginRun() error {
-	var e encoder
-	e.stamp(s.stamp())
+	var first codec
+	s.writeStamp(&first, false)
 	s.commit.journalBytes = s.affordableJournalBytes()
-	at, err := s.writeCommit(s.mark, e.buf, false)
+	at, err := s.writeCommit(s.mark, first.buf, false)
 	if err != nil {
 		return err
 	}
@@ -184,8 +184,9 @@ func (s *Store) continueClose() {
 		return
 	}
 	c.final = true
-	err, mark, last := s.commit.failure, s.mark, s.stamp()
-	last.clean = true
+	var last codec
+	s.writeStamp(&last, true)
+	err, mark := s.commit.failure, s.mark
 	s.run(func() {
 		if snap := s.maintenance.snapshot; snap != nil && snap.file != nil {
 			snap.file.Abort()
@@ -193,9 +194,7 @@ func (s *Store) continueClose() {
 		// A commit of its own, so that damage to the last data is not taken for
 		// an unfinished commit.
 		if err == nil {
-			var e encoder
-			e.stamp(last)
-			_, err = s.writeCommit(mark, e.buf, false)
+			_, err = s.writeCommit(mark, last.buf, false)
 		}
 		err = errors.Join(err, s.log.Close(), s.lock.Close())
 	}, func() { c.done(err) })

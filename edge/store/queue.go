@@ -63,15 +63,13 @@ type Queue struct {
 	progressAt Commit // holds, or will hold, the last consumption of a stored message
 	gate       Commit // must be durable before QoS 2 is sent
 	backlog    *backlog
-	drops      *queueDrops
+	drops      *Drops // most never need any
 	changed    change
 	idsWrapped bool
 	online     bool
-	hungry     bool // its client waits for a message that is not in memory
-	idle       bool // it does not read ahead until it is hungry
-
-	// Whether it is in each of the Store's lists of queues.
-	readWanted, probeWanted, surplus, gated, expiring bool
+	hungry     bool  // its client waits for a message that is not in memory
+	idle       bool  // it does not read ahead until it is hungry
+	listed     uint8 // a bit for each waitList that it is in
 }
 
 // NewQueue returns an empty queue that is offline and lives in memory only.

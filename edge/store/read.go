@@ -48,22 +48,18 @@ type foundMessage struct {
 
 // startRead serves the queues that wait for backlog, those with a client first.
 func (s *Store) startRead() Time {
-	job := &s.read
-	for !job.running && s.now >= job.retryAt && s.reads.Len()+s.probes.Len() > 0 {
-		var q *Queue
-		if s.reads.Len() > 0 {
-			q = s.reads.Pop()
-			q.readWanted = false
-		} else {
-			q = s.probes.Pop()
-			q.probeWanted = false
+	if s.now < s.read.retryAt {
+		return s.read.retryAt
+	}
+	for !s.read.running && s.waiting[forRead].Len()+s.waiting[forProbe].Len() > 0 {
+		line := forRead
+		if s.waiting[line].Len() == 0 {
+			line = forProbe
 		}
+		q := s.dequeue(line)
 		if want := q.bytesWanted(); want > 0 {
 			s.readFor(q, want)
 		}
-	}
-	if job.retryAt > s.now {
-		return job.retryAt
 	}
 	return Forever
 }

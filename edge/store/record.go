@@ -3,11 +3,12 @@ package store
 import (
 	"math"
 	"slices"
+	"time"
 )
 
 // recordType is a record's first byte. These numbers, and the order of the
 // fields below, are the store's format. Format 2 added the types after recordEnd,
-// and the fields that are read only if the record has more.
+// and the optional fields.
 type recordType byte
 
 const (
@@ -41,153 +42,151 @@ type stamp struct {
 	clean     bool // the last frame of an orderly shutdown
 }
 
-func (e *encoder) stamp(s stamp) {
-	e.begin(recordStamp)
-	e.uint(uint64(s.nextQueue))
-	e.time(s.now)
-	e.uint(s.clocks.Boot)
-	e.duration(s.clocks.Uptime)
-	e.duration(s.clocks.Wall)
-	e.flags(s.clean)
-	e.end()
+func (s *stamp) fields(c *codec) {
+	number(c, &s.nextQueue)
+	millis(c, &s.now)
+	number(c, &s.clocks.Boot)
+	millis(c, &s.clocks.Uptime)
+	millis(c, &s.clocks.Wall)
+	c.flags(&s.clean)
 }
 
-func (d *decoder) stamp() stamp {
-	s := stamp{nextQueue: queueID(d.uint()), now: d.time()}
-	s.clocks = Clocks{Boot: d.uint(), Uptime: d.duration(), Wall: d.duration()}
-	d.flags(&s.clean)
-	return s
-}
-
-// beginFor opens a record about one session.
-func (e *encoder) beginFor(t recordType, id queueID) {
-	e.begin(t)
-	e.uint(uint64(id))
-}
-
-func (e *encoder) identity(id queueID, who *Identity) {
-	e.beginFor(recordIdentity, id)
-	e.identityFields(who)
-	e.end()
-}
-
-func (e *encoder) identityFields(who *Identity) {
-	e.string(who.ClientID)
-	e.string(who.User)
-	e.string(who.Family)
-	e.string(who.Note)
-	e.duration(who.Expiry)
-	e.byte(who.Kind)
-	e.byte(who.AuthMethod)
-	e.flags(who.Will != nil)
-	if will := who.Will; will != nil {
-		e.duration(will.Delay)
-		e.duration(will.Lifetime)
-		e.content(&will.Content)
+func (who *Identity) fields(c *codec) {
+	c.string(&who.ClientID)
+	c.string(&who.User)
+	c.string(&who.Family)
+	c.string(&who.Note)
+	millis(c, &who.Expiry)
+	c.byte(&who.Kind)
+	c.byte(&who.AuthMethod)
+	hasWill := who.Will != nil
+	if c.flags(&hasWill); hasWill {
+		will := made(&who.Will)
+		millis(c, &will.Delay)
+		millis(c, &will.Lifetime)
+		c.ownContent(&will.Content)
 	}
-	e.string(who.Listener)
-}
-
-func (d *decoder) identityFields() Identity {
-	who := Identity{
-		ClientID: d.string(), User: d.string(), Family: d.string(), Note: d.string(),
-		Expiry: d.duration(), Kind: d.byte(), AuthMethod: d.byte(),
+	if c.optional(true) {
+		c.string(&who.Listener)
 	}
-	var hasWill bool
-	if d.flags(&hasWill); hasWill {
-		who.Will = &Will{Delay: d.duration(), Lifetime: d.duration()}
-		d.content(&who.Will.Content)
-		who.Will.Content = who.Will.Clone()
+}
+
+// made returns *p, which it first makes if it is nil.
+func made[T any](p **T) *T {
+	if *p == nil {
+		*p = new(T)
 	}
-	if d.more() {
-		who.Listener = d.string()
+	return *p
+}
+
+func (p *Presence) fields(c *codec) {
+	c.string(&p.Address)
+	millis(c, &p.ConnectedAt)
+	millis(c, &p.DisconnectedAt)
+	number(c, &p.KeepAlive)
+	c.byte(&p.Version)
+	c.flags(&p.Online, &p.CleanStart, &p.WillArmed, &p.Resubscribe)
+	if c.optional(true) {
+		millis(c, &p.GraceUntil)
 	}
-	return who
 }
 
-func (e *encoder) presence(id queueID, p *Presence) {
-	e.beginFor(recordPresence, id)
-	e.string(p.Address)
-	e.time(p.ConnectedAt)
-	e.time(p.DisconnectedAt)
-	e.uint(uint64(p.KeepAlive))
-	e.byte(p.Version)
-	e.flags(p.Online, p.CleanStart, p.WillArmed, p.Resubscribe)
-	e.time(p.GraceUntil)
-	e.end()
+func (s *Subscription) fields(c *codec) {
+	c.string(&s.Filter)
+	number(c, &s.ID)
+	c.qos(&s.QoS)
+	c.byte(&s.RetainHandling)
+	c.flags(&s.NoLocal, &s.RetainAsPublished, &s.Upgrade, &s.RetainedOwed)
 }
 
-func (d *decoder) presence() Presence {
-	p := Presence{
-		Address: d.string(), ConnectedAt: d.time(), DisconnectedAt: d.time(),
-		KeepAlive: d.uint16(), Version: d.byte(),
+// content is a message without its times.
+func (c *codec) content(m *Content) {
+	c.qos(&m.QoS)
+	c.flags(&m.Retain)
+	c.bytes(&m.Topic)
+	c.bytes(&m.Properties)
+	c.bytes(&m.Payload)
+}
+
+// ownContent is content that outlives the frame that it is read from.
+func (c *codec) ownContent(m *Content) {
+	if c.content(m); c.decoding {
+		*m = m.Clone()
 	}
-	d.flags(&p.Online, &p.CleanStart, &p.WillArmed, &p.Resubscribe)
-	if d.more() {
-		p.GraceUntil = d.time()
+}
+
+func (r *Retained) fields(c *codec) {
+	c.string(&r.Publisher)
+	millis(c, &r.Received)
+	millis(c, &r.Expires)
+	c.ownContent(&r.Content)
+	if c.optional(r.Author != nil) {
+		author := made(&r.Author)
+		c.string(&author.Listener)
+		c.string(&author.User)
+		c.byte(&author.AuthMethod)
 	}
-	return p
 }
 
-func (e *encoder) subscription(id queueID, s Subscription) {
-	e.beginFor(recordSubscribe, id)
-	e.string(s.Filter)
-	e.uint(uint64(s.ID))
-	e.byte(s.QoS)
-	e.byte(s.RetainHandling)
-	e.flags(s.NoLocal, s.RetainAsPublished, s.Upgrade, s.RetainedOwed)
-	e.end()
+// retainedTopic reads no more than the topic of a retained value, and copies nothing.
+func (c *codec) retainedTopic() []byte {
+	var publisher []byte
+	var m Content
+	c.bytes(&publisher)
+	millis(c, &m.Received)
+	millis(c, &m.Expires)
+	c.content(&m)
+	return m.Topic
 }
 
-func (d *decoder) subscription() Subscription {
-	s := Subscription{Filter: d.string(), ID: uint32(d.upTo(math.MaxUint32)), QoS: d.qos(), RetainHandling: d.byte()}
-	d.flags(&s.NoLocal, &s.RetainAsPublished, &s.Upgrade, &s.RetainedOwed)
-	return s
+func (id *segmentID) fields(c *codec) {
+	number(c, &id.index)
+	number(c, &id.generation)
 }
 
-func (e *encoder) packetID(t recordType, id queueID, packetID uint16) {
-	e.beginFor(t, id)
-	e.uint(uint64(packetID))
-	e.end()
-}
-
-// content writes a message without its times.
-func (e *encoder) content(c *Content) {
-	e.byte(c.QoS)
-	e.flags(c.Retain)
-	e.bytes(c.Topic)
-	e.bytes(c.Properties)
-	e.bytes(c.Payload)
-}
-
-func (d *decoder) content(c *Content) {
-	c.QoS = d.qos()
-	d.flags(&c.Retain)
-	c.Topic, c.Properties, c.Payload = d.bytes(), d.bytes(), d.bytes()
-}
-
-func (e *encoder) retained(r *Retained) {
-	e.begin(recordRetain)
-	e.string(r.Publisher)
-	e.time(r.Received)
-	e.time(r.Expires)
-	e.content(&r.Content)
-	if a := r.Author; a != nil {
-		e.string(a.Listener)
-		e.string(a.User)
-		e.byte(a.AuthMethod)
+func (s *segment) fields(c *codec) {
+	s.id.fields(c)
+	number(c, &s.fileBytes)
+	number(c, &s.recordBytes)
+	number(c, &s.first)
+	delta(c, &s.end, s.first)
+	for i := range counted(c, &s.spans) {
+		sp := &s.spans[i]
+		number(c, &sp.first)
+		delta(c, &sp.last, sp.first)
+		number(c, &sp.bytes)
 	}
-	e.end()
 }
 
-func (d *decoder) retained() *Retained {
-	r := &Retained{Publisher: d.string(), Content: Content{Received: d.time(), Expires: d.time()}}
-	d.content(&r.Content)
-	r.Content = r.Clone()
-	if d.more() {
-		r.Author = &Author{Listener: d.string(), User: d.string(), AuthMethod: d.byte()}
+func (d *Drops) fields(c *codec) {
+	for why := 0; why < len(d) && c.optional(true); why++ {
+		number(c, &d[why])
 	}
-	return r
+}
+
+func (l *ledger) eraFields(c *codec) {
+	for i := 0; i < erasMax && hasItem(c, &l.eras, i); i++ {
+		era := &l.eras[i]
+		if millis(c, &era.start); c.decoding {
+			era.zero = time.Duration(c.getSigned()) * time.Millisecond
+		} else {
+			c.putSigned(era.zero.Milliseconds())
+		}
+	}
+}
+
+func (l *ledger) alarmFields(c *codec) {
+	for i := 0; hasItem(c, &l.alarms, i); i++ {
+		alarm := &l.alarms[i]
+		if c.string(&alarm.Name); c.decoding {
+			alarm.Since = time.Unix(c.getSigned(), 0).UTC()
+		} else {
+			c.putSigned(alarm.Since.Unix())
+		}
+		for i := range counted(c, &alarm.Subjects) {
+			c.string(&alarm.Subjects[i])
+		}
+	}
 }
 
 // maxRun bounds the work that one run of recipients can ask of recovery.
@@ -229,145 +228,116 @@ func (m *storedMessage) optionsFor(id queueID) (DeliveryOptions, bool) {
 	return DeliveryOptions{}, false
 }
 
-func (e *encoder) message(seq Seq, runs []run, c *Content) {
-	received := toMillis(int64(c.Received))
-	e.begin(recordMessage)
-	e.uint(uint64(seq - e.lastSeq))
-	e.int(received - e.lastMillis)
-	e.lastSeq, e.lastMillis = seq, received
-	if c.Expires == Forever {
-		e.time(Forever)
-	} else {
-		e.duration(c.Expires.Sub(c.Received))
-	}
-	e.count(len(runs))
-	var previous queueID
-	for i := range runs {
-		r := &runs[i]
-		e.uint(uint64(r.first - previous))
-		e.uint(uint64(r.last - r.first))
-		previous = r.last
-		e.byte(r.QoS)
-		e.flags(r.Retain)
-		e.count(len(r.SubIDs))
-		for _, id := range r.SubIDs {
-			e.uint(uint64(id))
+// writeMessage adds a message record, and notes it in a summary. Messages and
+// progress are most of the log, so each way is written out for speed.
+func (c *codec) writeMessage(seq Seq, runs []run, m *Content, in *summary) {
+	start := len(c.buf)
+	c.write(recordMessage, 0, func(c *codec) {
+		received, lifetime := toMillis(int64(m.Received)), int64(Forever)
+		if m.Expires != Forever {
+			lifetime = int64(m.Expires - m.Received)
 		}
-	}
-	e.content(c)
-	if c.Waited != 0 || c.Stamped {
-		e.duration(c.Waited)
-		e.flags(c.Stamped)
-	}
-	e.end()
+		c.put(uint64(seq - c.lastSeq))
+		c.putSigned(received - c.lastMillis)
+		c.putSigned(toMillis(lifetime))
+		c.lastSeq, c.lastMillis = seq, received
+		c.put(uint64(len(runs)))
+		var previous queueID
+		for i := range runs {
+			r := &runs[i]
+			c.put(uint64(r.first - previous))
+			c.put(uint64(r.last - r.first))
+			previous = r.last
+			c.options(&r.DeliveryOptions)
+		}
+		c.content(m)
+		c.wait(m)
+	})
+	in.addMessage(seq, runs, len(c.buf)-start)
 }
 
-// message overwrites m. It reuses m.runs, but never a list of SubIDs.
-func (d *decoder) message(m *storedMessage) {
-	d.lastSeq += Seq(d.uint())
-	d.lastMillis += d.int()
-	m.seq, m.Received = d.lastSeq, Time(fromMillis(d.lastMillis))
-	m.Expires = m.Received.Add(d.duration())
-	m.runs = m.runs[:0]
+// readMessage overwrites m, and reports whether all was well. It reuses m.runs, but
+// never a list of SubIDs.
+func (c *codec) readMessage(m *storedMessage) bool {
+	c.lastSeq += Seq(c.get(math.MaxUint64))
+	c.lastMillis += c.getSigned()
+	m.seq, m.Received = c.lastSeq, Time(fromMillis(c.lastMillis))
+	m.Expires = m.Received.Add(time.Duration(fromMillis(c.getSigned())))
+	m.runs, m.Waited, m.Stamped = m.runs[:0], 0, false
 	var previous queueID
-	for range d.count() {
-		r := run{first: previous + queueID(d.upTo(math.MaxInt64-uint64(min(previous, math.MaxInt64))))}
-		r.last = r.first + queueID(d.upTo(maxRun))
+	for range c.count(0) {
+		r := run{first: previous + queueID(c.get(math.MaxInt64-uint64(min(previous, math.MaxInt64))))}
+		r.last = r.first + queueID(c.get(maxRun))
 		previous = r.last
-		r.QoS = d.qos()
-		d.flags(&r.Retain)
-		for range d.count() {
-			r.SubIDs = append(r.SubIDs, uint32(d.upTo(math.MaxUint32)))
-		}
+		c.options(&r.DeliveryOptions)
 		m.runs = append(m.runs, r)
 	}
-	d.content(&m.Content)
-	m.Waited, m.Stamped = 0, false
-	if d.more() {
-		m.Waited = d.duration()
-		d.flags(&m.Stamped)
+	c.content(&m.Content)
+	c.wait(&m.Content)
+	return c.err == nil
+}
+
+func (c *codec) options(o *DeliveryOptions) {
+	c.qos(&o.QoS)
+	c.flags(&o.Retain)
+	for i := range counted(c, &o.SubIDs) {
+		number(c, &o.SubIDs[i])
 	}
 }
 
-// progress writes q as it stands once all messages below mark are on disk and
-// none of the others.
-func (e *encoder) progress(q *Queue, mark Seq) {
-	e.beginFor(recordProgress, q.id)
-	e.uint(uint64(min(q.next, mark)))
-	e.uint(uint64(min(q.end, mark)))
-	e.uint(uint64(max(0, q.durable.Count-q.pending.Count)))
-	e.uint(uint64(max(0, q.durable.Bytes-q.pending.Bytes)))
+func (c *codec) wait(m *Content) {
+	if c.optional(m.Waited != 0 || m.Stamped) {
+		millis(c, &m.Waited)
+		c.flags(&m.Stamped)
+	}
+}
+
+// writeProgress describes q as it stands once all messages below the mark are on
+// disk and none of the others.
+func (q *Queue) writeProgress(c *codec) {
+	mark := q.store.mark
+	c.put(uint64(min(q.next, mark)))
+	c.put(uint64(min(q.end, mark)))
+	c.put(uint64(max(0, q.durable.Count-q.pending.Count)))
+	c.put(uint64(max(0, q.durable.Bytes-q.pending.Bytes)))
 	var previous Seq
 	for i := range q.flight.Len() {
-		entry := q.flight.At(i)
-		stored := entry.durable && entry.seq < mark
-		if !stored && entry.QoS != 2 {
+		e := q.flight.At(i)
+		stored := e.durable && e.seq < mark
+		if !stored && e.QoS != 2 {
 			continue
 		}
 		// Of any other QoS 2 entry only the packet id is kept. After a restart
 		// it is released, so that the client does not hold it for ever.
-		e.byte(entry.QoS)
-		e.flags(stored)
-		e.uint(uint64(entry.PacketID))
+		c.qos(&e.QoS)
+		c.flags(&stored)
+		c.put(uint64(e.PacketID))
 		if stored {
-			e.uint(uint64(entry.seq - previous))
-			e.uint(uint64(entry.size))
-			previous = entry.seq
+			c.put(uint64(e.seq - previous))
+			c.put(uint64(e.size))
+			previous = e.seq
 		}
 	}
-	e.end()
 }
 
-func (d *decoder) progress(q *Queue) {
-	q.next, q.end = Seq(d.uint()), Seq(d.uint())
-	q.durable = Load{Count: d.size(), Bytes: d.size()}
+func (q *Queue) readProgress(c *codec) {
+	number(c, &q.next)
+	number(c, &q.end)
+	number(c, &q.durable.Count)
+	number(c, &q.durable.Bytes)
 	for q.flight.Len() > 0 {
 		q.flight.Pop()
 	}
-	var previous Seq
-	for d.more() {
-		entry := Entry{DeliveryOptions: DeliveryOptions{QoS: d.qos()}, Dup: true}
-		d.flags(&entry.durable)
-		entry.PacketID, entry.Released = d.uint16(), !entry.durable
-		if entry.durable {
-			previous += Seq(d.uint())
-			entry.size = int32(d.upTo(math.MaxInt32))
+	for previous := Seq(0); len(c.body) > 0; {
+		e := q.flight.Add()
+		c.qos(&e.QoS)
+		c.flags(&e.durable)
+		number(c, &e.PacketID)
+		if e.durable {
+			delta(c, &previous, previous)
+			number(c, &e.size)
 		}
-		entry.seq = previous // Also for a released one, so that flight stays sorted.
-		q.flight.Push(entry)
+		e.seq = previous // Also for a released one, so that flight stays sorted.
+		e.Dup, e.Released = true, !e.durable
 	}
-}
-
-func (e *encoder) segmentID(id segmentID) {
-	e.uint(id.index)
-	e.uint(id.generation)
-}
-
-func (d *decoder) segmentID() segmentID { return segmentID{index: d.uint(), generation: d.uint()} }
-
-func (e *encoder) segment(s *segment) {
-	e.begin(recordSegment)
-	e.segmentID(s.id)
-	e.uint(uint64(s.fileBytes))
-	e.uint(uint64(s.recordBytes))
-	e.uint(uint64(s.first))
-	e.uint(uint64(s.end - s.first))
-	e.count(len(s.spans))
-	for _, span := range s.spans {
-		e.uint(uint64(span.first))
-		e.uint(uint64(span.last - span.first))
-		e.uint(uint64(span.bytes))
-	}
-	e.end()
-}
-
-func (d *decoder) segment() *segment {
-	s := &segment{id: d.segmentID(), fileBytes: d.size()}
-	s.recordBytes, s.first = d.size(), Seq(d.uint())
-	s.end = s.first + Seq(d.uint())
-	for range d.count() {
-		first := queueID(d.uint())
-		s.spans = append(s.spans, span{first: first, last: first + queueID(d.uint()), bytes: d.size()})
-	}
-	return s
 }

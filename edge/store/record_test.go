@@ -41,7 +41,7 @@ func drawContent(t *rapid.T) Content {
 
 func TestMessagesRoundTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var e encoder
+		var e codec
 		var want []storedMessage
 		var seq Seq
 		for range rapid.IntRange(1, 5).Draw(t, "messages") {
@@ -63,14 +63,14 @@ func TestMessagesRoundTrip(t *testing.T) {
 					}
 				}
 			}
-			e.message(m.seq, m.runs, &m.Content)
+			e.writeMessage(m.seq, m.runs, &m.Content, new(summary))
 			want = append(want, m)
 		}
-		d := decoder{rest: e.buf}
+		d := newDecoder(e.buf)
 		for _, m := range want {
 			var got storedMessage
-			kind, _ := d.next()
-			if d.message(&got); kind != recordMessage || d.err != nil || len(d.body) > 0 || !reflect.DeepEqual(got, m) {
+			d.next()
+			if d.readMessage(&got); d.kind != recordMessage || d.err != nil || len(d.body) > 0 || !reflect.DeepEqual(got, m) {
 				t.Fatalf("message %d came back as %d with runs %v (%v)", m.seq, got.seq, got.runs, d.err)
 			}
 		}
@@ -96,12 +96,12 @@ func TestSessionsAndRetainedValuesRoundTrip(t *testing.T) {
 		value := &Retained{Content: drawContent(t), Publisher: rapid.String().Draw(t, "publisher"), Author: rapid.Make[*Author]().Draw(t, "author")}
 		id := queueID(rapid.Uint64Range(1, 1<<60).Draw(t, "id"))
 
-		var e encoder
-		e.identity(id, &want.Identity)
-		e.presence(id, &want.Presence)
-		e.subscription(id, sub)
-		e.packetID(recordReceive, id, packetID)
-		e.retained(value)
+		var e codec
+		e.write(recordIdentity, id, want.Identity.fields)
+		e.write(recordPresence, id, want.Presence.fields)
+		e.write(recordSubscribe, id, sub.fields)
+		e.write(recordReceive, id, func(c *codec) { number(c, &packetID) })
+		e.write(recordRetain, 0, value.fields)
 		im := newImage()
 		if err := im.apply(e.buf, 1, new(summary)); err != nil {
 			t.Fatal(err)

@@ -50,13 +50,8 @@ func (sc *scanner) scan(src source, offset int64, from Seq, visit func(m *stored
 }
 
 func (sc *scanner) scanFrame(data []byte, offset int64, from Seq, visit func(*storedMessage, int64) bool) bool {
-	d := decoder{rest: data}
-	for t, ok := d.next(); ok; t, ok = d.next() {
-		if t != recordMessage {
-			continue
-		}
-		d.message(&sc.message)
-		if d.err == nil && sc.message.seq >= from && !visit(&sc.message, offset) {
+	for c, m := newDecoder(data), &sc.message; c.next(); {
+		if c.kind == recordMessage && c.readMessage(m) && m.seq >= from && !visit(m, offset) {
 			return false
 		}
 	}

@@ -116,7 +116,7 @@ func (q *Queue) shedding() bool {
 // watchExpiry has the queue looked at again at time t.
 func (q *Queue) watchExpiry(t Time) {
 	if t != Forever {
-		enlist(&q.store.expiring, &q.expiring, q)
+		q.enlist(forSweep)
 		q.store.expiryDue = min(q.store.expiryDue, max(t, q.store.lastSweep.Add(expirySweepInterval)))
 	}
 }
@@ -128,9 +128,8 @@ func (s *Store) sweepExpired() Time {
 		return s.expiryDue
 	}
 	s.expiryDue, s.lastSweep = Forever, s.now
-	for range s.expiring.Len() {
-		q := s.expiring.Pop()
-		q.expiring = false
+	for range s.waiting[forSweep].Len() {
+		q := s.dequeue(forSweep)
 		q.shed()
 		if ring := q.oldestRing(); ring != nil {
 			q.watchExpiry(q.expires(ring.Front()))

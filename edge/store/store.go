@@ -59,7 +59,7 @@ type Store struct {
 	// The open commit.
 	open        Commit
 	due         Time
-	records     encoder
+	records     codec
 	retained    retainedChanges
 	changed     []*Queue
 	uncommitted messageList
@@ -69,12 +69,9 @@ type Store struct {
 	mark    Seq // messages below it are with a commit, on disk or left out
 	durable Commit
 	commit  commitJob
-	gated   memory.Ring[*Queue] // waiting for a commit to send QoS 2
 
 	read                 readJob
-	reads, probes        memory.Ring[*Queue] // online and offline
-	surplus              memory.Ring[*Queue] // hold bodies that must go at the end of the turn
-	expiring             memory.Ring[*Queue]
+	waiting              [waitLists]memory.Ring[*Queue]
 	expiryDue, lastSweep Time
 
 	ledger       ledger
@@ -155,4 +152,42 @@ func (s *Store) run(work, done func()) {
 func (s *Store) queueIndex(id queueID) int {
 	i, _ := slices.BinarySearchFunc(s.queues, id, func(q *Queue, id queueID) int { return cmp.Compare(q.id, id) })
 	return i
+}
+
+// waitList names a line of queues that wait for the same thing.
+type waitList uint8
+
+const (
+	forRead     waitList = iota // online
+	forProbe                    // offline, and so read after those
+	forEviction                 // of bodies that must go at the end of the turn
+	forGate                     // a commit that lets QoS 2 go out
+	forSweep                    // of what has expired
+	forCounts                   // a commit that has room for their drops
+	waitLists
+)
+
+// enlist puts q in a line, unless it is there.
+func (q *Queue) enlist(l waitList) {
+	if q.listed&(1<<l) == 0 {
+		q.listed |= 1 << l
+		q.store.waiting[l].Push(q)
+	}
+}
+
+// dequeue takes the first queue out of a line that is not empty.
+func (s *Store) dequeue(l waitList) *Queue {
+	q := s.waiting[l].Pop()
+	q.listed &^= 1 << l
+	return q
+}
+
+// delist takes q out of a line, if it is there.
+func (q *Queue) delist(l waitList) {
+	for line, i := &q.store.waiting[l], 0; q.listed&(1<<l) != 0; i++ {
+		if *line.At(i) == q {
+			line.Remove(i)
+			q.listed &^= 1 << l
+		}
+	}
 }
