@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,31 +25,27 @@ const damageEntry = "damage.json"
 // Backup is a store as of one commit. Segments and checkpoints only ever grow or
 // get deleted, so that is a list of names and lengths, and the journal's commits.
 type Backup struct {
-	dir    directory
-	format int
-	files  []storedFile
-	damage Damage
-
-	// Of a running store, whose files are yet to be checked.
-	running   bool
-	unpacked  []byte
-	nextIndex uint64
-	mark      Seq
+	dir     directory
+	format  int
+	files   []storedFile
+	damage  Damage
+	journal *wal.Journal // only of a running store, whose files are yet to be checked
 }
 
 // Freeze returns the store as it is on disk now, and deletes no file until Thaw.
 func (s *Store) Freeze() *Backup {
-	m := &s.maintenance
-	b := &Backup{dir: s.dir, format: Format, running: true, unpacked: s.unpacked(), nextIndex: s.commit.nextIndex, mark: s.mark}
+	m, horizon := &s.maintenance, s.horizon()
 	m.holds++
-	horizon := s.horizon()
-	b.addFiles(m.checkpoints, s.segments, func(seg *segment) bool { return seg.id.index >= horizon || s.estimateLive(seg) > 0 })
+	files := storedFiles(m.checkpoints, s.segments, func(seg *segment) bool {
+		return seg.id.index >= horizon || s.estimateLive(seg) > 0
+	})
 	for _, f := range m.obsolete {
 		if f.after > s.durable {
-			b.files = append(b.files, storedFile{f.name, f.bytes, true})
+			files = append(files, storedFile{f.name, f.bytes, true})
 		}
 	}
-	return b
+	journal := &wal.Journal{Unpacked: s.unpacked(), Mark: uint64(s.mark), Next: s.commit.nextIndex}
+	return &Backup{dir: s.dir, format: Format, files: files, journal: journal}
 }
 
 // Thaw ends one Freeze.
@@ -56,56 +53,63 @@ func (s *Store) Thaw() { s.maintenance.holds-- }
 
 // Backup checks the inspected store's files, and returns them as they are.
 func (in *Inspection) Backup() *Backup {
-	in.check()
+	_ = in.Messages(func(Queued) error { return nil }, func(int64) {}) // Only visit can fail it.
 	r := in.recovery
-	b := &Backup{dir: r.dir, format: in.format.version, damage: in.Damage}
-	b.addFiles(r.files.checkpoints, r.files.segments, func(*segment) bool { return true })
-	if r.journal.Exists {
-		b.files = append(b.files, storedFile{wal.JournalName, r.journal.Bytes, true})
-	}
-	return b
-}
-
-func (b *Backup) addFiles(checkpoints []checkpointFile, all segments, needed func(*segment) bool) {
-	for _, c := range checkpoints {
-		b.files = append(b.files, storedFile{c.name(), c.bytes, false})
-	}
-	for _, seg := range all {
-		if seg.fileBytes > 0 {
-			b.files = append(b.files, storedFile{seg.id.name(), seg.fileBytes, needed(seg)})
-		}
-	}
+	return &Backup{dir: r.dir, format: r.format.version, files: r.files(), damage: in.Damage}
 }
 
 // WriteTar writes a tar archive of a data directory, from any goroutine. Of a
 // damaged store it writes all that is readable. The format file comes last, so
 // that an archive which was cut short is no store.
 func (b *Backup) WriteTar(w io.Writer) error {
-	archive := archiveWriter{tar.NewWriter(w), time.Now()}
+	archive := archiveWriter{tar: tar.NewWriter(w), now: time.Now()}
 	var reader wal.Reader
 	for _, f := range b.files {
-		if err := b.copyFile(archive, &reader, f); err != nil {
+		if err := b.copyFile(&archive, &reader, f); err != nil {
 			return fmt.Errorf("copy %s: %w", f.name, err)
 		}
 	}
-	if b.running {
-		if err := b.copyJournal(archive); err != nil {
+	if b.journal != nil {
+		files, err := wal.Snapshot(b.journal.Next, b.journal.Mark, b.journal.Unpacked)
+		if err != nil {
 			return err
+		}
+		for _, name := range slices.Sorted(maps.Keys(files)) {
+			archive.add(path.Join(logFolder, name), bytes.NewReader(files[name]))
 		}
 	}
 	if b.damage.Found() {
 		report, _ := json.Marshal(b.damage) // It has only strings and numbers.
-		if err := archive.addBytes(damageEntry, report); err != nil {
-			return err
-		}
+		archive.add(damageEntry, bytes.NewReader(report))
 	}
-	if err := archive.addBytes(formatFile, []byte(formatText(b.format))); err != nil {
-		return err
+	if archive.add(formatFile, strings.NewReader(formatText(b.format))); archive.err != nil {
+		return archive.err
 	}
-	return archive.Close()
+	return archive.tar.Close()
 }
 
-func (b *Backup) copyFile(archive archiveWriter, reader *wal.Reader, f storedFile) error {
+// archiveWriter adds nothing after its first error.
+type archiveWriter struct {
+	tar *tar.Writer
+	now time.Time
+	err error
+}
+
+type sizedReader interface {
+	io.Reader
+	Size() int64
+}
+
+func (w *archiveWriter) add(name string, data sizedReader) {
+	if w.err == nil {
+		w.err = w.tar.WriteHeader(&tar.Header{Name: name, Size: data.Size(), Mode: fileMode, ModTime: w.now})
+	}
+	if w.err == nil {
+		_, w.err = io.Copy(w.tar, data)
+	}
+}
+
+func (b *Backup) copyFile(archive *archiveWriter, reader *wal.Reader, f storedFile) error {
 	file, err := os.Open(b.dir.logFile(f.name))
 	if errors.Is(err, fs.ErrNotExist) {
 		b.damage.addFile(f, nil, fs.ErrNotExist)
@@ -114,7 +118,7 @@ func (b *Backup) copyFile(archive archiveWriter, reader *wal.Reader, f storedFil
 		return err
 	}
 	defer func() { _ = file.Close() }() // It was only read.
-	if b.running {
+	if b.journal != nil {
 		var end int64
 		damage, err := reader.Scan(file.Name(), 0, f.bytes, func(frame *wal.Frame) bool {
 			_, _ = frame.Data() // Scan reports a failure.
@@ -126,17 +130,8 @@ func (b *Backup) copyFile(archive archiveWriter, reader *wal.Reader, f storedFil
 		}
 		b.damage.addFile(f, damage, err)
 	}
-	return archive.add(path.Join(logFolder, f.name), f.bytes, io.NewSectionReader(salvager{file}, 0, f.bytes))
-}
-
-func (b *Backup) copyJournal(archive archiveWriter) error {
-	files, err := wal.Snapshot(b.nextIndex, uint64(b.mark), b.unpacked)
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err == nil {
-			err = archive.addBytes(path.Join(logFolder, name), files[name])
-		}
-	}
-	return err
+	archive.add(path.Join(logFolder, f.name), io.NewSectionReader(salvager{file}, 0, f.bytes))
+	return archive.err
 }
 
 // salvager reads zeros for what a file lacks, or a failing card cannot give back.
@@ -155,23 +150,6 @@ func (s salvager) ReadAt(p []byte, offset int64) (int, error) {
 		}
 	}
 	return len(p), nil
-}
-
-type archiveWriter struct {
-	*tar.Writer
-	now time.Time
-}
-
-func (w archiveWriter) add(name string, size int64, data io.Reader) error {
-	if err := w.WriteHeader(&tar.Header{Name: name, Size: size, Mode: fileMode, ModTime: w.now}); err != nil {
-		return err
-	}
-	_, err := io.Copy(w, data)
-	return err
-}
-
-func (w archiveWriter) addBytes(name string, data []byte) error {
-	return w.add(name, int64(len(data)), bytes.NewReader(data))
 }
 
 // CopyTar copies an archive from WriteTar, and returns the damage that it tells of.

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -41,17 +40,6 @@ func (r *Retained) stateBytes() int64 {
 		bytes += len(r.Author.Listener) + len(r.Author.User)
 	}
 	return int64(bytes)
-}
-
-func (im *image) stateBytes() int64 {
-	bytes := int64(len(im.sessions)) * sessionStateBytes
-	for _, r := range im.retained {
-		bytes += r.stateBytes()
-	}
-	for _, who := range im.ledger.wills {
-		bytes += who.willBytes()
-	}
-	return bytes
 }
 
 // growState notes a change in what a checkpoint has to hold.
@@ -157,8 +145,8 @@ func (s *Store) beginSnapshot() *snapshot {
 	snap.open.write(recordTotals, 0, l.totals.fields)
 	snap.open.write(recordEras, 0, l.eraFields)
 	snap.open.write(recordAlarms, 0, l.alarmFields)
-	for _, clientID := range slices.Sorted(maps.Keys(l.wills)) {
-		snap.open.write(recordWill, 0, l.wills[clientID].fields)
+	for _, who := range sortedValues(l.wills) {
+		snap.open.write(recordWill, 0, who.fields)
 		snap.split()
 	}
 	for _, seg := range s.segments {

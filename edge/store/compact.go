@@ -18,7 +18,7 @@ const frameBytes = 64 << 10
 type compaction struct {
 	scanner
 	sources   []*segment // which the core does not change while maintenance is busy
-	paths     []string
+	dir       directory
 	positions positions
 	runs      []run
 
@@ -27,12 +27,11 @@ type compaction struct {
 }
 
 func (s *Store) compact(sources []*segment) {
-	c := &compaction{sources: slices.Clone(sources), damage: make([][]wal.Damage, len(sources))}
+	c := &compaction{dir: s.dir, sources: slices.Clone(sources), damage: make([][]wal.Damage, len(sources))}
 	var all summary
 	var fileBytes int64
 	id := sources[0].id
 	for _, seg := range sources {
-		c.paths = append(c.paths, s.dir.logFile(seg.id.name()))
 		all.merge(&seg.summary)
 		fileBytes += seg.fileBytes
 		id.generation = max(id.generation, seg.id.generation)
@@ -46,80 +45,63 @@ func (s *Store) compact(sources []*segment) {
 	room := s.claimForCopy(fileBytes)
 	s.runMaintenance("compact", func() error {
 		// The summaries only estimate. Reading is cheap, and writing wears the card.
-		live, err := c.measure()
+		var live int64
+		err := c.eachSurvivor(func(m *storedMessage) { live += int64(m.Size() + messageRecordSize) })
 		if err != nil || live > all.recordBytes/8*7 || scale(fileBytes, live, all.recordBytes) > room {
 			return err
 		}
-		return c.write(id, s.dir.logFile(id.name()), s.env.Disk)
+		return c.write(id, s.env.Disk)
 	}, func() { s.finishCompaction(c) })
 }
 
 // eachSurvivor visits the messages that are still wanted, with c.runs set to
 // their remaining recipients.
-func (c *compaction) eachSurvivor(visit func(*storedMessage) error) error {
+func (c *compaction) eachSurvivor(visit func(*storedMessage)) (err error) {
 	var from Seq
-	for i, path := range c.paths {
-		var err, visitErr error
-		c.damage[i], err = c.scan(source{path: path, fileBytes: c.sources[i].fileBytes}, 0, from, func(m *storedMessage, _ int64) bool {
-			if c.narrow(m); len(c.runs) > 0 {
-				from, visitErr = m.seq+1, visit(m)
+	for i, seg := range c.sources {
+		src := c.dir.source(seg)
+		c.damage[i], err = c.scan(src, from, func(m *storedMessage) bool {
+			c.runs = c.runs[:0]
+			for i, options := range c.positions.needing(m) {
+				c.runs = extendRuns(c.runs, c.positions[i].id, options)
 			}
-			return visitErr == nil
+			if len(c.runs) > 0 {
+				from = m.seq + 1
+				visit(m)
+			}
+			return true
 		})
 		if errors.Is(err, fs.ErrNotExist) {
-			c.damage[i], err = []wal.Damage{{Path: path, Length: c.sources[i].fileBytes}}, nil
-		}
-		if err = errors.Join(err, visitErr); err != nil {
+			c.damage[i] = []wal.Damage{{Path: src.path, Length: src.fileBytes}}
+		} else if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *compaction) narrow(m *storedMessage) {
-	c.runs = c.runs[:0]
-	for i, options := range c.positions.needing(m) {
-		c.runs = extendRuns(c.runs, c.positions[i].id, options)
-	}
-}
-
-func (c *compaction) measure() (int64, error) {
-	var live int64
-	err := c.eachSurvivor(func(m *storedMessage) error {
-		live += int64(m.Size() + messageRecordSize)
-		return nil
-	})
-	return live, err
-}
-
-func (c *compaction) write(id segmentID, path string, disk wal.Disk) error {
-	file, err := wal.Create(path, disk)
+func (c *compaction) write(id segmentID, disk wal.Disk) error {
+	file, err := wal.Create(c.dir.logFile(id.name()), disk)
 	if err != nil {
 		return err
 	}
-	result := &segment{id: id}
+	defer file.Abort()
+	c.result = &segment{id: id}
 	var frame codec
-	flush := func() error {
-		defer frame.reset()
-		result.recordBytes += int64(len(frame.buf))
-		return file.Append(uint64(result.end), frame.buf)
-	}
-	err = c.eachSurvivor(func(m *storedMessage) error {
-		frame.writeMessage(m.seq, c.runs, &m.Content, &result.summary)
-		if len(frame.buf) < frameBytes {
-			return nil
+	flushFrom := func(bytes int) {
+		if len(frame.buf) >= bytes {
+			c.result.recordBytes += int64(len(frame.buf))
+			_ = file.Append(uint64(c.result.end), frame.buf) // Commit reports a failure.
+			frame.reset()
 		}
-		return flush()
+	}
+	err = c.eachSurvivor(func(m *storedMessage) {
+		frame.writeMessage(m.seq, c.runs, &m.Content, &c.result.summary)
+		flushFrom(frameBytes)
 	})
-	if err == nil && len(frame.buf) > 0 {
-		err = flush()
+	if flushFrom(1); err == nil && c.result.recordBytes > 0 {
+		c.result.fileBytes, err = file.Commit()
 	}
-	if err != nil || result.recordBytes == 0 {
-		file.Abort()
-	} else {
-		result.fileBytes, err = file.Commit()
-	}
-	c.result = result
 	return err
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,37 +33,28 @@ type Damage struct {
 func (d *Damage) Found() bool { return len(d.Losses)+len(d.Harmless) > 0 }
 
 // add notes damage once. It is a loss if its bytes were needed.
-func (d *Damage) add(l Loss, needed bool) {
-	switch {
-	case slices.Contains(d.Losses, l), slices.Contains(d.Harmless, l):
-	case needed:
-		d.Losses = append(d.Losses, l)
-	default:
-		d.Harmless = append(d.Harmless, l)
+func (d *Damage) add(needed bool, found ...Loss) {
+	for _, l := range found {
+		switch {
+		case slices.Contains(d.Losses, l), slices.Contains(d.Harmless, l):
+		case needed:
+			d.Losses = append(d.Losses, l)
+		default:
+			d.Harmless = append(d.Harmless, l)
+		}
 	}
 }
 
 // addFile notes what a scan of a whole file found.
 func (d *Damage) addFile(f storedFile, damage []wal.Damage, err error) {
-	if _, isCheckpoint := parseCheckpointName(f.name); isCheckpoint {
-		if len(damage) > 0 || err != nil {
-			d.add(badCheckpoint(f.name), false)
-		}
-		return
-	}
-	for _, bad := range damage {
-		d.add(lossOf(bad), f.needed)
-	}
+	found := lossesOf(damage)
 	if err != nil {
-		d.add(Loss{File: f.name, Problem: err.Error()}, f.needed)
+		found = append(found, Loss{File: f.name, Problem: err.Error()})
 	}
-}
-
-// storedFile is a file in the log's folder.
-type storedFile struct {
-	name   string
-	bytes  int64
-	needed bool // damage to it may cost data
+	if _, isCheckpoint := parseCheckpointName(f.name); isCheckpoint && len(found) > 0 {
+		found = []Loss{badCheckpoint(f.name)}
+	}
+	d.add(f.needed, found...)
 }
 
 func (l Loss) String() string {
@@ -72,70 +64,79 @@ func (l Loss) String() string {
 	return fmt.Sprintf("%s: %s (%d bytes at offset %d)", l.File, l.Problem, l.Length, l.Offset)
 }
 
-func lossOf(d wal.Damage) Loss {
-	return Loss{File: filepath.Base(d.Path), Offset: d.Offset, Length: d.Length, Problem: "damaged"}
+func lossesOf(damage []wal.Damage) (losses []Loss) {
+	for _, d := range damage {
+		losses = append(losses, Loss{File: filepath.Base(d.Path), Offset: d.Offset, Length: d.Length, Problem: "damaged"})
+	}
+	return losses
 }
 
 func badCheckpoint(name string) Loss { return Loss{File: name, Problem: "bad checkpoint"} }
 
-// reportDamage reports what a read found, once for each segment.
+// reportDamage reports what a read found, and has it set aside.
 func (s *Store) reportDamage(seg *segment, damage []wal.Damage) {
-	if len(damage) == 0 || seg.damageReported {
+	if len(damage) > 0 && !seg.damageReported {
+		s.maintenance.damage = append(s.maintenance.damage, damage...)
+		s.reportLosses(seg, lossesOf(damage)...)
+	}
+}
+
+// reportLosses reports once for each segment.
+func (s *Store) reportLosses(seg *segment, losses ...Loss) {
+	if seg.damageReported {
 		return
 	}
 	seg.damageReported = true
-	for _, d := range damage {
-		s.reportLoss(lossOf(d))
+	for _, l := range losses {
+		s.stats.Losses++
+		s.options.Lost(l)
 	}
-	s.maintenance.damage = append(s.maintenance.damage, damage...)
-}
-
-func (s *Store) reportUnreadable(seg *segment, cause error) {
-	if !seg.damageReported {
-		seg.damageReported = true
-		s.reportLoss(Loss{File: seg.id.name(), Problem: cause.Error()})
-	}
-}
-
-func (s *Store) reportLoss(l Loss) {
-	s.stats.Losses++
-	s.options.Lost(l)
 }
 
 func (s *Store) setDamageAside() {
-	damage, limit := s.maintenance.damage, setAsideSegments*s.space.segmentBytes
+	damage := s.maintenance.damage
 	s.maintenance.damage = nil
 	var held int64
 	s.runMaintenance("set damage aside", func() error {
-		held = s.dir.setAside(damage, limit)
+		held = s.setAside(damage...)
 		return nil
 	}, func() { s.space.setAside = held })
 }
 
 // setAside copies bad bytes for whoever wants to look at them, and returns the
 // size of all such copies. The oldest make way. It is a courtesy, so a failure
-// must not get in the way of anything else.
-func (d directory) setAside(damage []wal.Damage, limit int64) int64 {
-	folder := d.file(damagedFolder)
+// must not get in the way of anything else. A job may call it.
+func (s *Store) setAside(damage ...wal.Damage) int64 {
+	folder, limit := s.dir.file(damagedFolder), setAsideSegments*s.space.segmentBytes
 	for _, bad := range damage {
-		if os.MkdirAll(folder, dirMode) == nil {
+		if file, err := os.Open(bad.Path); err == nil {
 			name := fmt.Sprintf("%s@%d", filepath.Base(bad.Path), bad.Offset)
-			_ = copyRange(filepath.Join(folder, name), bad.Path, bad.Offset, min(bad.Length, limit/2))
+			_ = os.MkdirAll(folder, dirMode)
+			_ = copyToFile(filepath.Join(folder, name), io.NewSectionReader(file, bad.Offset, min(bad.Length, limit/2)))
+			_ = file.Close()
 			trimFolder(folder, limit)
 		}
 	}
 	return trimFolder(folder, limit)
 }
 
-func copyRange(to, from string, offset, length int64) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
+// trimFolder deletes a folder's oldest files down to limit, and returns the rest's size.
+func trimFolder(folder string, limit int64) int64 {
+	entries, _ := os.ReadDir(folder)
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			files = append(files, info)
+		}
 	}
-	defer func() { _ = source.Close() }()
-	data, err := io.ReadAll(io.NewSectionReader(source, offset, length))
-	if err != nil {
-		return err
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var total int64
+	for _, file := range files {
+		if size := max(file.Size(), blockBytes); total+size <= limit {
+			total += size
+		} else {
+			_ = os.Remove(filepath.Join(folder, file.Name()))
+		}
 	}
-	return os.WriteFile(to, data, fileMode)
+	return total
 }

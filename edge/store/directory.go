@@ -3,7 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/limpet-mqtt/limpet/wal"
+	"github.com/limpet-mqtt/limpet/wal/atomicfile"
 )
 
 // The entries of a data directory that belong to the store.
@@ -45,7 +46,7 @@ func (d directory) unusable(cause error) error {
 
 // lock creates the directory if need be, and takes it until the file is closed.
 func (d directory) lock(disk wal.Disk) (*os.File, error) {
-	if err := makeDirs(d.file(logFolder), disk); err != nil {
+	if err := atomicfile.MakeDirOn(disk, d.file(logFolder)); err != nil {
 		return nil, d.unusable(err)
 	}
 	file, err := os.OpenFile(d.file(lockFile), os.O_CREATE|os.O_RDWR, fileMode)
@@ -66,93 +67,73 @@ func (d directory) lock(disk wal.Disk) (*os.File, error) {
 	return file, nil
 }
 
-// makeDirs is os.MkdirAll that survives a power cut.
-func makeDirs(path string, disk wal.Disk) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(path)
-	if err := makeDirs(parent, disk); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, dirMode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return disk.SyncDir(parent)
-}
-
 // hasReserve removes a reserve of any other size, which nothing would count.
 func (d directory) hasReserve(size int64) bool {
 	info, err := os.Stat(d.file(reserveFile))
 	if err == nil && info.Size() != size {
-		_ = os.Remove(d.file(reserveFile)) // Failing that, reserve overwrites it.
+		_ = os.Remove(d.file(reserveFile)) // Failing that, makeReserve overwrites it.
 		return false
 	}
 	return err == nil
 }
 
-func (d directory) reserve(size int64) error {
-	path := d.file(reserveFile)
+// writeFile creates or overwrites a file, and does not sync it.
+func writeFile(path string, fill func(*os.File) error) error {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, fileMode)
 	if err != nil {
 		return err
 	}
-	return errors.Join(allocate(file, size), file.Close())
+	return errors.Join(fill(file), file.Close())
 }
 
-// listing is the store's files in the log's folder, each kind in order.
-type listing struct {
-	segments    segments // with only id and fileBytes set
-	checkpoints []checkpointFile
+// copyToFile is writeFile for what a reader has.
+func copyToFile(path string, data io.Reader) error {
+	return writeFile(path, func(file *os.File) error {
+		// Hiding ReadFrom, which would dress a reader's error up as the file's.
+		_, err := io.Copy(struct{ io.Writer }{file}, data)
+		return err
+	})
 }
 
-func (d directory) list() (listing, error) {
-	var l listing
+// list returns the store's files in the log's folder, each kind in order. Of a
+// segment only id and fileBytes are set.
+func (d directory) list() (files segments, checkpoints []checkpointFile, err error) {
 	entries, err := os.ReadDir(d.file(logFolder))
 	if err != nil {
-		return l, err
+		return nil, nil, err
 	}
 	for _, entry := range entries {
 		info, err := entry.Info()
 		if err != nil {
-			return l, err
+			return nil, nil, err
 		}
 		if id, ok := parseSegmentID(entry.Name()); ok {
-			l.segments = append(l.segments, &segment{id: id, fileBytes: info.Size()})
+			files = append(files, &segment{id: id, fileBytes: info.Size()})
 		} else if index, ok := parseCheckpointName(entry.Name()); ok {
-			l.checkpoints = append(l.checkpoints, checkpointFile{index: index, bytes: info.Size()})
+			checkpoints = append(checkpoints, checkpointFile{index: index, bytes: info.Size()})
 		}
 	}
-	slices.SortFunc(l.segments, func(a, b *segment) int { return a.id.compare(b.id) })
-	return l, nil
+	slices.SortFunc(files, func(a, b *segment) int { return a.id.compare(b.id) })
+	return files, checkpoints, nil
 }
 
-// dropUnused leaves out the empty segments that the log ends in, and returns the
-// index of the first, or zero. They are the log's own, to fill or to remove.
-func (l *listing) dropUnused() (index uint64) {
-	for n := len(l.segments) - 1; n >= 0 && l.segments[n].fileBytes == 0 && l.segments[n].id.generation == 0; n-- {
-		index, l.segments = l.segments[n].id.index, l.segments[:n]
-	}
-	return index
+// storedFile is a file in the log's folder.
+type storedFile struct {
+	name   string
+	bytes  int64
+	needed bool // damage to it may cost data
 }
 
-// trimFolder deletes a folder's oldest files down to limit, and returns the rest's size.
-func trimFolder(folder string, limit int64) int64 {
-	entries, _ := os.ReadDir(folder)
-	var files []fs.FileInfo
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			files = append(files, info)
+func storedFiles(checkpoints []checkpointFile, all segments, needed func(*segment) bool) (files []storedFile) {
+	for _, c := range checkpoints {
+		files = append(files, storedFile{c.name(), c.bytes, false})
+	}
+	for _, seg := range all {
+		if seg.fileBytes > 0 {
+			files = append(files, storedFile{seg.id.name(), seg.fileBytes, needed(seg)})
 		}
 	}
-	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	var total int64
-	for _, file := range files {
-		if size := max(file.Size(), blockBytes); total+size <= limit {
-			total += size
-		} else {
-			_ = os.Remove(filepath.Join(folder, file.Name()))
-		}
-	}
-	return total
+	return files
 }
+
+func anySegment(*segment) bool { return true }

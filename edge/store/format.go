@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"io/fs"
 	"math/bits"
 	"os"
@@ -87,13 +86,8 @@ func (d directory) readFormat() (format, error) {
 
 // writeFormat also makes the log's folder durable, which a killed run may not have.
 func (d directory) writeFormat(version int, disk wal.Disk) error {
-	draft, err := atomicfile.Create(d.file(formatFile), disk)
-	if err != nil {
+	return atomicfile.Write(d.file(formatFile), disk, func(draft *os.File) error {
+		_, err := draft.WriteString(formatText(version))
 		return err
-	}
-	defer draft.Abort()
-	if _, err := io.WriteString(draft, formatText(version)); err != nil {
-		return err
-	}
-	return draft.Commit()
+	})
 }

@@ -109,12 +109,11 @@ func (s *Store) horizon() uint64 {
 	if len(s.maintenance.checkpoints) < 2 {
 		return 0
 	}
-	for i := len(s.segments) - 1; i >= 0; i-- {
-		if id := s.segments[i].id; id.generation == 0 && id.index <= s.maintenance.checkpoints[0].index {
-			return id.index
-		}
+	older := s.maintenance.checkpoints[0].index
+	if i := s.segments.holding(older); i >= 0 {
+		return s.segments[i].id.index
 	}
-	return s.maintenance.checkpoints[0].index
+	return older
 }
 
 func (s *Store) mostlyDead(seg *segment, live int64) bool {

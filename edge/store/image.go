@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -31,15 +32,15 @@ func newImage() *image {
 	}
 }
 
-func (im *image) state() *State {
-	state := &State{Retained: im.retained, Alarms: im.ledger.alarms, Clean: im.stamp.clean}
-	for _, clientID := range slices.Sorted(maps.Keys(im.ledger.wills)) {
-		state.Wills = append(state.Wills, im.ledger.wills[clientID])
+func (im *image) stateBytes() int64 {
+	bytes := int64(len(im.sessions)) * sessionStateBytes
+	for _, r := range im.retained {
+		bytes += r.stateBytes()
 	}
-	for _, id := range slices.Sorted(maps.Keys(im.sessions)) {
-		state.Sessions = append(state.Sessions, im.sessions[id])
+	for _, who := range im.ledger.wills {
+		bytes += who.willBytes()
 	}
-	return state
+	return bytes
 }
 
 // session returns nil for one that was removed.
@@ -165,4 +166,12 @@ func set[K comparable, V any](m *map[K]V, key K, value V) {
 		*m = make(map[K]V)
 	}
 	(*m)[key] = value
+}
+
+// sortedValues returns a map's values in the order of their keys.
+func sortedValues[K cmp.Ordered, V any](m map[K]V) (values []V) {
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
+	}
+	return values
 }

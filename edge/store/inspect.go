@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/limpet-mqtt/limpet/wal"
 )
 
 // Inspection reads a store that no broker is using, damaged or not, as a broker
@@ -25,7 +27,6 @@ type Inspection struct {
 	Files           int
 	Bytes           int64
 
-	format   format
 	recovery *recovery
 	lock     *os.File
 }
@@ -53,28 +54,33 @@ func Inspect(dir string) (*Inspection, error) {
 	if _, err := os.Stat(d.effective().file(logFolder)); err != nil {
 		return nil, fmt.Errorf("no store in %s: %w: name the data directory with --data or --config", d, err)
 	}
-	in := &Inspection{format: found}
-	if in.lock, err = d.lockShared(); err != nil {
+	lock, err := d.lockShared()
+	if err != nil {
 		return nil, err
 	}
 	r, err := recoverFrom(d.effective(), found)
 	if err != nil {
-		in.Close()
+		_ = lock.Close()
 		return nil, fmt.Errorf("cannot read the store in %s: %w", d, err)
 	}
-	state := r.state()
-	in.Sessions, in.Retained, in.Clean = state.Sessions, state.Retained, state.Clean
-	in.recovery, in.Damage, in.UnfinishedBytes = r, r.Damage, r.unfinishedBytes
-	if r.journal.Exists {
-		in.Files, in.Bytes = 1, r.journal.Bytes
+	in := &Inspection{
+		Sessions: sortedValues(r.sessions), Retained: r.retained, Clean: r.stamp.clean,
+		Damage: r.Damage, UnfinishedBytes: r.unfinishedBytes, recovery: r, lock: lock,
 	}
-	for _, file := range r.files.segments {
-		in.Files, in.Bytes = in.Files+1, in.Bytes+file.fileBytes
-	}
-	for _, file := range r.files.checkpoints {
-		in.Files, in.Bytes = in.Files+1, in.Bytes+file.bytes
+	for _, f := range r.files() {
+		in.Files++
+		in.Bytes += f.bytes
 	}
 	return in, nil
+}
+
+// files lists all that recovery found in the log's folder.
+func (r *recovery) files() []storedFile {
+	files := storedFiles(r.checkpointFiles, r.segmentFiles, anySegment)
+	if r.journal.Exists {
+		files = append(files, storedFile{wal.JournalName, r.journal.Bytes, true})
+	}
+	return files
 }
 
 // lockShared returns nil for a copy that has no lock file.
@@ -93,11 +99,7 @@ func (d directory) lockShared() (*os.File, error) {
 }
 
 // Close lets brokers in again.
-func (in *Inspection) Close() {
-	if in.lock != nil {
-		_ = in.lock.Close() // It was only read.
-	}
-}
+func (in *Inspection) Close() { _ = in.lock.Close() } // It was only read, and may be nil.
 
 // Age returns how long before the store's last write t was.
 func (in *Inspection) Age(t Time) time.Duration { return in.recovery.stamp.now.Sub(t) }
@@ -110,58 +112,36 @@ func (in *Inspection) Date(t Time) (time.Time, bool) {
 
 // Messages checks every byte of the store, and visits the queued messages in
 // order. What visit gets lasts until it returns. progress gets the bytes read.
-func (in *Inspection) Messages(visit func(Queued) error, progress func(bytes int64)) error {
-	r, walk := in.recovery, messageWalk{visit: visit}
+func (in *Inspection) Messages(visit func(Queued) error, progress func(bytes int64)) (err error) {
+	r := in.recovery
+	var queues positions
 	for _, s := range in.Sessions {
-		walk.sessions, walk.positions = append(walk.sessions, s), append(walk.positions, s.Queue.position())
+		queues = append(queues, s.Queue.position())
+	}
+	var to []Addressee
+	var next Seq
+	step := func(m *storedMessage) bool {
+		to = to[:0]
+		for i, options := range queues.needing(m) {
+			to = append(to, Addressee{in.Sessions[i], options})
+		}
+		if len(to) > 0 && m.seq >= next {
+			next, err = m.seq+1, visit(Queued{&m.Content, m.seq, to})
+		}
+		return err == nil
 	}
 	var read int64
-	check := func(f storedFile, seg *segment) error {
-		damage, err := walk.scan(source{path: r.dir.logFile(f.name), fileBytes: f.bytes}, 0, 0, walk.step)
-		if len(damage) > 0 || err != nil {
-			f.needed = seg != nil && r.isNeeded(seg)
-			in.addFile(f, damage, err)
+	for _, f := range storedFiles(r.checkpoints, r.segments, anySegment) {
+		damage, scanErr := r.scan(source{path: r.dir.logFile(f.name), fileBytes: f.bytes}, 0, step)
+		if id, ok := parseSegmentID(f.name); ok && (len(damage) > 0 || scanErr != nil) {
+			f.needed = r.isNeeded(r.segments.get(id)) // Only now, as it goes through all sessions.
 		}
+		in.addFile(f, damage, scanErr)
 		read += f.bytes
-		progress(read)
-		return walk.err
-	}
-	for _, c := range r.checkpoints {
-		if err := check(storedFile{name: c.name(), bytes: c.bytes}, nil); err != nil {
+		if progress(read); err != nil {
 			return err
 		}
 	}
-	for _, seg := range r.segments {
-		if err := check(storedFile{name: seg.id.name(), bytes: seg.fileBytes}, seg); err != nil {
-			return err
-		}
-	}
-	walk.scanFrame(r.journal.Unpacked, 0, 0, walk.step)
-	return walk.err
-}
-
-// check completes Damage.
-func (in *Inspection) check() {
-	_ = in.Messages(func(Queued) error { return nil }, func(int64) {}) // Only visit can fail it.
-}
-
-type messageWalk struct {
-	scanner
-	sessions  []*Session
-	positions positions
-	visit     func(Queued) error
-	from      Seq
-	to        []Addressee
-	err       error
-}
-
-func (w *messageWalk) step(m *storedMessage, _ int64) bool {
-	w.to = w.to[:0]
-	for i, options := range w.positions.needing(m) {
-		w.to = append(w.to, Addressee{w.sessions[i], options})
-	}
-	if len(w.to) > 0 && m.seq >= w.from {
-		w.from, w.err = m.seq+1, w.visit(Queued{&m.Content, m.seq, w.to})
-	}
-	return w.err == nil
+	r.scanFrame(r.journal.Unpacked, 0, 0, step)
+	return err
 }

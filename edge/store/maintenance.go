@@ -113,6 +113,7 @@ func (s *Store) deleteObsolete() {
 }
 
 func (s *Store) makeReserve() {
-	size := s.space.reserveBytes()
-	s.runMaintenance("reserve disk space", func() error { return s.dir.reserve(size) }, func() { s.space.reserved = true })
+	s.runMaintenance("reserve disk space", func() error {
+		return writeFile(s.dir.file(reserveFile), func(file *os.File) error { return allocate(file, s.space.reserveBytes()) })
+	}, func() { s.space.reserved = true })
 }

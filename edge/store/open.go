@@ -47,9 +47,10 @@ func (s *Store) load() (*State, error) {
 	if err != nil {
 		return nil, s.dir.unusable(err)
 	}
-	state := s.restore(r)
+	sessions := sortedValues(r.sessions)
+	s.resume(r, sessions)
 	s.commit.formatted = found.current()
-	s.setAside(r.damage)
+	s.space.setAside = s.setAside(r.damage...)
 	s.space.reserved = s.dir.hasReserve(s.space.reserveBytes())
 	if err := s.openLog(r); err != nil {
 		return nil, s.dir.unusable(err)
@@ -59,16 +60,14 @@ func (s *Store) load() (*State, error) {
 		return nil, s.dir.unusable(err)
 	}
 	s.cleanUp(r)
-	state.Losses = r.Losses
-	return state, nil
+	return &State{
+		Sessions: sessions, Retained: r.retained, Wills: sortedValues(r.ledger.wills), Alarms: r.ledger.alarms,
+		Losses: r.Losses, Clean: r.stamp.clean, RecordsLost: r.recordsLost,
+	}, nil
 }
 
-func (s *Store) setAside(damage []wal.Damage) {
-	s.space.setAside = s.dir.setAside(damage, setAsideSegments*s.space.segmentBytes)
-}
-
-// restore takes over the recovered state.
-func (s *Store) restore(r *recovery) *State {
+// resume takes over the recovered state.
+func (s *Store) resume(r *recovery, sessions []*Session) {
 	downtime, proved := s.env.Clocks().since(r.stamp.clocks)
 	s.epoch = r.stamp.now.Add(downtime).Add(1 - s.env.Elapsed())
 	s.Tick()
@@ -79,9 +78,7 @@ func (s *Store) restore(r *recovery) *State {
 	s.commit.cutAt = math.MinInt64 / 2
 	s.nextQueue, s.nextSeq, s.segments = r.stamp.nextQueue, r.nextSeq, r.segments
 	s.maintenance = maintenance{checkpoints: r.checkpoints, replayCost: r.replayBytes, stateBytes: r.stateBytes(), garbage: true}
-	state := r.state()
-	state.RecordsLost = r.recordsLost
-	for _, session := range state.Sessions {
+	for _, session := range sessions {
 		q := session.Queue
 		q.store, q.policy, q.idsWrapped = s, Policy{MaxBytes: math.MaxInt64}, true
 		s.nextSeq = max(s.nextSeq, q.end)
@@ -90,7 +87,6 @@ func (s *Store) restore(r *recovery) *State {
 		s.queues = append(s.queues, q)
 	}
 	s.mark = s.nextSeq
-	return state
 }
 
 func (s *Store) openLog(r *recovery) (err error) {
@@ -101,12 +97,12 @@ func (s *Store) openLog(r *recovery) (err error) {
 		Pack:         s.commit.packer.pack,
 		Disk:         s.env.Disk,
 		SetAside: func(d wal.Damage) {
-			s.setAside([]wal.Damage{d})
+			s.space.setAside = s.setAside(d)
 			// A checkpoint may know that these bytes had been synced.
 			id, _ := parseSegmentID(filepath.Base(d.Path))
 			if i, found := s.segments.find(id); found && d.Offset < s.segments[i].fileBytes {
 				s.segments[i].fileBytes = d.Offset
-				r.add(lossOf(d), r.isNeeded(s.segments[i]))
+				r.add(r.isNeeded(s.segments[i]), lossesOf([]wal.Damage{d})...)
 			}
 		},
 	})
@@ -150,7 +146,7 @@ func (s *Store) cleanUp(r *recovery) {
 	}
 	if len(r.checkpoints) == 0 {
 		// What was salvaged from these is nowhere else, so they go in their turn.
-		s.maintenance.checkpoints = r.files.checkpoints
+		s.maintenance.checkpoints = r.checkpointFiles
 	}
 	for _, name := range r.strays {
 		_ = os.Remove(s.dir.logFile(name)) // If it stays, the next start tries again.

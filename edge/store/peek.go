@@ -40,7 +40,7 @@ func (q *Queue) Peek(from Seq, limit int, done func([]Peeked, error)) {
 	var files []source
 	for _, seg := range s.segments {
 		if q.durable.Count > 0 && seg.mayHold(q.id, floor) {
-			files = append(files, s.source(seg))
+			files = append(files, s.dir.source(seg))
 		}
 	}
 	durable := peeker{from: from, limit: limit}
@@ -49,7 +49,7 @@ func (q *Queue) Peek(from Seq, limit int, done func([]Peeked, error)) {
 	s.run(func() {
 		var sc scanner
 		for i := 0; i < len(files) && err == nil && !durable.full(); i++ {
-			_, err = sc.scan(files[i], 0, floor, func(m *storedMessage, _ int64) bool {
+			_, err = sc.scan(files[i], floor, func(m *storedMessage) bool {
 				if options, ok := m.optionsFor(at.id); ok && at.needs(m.seq) {
 					durable.add(m.seq, options, &m.Content)
 				}

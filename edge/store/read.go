@@ -31,7 +31,6 @@ type readJob struct {
 	id        queueID
 	segment   *segment
 	source    source
-	offset    int64
 	from, end Seq
 	want      int64
 
@@ -75,10 +74,10 @@ func (s *Store) readFor(q *Queue, want int64) {
 		}
 		job := &s.read
 		job.queue, job.backlog, job.id, job.want = q, q.backlog, q.id, want
-		job.segment, job.source, job.offset = seg, s.source(seg), 0
+		job.segment, job.source = seg, s.dir.source(seg)
 		job.from, job.end = q.loaded, min(seg.end, q.end)
 		if q.backlog.segment == seg.id {
-			job.offset = q.backlog.offset
+			job.source.offset = q.backlog.offset
 		}
 		job.running = true
 		s.run(job.run, s.finishRead)
@@ -90,13 +89,13 @@ func (s *Store) readFor(q *Queue, want int64) {
 
 func (job *readJob) run() {
 	var taken int64
-	job.damage, job.err = job.scan(job.source, job.offset, job.from, func(m *storedMessage, frame int64) bool {
+	job.damage, job.err = job.scan(job.source, job.from, func(m *storedMessage) bool {
 		if m.seq >= job.end {
 			job.enough = false
 			return false
 		}
 		if options, ok := m.optionsFor(job.id); ok {
-			job.found = append(job.found, foundMessage{newMessage(m.seq, &m.Content), options, frame})
+			job.found = append(job.found, foundMessage{newMessage(m.seq, &m.Content), options, job.frame})
 			taken += int64(m.Size() + entryOverhead)
 		}
 		// Stopping within a frame means decompressing it again next time.
@@ -156,7 +155,7 @@ func (s *Store) judgeRead() bool {
 	}
 	if errors.Is(job.err, fs.ErrNotExist) || job.failures >= unreadableAfter {
 		job.failures = 0
-		s.reportUnreadable(job.segment, job.err)
+		s.reportLosses(job.segment, Loss{File: job.segment.id.name(), Problem: job.err.Error()})
 		return true
 	}
 	s.options.Warn("cannot read backlog; will try again", job.err)

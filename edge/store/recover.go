@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -11,16 +12,21 @@ import (
 )
 
 // recovery rebuilds the state from the newest good checkpoint and the log after
-// it. It only reads, so it also serves to inspect a store.
+// it. It only reads, so it also serves to inspect a store, and can go on after an
+// error, of which it keeps the first.
 type recovery struct {
 	*image
 	Damage
 	dir    directory
-	files  listing
-	reader wal.Reader
+	format format
+	scanner
+	err error
 
-	journal  wal.Journal
-	unpacked summary // of the journal's commits
+	// What the log's folder holds.
+	segmentFiles    segments
+	checkpointFiles []checkpointFile
+	journal         wal.Journal
+	unpacked        summary // of the journal's commits
 
 	nextIndex       uint64
 	replayBytes     int64
@@ -32,40 +38,181 @@ type recovery struct {
 	unfinishedBytes int64            // of a last commit that was torn, which is no loss
 }
 
-func recoverFrom(dir directory, found format) (*recovery, error) {
-	files, err := dir.list()
-	if err != nil {
+func recoverFrom(dir directory, found format) (r *recovery, err error) {
+	r = &recovery{dir: dir, format: found, nextIndex: 1}
+	if r.segmentFiles, r.checkpointFiles, err = dir.list(); err != nil {
 		return nil, err
 	}
-	r := &recovery{dir: dir, files: files, nextIndex: 1}
-	begun := r.files.dropUnused()
-	broken, err := r.loadCheckpoint()
-	if err != nil {
-		return nil, err
-	}
-	if len(r.checkpoints) > 0 {
-		err = r.replayFrom(r.nextIndex)
+	begun := r.dropUnused()
+	if r.loadCheckpoint() {
+		r.replayLog()
 	} else {
-		err = r.salvage(broken)
+		r.salvage()
 	}
-	if err != nil {
-		return nil, err
-	}
-	if len(r.checkpoints) == 0 && len(r.Losses) > 0 { // The log could not stand in for them.
-		r.Losses, r.Harmless = append(r.Harmless, r.Losses...), nil
-	}
-	if r.journal, err = wal.ReadJournal(dir.file(logFolder), r.nextIndex); err != nil {
-		return nil, err
-	}
+	r.journal, err = wal.ReadJournal(dir.file(logFolder), r.nextIndex)
+	r.err = cmp.Or(r.err, err)
 	r.judgeEnd(begun)
 	before := len(r.Losses)
 	r.replayJournal()
-	r.judgeFormat(found)
+	r.judgeFormat()
 	if len(r.Losses) > before {
 		r.nextIndex++ // The journal will be mended, so a gap in the log must tell of this until a checkpoint.
 	}
 	r.recordsLost = len(r.Losses) > 0
-	return r, r.reconcile()
+	r.reconcile()
+	return r, r.err
+}
+
+// dropUnused leaves out the empty segments that the log ends in, and returns the
+// index of the first, or zero. They are the log's own, to fill or to remove.
+func (r *recovery) dropUnused() (index uint64) {
+	for i, file := range slices.Backward(r.segmentFiles) {
+		if file.fileBytes > 0 || file.id.generation > 0 {
+			break
+		}
+		index, r.segmentFiles = file.id.index, r.segmentFiles[:i]
+	}
+	return index
+}
+
+// loadCheckpoint loads the newest that is whole, and reports whether there is one.
+// The log reaches back to the older of two, so one bad checkpoint costs nothing.
+func (r *recovery) loadCheckpoint() bool {
+	for i, c := range slices.Backward(r.checkpointFiles) {
+		r.image = newImage()
+		damage := r.applyFile(c.name(), 0, new(summary), nil)
+		if len(damage) > 0 || !r.ended {
+			r.add(false, badCheckpoint(c.name()))
+			r.damage = append(r.damage, damage...)
+			continue
+		}
+		r.nextIndex, r.knownBelow = c.index, r.stamp.nextQueue
+		r.checkpointFiles[i].state = r.stateBytes()
+		r.checkpoints = slices.Clone(r.checkpointFiles[max(0, i-1) : i+1])
+		for _, other := range r.checkpointFiles {
+			if !slices.Contains(r.checkpoints, other) {
+				r.strays = append(r.strays, other.name())
+			}
+		}
+		return true
+	}
+	return false
+}
+
+// applyFile applies the frames of a file from offset on, those that admit lets in if
+// it is not nil. What the card cannot read counts as damage.
+func (r *recovery) applyFile(name string, offset int64, in *summary, admit func(*wal.Frame) bool) []wal.Damage {
+	path := r.dir.logFile(name)
+	var malformed []wal.Damage
+	damage, err := r.reader.Scan(path, offset, -1, func(frame *wal.Frame) bool {
+		offset = frame.End
+		data, err := frame.Data()
+		if err == nil && (admit == nil || admit(frame)) && r.apply(data, Seq(frame.Mark), in) != nil {
+			malformed = append(malformed, wal.Damage{Path: path, Offset: frame.Offset, Length: frame.End - frame.Offset})
+		}
+		return true
+	})
+	if errors.Is(err, syscall.EIO) {
+		damage, err = append(damage, wal.Damage{Path: path, Offset: offset}), nil
+	}
+	r.err = cmp.Or(r.err, err)
+	return append(damage, malformed...)
+}
+
+// replayLog applies the log from the checkpoint on.
+func (r *recovery) replayLog() {
+	for _, file := range r.segmentFiles[max(0, r.segmentFiles.holding(r.nextIndex)):] {
+		if file.id.generation == 0 {
+			r.replay(file)
+		}
+	}
+}
+
+// salvage reads every file, and in their places what is left of the checkpoints,
+// which are all broken. For a young store that has none, this is an ordinary replay.
+func (r *recovery) salvage() {
+	r.image = newImage()
+	r.ignoreSegments = true
+	files := r.segmentFiles
+	read := func(file *segment) {
+		if file.id.generation == 0 {
+			r.replay(file)
+		} else {
+			r.adopt(file)
+		}
+	}
+	for _, broken := range r.checkpointFiles {
+		// A checkpoint goes in before the segment that it falls in. Replaying the
+		// few older records of that segment over it is harmless: the rest follow.
+		for ; len(files) > 1 && files[1].id.index < broken.index; files = files[1:] {
+			read(files[0])
+		}
+		r.applyFile(broken.name(), 0, new(summary), nil)
+	}
+	for _, file := range files {
+		read(file)
+	}
+	if len(r.Losses) > 0 { // The log could not stand in for the checkpoints.
+		r.Losses, r.Harmless = append(r.Harmless, r.Losses...), nil
+	}
+}
+
+// replay applies what the state does not yet have of one segment of the log.
+func (r *recovery) replay(file *segment) {
+	seg := r.segments.get(file.id)
+	if seg.fileBytes >= file.fileBytes && file.id.index <= r.nextIndex {
+		return
+	}
+	var gaps []Loss
+	skipTo := func(index uint64) {
+		if index > r.nextIndex {
+			gaps = append(gaps, missingCommits(file.id.index, r.nextIndex, index))
+			r.nextIndex = index
+		}
+	}
+	skipTo(file.id.index)
+	damage := r.applyFile(file.id.name(), min(seg.fileBytes, file.fileBytes), &seg.summary, func(frame *wal.Frame) bool {
+		if frame.Index < r.nextIndex {
+			return false
+		}
+		skipTo(frame.Index)
+		r.nextIndex++
+		r.replayBytes += frame.End - frame.Offset
+		seg.fileBytes = frame.End
+		return true
+	})
+	isLast := file == r.segmentFiles[r.segmentFiles.holding(math.MaxUint64)]
+	if n := len(damage); n > 0 && damage[n-1].Tail && isLast {
+		r.torn, damage = damage[n-1:], damage[:n-1]
+	}
+	if r.noteDamage(seg, damage); len(damage) == 0 {
+		r.Losses = append(r.Losses, gaps...) // Otherwise the damage explains them.
+	}
+}
+
+func missingCommits(segment, first, end uint64) Loss {
+	return Loss{File: wal.SegmentName(segment), Problem: fmt.Sprintf("commits %d to %d are missing", first, end-1)}
+}
+
+func (r *recovery) noteDamage(seg *segment, damage []wal.Damage) {
+	seg.damageReported = seg.damageReported || len(damage) > 0
+	r.Losses = append(r.Losses, lossesOf(damage)...)
+	r.damage = append(r.damage, damage...)
+}
+
+// adopt adds a file that the state does not list, for its messages alone.
+func (r *recovery) adopt(file *segment) {
+	seg := r.segments.get(file.id)
+	seg.fileBytes = file.fileBytes
+	damage, err := r.scan(r.dir.source(file), 0, func(m *storedMessage) bool {
+		size := m.Size() + messageRecordSize
+		r.applyMessage(m)
+		seg.addMessage(m.seq, m.runs, size)
+		seg.recordBytes += int64(size)
+		return true
+	})
+	r.noteDamage(seg, damage)
+	r.err = cmp.Or(r.err, err)
 }
 
 // judgeEnd tells a last commit that was never finished from frames that are lost.
@@ -76,262 +223,72 @@ func (r *recovery) judgeEnd(begun uint64) {
 		end = max(end, begun)
 	}
 	switch {
-	case end <= r.nextIndex:
-		for _, torn := range r.torn {
-			r.unfinishedBytes += torn.Length
-		}
-		return
+	case end > r.nextIndex && len(r.torn) > 0:
+		r.add(true, lossesOf(r.torn)...)
+	case end > r.nextIndex:
+		r.add(true, missingCommits(r.nextIndex, r.nextIndex, end))
 	case len(r.torn) > 0:
-		r.Losses = append(r.Losses, lossOf(r.torn[0]))
-	default:
-		r.Losses = append(r.Losses, missingCommits(wal.SegmentName(r.nextIndex), r.nextIndex, end))
+		r.unfinishedBytes = r.torn[0].Length
 	}
-	r.nextIndex = end
+	r.nextIndex = max(r.nextIndex, end)
 }
 
 func (r *recovery) replayJournal() {
 	j := &r.journal
 	lost := r.apply(j.Unpacked, Seq(j.Mark), &r.unpacked) != nil || j.Lost
 	r.damage = append(r.damage, j.Damage...)
-	for _, d := range j.Damage {
-		if lost {
-			r.Losses = append(r.Losses, lossOf(d))
-		} else {
-			r.Harmless = append(r.Harmless, lossOf(d))
-		}
-	}
+	r.add(lost, lossesOf(j.Damage)...)
 	if lost && len(j.Damage) == 0 {
-		r.Losses = append(r.Losses, Loss{File: wal.JournalName, Problem: "commits are missing"})
+		r.add(true, Loss{File: wal.JournalName, Problem: "commits are missing"})
 	}
 	if j.Torn {
 		r.unfinishedBytes += wal.BlockBytes
 	}
 }
 
-// judgeFormat looks for what a store of this format must have.
-func (r *recovery) judgeFormat(found format) {
+// judgeFormat looks for what a store of its format must have.
+func (r *recovery) judgeFormat() {
 	switch {
-	case found.damaged:
-		r.add(Loss{File: formatFile, Problem: "damaged"}, false)
-	case found.missing && (r.nextIndex > 1 || len(r.journal.Unpacked) > 0):
-		r.add(Loss{File: formatFile, Problem: "missing"}, false)
+	case r.format.damaged:
+		r.add(false, Loss{File: formatFile, Problem: "damaged"})
+	case r.format.missing && (r.nextIndex > 1 || len(r.journal.Unpacked) > 0):
+		r.add(false, Loss{File: formatFile, Problem: "missing"})
 	}
 	switch {
-	case r.journal.Exists, found.missing:
-	case found.version >= journalFormat:
-		r.Losses = append(r.Losses, Loss{File: wal.JournalName, Problem: "missing, with the last commits"})
+	case r.journal.Exists, r.format.missing:
+	case r.format.version >= journalFormat:
+		r.add(true, Loss{File: wal.JournalName, Problem: "missing, with the last commits"})
 	case r.nextIndex == 1 && len(r.Losses) == 0:
-		r.Losses = append(r.Losses, Loss{File: logFolder, Problem: "nothing is left of the log"})
+		r.add(true, Loss{File: logFolder, Problem: "nothing is left of the log"})
 	}
-}
-
-// loadCheckpoint loads the newest that is whole, and returns those that are not.
-// The log reaches back to the older of two, so one bad checkpoint costs nothing.
-func (r *recovery) loadCheckpoint() (broken []checkpointFile, err error) {
-	for i, c := range slices.Backward(r.files.checkpoints) {
-		r.image = newImage()
-		damage, err := r.scan(c.name(), 0, new(summary), nil)
-		if err != nil {
-			return nil, err
-		}
-		if len(damage) == 0 && r.ended {
-			r.nextIndex, r.knownBelow = c.index, r.stamp.nextQueue
-			r.checkpoints = slices.Clone(r.files.checkpoints[max(0, i-1) : i+1])
-			r.checkpoints[len(r.checkpoints)-1].state = r.stateBytes()
-			for _, old := range r.files.checkpoints[:max(0, i-1)] {
-				r.strays = append(r.strays, old.name())
-			}
-			return broken, nil
-		}
-		r.Harmless = append(r.Harmless, badCheckpoint(c.name()))
-		r.damage = append(r.damage, damage...)
-		broken = slices.Insert(broken, 0, c)
-	}
-	r.image = newImage()
-	return broken, nil
-}
-
-// scan applies the frames of a file from offset on, those that admit lets in if
-// it is not nil. What the card cannot read counts as damage.
-func (r *recovery) scan(name string, offset int64, in *summary, admit func(*wal.Frame) bool) ([]wal.Damage, error) {
-	path := r.dir.logFile(name)
-	var malformed []wal.Damage
-	damage, err := r.reader.Scan(path, offset, -1, func(frame *wal.Frame) bool {
-		offset = frame.End
-		if data, err := frame.Data(); err == nil && (admit == nil || admit(frame)) && r.apply(data, Seq(frame.Mark), in) != nil {
-			malformed = append(malformed, wal.Damage{Path: path, Offset: frame.Offset, Length: frame.End - frame.Offset})
-		}
-		return true
-	})
-	if errors.Is(err, syscall.EIO) {
-		damage, err = append(damage, wal.Damage{Path: path, Offset: offset}), nil
-	}
-	return append(damage, malformed...), err
-}
-
-// replayFrom applies the log from the frame with this index on.
-func (r *recovery) replayFrom(index uint64) error {
-	first := 0
-	for i, file := range r.files.segments {
-		if file.id.generation == 0 && file.id.index <= index {
-			first = i
-		}
-	}
-	for _, file := range r.files.segments[first:] {
-		if file.id.generation == 0 {
-			if err := r.replay(file); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// replay applies what the state does not yet have of one segment of the log.
-func (r *recovery) replay(file *segment) error {
-	seg := r.segments.get(file.id)
-	if seg.fileBytes >= file.fileBytes && file.id.index <= r.nextIndex {
-		return nil
-	}
-	name, lossesBefore := file.id.name(), len(r.Losses)
-	var gaps []Loss
-	skipTo := func(index uint64) {
-		if index > r.nextIndex {
-			gaps = append(gaps, missingCommits(name, r.nextIndex, index))
-			r.nextIndex = index
-		}
-	}
-	skipTo(file.id.index)
-	damage, err := r.scan(name, min(seg.fileBytes, file.fileBytes), &seg.summary, func(frame *wal.Frame) bool {
-		if frame.Index < r.nextIndex {
-			return false
-		}
-		skipTo(frame.Index)
-		r.nextIndex++
-		r.replayBytes += frame.End - frame.Offset
-		seg.fileBytes = frame.End
-		return true
-	})
-	if n := len(damage); n > 0 && damage[n-1].Tail && file == r.lastOfLog() {
-		r.torn, damage = damage[n-1:], damage[:n-1]
-	}
-	r.noteDamage(seg, damage)
-	if len(r.Losses) == lossesBefore {
-		r.Losses = append(r.Losses, gaps...) // Otherwise the damage explains them.
-	}
-	return err
-}
-
-func missingCommits(file string, first, end uint64) Loss {
-	return Loss{File: file, Problem: fmt.Sprintf("commits %d to %d are missing", first, end-1)}
-}
-
-func (r *recovery) lastOfLog() *segment {
-	for _, file := range slices.Backward(r.files.segments) {
-		if file.id.generation == 0 {
-			return file
-		}
-	}
-	return nil
-}
-
-func (r *recovery) noteDamage(seg *segment, damage []wal.Damage) {
-	for _, d := range damage {
-		seg.damageReported = true
-		r.Losses, r.damage = append(r.Losses, lossOf(d)), append(r.damage, d)
-	}
-}
-
-// salvage reads every file, and in their places what is left of the broken
-// checkpoints. For a young store that has none, this is an ordinary replay.
-func (r *recovery) salvage(broken []checkpointFile) error {
-	r.ignoreSegments = true
-	applyBrokenBefore := func(index uint64) error {
-		for ; len(broken) > 0 && broken[0].index <= index; broken = broken[1:] {
-			if _, err := r.scan(broken[0].name(), 0, new(summary), nil); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	for _, file := range r.files.segments {
-		// A checkpoint goes in before the segment that it falls in. Replaying the
-		// few older records of that segment over it is harmless: the rest follow.
-		err := applyBrokenBefore(r.endOf(file))
-		if err == nil && file.id.generation > 0 {
-			err = r.adopt(file)
-		} else if err == nil {
-			err = r.replay(file)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return applyBrokenBefore(math.MaxUint64)
-}
-
-// endOf returns the index at which the next file begins.
-func (r *recovery) endOf(file *segment) uint64 {
-	if i, _ := r.files.segments.find(file.id); i+1 < len(r.files.segments) {
-		return r.files.segments[i+1].id.index
-	}
-	return math.MaxUint64
-}
-
-// adopt adds a file that the state does not list, for its messages alone.
-func (r *recovery) adopt(file *segment) error {
-	seg := r.segments.get(file.id)
-	seg.fileBytes = file.fileBytes
-	var sc scanner
-	damage, err := sc.scan(source{path: r.dir.logFile(file.id.name()), fileBytes: file.fileBytes}, 0, 0, func(m *storedMessage, _ int64) bool {
-		size := m.Size() + messageRecordSize
-		r.applyMessage(m)
-		seg.addMessage(m.seq, m.runs, size)
-		seg.recordBytes += int64(size)
-		return true
-	})
-	r.noteDamage(seg, damage)
-	return err
 }
 
 // reconcile compares the state's list of segments with the files. A file that
 // is not listed was about to be deleted, or was compaction's unfinished work,
 // unless the record that listed it was lost.
-func (r *recovery) reconcile() error {
+func (r *recovery) reconcile() {
 	if !r.ignoreSegments {
 		r.knownBelow = math.MaxUint64
 	}
-	for _, file := range r.files.segments {
+	for _, file := range r.segmentFiles {
 		switch _, listed := r.segments.find(file.id); {
 		case listed:
 		case r.recordsLost:
-			if err := r.adopt(file); err != nil {
-				return err
-			}
+			r.adopt(file)
 		default:
 			r.strays = append(r.strays, file.id.name())
 		}
 	}
-	var missing segments
 	r.segments = slices.DeleteFunc(r.segments, func(seg *segment) bool {
-		i, found := r.files.segments.find(seg.id)
-		if !found || r.files.segments[i].fileBytes < seg.fileBytes {
-			missing = append(missing, seg)
+		i, found := r.segmentFiles.find(seg.id)
+		if !found || r.segmentFiles[i].fileBytes < seg.fileBytes {
+			r.add(r.isNeeded(seg), Loss{File: seg.id.name(), Problem: "missing or cut short"})
 		}
 		if found {
-			seg.fileBytes = min(seg.fileBytes, r.files.segments[i].fileBytes)
+			seg.fileBytes = min(seg.fileBytes, r.segmentFiles[i].fileBytes)
 		}
 		return !found
 	})
-	for _, seg := range missing {
-		r.add(Loss{File: seg.id.name(), Problem: "missing or cut short"}, r.isNeeded(seg))
-	}
-	for _, c := range r.files.checkpoints {
-		if len(r.checkpoints) > 0 && c.index > r.checkpoints[len(r.checkpoints)-1].index {
-			r.strays = append(r.strays, c.name())
-		}
-	}
-	return nil
 }
 
 // isNeeded reports whether some queue may yet read a message in seg. Once replay is

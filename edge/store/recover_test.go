@@ -58,7 +58,7 @@ func payloadsIn(t testing.TB, path string) []string {
 }
 
 func payloadsOf(t testing.TB, src source) (payloads []string) {
-	_, err := new(scanner).scan(src, 0, 0, func(m *storedMessage, _ int64) bool {
+	_, err := new(scanner).scan(src, 0, func(m *storedMessage) bool {
 		payloads = append(payloads, string(m.Payload))
 		return true
 	})

@@ -35,8 +35,7 @@ func Restore(dir string, archive io.Reader, overwrite bool) (damage Damage, err 
 			return err
 		}
 		defer in.Close()
-		in.check()
-		damage = in.Damage
+		damage = in.Backup().damage
 		return nil
 	})
 	return damage, err
@@ -53,7 +52,7 @@ func (d directory) extract(from io.Reader) error {
 		if header.Typeflag != tar.TypeReg || !belongsInBackup(header.Name) {
 			return notABackup(fmt.Errorf("it holds %q", header.Name))
 		}
-		if err := writeFile(d.file(header.Name), archive); errors.As(err, new(*fs.PathError)) {
+		if err := copyToFile(d.file(header.Name), archive); errors.As(err, new(*fs.PathError)) {
 			return d.unusable(err)
 		} else if err != nil {
 			return notABackup(err)
@@ -81,14 +80,4 @@ func belongsInBackup(name string) bool {
 	_, isSegment := parseSegmentID(inLog)
 	_, isCheckpoint := parseCheckpointName(inLog)
 	return name == formatFile || name == damageEntry || found && (isSegment || isCheckpoint || inLog == wal.JournalName)
-}
-
-func writeFile(path string, data io.Reader) error {
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, fileMode)
-	if err != nil {
-		return err
-	}
-	// Hiding ReadFrom, which would dress a reader's error up as the file's.
-	_, err = io.Copy(struct{ io.Writer }{file}, data)
-	return errors.Join(err, file.Close())
 }

@@ -46,8 +46,11 @@ func (id segmentID) compare(other segmentID) int {
 // segment is all that memory holds about a file of messages.
 type segment struct {
 	id        segmentID
-	fileBytes int64        // synced, and so safe to read
-	journal   *journalTail // nil except in the newest
+	fileBytes int64 // synced, and so safe to read
+	// unpacked is the commits in the journal, which readers see as the last frame of the
+	// newest segment, where packing will put them. A job can read them, as they never change.
+	unpacked []byte
+	packed   *summary // of the segment without them, if it has any
 	summary
 	// compactedEstimate is the estimate of live bytes just after compaction made
 	// this file, when all of it was live. It shows how far estimates are off.
@@ -60,6 +63,16 @@ type segments []*segment
 
 func (l segments) find(id segmentID) (int, bool) {
 	return slices.BinarySearchFunc(l, id, func(s *segment, id segmentID) int { return s.id.compare(id) })
+}
+
+// holding returns the place of the log's own segment that a frame falls in, or -1.
+func (l segments) holding(index uint64) int {
+	for i, seg := range slices.Backward(l) {
+		if seg.id.generation == 0 && seg.id.index <= index {
+			return i
+		}
+	}
+	return -1
 }
 
 // get returns the segment with this id, and adds it if it is new.

@@ -18,7 +18,7 @@ const (
 // queues give way. Past the hard one, nothing new is taken; the gap from there
 // to the maximum size is for acknowledgements, compaction and a checkpoint.
 type space struct {
-	segmentBytes   int64
+	segmentBytes   int64 // fixed by Open, so a job may read it
 	uncommittedMax int64
 	used           int64
 	soft, hard     int64
@@ -152,7 +152,8 @@ func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.so
 func (s *Store) measure() {
 	sp := &s.space
 	blocks := func(bytes int64) int64 { return (bytes + blockBytes - 1) / blockBytes * blockBytes }
-	sp.used = s.overheadBytes()
+	// What is unpacked counts twice, for the room that packing may need.
+	sp.used = sp.setAside + sp.reserveBytes() + sp.journalBytes() + int64(len(s.unpacked()))
 	for _, seg := range s.segments {
 		sp.used += blocks(seg.fileBytes)
 	}

@@ -93,6 +93,19 @@ func (d *Draft) holdsName() bool {
 	return os.SameFile(own, named)
 }
 
+// Write replaces path with a private file that fill writes.
+func Write(path string, disk Syncer, fill func(draft *os.File) error) error {
+	draft, err := Create(path, disk)
+	if err != nil {
+		return err
+	}
+	defer draft.Abort()
+	if err := fill(draft.file); err != nil {
+		return err
+	}
+	return draft.Commit()
+}
+
 // Replace gives a file new contents. A new file is private. An old one keeps its
 // owner, and its group's right to read, by which a service may be reaching it. A
 // symlink is followed.
@@ -100,28 +113,19 @@ func Replace(path string, data []byte) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	if err := replace(path, data); err != nil {
-		if cause, ok := errors.AsType[syscall.Errno](err); ok {
-			err = cause // the rest names a draft that is gone
+	err := Write(path, OS{}, func(draft *os.File) error {
+		if _, err := draft.Write(data); err != nil {
+			return err
 		}
-		return fmt.Errorf("cannot write %s: %w", path, err)
+		return inheritOwner(draft, path)
+	})
+	if err == nil {
+		return nil
 	}
-	return nil
-}
-
-func replace(path string, data []byte) error {
-	draft, err := Create(path, OS{})
-	if err != nil {
-		return err
+	if cause, ok := errors.AsType[syscall.Errno](err); ok {
+		err = cause // the rest names a draft that is gone
 	}
-	defer draft.Abort()
-	if _, err := draft.Write(data); err != nil {
-		return err
-	}
-	if err := inheritOwner(draft.file, path); err != nil {
-		return err
-	}
-	return draft.Commit()
+	return fmt.Errorf("cannot write %s: %w", path, err)
 }
 
 func inheritOwner(draft *os.File, path string) error {
@@ -137,4 +141,21 @@ func inheritOwner(draft *os.File, path string) error {
 		}
 	}
 	return draft.Chmod(0o600 | info.Mode()&0o040)
+}
+
+// MakeDir is os.MkdirAll for a private directory that must survive a power cut.
+func MakeDir(path string) error { return MakeDirOn(OS{}, path) }
+
+// MakeDirOn is MakeDir with another Syncer.
+func MakeDirOn(disk Syncer, path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := MakeDirOn(disk, filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return disk.SyncDir(filepath.Dir(path))
 }
