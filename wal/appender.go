@@ -18,13 +18,10 @@ type appender struct {
 	log     *tidwall.Log
 	batch   tidwall.Batch
 	rolls   int
-	retired bool // The log no longer matches the files, and waits to be closed.
+	retired bool // The log no longer matches the files, and is out of use until it is opened again.
 }
 
 func (a *appender) ready() bool { return a.log != nil && !a.retired }
-
-// retire takes the appender out of use until it is opened again.
-func (a *appender) retire() { a.retired = true }
 
 // open starts on the last segment in dir, which must hold only whole frames,
 // up to the one before next.
@@ -41,7 +38,7 @@ func (a *appender) open(dir string, segmentBytes int, next uint64) error {
 	}
 	a.log = log
 	if last, err := log.LastIndex(); err != nil || last+1 != next {
-		a.retire()
+		a.retired = true
 		return fmt.Errorf("the last segment in %s does not end before frame %d", dir, next)
 	}
 	return nil
@@ -72,7 +69,7 @@ func (a *appender) close() error {
 	if a.log != nil {
 		// A roll that failed halfway leaves it with a closed file, or none.
 		if err := a.log.Close(); err != nil && !errors.Is(err, fs.ErrClosed) && !errors.Is(err, fs.ErrInvalid) {
-			a.retire()
+			a.retired = true
 			return err
 		}
 	}

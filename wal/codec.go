@@ -78,47 +78,32 @@ func appendStored(dst, data []byte) ([]byte, codec, error) {
 	return append(dst, data...), codecNone, nil
 }
 
-// decoder checks and unpacks the data of frames, into a buffer that it reuses.
+// decoder unpacks the data of frames and blocks, into a buffer that it reuses.
 type decoder struct {
 	zstd *zstd.Decoder
 	buf  []byte
 }
 
-// decode returns the data of the frame at offset, valid until the next call.
-func (d *decoder) decode(offset int64, h *header, stored []byte) ([]byte, error) {
-	if checksum(offset, stored) != h.dataCRC {
-		return nil, ErrDamaged
-	}
-	return d.unpack(h.codec, stored, h.plainBytes)
-}
-
-func (d *decoder) unpack(c codec, stored []byte, plainBytes int) ([]byte, error) {
-	switch {
-	case c == codecNone && len(stored) == plainBytes:
+// decode undoes appendStored. The result is valid until the next call.
+func (d *decoder) decode(c codec, stored []byte, plainBytes int) (data []byte, err error) {
+	if c == codecNone && len(stored) == plainBytes {
 		return stored, nil
-	case c == codecZstd:
-		return d.decompress(stored, plainBytes)
-	default:
+	} else if c != codecZstd {
 		return nil, ErrDamaged
 	}
-}
-
-func (d *decoder) decompress(stored []byte, plainBytes int) ([]byte, error) {
 	if d.zstd == nil {
-		z, err := zstd.NewReader(nil,
+		d.zstd, err = zstd.NewReader(nil,
 			zstd.WithDecoderConcurrency(1),
 			zstd.WithDecoderMaxMemory(MaxFrameBytes),
 			zstd.WithDecodeAllCapLimit(true))
 		if err != nil {
 			return nil, fmt.Errorf("set up decompression: %w", err)
 		}
-		d.zstd = z
 	}
 	// With a little room to overshoot, zstd copies in whole words.
 	const slack = 16
 	d.buf = slices.Grow(d.buf[:0], plainBytes+slack)
-	data, err := d.zstd.DecodeAll(stored, d.buf)
-	if err != nil || len(data) != plainBytes {
+	if data, err = d.zstd.DecodeAll(stored, d.buf); err != nil || len(data) != plainBytes {
 		return nil, ErrDamaged
 	}
 	return data, nil

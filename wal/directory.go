@@ -93,3 +93,10 @@ func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
+
+func closeIfOpen(file *os.File) error {
+	if file == nil {
+		return nil
+	}
+	return file.Close()
+}

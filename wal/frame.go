@@ -57,24 +57,19 @@ func (h *header) append(dst []byte, offset int64) []byte {
 	return binary.LittleEndian.AppendUint32(dst, checksum(offset, dst[start:]))
 }
 
-// extent is where a frame lies in its file.
-type extent struct {
-	offset, end int64
-}
-
 // parseHeader decodes and checks the header at the start of b, whose magic is at
 // magicOffset in the file. The header alone says where its frame starts and
 // ends, which is how a reader finds its feet again after damage.
-func parseHeader(b []byte, magicOffset int64) (h header, at extent, ok bool) {
+func parseHeader(b []byte, magicOffset int64) (f Frame, ok bool) {
 	size := len(magic) + 1
 	if len(b) < size || string(b[:len(magic)]) != magic {
-		return h, at, false
+		return f, false
 	}
 	var fields [4]uint64
 	for i := range fields {
 		value, n := binary.Uvarint(b[size:])
 		if n <= 0 {
-			return h, at, false
+			return f, false
 		}
 		fields[i] = value
 		size += n
@@ -82,17 +77,18 @@ func parseHeader(b []byte, magicOffset int64) (h header, at extent, ok bool) {
 	index, mark, stored, plain := fields[0], fields[1], fields[2], fields[3]
 	size += 2 * checksumBytes
 	if len(b) < size || index > indexMax || plain > MaxFrameBytes || stored > plain {
-		return h, at, false
+		return f, false
 	}
-	h = header{
+	f.header = header{
 		codec: codec(b[len(magic)]), index: index, mark: mark,
 		storedBytes: int(stored), plainBytes: int(plain),
 		dataCRC: binary.LittleEndian.Uint32(b[size-2*checksumBytes:]),
 	}
-	at.offset = magicOffset - int64(uvarintBytes(size+h.storedBytes))
-	at.end = magicOffset + int64(size+h.storedBytes)
+	length := size + int(stored)
+	f.Index, f.Mark = index, mark
+	f.Offset, f.End = magicOffset-int64(uvarintBytes(length)), magicOffset+int64(length)
 	covered := size - checksumBytes
-	return h, at, binary.LittleEndian.Uint32(b[covered:]) == checksum(at.offset, b[:covered])
+	return f, binary.LittleEndian.Uint32(b[covered:]) == checksum(f.Offset, b[:covered])
 }
 
 func uvarintBytes(n int) int {

@@ -103,22 +103,15 @@ func (j *journal) refit(generation uint64) error {
 	}
 	j.unfit = true // After a failure, the name may be the new file's already.
 	blocks := max(j.blocksWanted, ringBlocksMin)
-	draft, err := atomicfile.Create(j.path, j.disk)
+	err := atomicfile.Write(j.path, j.disk, func(draft *os.File) error { return writeBlankRing(draft, generation, blocks) })
 	if err != nil {
-		return err
-	}
-	defer draft.Abort()
-	if err := writeBlankRing(draft, generation, blocks); err != nil {
-		return err
-	}
-	if err := draft.Commit(); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(j.path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	_ = j.close() // All that it held is in the segments.
+	_ = closeIfOpen(j.file) // All that it held is in the segments.
 	j.file, j.blocks, j.head, j.ordinal = file, blocks, 0, 0
 	j.unfit = false
 	return nil
@@ -137,11 +130,4 @@ func writeBlankRing(to io.Writer, generation uint64, blocks int) error {
 		generation = 0 // Only the first is the ring's head.
 	}
 	return nil
-}
-
-func (j *journal) close() error {
-	if j.file == nil {
-		return nil
-	}
-	return j.file.Close()
 }

@@ -90,7 +90,7 @@ func readRing(file io.ReaderAt, blocks int, next uint64) (good []placed, err err
 		}
 		var data []byte
 		if b.generation >= next {
-			if data, err = d.unpack(b.codec, b.stored, b.plainBytes); errors.Is(err, ErrDamaged) {
+			if data, err = d.decode(b.codec, b.stored, b.plainBytes); errors.Is(err, ErrDamaged) {
 				continue
 			} else if err != nil {
 				return nil, err

@@ -112,10 +112,7 @@ func (l *Log) Close() error {
 	if l.dirFile == nil {
 		return nil
 	}
-	err := errors.Join(l.cutBack(), l.appender.close(), l.journal.close(), l.dirFile.Close())
-	if l.file != nil {
-		err = errors.Join(err, l.file.Close())
-	}
+	err := errors.Join(l.cutBack(), l.appender.close(), closeIfOpen(l.journal.file), l.dirFile.Close(), closeIfOpen(l.file))
 	*l = Log{segment: l.segment, next: l.next}
 	return err
 }
@@ -183,9 +180,7 @@ func (l *Log) startSegment() error {
 	if err != nil {
 		return err
 	}
-	if l.file != nil {
-		_ = l.file.Close() // It is synced, so there is nothing to learn.
-	}
+	_ = closeIfOpen(l.file) // It is synced, so there is nothing to learn.
 	l.dirUnsynced = l.surplus != l.next
 	l.segment, l.file, l.end, l.surplus = l.next, file, 0, 0
 	return nil
@@ -193,7 +188,7 @@ func (l *Log) startSegment() error {
 
 // abandon gives up on all that came after the last durable frame.
 func (l *Log) abandon() {
-	l.appender.retire()
+	l.appender.retired = true
 	l.leftovers = true
 	_ = l.cutBack() // The next Append tries again, and reports it.
 }

@@ -72,13 +72,13 @@ func (l *Log) open(o Options) (err error) {
 		return err
 	}
 	l.dirUnsynced = false
-	return l.openJournal(o)
+	return l.openJournal(&o.Journal)
 }
 
 // openJournal carries on where the ring ended. If there is no room for a ring
 // that is needed, the next Append tries again.
-func (l *Log) openJournal(o Options) (err error) {
-	found, j := &o.Journal, &l.journal
+func (l *Log) openJournal(found *Journal) (err error) {
+	j := &l.journal
 	*j = journal{
 		path:        filepath.Join(l.dir, JournalName),
 		disk:        l.disk,

@@ -31,22 +31,22 @@ type Frame struct {
 
 	reader *Reader
 	header header
-	loaded bool
-	data   []byte
-	err    error
+	err    error // From Data.
 }
 
 // Data reads, verifies and decompresses the frame's data, which stays valid
 // until the Reader comes to another frame. Scan reports a failure too.
-func (f *Frame) Data() ([]byte, error) {
-	if !f.loaded {
-		f.loaded = true
-		var stored []byte
-		if stored, f.err = f.reader.read(f.End-int64(f.header.storedBytes), f.header.storedBytes); f.err == nil {
-			f.data, f.err = f.reader.decoder.decode(f.Offset, &f.header, stored)
-		}
+func (f *Frame) Data() (data []byte, err error) {
+	h := &f.header
+	stored, err := f.reader.read(f.End-int64(h.storedBytes), h.storedBytes)
+	if err == nil && checksum(f.Offset, stored) != h.dataCRC {
+		err = ErrDamaged
 	}
-	return f.data, f.err
+	if err == nil {
+		data, err = f.reader.decoder.decode(h.codec, stored, h.plainBytes)
+	}
+	f.err = err
+	return data, err
 }
 
 // Reader streams frames from files. The zero value is ready for use, by one
@@ -117,50 +117,40 @@ func (r *Reader) scan(path string, from int64, visit func(*Frame) bool) ([]Damag
 
 // find returns the first whole frame at or after from, or nil if there is none.
 func (r *Reader) find(from int64, indexMin uint64) (*Frame, error) {
-	for next := from; ; {
-		magicOffset, b, err := r.findMagic(next)
-		if b == nil {
-			return nil, err
-		}
-		h, at, ok := parseHeader(b, magicOffset)
-		if !ok || at.offset < from || h.index < indexMin {
-			next = magicOffset + 1
-			continue
-		}
-		if at.end > r.limit {
-			return nil, nil
-		}
-		prefix, err := r.read(at.offset, int(magicOffset-at.offset))
+	for at := from; r.limit-at >= int64(len(magic)); {
+		b, err := r.peek(at, lengthBytesMax+headerBytesMax)
 		if err != nil {
 			return nil, err
-		}
-		if length, n := binary.Uvarint(prefix); n != len(prefix) || length != uint64(at.end-magicOffset) {
-			from, next = at.end, at.end
-			continue
-		}
-		r.frame = Frame{Index: h.index, Mark: h.mark, Offset: at.offset, End: at.end, reader: r, header: h}
-		return &r.frame, nil
-	}
-}
-
-// findMagic returns the offset of the first magic at or after from and the bytes
-// there, enough for any header if the file has them. They are nil at the end.
-func (r *Reader) findMagic(from int64) (int64, []byte, error) {
-	for r.limit-from >= int64(len(magic)) {
-		b, err := r.peek(from, lengthBytesMax+headerBytesMax)
-		if err != nil {
-			return 0, nil, err
 		}
 		i := bytes.Index(b, []byte(magic))
 		if i < 0 {
-			from += int64(len(b) - len(magic) + 1)
+			at += int64(len(b) - len(magic) + 1)
 			continue
 		}
-		from += int64(i)
-		b, err = r.peek(from, headerBytesMax)
-		return from, b, err
+		at += int64(i)
+		if b, err = r.peek(at, headerBytesMax); err != nil {
+			return nil, err
+		}
+		f, ok := parseHeader(b, at)
+		if !ok || f.Offset < from || f.Index < indexMin {
+			at++
+			continue
+		}
+		if f.End > r.limit {
+			break
+		}
+		prefix, err := r.read(f.Offset, int(at-f.Offset))
+		if err != nil {
+			return nil, err
+		}
+		if length, n := binary.Uvarint(prefix); n == len(prefix) && length == uint64(f.End-at) {
+			f.reader = r
+			r.frame = f
+			return &r.frame, nil
+		}
+		from, at = f.End, f.End
 	}
-	return 0, nil, nil
+	return nil, nil
 }
 
 // read returns the n bytes at offset, which must end within the limit.

@@ -49,7 +49,7 @@ func (q *Queue) wantsRead() bool {
 }
 
 func (q *Queue) mayReadAhead(bytes int64) bool {
-	return q.durableBytesHeld() < readAheadMax && q.MayHold(bytes+q.SlotCost(true))
+	return q.durableBytesHeld() < readAheadMax && q.MayHold(bytes+q.slotCost(true))
 }
 
 // read puts the queue in line for the disk, if it has a use for it.
@@ -167,9 +167,7 @@ func (q *Queue) afterRead() {
 		q.recount()
 	}
 	q.shed()
-	if q.online {
-		q.owner.Wake()
-	}
+	q.wake()
 }
 
 // firstOwed returns the oldest message that the queue has yet to read.

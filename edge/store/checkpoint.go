@@ -50,10 +50,7 @@ func (s *Store) growState(bytes int64) {
 
 // nextCheckpointBytes expects no compression of what the state has gained.
 func (m *maintenance) nextCheckpointBytes() int64 {
-	if len(m.checkpoints) == 0 {
-		return m.stateBytes
-	}
-	last := m.checkpoints[len(m.checkpoints)-1]
+	last := m.lastCheckpoint()
 	return scale(last.bytes, m.stateBytes, last.state) + max(0, m.stateBytes-last.state)
 }
 
@@ -70,15 +67,15 @@ func (m *maintenance) checkpointSurplus() int64 {
 // checkpointPays reports whether a checkpoint would free more than it writes,
 // given the garbage in the log that waits for one.
 func (m *maintenance) checkpointPays(heldBack int64) bool {
-	return heldBack+max(0, m.checkpointSurplus()-blockBytes) > min(m.checkpointBytes(), m.nextCheckpointBytes())
+	return heldBack+max(0, m.checkpointSurplus()-wal.BlockBytes) > min(m.lastCheckpoint().bytes, m.nextCheckpointBytes())
 }
 
-// checkpointBytes is the size of the last checkpoint.
-func (m *maintenance) checkpointBytes() int64 {
+// lastCheckpoint is zero if there is none.
+func (m *maintenance) lastCheckpoint() checkpointFile {
 	if len(m.checkpoints) == 0 {
-		return 0
+		return checkpointFile{}
 	}
-	return m.checkpoints[len(m.checkpoints)-1].bytes
+	return m.checkpoints[len(m.checkpoints)-1]
 }
 
 // checkpointDue reports whether a checkpoint should begin.
@@ -87,7 +84,7 @@ func (s *Store) checkpointDue() bool {
 	if m.busy || m.snapshot != nil || s.now < m.retryAt {
 		return false
 	}
-	return m.checkpointsOwed > 0 || m.replayCost >= checkpointSpacing*max(s.space.segmentBytes, m.checkpointBytes())
+	return m.checkpointsOwed > 0 || m.replayCost >= checkpointSpacing*max(s.space.segmentBytes, m.lastCheckpoint().bytes)
 }
 
 // snapshot is a checkpoint in the making. Sessions go in a frame's worth at a
@@ -113,7 +110,7 @@ type snapshot struct {
 func (s *Store) continueCheckpoint() bool {
 	m := &s.maintenance
 	if s.checkpointDue() {
-		if n := len(m.checkpoints); s.unpacked() != nil || n > 0 && m.checkpoints[n-1].index >= s.commit.nextIndex {
+		if s.unpacked() != nil || m.lastCheckpoint().index >= s.commit.nextIndex {
 			s.Need(s.maintenanceDue()) // That commit ends the log with a new frame.
 			return true
 		}
@@ -201,14 +198,12 @@ func (s *Store) writeSnapshot(write func() error, done func()) {
 	}, done)
 }
 
-func (snap *snapshot) flush() error {
+func (snap *snapshot) flush() (err error) {
 	for _, frame := range snap.frames {
-		if err := snap.file.Append(uint64(snap.mark), frame); err != nil {
-			return err
-		}
+		err = snap.file.Append(uint64(snap.mark), frame) // After a failure, all fail.
 	}
 	snap.frames = nil
-	return nil
+	return err
 }
 
 func (snap *snapshot) finish() (err error) {

@@ -132,7 +132,7 @@ func trimFolder(folder string, limit int64) int64 {
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	var total int64
 	for _, file := range files {
-		if size := max(file.Size(), blockBytes); total+size <= limit {
+		if size := max(file.Size(), wal.BlockBytes); total+size <= limit {
 			total += size
 		} else {
 			_ = os.Remove(filepath.Join(folder, file.Name()))

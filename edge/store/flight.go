@@ -37,6 +37,9 @@ const (
 
 func (e *Entry) needsBody() bool { return e.state == waiting && e.durable && e.message == nil }
 
+// exchanging reports whether the client may hold the entry's QoS 2 packet id.
+func (e *Entry) exchanging() bool { return e.QoS == 2 && e.Dup }
+
 // Content returns the message of an entry from Next that is not Released.
 func (e *Entry) Content() *Content { return &e.message.Content }
 
@@ -152,6 +155,32 @@ func (q *Queue) launch(ring *memory.Ring[Entry]) {
 			s.Need(s.now)
 		}
 	}
+}
+
+// TakeOver puts in flight a QoS 2 message that another broker has sent under
+// packetID, so that its client can end the exchange here. It reports false if
+// that id is taken, or if any message is waiting to be sent.
+//
+// The queue must be stored and offline, and stay so until the store is opened again.
+func (q *Queue) TakeOver(c *Content, options DeliveryOptions, packetID uint16, released bool) bool {
+	if q.behind() || q.findPacket(packetID, q.flight.Len()) >= 0 {
+		return false
+	}
+	s, to := q.store, []Recipient{{Queue: q, DeliveryOptions: options, Durable: true}}
+	s.Publish(&AppendRequest{Content: *c, Recipients: to, Due: s.now, Atomic: true})
+	q.enter(&q.ready, s.uncommitted.newest, &to[0])
+	q.loaded, q.backlog = q.end, nil
+	q.launch(&q.ready)
+
+	last := q.flight.Len() - 1
+	e := q.flight.At(last)
+	e.PacketID, q.packetID = packetID, packetID
+	e.Dup = true
+	if released {
+		q.releaseID(last)
+	}
+	q.strip(e)
+	return true
 }
 
 // FreePacketID counts upwards. It need not look for a clash until the count
@@ -278,7 +307,7 @@ func (q *Queue) Moved(packetID uint16) {
 // connection's PUBLISH counts too.
 func (q *Queue) Received(packetID uint16) (c Commit, known bool) {
 	i := q.findPacket(packetID, q.flight.Len())
-	if i < 0 || q.flight.At(i).QoS != 2 || !q.flight.At(i).Dup {
+	if i < 0 || !q.flight.At(i).exchanging() {
 		return 0, false
 	}
 	q.releaseID(i)
@@ -288,7 +317,7 @@ func (q *Queue) Received(packetID uint16) (c Commit, known bool) {
 // Complete ends a QoS 2 exchange: by PUBCOMP, or by a PUBREC that refuses it.
 func (q *Queue) Complete(packetID uint16, refused bool) {
 	i := q.findPacket(packetID, q.flight.Len())
-	if i >= 0 && q.flight.At(i).QoS == 2 && q.flight.At(i).Dup && q.flight.At(i).Released != refused {
+	if i >= 0 && q.flight.At(i).exchanging() && q.flight.At(i).Released != refused {
 		q.finish(i)
 		q.note(changedProgress, q.store.FlushDue())
 	}
@@ -322,29 +351,12 @@ func (q *Queue) finish(i int) {
 // went too. A QoS 2 id that the client may hold is kept until it is released.
 func (q *Queue) discard(i int, why DropReason) bool {
 	q.CountDrop(why, 1)
-	if e := q.flight.At(i); e.QoS == 2 && e.Dup {
+	if q.flight.At(i).exchanging() {
 		q.releaseID(i)
 		return false
 	}
 	q.finish(i)
 	return true
-}
-
-// emptyFlight is Purge's part for flight. The caller has done the accounting.
-func (q *Queue) emptyFlight() {
-	for range q.flight.Len() {
-		e := q.flight.Pop()
-		q.strip(&e)
-		if e.QoS == 2 && e.Dup {
-			e.durable, e.Released, e.gate = false, true, q.note(changedProgress, q.store.now)
-			e.state = waiting
-			q.flight.Push(e)
-		}
-	}
-	q.sent, q.parked = 0, 0
-	if q.online {
-		q.owner.Wake()
-	}
 }
 
 // findPacket returns the place of a packet id among the first n in flight, or -1.

@@ -79,21 +79,24 @@ func (s *Store) finishGarbageScan() {
 	m := &s.maintenance
 	m.scan.active = false
 	m.scan.nextAt = s.now.Add(max(garbageScanInterval, time.Duration(m.scan.effort)*time.Microsecond))
-	if m.scan.found || len(m.obsolete) > 0 {
-		// See what that brings before anything is dropped.
-		if len(m.obsolete) == 0 {
-			s.rescan()
-		}
+	// See what reclaiming brings before anything is dropped.
+	if len(m.obsolete) > 0 {
+		return
+	} else if m.scan.found {
+		s.rescan()
 		return
 	}
 	garbage := m.scan.garbage + max(0, m.checkpointSurplus())
-	s.reviewFullness(garbage)
+	if s.space.waste > 0 && s.QueuedBytes() <= s.space.queued/2 {
+		s.space.waste = 0 // Queues that were small to begin with cannot free a tenth.
+	}
+	s.endFullness(garbage)
 	switch {
 	case !s.tight():
 	case m.checkpointPays(m.scan.heldBack):
 		m.checkpointsOwed = 1
 	case s.pressed():
-		s.beginFullness(garbage)
+		s.space.fullness = fullness{full: true, waste: min(garbage, s.space.soft/4), queued: s.QueuedBytes()}
 		s.evict()
 	}
 }

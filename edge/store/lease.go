@@ -88,9 +88,7 @@ func (q *Queue) resend(i int) {
 	if e.needsBody() && e.seq < q.loaded {
 		q.unload()
 	}
-	if q.online {
-		q.owner.Wake()
-	}
+	q.wake()
 }
 
 // recall resends all entries that are in a state.
@@ -123,19 +121,4 @@ func (q *Queue) Unpark() {
 	if q.parked > 0 {
 		q.recall(parked)
 	}
-}
-
-// KeepWindow comes before a Purge of which the client knows nothing. What it has
-// yet to acknowledge goes on counting against its Receive Maximum.
-func (q *Queue) KeepWindow() {
-	for i := range q.cursor() {
-		if e := q.flight.At(i); e.QoS == 1 {
-			q.holdPlace(e.PacketID)
-		}
-	}
-}
-
-func (q *Queue) holdPlace(packetID uint16) {
-	q.addLease(lease{packetID: packetID})
-	q.idsWrapped = true // The leases are out of order.
 }

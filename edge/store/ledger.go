@@ -43,8 +43,8 @@ func (s *Store) KeepWill(who Identity) {
 	s.ForgetWill(who.ClientID)
 	l := &s.ledger
 	l.wills[who.ClientID] = &who
-	if !l.changedWills[who.ClientID] {
-		l.changedWills[who.ClientID] = false
+	if _, changed := l.changedWills[who.ClientID]; !changed {
+		l.changedWills[who.ClientID] = false // The disk has none.
 	}
 	s.growState(who.willBytes())
 }

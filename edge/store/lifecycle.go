@@ -53,10 +53,7 @@ func (q *Queue) Evict() {
 
 // unload lets go of the unsent messages that can be read again.
 func (q *Queue) unload() {
-	for q.ready.Len() > 0 {
-		e := q.ready.Pop()
-		q.strip(&e)
-	}
+	q.empty(&q.ready)
 	for i := range q.flight.Len() {
 		if e := q.flight.At(i); e.durable && e.state == waiting {
 			q.strip(e)
@@ -64,6 +61,13 @@ func (q *Queue) unload() {
 	}
 	q.rewind()
 	q.read()
+}
+
+func (q *Queue) empty(ring *memory.Ring[Entry]) {
+	for ring.Len() > 0 {
+		q.strip(ring.Front())
+		ring.Remove(0)
+	}
 }
 
 // rewind makes the next read start at the oldest message that is still to be sent.
@@ -101,35 +105,6 @@ func (q *Queue) Shrink() {
 		q.leases = nil
 	}
 	q.chargeSlots()
-}
-
-// Purge discards every message, and returns how many there were. A QoS 2
-// exchange that has begun is still completed.
-func (q *Queue) Purge(why DropReason) int64 {
-	s, count := q.store, q.Load().Count
-	if q.durable.Count > 0 || q.behind() {
-		q.progressAt = q.note(changedProgress, s.now)
-		s.maintenance.garbage = true
-	}
-	for m := s.uncommitted.newest; m != nil && m.pending && q.pending.Count > 0; {
-		older := m.older
-		if m.recipient(q) != nil {
-			q.pending.remove(int32(m.Size()))
-			s.consumePending(m, q, false)
-		}
-		m = older
-	}
-	for _, ring := range [...]*memory.Ring[Entry]{&q.ready, &q.volatile} {
-		for ring.Len() > 0 {
-			e := ring.Pop()
-			q.strip(&e)
-		}
-	}
-	q.emptyFlight()
-	q.next, q.loaded, q.backlog = q.end, q.end, nil
-	q.durable, q.memoryOnly, q.evictBytes = Load{}, Load{}, 0
-	q.CountDrop(why, count)
-	return count
 }
 
 // Remove ends the queue, and its stored session with the returned commit.

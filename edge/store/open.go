@@ -160,7 +160,7 @@ func (s *Store) cleanUp(r *recovery) {
 // does not work, it gives up with the error.
 func (s *Store) Close(done func(error)) {
 	s.closing = &closing{done: done, last: s.Flush(), failures: s.stats.Failures}
-	if m := &s.maintenance; m.replayCost >= m.checkpointBytes() {
+	if m := &s.maintenance; m.replayCost >= m.lastCheckpoint().bytes {
 		m.checkpointsOwed = max(1, m.checkpointsOwed)
 	}
 }

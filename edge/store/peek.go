@@ -3,6 +3,8 @@ package store
 import (
 	"cmp"
 	"slices"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 )
 
 // peekBytesMax bounds what one Peek returns, beyond its first message.
@@ -36,14 +38,20 @@ func (p *peeker) add(seq Seq, options DeliveryOptions, c *Content) {
 // a sequence number on.
 func (q *Queue) Peek(from Seq, limit int, done func([]Peeked, error)) {
 	s, at, floor := q.store, q.position(), max(from, q.floor())
-	volatile, uncommitted := q.peekMemory(peeker{from: from, limit: limit}, &at)
+	durable := peeker{from: from, limit: limit}
+	volatile, uncommitted := durable, durable
+	q.peekVolatile(&volatile)
+	for m := s.uncommitted.oldest; m != nil && q.Stored(); m = m.newer {
+		if r := m.recipient(q); r != nil && at.needs(m.seq) {
+			uncommitted.add(m.seq, r.DeliveryOptions, &m.Content)
+		}
+	}
 	var files []source
 	for _, seg := range s.segments {
 		if q.durable.Count > 0 && seg.mayHold(q.id, floor) {
 			files = append(files, s.dir.source(seg))
 		}
 	}
-	durable := peeker{from: from, limit: limit}
 	var err error
 	s.maintenance.holds++
 	s.run(func() {
@@ -59,31 +67,21 @@ func (q *Queue) Peek(from Seq, limit int, done func([]Peeked, error)) {
 	}, func() {
 		s.maintenance.holds--
 		if !durable.full() {
-			durable.found = append(durable.found, uncommitted...)
+			durable.found = append(durable.found, uncommitted.found...)
 		}
-		all := slices.Concat(durable.found, volatile)
+		all := slices.Concat(durable.found, volatile.found)
 		slices.SortFunc(all, func(a, b Peeked) int { return cmp.Compare(a.Seq, b.Seq) })
 		done(all[:min(limit, len(all))], err)
 	})
 }
 
-// peekMemory returns the queue's messages that the disk does not have.
-func (q *Queue) peekMemory(empty peeker, at *position) (volatile, uncommitted []Peeked) {
-	p := empty
-	for i := range q.flight.Len() {
-		if e := q.flight.At(i); !e.durable && !e.Released {
-			p.add(e.seq, e.DeliveryOptions, e.Content())
+// peekVolatile gathers the messages that only memory has.
+func (q *Queue) peekVolatile(p *peeker) {
+	for _, ring := range [...]*memory.Ring[Entry]{&q.flight, &q.volatile} {
+		for i := 0; i < ring.Len() && !p.full(); i++ {
+			if e := ring.At(i); !e.durable && !e.Released {
+				p.add(e.seq, e.DeliveryOptions, e.Content())
+			}
 		}
 	}
-	for i := 0; i < q.volatile.Len() && !p.full(); i++ {
-		e := q.volatile.At(i)
-		p.add(e.seq, e.DeliveryOptions, e.Content())
-	}
-	volatile, p = p.found, empty
-	for m := q.store.uncommitted.oldest; m != nil && q.Stored(); m = m.newer {
-		if r := m.recipient(q); r != nil && at.needs(m.seq) {
-			p.add(m.seq, r.DeliveryOptions, &m.Content)
-		}
-	}
-	return volatile, p.found
 }

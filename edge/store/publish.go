@@ -23,7 +23,7 @@ func (r *Recipient) Cost() int64 {
 	if r.Durable && !r.Cached {
 		return 0
 	}
-	return r.Queue.SlotCost(r.Durable) + r.idBytes()
+	return r.Queue.slotCost(r.Durable) + r.idBytes()
 }
 
 // AppendRequest is a message with all its recipients.
@@ -105,7 +105,14 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 		receipt.ticket = m.ticket
 	}
 	if len(m.recipients) > 0 {
-		s.await(m, o.Atomic)
+		slices.SortFunc(m.recipients, func(a, b recipient) int { return cmp.Compare(a.id, b.id) })
+		m.pending = true
+		s.messagesDue = min(s.messagesDue, m.due)
+		s.uncommitted.push(m.hold())
+		s.budget.Input.Charge(PendingBytes(m.Size()))
+		if o.Atomic {
+			s.pin(m)
+		}
 	}
 	m.release()
 	for i := range o.Recipients {
@@ -128,18 +135,6 @@ func (s *Store) newTicket(w Waiter) *ticket {
 
 // PendingBytes returns what Input pays for an uncommitted message of this size.
 func PendingBytes(size int) int64 { return int64(size + messageOverhead) }
-
-// await makes m pending.
-func (s *Store) await(m *message, pin bool) {
-	slices.SortFunc(m.recipients, func(a, b recipient) int { return cmp.Compare(a.id, b.id) })
-	m.pending = true
-	s.messagesDue = min(s.messagesDue, m.due)
-	s.uncommitted.push(m.hold())
-	s.budget.Input.Charge(PendingBytes(m.Size()))
-	if pin {
-		s.pin(m)
-	}
-}
 
 // pin makes the next commit take m, and so all older messages.
 func (s *Store) pin(m *message) { s.pinned = max(s.pinned, m.seq+1) }

@@ -1,5 +1,60 @@
 package store
 
+// Purge discards every message, and returns how many there were. A QoS 2
+// exchange that has begun is still completed.
+func (q *Queue) Purge(why DropReason) int64 {
+	s, count := q.store, q.Load().Count
+	if q.durable.Count > 0 || q.behind() {
+		q.progressAt = q.note(changedProgress, s.now)
+		s.maintenance.garbage = true
+	}
+	for m := s.uncommitted.newest; m != nil && m.pending && q.pending.Count > 0; {
+		older := m.older
+		if m.recipient(q) != nil {
+			q.pending.remove(int32(m.Size()))
+			s.consumePending(m, q, false)
+		}
+		m = older
+	}
+	q.empty(&q.ready)
+	q.empty(&q.volatile)
+	q.emptyFlight()
+	q.next, q.loaded, q.backlog = q.end, q.end, nil
+	q.durable, q.memoryOnly, q.evictBytes = Load{}, Load{}, 0
+	q.CountDrop(why, count)
+	return count
+}
+
+// emptyFlight is Purge's part for flight. The caller has done the accounting.
+func (q *Queue) emptyFlight() {
+	for range q.flight.Len() {
+		e := q.flight.Pop()
+		q.strip(&e)
+		if e.exchanging() {
+			e.durable, e.Released, e.gate = false, true, q.note(changedProgress, q.store.now)
+			e.state = waiting
+			q.flight.Push(e)
+		}
+	}
+	q.sent, q.parked = 0, 0
+	q.wake()
+}
+
+// KeepWindow comes before a Purge of which the client knows nothing. What it has
+// yet to acknowledge goes on counting against its Receive Maximum.
+func (q *Queue) KeepWindow() {
+	for i := range q.cursor() {
+		if e := q.flight.At(i); e.QoS == 1 {
+			q.holdPlace(e.PacketID)
+		}
+	}
+}
+
+func (q *Queue) holdPlace(packetID uint16) {
+	q.addLease(lease{packetID: packetID})
+	q.idsWrapped = true // The leases are out of order.
+}
+
 // HasFrom reports whether the queue may hold a message with this number or a higher one.
 func (q *Queue) HasFrom(seq Seq) bool {
 	last := q.volatile.Len() - 1

@@ -155,8 +155,8 @@ func (q *Queue) Held() int64 { return q.heldBytes + int64(q.slotBytes) }
 // MayHold reports whether the Queued account has so many bytes for the queue.
 func (q *Queue) MayHold(bytes int64) bool { return q.store.budget.Queued.Allows(q.Held(), bytes) }
 
-// SlotCost returns what one more entry in memory would cost, beside its message.
-func (q *Queue) SlotCost(durable bool) int64 {
+// slotCost returns what one more entry in memory would cost, beside its message.
+func (q *Queue) slotCost(durable bool) int64 {
 	if durable {
 		return int64(q.ready.Growth()) * entryOverhead
 	}
@@ -175,6 +175,12 @@ func (q *Queue) chargeSlots() {
 	budget.Queued.Recharge(&q.slotBytes, (q.ready.Cap()+q.volatile.Cap())*entryOverhead)
 }
 
+func (q *Queue) wake() {
+	if q.online {
+		q.owner.Wake()
+	}
+}
+
 func (q *Queue) push(m *message, r *Recipient) {
 	if r.Durable {
 		m.needed = !q.pushDurable(m, r) || m.needed
@@ -184,9 +190,7 @@ func (q *Queue) push(m *message, r *Recipient) {
 	if m.Expires != Forever {
 		q.watchExpiry(m.Expires)
 	}
-	if q.online {
-		q.owner.Wake()
-	}
+	q.wake()
 }
 
 // pushDurable reports whether the entry was kept in memory.
@@ -275,7 +279,7 @@ func (q *Queue) committed(seq Seq) {
 	if i := q.findDurable(seq); i >= 0 && q.flight.At(i).state != waiting {
 		q.strip(q.flight.At(i))
 	}
-	if q.online && q.behind() {
-		q.owner.Wake()
+	if q.behind() {
+		q.wake()
 	}
 }

@@ -108,44 +108,38 @@ type span struct {
 }
 
 func (s *summary) addMessage(seq Seq, runs []run, bytes int) {
-	s.cover(seq, seq+1)
 	for i := range runs {
-		s.addSpan(span{runs[i].first, runs[i].last, int64(bytes)})
+		s.add(seq, seq+1, span{runs[i].first, runs[i].last, int64(bytes)})
 	}
 }
 
 func (s *summary) merge(other *summary) {
 	s.recordBytes += other.recordBytes
-	if len(other.spans) > 0 {
-		s.cover(other.first, other.end)
-	}
 	for _, sp := range other.spans {
-		s.addSpan(sp)
+		s.add(other.first, other.end, sp)
 	}
 }
 
-func (s *summary) cover(first, end Seq) {
+// add notes a span of messages in [first, end), which are newer than all so far.
+func (s *summary) add(first, end Seq, added span) {
 	if len(s.spans) == 0 {
 		s.first = first
 	}
 	s.end = end
-}
-
-func (s *summary) addSpan(added span) {
 	i := 0
 	for i < len(s.spans) && s.spans[i].last < added.first {
 		i++
 	}
-	if i == len(s.spans) || s.spans[i].first > added.last {
-		s.spans = slices.Insert(s.spans, i, added)
-	} else {
-		s.spans[i] = s.spans[i].join(added)
-		for i+1 < len(s.spans) && s.spans[i+1].first <= s.spans[i].last {
-			s.joinNext(i)
-		}
+	j := i
+	for ; j < len(s.spans) && s.spans[j].first <= added.last; j++ {
+		added = added.join(s.spans[j])
 	}
-	if len(s.spans) > maxSpans {
-		s.joinNext(s.narrowestGap())
+	if j == i+1 { // As usual.
+		s.spans[i] = added
+		return
+	}
+	if s.spans = slices.Replace(s.spans, i, j, added); len(s.spans) > maxSpans {
+		s.joinClosest()
 	}
 }
 
@@ -153,20 +147,15 @@ func (sp span) join(other span) span {
 	return span{min(sp.first, other.first), max(sp.last, other.last), sp.bytes + other.bytes}
 }
 
-func (s *summary) joinNext(i int) {
-	s.spans[i] = s.spans[i].join(s.spans[i+1])
-	s.spans = slices.Delete(s.spans, i+1, i+2)
-}
-
-func (s *summary) narrowestGap() int {
+func (s *summary) joinClosest() {
 	gap := func(i int) queueID { return s.spans[i+1].first - s.spans[i].last }
-	narrowest := 0
+	at := 0
 	for i := range len(s.spans) - 1 {
-		if gap(i) < gap(narrowest) {
-			narrowest = i
+		if gap(i) < gap(at) {
+			at = i
 		}
 	}
-	return narrowest
+	s.spans = slices.Replace(s.spans, at, at+2, s.spans[at].join(s.spans[at+1]))
 }
 
 // mayHold reports whether queue id may have a message here at or after from.

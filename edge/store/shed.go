@@ -60,7 +60,7 @@ func (q *Queue) mustDrop(e *Entry) (DropReason, bool) {
 
 // expires is Forever for QoS 2 that has gone out [MQTT-4.3.3-7].
 func (q *Queue) expires(e *Entry) Time {
-	if e.QoS == 2 && e.Dup {
+	if e.exchanging() {
 		return Forever
 	}
 	return q.store.Expiry(&e.message.Content)

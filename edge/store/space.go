@@ -1,13 +1,15 @@
 package store
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/wal"
 )
 
 const (
-	blockBytes          = 4096
 	uncommittedBytesMax = 2 << 20
 	segmentsMin         = 16 // in max_size
 	freeCheckInterval   = 100 * time.Millisecond
@@ -108,14 +110,14 @@ func (s *Store) MayQueue(size int) bool {
 // queue may still have one, or the store could never drain.
 func (q *Queue) RoomToMoveIn(size int) Room {
 	s := q.store
-	sp, u := &s.space, &s.maintenance
-	reclaiming := u.busy || u.checkpointsOwed > 0 || len(u.obsolete) > 0
+	sp, m := &s.space, &s.maintenance
+	reclaiming := m.busy || m.checkpointsOwed > 0 || len(m.obsolete) > 0
 	switch room := s.Room(size); {
 	case room == Free, room == Busy && s.MayQueue(size):
 		return Free
 	case room == Busy, reclaiming, s.uncommittedWeight() >= sp.segmentBytes:
 		return Busy
-	case int64(size) <= s.unclaimed()+sp.segmentBytes, q.Load().Count == 0 && s.now >= u.retryAt:
+	case int64(size) <= s.unclaimed()+sp.segmentBytes, q.Load().Count == 0 && s.now >= m.retryAt:
 		return Free
 	default:
 		return Full
@@ -151,7 +153,7 @@ func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.so
 // measure recomputes use and limits after files or settings have changed.
 func (s *Store) measure() {
 	sp := &s.space
-	blocks := func(bytes int64) int64 { return (bytes + blockBytes - 1) / blockBytes * blockBytes }
+	blocks := func(bytes int64) int64 { return (bytes + wal.BlockBytes - 1) / wal.BlockBytes * wal.BlockBytes }
 	// What is unpacked counts twice, for the room that packing may need.
 	sp.used = sp.setAside + sp.reserveBytes() + sp.journalBytes() + int64(len(s.unpacked()))
 	for _, seg := range s.segments {
@@ -168,11 +170,11 @@ func (s *Store) measure() {
 }
 
 func (s *Store) setLimits() {
-	sp, u := &s.space, &s.maintenance
+	sp, m := &s.space, &s.maintenance
 	// One commit can make a segment this much too long, and compaction may copy it.
 	sp.uncommittedMax = min(uncommittedBytesMax, s.budget.Max/16, s.config.MaxSize/16)
 	// A new checkpoint is written beside two that will grow to its size.
-	checkpoints := u.nextCheckpointBytes() + max(0, -u.checkpointSurplus())
+	checkpoints := m.nextCheckpointBytes() + max(0, -m.checkpointSurplus())
 	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - sp.uncommittedMax - checkpoints
 	sp.soft = sp.hard - max(sp.uncommittedMax/2, 2*sp.segmentBytes)
 	if !s.pressed() {
@@ -241,14 +243,27 @@ func (s *Store) largestQueues() []*Queue {
 	if len(all) == 0 {
 		return nil
 	}
-	largest := all[0]
-	for _, q := range all {
-		if q.durable.Bytes > largest.durable.Bytes {
-			largest = q
-		}
-	}
+	largest := slices.MaxFunc(all, func(a, b *Queue) int { return cmp.Compare(a.durable.Bytes, b.durable.Bytes) })
 	peers := slices.DeleteFunc(all, func(q *Queue) bool {
 		return q == largest || !q.policy.DropOldest || q.durable.Bytes < largest.durable.Bytes/8*7
 	})
 	return append([]*Queue{largest}, peers...)
+}
+
+// fullness is what the alarm goes by. Use of the disk rises and falls with
+// garbage, so that alone would make it flap.
+type fullness struct {
+	full bool // queues or publishers had to give way, and little has been freed since
+
+	// As of the last eviction.
+	waste  int64 // garbage that was not worth reclaiming even then
+	queued int64
+}
+
+// endFullness ends the state once a tenth of the room is free, or is garbage that
+// would go if the room were needed. garbage may be too low.
+func (s *Store) endFullness(garbage int64) {
+	if sp := &s.space; !s.pressed() && sp.used-garbage+sp.waste <= sp.soft/10*9 {
+		sp.fullness = fullness{}
+	}
 }

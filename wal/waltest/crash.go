@@ -2,6 +2,7 @@ package waltest
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -41,23 +42,21 @@ type crash struct {
 }
 
 // copyDir copies dir, which is now at src. If that is empty, it was removed or renamed.
-func (c *crash) copyDir(dir *node, src, dst string) error {
+func (c *crash) copyDir(dir *node, src, dst string) (err error) {
 	if err := os.MkdirAll(dst, 0o700); err != nil {
 		return err
 	}
 	var current map[string]*node
 	if src != "" {
-		var err error
 		if current, err = c.tree.list(src); err != nil {
 			return err
 		}
-	} else if _, removed, err := identify(dir.file); err == nil && !removed {
+	} else if !dir.removed() {
 		current = dir.entries
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(current)), maps.Keys(dir.entries))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		var err error
 		switch n := c.survivor(dir.entries[name], current[name]); {
 		case n == nil:
 		case !n.isDir:
@@ -80,10 +79,7 @@ func (c *crash) survivor(synced, current *node) *node {
 	if synced == current || c.random == nil {
 		return synced
 	}
-	subject := current
-	if subject == nil {
-		subject = synced
-	}
+	subject := cmp.Or(current, synced)
 	if _, decided := c.moved[subject]; !decided {
 		c.moved[subject] = c.random.IntN(2) == 0
 	}

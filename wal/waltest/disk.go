@@ -8,6 +8,7 @@
 package waltest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -109,10 +110,7 @@ func (d *Disk) sync(s Sync, record func() error) (err error) {
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err == nil {
-		err = d.fault
-	}
-	if err == nil {
+	if err = cmp.Or(err, d.fault); err == nil {
 		err = record()
 	}
 	if err == nil || errors.Is(err, ErrSkip) {

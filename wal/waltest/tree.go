@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -26,6 +27,7 @@ type tree struct {
 	nodes map[uint64]*node
 }
 
+// newTree counts all that is under path as durable.
 func newTree(path string) (t *tree, err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, err
@@ -51,11 +53,7 @@ func (t *tree) close() {
 // above reports whether dir is one of the tree's ancestors.
 func (t *tree) above(dir string) bool {
 	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return false
-	}
-	rel, err := filepath.Rel(dir, t.path)
-	return err == nil && rel != "." && filepath.IsLocal(rel)
+	return err == nil && dir != t.path && strings.HasPrefix(t.path, strings.TrimSuffix(dir, "/")+"/")
 }
 
 func (t *tree) syncAll(n *node, path string) (err error) {
@@ -75,16 +73,16 @@ func (t *tree) syncAll(n *node, path string) (err error) {
 }
 
 func (t *tree) syncFile(f *os.File) error {
-	inode, _, err := identify(f)
+	stat, err := fstat(f)
 	if err != nil {
 		return err
 	}
-	if t.nodes[inode] == nil {
+	if t.nodes[stat.Ino] == nil {
 		if _, err := t.lookUp(f.Name()); err != nil {
 			return err
 		}
 	}
-	n := t.nodes[inode]
+	n := t.nodes[stat.Ino]
 	if n == nil {
 		return errors.New("the file lost its name before its first sync, so it cannot be followed")
 	}
@@ -115,10 +113,7 @@ func (t *tree) forgetRemoved() {
 		}
 	}
 	for inode, n := range t.nodes {
-		if named[n] {
-			continue
-		}
-		if _, removed, err := identify(n.file); err == nil && removed {
+		if !named[n] && n.removed() {
 			_ = n.file.Close()
 			delete(t.nodes, inode)
 		}
@@ -152,22 +147,22 @@ func (t *tree) lookUp(path string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
+	stat, err := fstat(file)
+	if n := t.nodes[stat.Ino]; err != nil || n != nil {
+		return n, errors.Join(err, file.Close())
 	}
-	inode := info.Sys().(*syscall.Stat_t).Ino
-	if n := t.nodes[inode]; n != nil {
-		return n, file.Close()
-	}
-	t.nodes[inode] = &node{file: file, isDir: info.IsDir()}
-	return t.nodes[inode], nil
+	t.nodes[stat.Ino] = &node{file: file, isDir: stat.Mode&syscall.S_IFMT == syscall.S_IFDIR}
+	return t.nodes[stat.Ino], nil
 }
 
-func identify(f *os.File) (inode uint64, removed bool, err error) {
-	var stat syscall.Stat_t
+func fstat(f *os.File) (stat syscall.Stat_t, err error) {
 	err = syscall.Fstat(int(f.Fd()), &stat)
-	return stat.Ino, stat.Nlink == 0, err
+	return stat, err
+}
+
+func (n *node) removed() bool {
+	stat, err := fstat(n.file)
+	return err == nil && stat.Nlink == 0
 }
 
 // read returns what the file holds now, in buf if that is large enough.
