@@ -2,9 +2,11 @@ package store
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -156,12 +158,14 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 }
 
 func TestWhatIsWrittenTodayOpensWhole(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	writeSample(t, dir)
 	checkSample(t, dir, Format)
 }
 
 func TestNoFlippedBitInTheFormatFileStopsAStart(t *testing.T) {
+	t.Parallel()
 	for version := 1; version <= Format; version++ {
 		dir, text := copyStore(t, sampleOf(version)), formatText(version)
 		for bit := range 8 * len(text) {
@@ -182,31 +186,52 @@ func TestNoFlippedBitInTheFormatFileStopsAStart(t *testing.T) {
 }
 
 // cutAtEverySync runs work on a copy of a store. At each sync, and at the end, it
-// gives inspect several of the states that a power cut could leave. fault decides
-// which syncs fail.
+// gives inspect several of the states that a power cut could leave, but for those
+// that it has seen. fault decides which syncs fail.
 func cutAtEverySync(t *testing.T, store string, fault func(waltest.Sync) error, work func(string, *waltest.Disk), inspect func(string)) {
 	dir := copyStore(t, store)
 	disk, err := waltest.New(dir)
 	check(t, err)
 	defer disk.Close()
 	var seed uint64
+	seen := map[[sha256.Size]byte]bool{}
 	cut := func() {
 		for range 4 {
 			after := t.TempDir()
 			seed++
 			check(t, disk.Crash(after, seed))
-			inspect(after)
+			if state := digest(t, after); !seen[state] {
+				seen[state] = true
+				inspect(after)
+			}
 		}
 	}
 	disk.BeforeSync(func(s waltest.Sync) error { cut(); return fault(s) })
 	work(dir, disk)
+	clear(seen) // More is expected once the work is done.
 	cut()
+}
+
+// digest sums up the names and contents of all under dir.
+func digest(t *testing.T, dir string) [sha256.Size]byte {
+	sum, files := sha256.New(), os.DirFS(dir)
+	check(t, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		var data []byte
+		if err == nil && !entry.IsDir() {
+			data, err = fs.ReadFile(files, name)
+		}
+		fmt.Fprintln(sum, name, entry.IsDir(), len(data))
+		sum.Write(data)
+		return err
+	}))
+	return [sha256.Size]byte(sum.Sum(nil))
 }
 
 func TestMigrationSurvivesACutAtEveryStep(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow")
 	}
+	t.Parallel()
 	for name, full := range map[string]func(waltest.Sync) bool{
 		"with room":                   func(waltest.Sync) bool { return false },
 		"no room for the journal":     func(s waltest.Sync) bool { return filepath.Base(s.Path) == ".journal.tmp" && s.Number < 8 },
@@ -241,6 +266,7 @@ func backUp(t *testing.T, dir string) *bytes.Buffer {
 }
 
 func TestABackupOfEveryFormatRestoresOverEveryOther(t *testing.T) {
+	t.Parallel()
 	for format := 1; format <= Format; format++ {
 		for old := 1; old <= Format; old++ {
 			dir := copyStore(t, sampleOf(old))

@@ -31,8 +31,6 @@ type client struct{ *Session }
 
 func (*client) Wake() {}
 
-func (*client) Receptive(int) bool { return true }
-
 func (*client) Refuses(*Entry) (DropReason, bool) { return 0, false }
 func (*client) Dropped(DropReason)                {}
 

@@ -141,6 +141,7 @@ func TestBadBytesAreSetAsideWithinACap(t *testing.T) {
 }
 
 func TestBackupIsWholeWhileTheStoreMovesOn(t *testing.T) {
+	t.Parallel()
 	b := openBench(t, t.TempDir())
 	spool := b.addNamed("spool")
 	b.publishReadings(0, 3000, spool)
