@@ -74,6 +74,7 @@ func (c *codec) optional(present bool) bool { return len(c.body) > 0 || !c.decod
 
 func (c *codec) put(n uint64)      { c.buf = binary.AppendUvarint(c.buf, n) }
 func (c *codec) putSigned(n int64) { c.buf = binary.AppendVarint(c.buf, n) }
+func (c *codec) putBytes(b []byte) { c.buf = append(binary.AppendUvarint(c.buf, uint64(len(b))), b...) }
 
 // get reads a number that must not exceed limit.
 func (c *codec) get(limit uint64) uint64 {
@@ -172,11 +173,16 @@ func (c *codec) flags(flags ...*bool) {
 		return
 	}
 	for i, flag := range flags {
-		if *flag {
-			packed |= 1 << i
-		}
+		packed |= bit(*flag) << i
 	}
 	c.buf = append(c.buf, packed)
+}
+
+func bit(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 // count is the length of a list whose items take at least a byte each.
@@ -191,10 +197,11 @@ func (c *codec) count(n int) int {
 }
 
 func (c *codec) bytes(b *[]byte) {
-	if n := c.count(len(*b)); c.decoding {
+	if c.decoding {
+		n := c.count(0)
 		*b, c.body = c.body[:n:n], c.body[n:]
 	} else {
-		c.buf = append(c.buf, *b...)
+		c.putBytes(*b)
 	}
 }
 

@@ -248,10 +248,20 @@ func (c *codec) writeMessage(seq Seq, runs []run, m *Content, in *summary) {
 			c.put(uint64(r.first - previous))
 			c.put(uint64(r.last - r.first))
 			previous = r.last
-			c.options(&r.DeliveryOptions)
+			c.buf = append(c.buf, r.QoS, bit(r.Retain))
+			c.put(uint64(len(r.SubIDs)))
+			for _, id := range r.SubIDs {
+				c.put(uint64(id))
+			}
 		}
-		c.content(m)
-		c.wait(m)
+		c.buf = append(c.buf, m.QoS, bit(m.Retain))
+		c.putBytes(m.Topic)
+		c.putBytes(m.Properties)
+		c.putBytes(m.Payload)
+		if m.Waited != 0 || m.Stamped {
+			millis(c, &m.Waited)
+			c.flags(&m.Stamped)
+		}
 	})
 	in.addMessage(seq, runs, len(c.buf)-start)
 }
@@ -269,27 +279,18 @@ func (c *codec) readMessage(m *storedMessage) bool {
 		r := run{first: previous + queueID(c.get(math.MaxInt64-uint64(min(previous, math.MaxInt64))))}
 		r.last = r.first + queueID(c.get(maxRun))
 		previous = r.last
-		c.options(&r.DeliveryOptions)
+		r.QoS = byte(c.get(2))
+		c.flags(&r.Retain)
+		for range c.count(0) {
+			r.SubIDs = append(r.SubIDs, uint32(c.get(math.MaxUint32)))
+		}
 		m.runs = append(m.runs, r)
 	}
-	c.content(&m.Content)
-	c.wait(&m.Content)
-	return c.err == nil
-}
-
-func (c *codec) options(o *DeliveryOptions) {
-	c.qos(&o.QoS)
-	c.flags(&o.Retain)
-	for i := range counted(c, &o.SubIDs) {
-		number(c, &o.SubIDs[i])
-	}
-}
-
-func (c *codec) wait(m *Content) {
-	if c.optional(m.Waited != 0 || m.Stamped) {
+	if c.content(&m.Content); len(c.body) > 0 {
 		millis(c, &m.Waited)
 		c.flags(&m.Stamped)
 	}
+	return c.err == nil
 }
 
 // writeProgress describes q as it stands once all messages below the mark are on
@@ -309,8 +310,7 @@ func (q *Queue) writeProgress(c *codec) {
 		}
 		// Of any other QoS 2 entry only the packet id is kept. After a restart
 		// it is released, so that the client does not hold it for ever.
-		c.qos(&e.QoS)
-		c.flags(&stored)
+		c.buf = append(c.buf, e.QoS, bit(stored))
 		c.put(uint64(e.PacketID))
 		if stored {
 			c.put(uint64(e.seq - previous))
