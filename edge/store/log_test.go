@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/limpet-mqtt/limpet/wal"
 )
@@ -195,5 +196,30 @@ func TestDamageToWhatIsConsumedIsNoLoss(t *testing.T) {
 		if b := openBench(t, dir); len(b.losses) > 0 || b.clients["spool"] == nil {
 			t.Errorf("%s: a start finds %v", name, b.losses)
 		}
+	}
+}
+
+func TestAPeekThatIsCutShortSkipsNothing(t *testing.T) {
+	b := openBench(t, t.TempDir())
+	b.Configure(Config{FlushInterval: time.Second, MaxSize: 64 << 20})
+	spool := b.addNamed("spool")
+	large := Content{Payload: make([]byte, peekBytesMax), Expires: Forever}
+	small := Content{Payload: []byte("x"), Expires: Forever}
+	b.publish(large, DeliveryOptions{QoS: 1}, spool)
+	b.publish(small, DeliveryOptions{QoS: 1}, spool)
+	b.Publish(&AppendRequest{Content: small, Recipients: []Recipient{{Queue: spool.Queue}}})
+	b.settle()
+	var got []Seq
+	for from, pages := Seq(0), 0; pages < 3; pages++ {
+		spool.Queue.Peek(from, 10, func(page []Peeked, err error) {
+			check(t, err)
+			for _, m := range page {
+				got, from = append(got, m.Seq), m.Seq+1
+			}
+		})
+		b.settle()
+	}
+	if !slices.Equal(got, []Seq{1, 2, 3}) {
+		t.Errorf("the pages hold messages %v", got)
 	}
 }

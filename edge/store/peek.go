@@ -66,12 +66,14 @@ func (q *Queue) Peek(from Seq, limit int, done func([]Peeked, error)) {
 		}
 	}, func() {
 		s.maintenance.holds--
-		if !durable.full() {
-			durable.found = append(durable.found, uncommitted.found...)
-		}
-		all := slices.Concat(durable.found, volatile.found)
+		all := slices.Concat(durable.found, uncommitted.found, volatile.found)
 		slices.SortFunc(all, func(a, b Peeked) int { return cmp.Compare(a.Seq, b.Seq) })
-		done(all[:min(limit, len(all))], err)
+		// Under the same bounds, the merged list ends before any part that was cut short does.
+		n := 0
+		for bytes := 0; n < min(limit, len(all)) && bytes < peekBytesMax; n++ {
+			bytes += all[n].Size()
+		}
+		done(all[:n], err)
 	})
 }
 
