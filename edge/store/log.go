@@ -61,8 +61,8 @@ func (s *Store) noteWritten(at wal.Position, added *summary) int64 {
 		seg.addUnpacked(at.Unpacked, added)
 		return wal.BlockBytes
 	}
-	if seg.packed != nil {
-		seg.summary, seg.packed, seg.unpacked = *seg.packed, nil, nil
+	if seg.before != nil {
+		seg.summary, seg.before, seg.unpacked = *seg.before, nil, nil
 		added = &s.commit.packer.summary
 	}
 	s.commit.nextIndex = at.Index + 1
@@ -77,8 +77,8 @@ func (s *Store) noteWritten(at wal.Position, added *summary) int64 {
 
 // addUnpacked notes that the journal has grown to records, by what added sums up.
 func (seg *segment) addUnpacked(records []byte, added *summary) {
-	if seg.packed == nil {
-		seg.packed = new(seg.summary)
+	if seg.before == nil {
+		seg.before = new(seg.summary)
 		seg.spans = slices.Clone(seg.spans)
 	}
 	seg.unpacked = records

@@ -86,7 +86,8 @@ func (s *Store) runMaintenance(what string, work func() error, done func()) {
 func (s *Store) dropSegment(seg *segment) {
 	s.segments.remove(seg.id)
 	s.records.write(recordDropSegment, 0, seg.id.fields)
-	s.maintenance.obsolete = append(s.maintenance.obsolete, obsoleteFile{seg.id.name(), seg.fileBytes, s.Need(s.maintenanceDue())})
+	m := &s.maintenance
+	m.obsolete = append(m.obsolete, obsoleteFile{seg.id.name(), seg.fileBytes, s.Need(s.maintenanceDue())})
 }
 
 func (s *Store) deleteObsolete() {

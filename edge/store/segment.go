@@ -50,7 +50,7 @@ type segment struct {
 	// unpacked is the commits in the journal, which readers see as the last frame of the
 	// newest segment, where packing will put them. A job can read them, as they never change.
 	unpacked []byte
-	packed   *summary // of the segment without them, if it has any
+	before   *summary // of the segment without them, if it has any
 	summary
 	// compactedEstimate is the estimate of live bytes just after compaction made
 	// this file, when all of it was live. It shows how far estimates are off.

@@ -31,12 +31,12 @@ func (d *Disk) Synced(dst string) error { return d.copy(dst, nil) }
 func (d *Disk) copy(dst string, random *rand.Rand) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	c := crash{tree: d.tree, random: random, moved: map[*node]bool{}}
-	return c.copyDir(d.tree.root, d.tree.path, dst)
+	c := crash{disk: d, random: random, moved: map[*node]bool{}}
+	return c.copyDir(d.root, d.path, dst)
 }
 
 type crash struct {
-	tree   *tree
+	disk   *Disk
 	random *rand.Rand     // Nil to lose all that was not synced.
 	moved  map[*node]bool // One verdict per node, so that a rename is atomic.
 }
@@ -48,7 +48,7 @@ func (c *crash) copyDir(dir *node, src, dst string) (err error) {
 	}
 	var current map[string]*node
 	if src != "" {
-		if current, err = c.tree.list(src); err != nil {
+		if current, err = c.disk.list(src); err != nil {
 			return err
 		}
 	} else if !dir.removed() {

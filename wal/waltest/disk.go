@@ -30,26 +30,38 @@ var ErrSkip = errors.New("skip this sync")
 // descriptor for each file there, and a copy in memory of what has been synced.
 type Disk struct {
 	mu    sync.Mutex
-	tree  *tree
+	path  string
+	root  *node
+	nodes map[uint64]*node // By inode number.
 	syncs int
 	hook  func(Sync) error
 	fault error
 }
 
 // New returns a Disk for the directory root. What is there now counts as durable.
-func New(root string) (*Disk, error) {
-	tree, err := newTree(root)
+func New(root string) (d *Disk, err error) {
+	d = &Disk{nodes: map[uint64]*node{}}
+	if d.path, err = filepath.Abs(root); err == nil {
+		d.root, err = d.lookUp(d.path)
+	}
+	if err == nil {
+		err = d.syncAll(d.root, d.path)
+	}
 	if err != nil {
+		d.Close()
 		return nil, fmt.Errorf("watch %s: %w", root, err)
 	}
-	return &Disk{tree: tree}, nil
+	return d, nil
 }
 
 // Close releases the Disk's descriptors.
 func (d *Disk) Close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.tree.close()
+	for _, n := range d.nodes {
+		_ = n.file.Close()
+	}
+	clear(d.nodes)
 }
 
 // BeforeSync has hook called before each sync, on the goroutine that asks for
@@ -78,16 +90,16 @@ func (d *Disk) Syncs() int {
 
 // SyncFile notes the contents of f as durable, though not its name.
 func (d *Disk) SyncFile(f *os.File) error {
-	return d.sync(Sync{Path: f.Name()}, func() error { return d.tree.syncFile(f) })
+	return d.sync(Sync{Path: f.Name()}, func() error { return d.syncFile(f) })
 }
 
 // SyncDir notes the names in dir as durable, though not the files' contents.
 // It ignores directories above the root, so that a run is the same wherever that is.
 func (d *Disk) SyncDir(dir string) error {
-	if d.tree.above(dir) {
+	if d.above(dir) {
 		return nil
 	}
-	return d.sync(Sync{Path: filepath.Clean(dir), Dir: true}, func() error { return d.tree.syncDir(dir) })
+	return d.sync(Sync{Path: filepath.Clean(dir), Dir: true}, func() error { return d.syncDir(dir) })
 }
 
 // SyncBoth syncs the two in turn, in an order that varies.

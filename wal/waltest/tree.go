@@ -20,69 +20,39 @@ type node struct {
 	entries map[string]*node
 }
 
-// tree follows the nodes under one directory by their inode numbers.
-type tree struct {
-	path  string
-	root  *node
-	nodes map[uint64]*node
-}
-
-// newTree counts all that is under path as durable.
-func newTree(path string) (t *tree, err error) {
-	if path, err = filepath.Abs(path); err != nil {
-		return nil, err
-	}
-	t = &tree{path: path, nodes: map[uint64]*node{}}
-	if t.root, err = t.lookUp(path); err == nil {
-		err = t.syncAll(t.root, path)
-	}
-	if err != nil {
-		t.close()
-		return nil, err
-	}
-	return t, nil
-}
-
-func (t *tree) close() {
-	for _, n := range t.nodes {
-		_ = n.file.Close()
-	}
-	clear(t.nodes)
-}
-
 // above reports whether dir is one of the tree's ancestors.
-func (t *tree) above(dir string) bool {
+func (d *Disk) above(dir string) bool {
 	dir, err := filepath.Abs(dir)
-	return err == nil && dir != t.path && strings.HasPrefix(t.path, strings.TrimSuffix(dir, "/")+"/")
+	return err == nil && dir != d.path && strings.HasPrefix(d.path, strings.TrimSuffix(dir, "/")+"/")
 }
 
-func (t *tree) syncAll(n *node, path string) (err error) {
+func (d *Disk) syncAll(n *node, path string) (err error) {
 	if !n.isDir {
 		n.data, err = n.read(nil)
 		return err
 	}
-	if n.entries, err = t.list(path); err != nil {
+	if n.entries, err = d.list(path); err != nil {
 		return err
 	}
 	for name, child := range n.entries {
-		if err := t.syncAll(child, filepath.Join(path, name)); err != nil {
+		if err := d.syncAll(child, filepath.Join(path, name)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *tree) syncFile(f *os.File) error {
+func (d *Disk) syncFile(f *os.File) error {
 	stat, err := fstat(f)
 	if err != nil {
 		return err
 	}
-	if t.nodes[stat.Ino] == nil {
-		if _, err := t.lookUp(f.Name()); err != nil {
+	if d.nodes[stat.Ino] == nil {
+		if _, err := d.lookUp(f.Name()); err != nil {
 			return err
 		}
 	}
-	n := t.nodes[stat.Ino]
+	n := d.nodes[stat.Ino]
 	if n == nil {
 		return errors.New("the file lost its name before its first sync, so it cannot be followed")
 	}
@@ -90,38 +60,38 @@ func (t *tree) syncFile(f *os.File) error {
 	return err
 }
 
-func (t *tree) syncDir(path string) error {
-	n, err := t.lookUp(path)
+func (d *Disk) syncDir(path string) error {
+	n, err := d.lookUp(path)
 	if err != nil {
 		return err
 	}
-	entries, err := t.list(path)
+	entries, err := d.list(path)
 	if err != nil {
 		return err
 	}
 	n.entries = entries
-	t.forgetRemoved()
+	d.forgetRemoved()
 	return nil
 }
 
 // forgetRemoved drops the nodes that no power cut could bring back.
-func (t *tree) forgetRemoved() {
+func (d *Disk) forgetRemoved() {
 	named := map[*node]bool{}
-	for _, n := range t.nodes {
+	for _, n := range d.nodes {
 		for _, child := range n.entries {
 			named[child] = true
 		}
 	}
-	for inode, n := range t.nodes {
+	for inode, n := range d.nodes {
 		if !named[n] && n.removed() {
 			_ = n.file.Close()
-			delete(t.nodes, inode)
+			delete(d.nodes, inode)
 		}
 	}
 }
 
 // list returns the files and directories that are in a directory now.
-func (t *tree) list(path string) (map[string]*node, error) {
+func (d *Disk) list(path string) (map[string]*node, error) {
 	found, err := os.ReadDir(path)
 	if err != nil {
 		return nil, err
@@ -131,7 +101,7 @@ func (t *tree) list(path string) (map[string]*node, error) {
 		if !entry.IsDir() && !entry.Type().IsRegular() {
 			continue
 		}
-		n, err := t.lookUp(filepath.Join(path, entry.Name()))
+		n, err := d.lookUp(filepath.Join(path, entry.Name()))
 		if err == nil {
 			entries[entry.Name()] = n
 		} else if !errors.Is(err, fs.ErrNotExist) {
@@ -142,17 +112,17 @@ func (t *tree) list(path string) (map[string]*node, error) {
 }
 
 // lookUp returns the node at path. Nothing is durable of one not seen before.
-func (t *tree) lookUp(path string) (*node, error) {
+func (d *Disk) lookUp(path string) (*node, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	stat, err := fstat(file)
-	if n := t.nodes[stat.Ino]; err != nil || n != nil {
+	if n := d.nodes[stat.Ino]; err != nil || n != nil {
 		return n, errors.Join(err, file.Close())
 	}
-	t.nodes[stat.Ino] = &node{file: file, isDir: stat.Mode&syscall.S_IFMT == syscall.S_IFDIR}
-	return t.nodes[stat.Ino], nil
+	d.nodes[stat.Ino] = &node{file: file, isDir: stat.Mode&syscall.S_IFMT == syscall.S_IFDIR}
+	return d.nodes[stat.Ino], nil
 }
 
 func fstat(f *os.File) (stat syscall.Stat_t, err error) {
