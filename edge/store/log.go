@@ -9,6 +9,13 @@ import (
 // journalBytesMin keeps packing rare enough to pay, even in the smallest store.
 const journalBytesMin = 64 << 10
 
+// journalTail is the commits in the journal. Readers see them as the last frame
+// of the newest segment, at the offset where packing will put them.
+type journalTail struct {
+	records []byte  // which never change, so that a job can read them
+	before  summary // of the segment without them
+}
+
 func (sp *space) journalBytes() int64 {
 	return max(sp.segmentBytes/wal.BlockBytes*wal.BlockBytes, journalBytesMin)
 }
@@ -26,7 +33,14 @@ func (s *Store) unpacked() []byte {
 	if len(s.segments) == 0 {
 		return nil
 	}
-	return s.segments[len(s.segments)-1].unpacked
+	return s.segments[len(s.segments)-1].unpacked()
+}
+
+func (seg *segment) unpacked() []byte {
+	if seg.journal == nil {
+		return nil
+	}
+	return seg.journal.records
 }
 
 // writeCommit makes records durable. If pack is set, it leaves the journal empty.
@@ -54,15 +68,15 @@ func (s *Store) writeCommit(mark Seq, records []byte, pack bool) (wal.Position, 
 func (s *Store) noteWritten(at wal.Position, added *summary) int64 {
 	seg := s.segments.get(segmentID{index: at.Segment})
 	grown, isNew := at.End-seg.fileBytes, seg.fileBytes == 0
-	s.space.used += grown + int64(len(at.Unpacked)-len(seg.unpacked))
+	s.space.used += grown + int64(len(at.Unpacked)-len(seg.unpacked()))
 	s.maintenance.garbage = s.maintenance.garbage || s.tight()
 	if at.Unpacked != nil {
 		s.commit.nextIndex = at.Index
 		seg.addUnpacked(at.Unpacked, added)
 		return wal.BlockBytes
 	}
-	if seg.before != nil {
-		seg.summary, seg.before, seg.unpacked = *seg.before, nil, nil
+	if seg.journal != nil {
+		seg.summary, seg.journal = seg.journal.before, nil
 		added = &s.commit.packer.summary
 	}
 	s.commit.nextIndex = at.Index + 1
@@ -77,10 +91,10 @@ func (s *Store) noteWritten(at wal.Position, added *summary) int64 {
 
 // addUnpacked notes that the journal has grown to records, by what added sums up.
 func (seg *segment) addUnpacked(records []byte, added *summary) {
-	if seg.before == nil {
-		seg.before = new(seg.summary)
+	if seg.journal == nil {
+		seg.journal = &journalTail{before: seg.summary}
 		seg.spans = slices.Clone(seg.spans)
 	}
-	seg.unpacked = records
+	seg.journal.records = records
 	seg.merge(added)
 }

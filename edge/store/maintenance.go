@@ -114,7 +114,8 @@ func (s *Store) deleteObsolete() {
 }
 
 func (s *Store) makeReserve() {
+	fill := func(file *os.File) error { return allocate(file, s.space.reserveBytes()) }
 	s.runMaintenance("reserve disk space", func() error {
-		return writeFile(s.dir.file(reserveFile), func(file *os.File) error { return allocate(file, s.space.reserveBytes()) })
+		return writeFile(s.dir.file(reserveFile), fill)
 	}, func() { s.space.reserved = true })
 }

@@ -19,7 +19,7 @@ type source struct {
 }
 
 func (d directory) source(seg *segment) source {
-	return source{path: d.logFile(seg.id.name()), fileBytes: seg.fileBytes, unpacked: seg.unpacked}
+	return source{path: d.logFile(seg.id.name()), fileBytes: seg.fileBytes, unpacked: seg.unpacked()}
 }
 
 // scanner reads the message records of segments. One job uses it at a time.

@@ -46,11 +46,8 @@ func (id segmentID) compare(other segmentID) int {
 // segment is all that memory holds about a file of messages.
 type segment struct {
 	id        segmentID
-	fileBytes int64 // synced, and so safe to read
-	// unpacked is the commits in the journal, which readers see as the last frame of the
-	// newest segment, where packing will put them. A job can read them, as they never change.
-	unpacked []byte
-	before   *summary // of the segment without them, if it has any
+	fileBytes int64        // synced, and so safe to read
+	journal   *journalTail // nil except in the newest
 	summary
 	// compactedEstimate is the estimate of live bytes just after compaction made
 	// this file, when all of it was live. It shows how far estimates are off.
