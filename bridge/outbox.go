@@ -46,7 +46,7 @@ func appendClaims(claims []edge.Claim, messages ...*message) []edge.Claim {
 		if m.window != nil {
 			claims = appendClaims(claims, m.window.readings...)
 		} else if m.isSpooled() {
-			claims = append(claims, m.Claim())
+			claims = append(claims, m.Claim)
 		}
 	}
 	return claims
@@ -161,7 +161,7 @@ func (q *queue) count(o *outbound, sign int) {
 func (q *queue) ack(claims []edge.Claim) {
 	if len(claims) > 0 {
 		q.held, q.full = q.held-int64(len(claims)), false
-		q.AckClaims(claims)
+		q.Ack(claims...)
 	}
 }
 

@@ -281,7 +281,7 @@ func (s *site) consume(client *edge.Client) *listener {
 			l.mu.Lock()
 			l.messages = append(l.messages, d.Message)
 			l.mu.Unlock()
-			client.Ack(d)
+			client.Ack(d.Claim)
 		}
 	}()
 	s.Cleanup(client.Close)

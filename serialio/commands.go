@@ -54,7 +54,7 @@ func (p *port) obey(commands <-chan edge.Delivery) {
 		} else {
 			p.monitor.update(func(s *Status) { s.Commands++ })
 		}
-		p.client.Ack(d)
+		p.client.Ack(d.Claim)
 	}
 }
 

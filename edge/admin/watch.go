@@ -85,7 +85,7 @@ func (s *stream) run(ctx context.Context, deliveries <-chan edge.Delivery) {
 				return
 			}
 			err = s.send("message", newMessage(&d, s.payloadLimit))
-			s.client.Ack(d)
+			s.client.Ack(d.Claim)
 			if !reportDue {
 				reportDue = true
 				timer.Reset(dropReportDelay)

@@ -224,7 +224,7 @@ func TestAnInProcessClientGoesOnAfterAPartialPurge(t *testing.T) {
 	got := 0
 	for range 10 {
 		for len(deliveries) > 0 {
-			app.Ack(<-deliveries)
+			app.Ack((<-deliveries).Claim)
 			got++
 		}
 		s.turn()

@@ -87,10 +87,12 @@ func (u *uplink) send() {
 		if link != u.deliveries || u.of != u.broker {
 			return
 		}
+		var claims []edge.Claim
 		for _, d := range batch {
 			u.model.spool.got[u.model.sent[stampOf(d.Payload)]]++
+			claims = append(claims, d.Claim)
 		}
-		u.client.Ack(batch...)
+		u.client.Ack(claims...)
 	})
 }
 

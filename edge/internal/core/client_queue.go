@@ -50,13 +50,11 @@ type Delivery struct {
 	// Full says that the client now holds all that it may: nothing more comes at
 	// QoS 1 until it acknowledges something.
 	Full bool
+	// Claim is all that is needed to acknowledge it.
+	Claim Claim
 
 	received store.Time
-	claim    Claim
 }
-
-// Claim returns all that is needed of the delivery to acknowledge it.
-func (d *Delivery) Claim() Claim { return d.claim }
 
 // A Claim stands for a delivery, without its message.
 type Claim struct {
@@ -178,7 +176,7 @@ func (cl *Client) send(m outbound) sendResult {
 		cl.inChannel.Push(0)
 		cl.held += size
 		cl.reviewShare()
-		d.Seq, d.claim = uint64(m.seq), Claim{m.seq, int32(size), cl.epoch, m.packetID}
+		d.Seq, d.Claim = uint64(m.seq), Claim{m.seq, int32(size), cl.epoch, m.packetID}
 		d.Full = cl.full || cl.session.queue.InFlight() >= cl.windowSize
 	}
 	cl.deliveries <- d // Only the core sends, and it has looked for room.
@@ -207,21 +205,8 @@ func (cl *Client) settle(s *Session, c Claim) bool {
 }
 
 // Ack takes deliveries out of the queue, all in one commit. Any order will do, and
-// it is harmless at QoS 0 or after Pause.
-func (cl *Client) Ack(deliveries ...Delivery) {
-	var claims []Claim
-	for i := range deliveries {
-		if c := deliveries[i].claim; c.packetID != 0 {
-			claims = append(claims, c)
-		}
-	}
-	if len(claims) > 0 {
-		cl.AckClaims(claims)
-	}
-}
-
-// AckClaims is Ack for a caller that has let the deliveries go. It keeps claims.
-func (cl *Client) AckClaims(claims []Claim) {
+// it is harmless at QoS 0 or after Pause. It keeps claims.
+func (cl *Client) Ack(claims ...Claim) {
 	cl.post(func(s *Session) {
 		for _, c := range claims {
 			if cl.settle(s, c) {
@@ -234,8 +219,8 @@ func (cl *Client) AckClaims(claims []Claim) {
 // Discard is Ack, counted as a drop.
 func (cl *Client) Discard(d Delivery, why store.DropReason) {
 	cl.post(func(s *Session) {
-		if d.claim.packetID == 0 || cl.settle(s, d.claim) {
-			s.queue.Acknowledge(d.claim.packetID)
+		if d.Claim.packetID == 0 || cl.settle(s, d.Claim) {
+			s.queue.Acknowledge(d.Claim.packetID)
 			s.queue.CountDrop(why, 1)
 		}
 	})
@@ -269,8 +254,8 @@ func (cl *Client) move(s *Session, d *Delivery, to *Client, deadline store.Time)
 	if to.state == closed {
 		return ErrClosed
 	}
-	if d.claim.packetID != 0 && (d.claim.epoch != cl.epoch || !s.queue.Awaits(d.claim.packetID, store.Seq(d.Seq))) {
-		cl.settle(s, d.claim) // It has left the queue, and must not go on taking up room.
+	if d.Claim.packetID != 0 && (d.Claim.epoch != cl.epoch || !s.queue.Awaits(d.Claim.packetID, store.Seq(d.Seq))) {
+		cl.settle(s, d.Claim) // It has left the queue, and must not go on taking up room.
 		return ErrClosed
 	}
 	content := d.content(cl.broker.now)
@@ -283,8 +268,8 @@ func (cl *Client) move(s *Session, d *Delivery, to *Client, deadline store.Time)
 		return ErrNoRoom
 	}
 	one.enqueue(&content, one.Durable)
-	if cl.settle(s, d.claim) {
-		s.queue.Moved(d.claim.packetID)
+	if cl.settle(s, d.Claim) {
+		s.queue.Moved(d.Claim.packetID)
 	}
 	return nil
 }

@@ -166,7 +166,7 @@ func (a *Announcer) poke() {
 // listen follows Home Assistant until the client closes.
 func (a *Announcer) listen(deliveries <-chan edge.Delivery) {
 	for d := range deliveries {
-		a.client.Ack(d)
+		a.client.Ack(d.Claim)
 		a.hear(d.Topic, string(d.Payload))
 	}
 }

@@ -99,7 +99,7 @@ func (h *house) connect() {
 	go func() {
 		for d := range deliveries {
 			h.discover(d.Message)
-			client.Ack(d)
+			client.Ack(d.Claim)
 		}
 	}()
 	h.say(edge.Message{Topic: birthTopic, Payload: []byte("online")})
