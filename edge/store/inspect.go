@@ -67,14 +67,14 @@ func Inspect(dir string) (*Inspection, error) {
 		Sessions: sortedValues(r.sessions), Retained: r.retained, Clean: r.stamp.clean,
 		Damage: r.Damage, UnfinishedBytes: r.unfinishedBytes, recovery: r, lock: lock,
 	}
+	in.Files = len(r.checkpointFiles) + len(r.segmentFiles) + int(bit(r.journal.Exists))
 	for _, f := range r.files() {
-		in.Files++
 		in.Bytes += f.bytes
 	}
 	return in, nil
 }
 
-// files lists all that recovery found in the log's folder.
+// files lists all that recovery found in the log's folder, but for empty segments.
 func (r *recovery) files() []storedFile {
 	files := storedFiles(r.checkpointFiles, r.segmentFiles, anySegment)
 	if r.journal.Exists {

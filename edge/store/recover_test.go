@@ -236,3 +236,21 @@ func FuzzRecords(f *testing.F) {
 		}
 	})
 }
+
+func TestAnInspectionCountsAnEmptiedSegment(t *testing.T) {
+	dir := t.TempDir()
+	b := openBench(t, dir)
+	b.publishReadings(0, 4000, b.addNamed("spool"))
+	b.close()
+	count := func() int {
+		in, err := Inspect(dir)
+		check(t, err)
+		defer in.Close()
+		return in.Files
+	}
+	want := count()
+	injuries["emptied"](t, logFiles(t, dir, "0*")[0])
+	if got := count(); got != want {
+		t.Errorf("%d files, want %d", got, want)
+	}
+}
