@@ -85,7 +85,7 @@ func (l *link) watchCatchUp() {
 	if c.pingAt.IsZero() || answered != c.answeredBefore && c.ping == 0 && age < catchUpBusy/2 {
 		c.pingAt, c.answeredBefore = l.now.Add(max(catchUpQuiet, l.plan.preset.ReplayDelay, age/16)), answered
 	}
-	if c.ping == 0 && l.due(c.pingAt) {
+	if c.ping == 0 && l.reachedOrWakeAt(c.pingAt) {
 		c.ping, c.answeredAtPing = l.conn.Ping(l.now), answered
 	}
 }

@@ -173,10 +173,10 @@ func (l *link) gather(ctx context.Context) {
 
 // reached reports whether t has come, and the lane has delivered all that it had by then.
 func (l *link) reached(ctx context.Context, q *queue, t time.Time) bool {
-	if !l.due(t) || q.deliveries == nil {
+	if !l.reachedOrWakeAt(t) || q.deliveries == nil {
 		return false
 	}
-	if !q.current.After(t) && len(q.waiting) == 0 && l.due(q.nextPoll) {
+	if !q.current.After(t) && len(q.waiting) == 0 && l.reachedOrWakeAt(q.nextPoll) {
 		switch backlog, err := q.Backlog(ctx); {
 		case err != nil || len(l.deliveries)+len(q.deliveries) > 0:
 		case backlog.Messages <= q.held:
@@ -185,7 +185,7 @@ func (l *link) reached(ctx context.Context, q *queue, t time.Time) bool {
 			q.full, q.lastDelivery = true, l.now
 		}
 		q.nextPoll = l.now.Add(backlogPoll)
-		l.due(q.nextPoll)
+		l.reachedOrWakeAt(q.nextPoll)
 	}
 	return q.current.After(t)
 }

@@ -198,7 +198,7 @@ func (b *inbox) run(ctx context.Context) {
 		case m := <-incoming:
 			b.accept(m)
 		case err := <-b.results:
-			b.settle(err)
+			b.takeResult(err)
 		case <-retry:
 			retry, b.refused, b.next = nil, false, 0
 		case <-ctx.Done():
@@ -246,8 +246,8 @@ func (b *inbox) publish(ctx context.Context) bool {
 	return true
 }
 
-// settle takes the broker's answer for the oldest offered message.
-func (b *inbox) settle(err error) {
+// takeResult takes the broker's answer for the oldest offered message.
+func (b *inbox) takeResult(err error) {
 	m := b.offered[0]
 	b.offered = without(b.offered, 0)
 	switch {

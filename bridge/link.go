@@ -137,12 +137,12 @@ func (l *link) serve(ctx context.Context) (err error) {
 			err = l.handle(ctx, reply)
 		case m := <-l.deliveries:
 			l.now = time.Now()
-			l.admit(m)
+			l.takeDelivery(m)
 		case d, ok := <-l.bulk():
 			if l.now = time.Now(); !ok {
 				return edge.ErrClosed
 			}
-			l.admit(&message{Delivery: d, queue: l.queues[len(l.queues)-1]})
+			l.takeDelivery(&message{Delivery: d, queue: l.queues[len(l.queues)-1]})
 		case r := <-l.submitted:
 			l.submit(r)
 		case ack := <-safe:
@@ -166,7 +166,7 @@ func (l *link) serve(ctx context.Context) (err error) {
 func (l *link) turn(ctx context.Context) error {
 	l.now = time.Now()
 	l.wake = l.now.Add(l.conn.KeepAlive)
-	if !l.proven && (l.fruitless < 2 || l.due(l.began.Add(min(2*l.lastLife+time.Second, stableSpell)))) {
+	if !l.proven && (l.fruitless < 2 || l.reachedOrWakeAt(l.began.Add(min(2*l.lastLife+time.Second, stableSpell)))) {
 		l.setProven()
 	}
 	if l.leaving == nil {
@@ -178,7 +178,7 @@ func (l *link) turn(ctx context.Context) error {
 	} else if len(l.inflight) == 0 && len(l.inbox.safe) == 0 {
 		return l.leaving
 	}
-	if _, waiting := l.conn.Pinged(); !waiting && l.due(l.pingDue()) {
+	if _, waiting := l.conn.Pinged(); !waiting && l.reachedOrWakeAt(l.pingDue()) {
 		l.conn.Ping(l.now)
 	}
 	// Events that are ready may add to this write, which saves headers on the wire.
@@ -197,8 +197,8 @@ func (l *link) setProven() {
 	}
 }
 
-// due reports whether t has come, and otherwise sees to a turn at t.
-func (l *link) due(t time.Time) bool {
+// reachedOrWakeAt reports whether t has come, and otherwise sees to a turn at t.
+func (l *link) reachedOrWakeAt(t time.Time) bool {
 	if t.After(l.now) && t.Before(l.wake) {
 		l.wake = t
 	}
@@ -221,12 +221,12 @@ func (l *link) checkSilence() error {
 		if l.slow {
 			allowance += time.Duration(l.inflight[0].size) * time.Second / slowBytesPerSecond
 		}
-		if l.due(later(l.oldestSince, l.conn.HeardBulk()).Add(l.plan.AckTimeout + allowance)) {
+		if l.reachedOrWakeAt(later(l.oldestSince, l.conn.HeardBulk()).Add(l.plan.AckTimeout + allowance)) {
 			return fmt.Errorf("%w to a message within %v (ack_timeout)", upstream.ErrUnanswered, l.plan.AckTimeout)
 		}
 	}
 	wait := min(l.plan.AckTimeout, l.conn.KeepAlive/2)
-	if at, waiting := l.conn.Pinged(); waiting && l.due(later(at, l.conn.Heard()).Add(wait+allowance)) {
+	if at, waiting := l.conn.Pinged(); waiting && l.reachedOrWakeAt(later(at, l.conn.Heard()).Add(wait+allowance)) {
 		return fmt.Errorf("%w to a keep-alive ping within %v", upstream.ErrUnanswered, wait)
 	}
 	return nil

@@ -69,10 +69,10 @@ type outbound struct {
 	// In flight:
 	id   uint16
 	size int
-	// receipt is the ping whose answer stands in for a PUBACK, with an upstream
+	// confirmingPing is the ping whose answer stands in for a PUBACK, with an upstream
 	// that takes only QoS 0.
-	receipt   uint64
-	overtaken bool // a younger one has been answered
+	confirmingPing uint64
+	overtaken      bool // a younger one has been answered
 }
 
 func newOutbound(batched bool, messages ...*message) *outbound {
@@ -226,11 +226,11 @@ func (l *link) forward(q *queue) {
 // awaitsClock reports whether the clock may be about to be set. The uplink and
 // the time service come back together, and the uplink is the quicker.
 func (l *link) awaitsClock(ctx context.Context) bool {
-	if l.beforeStart == 0 || l.due(l.firstUp.Add(clockWait)) {
+	if l.beforeStart == 0 || l.reachedOrWakeAt(l.firstUp.Add(clockWait)) {
 		return false
 	}
 	_, exact := l.tracker.broker.Since(ctx, l.beforeStart)
-	l.due(l.now.Add(time.Second))
+	l.reachedOrWakeAt(l.now.Add(time.Second))
 	return !exact
 }
 
@@ -245,7 +245,7 @@ func (l *link) refreshStatus(ctx context.Context, q *queue) {
 		_ = l.tracker.broker.VisitRetained(ctx, r.Filter, "", func(d edge.Delivery) bool { // fails only once the broker has stopped
 			if l.plan.out.Match(d.Topic) == r && d.Topic != l.plan.StateTopic {
 				d.QoS, d.Seq = r.QoS, unspooled|uint64(crc32.ChecksumIEEE([]byte(d.Topic)))
-				l.admit(&message{Delivery: d, queue: q})
+				l.takeDelivery(&message{Delivery: d, queue: q})
 			}
 			return true
 		})
@@ -265,8 +265,8 @@ func (l *link) closeOutbox() {
 	}
 }
 
-// admit takes a message from a lane.
-func (l *link) admit(m *message) {
+// takeDelivery takes a message from a lane.
+func (l *link) takeDelivery(m *message) {
 	q := m.queue
 	if m.isSpooled() {
 		q.held++

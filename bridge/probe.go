@@ -26,7 +26,7 @@ func (l *link) linkProven() bool {
 	if !l.detector.Probing() {
 		return true
 	}
-	if l.probe.ping == 0 && l.due(l.probe.idleUntil) {
+	if l.probe.ping == 0 && l.reachedOrWakeAt(l.probe.idleUntil) {
 		l.probe.ping = l.conn.Ping(l.now)
 	}
 	return l.conn.Answered(l.probe.ping)
@@ -60,14 +60,14 @@ func (l *link) pick() (*queue, int) {
 	if l.probe.retestAt.IsZero() {
 		l.probe.retestAt = l.now.Add(q.waiting[i].sparing(l.retests.next()))
 	}
-	if !l.probe.canaryPassed && !l.due(l.probe.retestAt) {
+	if !l.probe.canaryPassed && !l.reachedOrWakeAt(l.probe.retestAt) {
 		return nil, 0
 	}
 	return q, i
 }
 
-// passed tells the detector of a delivery, and reports whether it is kept as the canary.
-func (l *link) passed(o *outbound) (kept bool) {
+// keptAsCanary tells the detector of a delivery, and reports whether it is kept as the canary.
+func (l *link) keptAsCanary(o *outbound) (kept bool) {
 	suspects, wasSuspect := l.detector.Suspects(), l.detector.IsSuspect(o.first().Seq)
 	if l.detector.Passed(o.outline(), l.now); suspects == 0 {
 		return false

@@ -124,16 +124,16 @@ func (l *link) submit(r *request) {
 }
 
 func (l *link) sendRequests() {
-	if l.pending != nil && l.due(l.askedAt.Add(l.plan.AckTimeout+l.requestAllowance())) {
+	if l.pending != nil && l.reachedOrWakeAt(l.askedAt.Add(l.plan.AckTimeout+l.requestAllowance())) {
 		l.endRequest(fmt.Errorf("no answer within %v", l.plan.AckTimeout))
 	}
-	if l.pending != nil || len(l.todo) == 0 || !l.due(l.nextAt) {
+	if l.pending != nil || len(l.todo) == 0 || !l.reachedOrWakeAt(l.nextAt) {
 		return
 	}
 	i := slices.IndexFunc(l.todo, func(r *request) bool {
 		// A command that answers "online" must not be taken for an old one.
-		early := r.kind == mqtt.TypePublish && r.done == nil && l.inbox.lag.Load() != nil && !l.due(l.began.Add(2*catchUpBusy))
-		return l.due(r.notBefore) && !early && (r.kind != mqtt.TypePublish || len(l.inflight) < l.limits.Inflight)
+		early := r.kind == mqtt.TypePublish && r.done == nil && l.inbox.lag.Load() != nil && !l.reachedOrWakeAt(l.began.Add(2*catchUpBusy))
+		return l.reachedOrWakeAt(r.notBefore) && !early && (r.kind != mqtt.TypePublish || len(l.inflight) < l.limits.Inflight)
 	})
 	if i < 0 {
 		return
@@ -141,7 +141,7 @@ func (l *link) sendRequests() {
 	l.pending, l.askedAt, l.nextAt = l.todo[i], l.now, l.now.Add(l.plan.preset.SubscribeGap)
 	l.todo = without(l.todo, i)
 	l.pendingID = max(l.pendingID+1, lastMessageID+1) // also when it wraps
-	l.due(l.askedAt.Add(l.plan.AckTimeout))
+	l.reachedOrWakeAt(l.askedAt.Add(l.plan.AckTimeout))
 	l.ask(l.pending)
 }
 
@@ -190,7 +190,7 @@ func (l *link) isSubscribing() bool {
 // requestsFirst reports whether messages should still wait. That way the reply
 // to a message finds its subscription, and a hang-up has one possible cause.
 func (l *link) requestsFirst() bool {
-	if l.due(l.began.Add(requestHeadStart)) {
+	if l.reachedOrWakeAt(l.began.Add(requestHeadStart)) {
 		return false
 	}
 	isDue := func(r *request) bool { return !r.notBefore.After(l.now) }

@@ -37,7 +37,7 @@ func (l *link) watchBudget() {
 	}
 	over := l.tracker.meter.Usage(l.now).Bytes+int64(l.conn.Unwritten()) >= l.plan.MaxBytesPerDay
 	if over {
-		l.due(l.now.Add(l.now.Truncate(upstream.Day).Add(upstream.Day).Sub(l.now)))
+		l.reachedOrWakeAt(l.now.Add(l.now.Truncate(upstream.Day).Add(upstream.Day).Sub(l.now)))
 	}
 	if over != l.overBudget {
 		l.overBudget = over
@@ -58,7 +58,7 @@ func (l *link) maySend() bool {
 	}
 	idFree := len(l.inflight) == 0 || l.inflight[0].id != l.nextID()
 	return len(l.inflight) < window && idFree && !l.conn.Congested() &&
-		!l.requestsFirst() && l.due(l.holdUntil) && l.linkProven() && l.due(l.pacer.Next)
+		!l.requestsFirst() && l.reachedOrWakeAt(l.holdUntil) && l.linkProven() && l.reachedOrWakeAt(l.pacer.Next)
 }
 
 // isPart reports whether a batch is of one that was refused. Those go one at a
@@ -99,7 +99,7 @@ func (l *link) dispatch(ctx context.Context, q *queue, i int) bool {
 		return false
 	}
 	// Where retaining is rationed, a value that is about to be replaced does without.
-	if publish.Retain && !l.due(l.pacer.NextRetained[string(publish.Topic)]) {
+	if publish.Retain && !l.reachedOrWakeAt(l.pacer.NextRetained[string(publish.Topic)]) {
 		if !slices.ContainsFunc(q.waiting[i+1:], o.isReplacedBy) {
 			return false
 		}
@@ -141,7 +141,7 @@ func (l *link) transmit(o *outbound, publish *mqtt.Publish) {
 	}
 	l.lastID = l.nextID()
 	if o.id = l.lastID; l.limits.OnlyQoS0 {
-		o.receipt = l.conn.Ping(l.now)
+		o.confirmingPing = l.conn.Ping(l.now)
 	}
 	l.seal(o)
 	l.track(o)
@@ -179,14 +179,14 @@ func (l *link) warnOfLimit(cause error) {
 
 func (l *link) onPong() {
 	l.conn.Pong()
-	for len(l.inflight) > 0 && l.conn.Answered(l.inflight[0].receipt) {
+	for len(l.inflight) > 0 && l.conn.Answered(l.inflight[0].confirmingPing) {
 		l.delivered(l.untrack(0))
 	}
 }
 
 func (l *link) delivered(o *outbound) {
 	l.acked++
-	if !l.passed(o) {
+	if !l.keptAsCanary(o) {
 		l.release(o)
 	}
 	l.tracker.countSent(o)

@@ -111,7 +111,7 @@ func (l *link) closeWindows(q *queue, early bool) {
 			q.nextWindow = w.deadline
 		}
 	}
-	l.due(q.nextWindow)
+	l.reachedOrWakeAt(q.nextWindow)
 }
 
 func (l *link) closeWindow(w *window) {

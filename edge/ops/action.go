@@ -100,7 +100,7 @@ func (o Operator) PurgeSession(ctx context.Context, clientID string, scope Scope
 		count = s.Queue().Purge(store.DropPurged)
 		s.Wake()
 		if s.Queue().Stored() {
-			commit = o.inside.Store().Need(o.inside.Now())
+			commit = o.inside.Store().CommitBy(o.inside.Now())
 		}
 		return count, commit, nil
 	})
@@ -132,7 +132,7 @@ func (o Operator) purgeBelow(ctx context.Context, s *core.Session, seq store.Seq
 	}
 	return core.Ask(ctx, o.broker, func(answer func(int64, error)) {
 		count := max(0, int64(s.Queue().Drops()[store.DropPurged]-before))
-		o.inside.WhenDurable(o.inside.Store().Need(o.inside.Now()), func(err error) { answer(count, err) })
+		o.inside.WhenDurable(o.inside.Store().CommitBy(o.inside.Now()), func(err error) { answer(count, err) })
 	})
 }
 

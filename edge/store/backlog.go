@@ -7,7 +7,7 @@ type backlog struct {
 	segment segmentID
 	offset  int64
 
-	// The message at loaded.
+	// The message at nextToRead.
 	headKnown                 bool
 	headBytes                 int64 // of memory
 	headReceived, headExpires Time
@@ -24,7 +24,7 @@ func (q *Queue) bytesWanted() int64 {
 	switch b := q.backlog; {
 	case q.Purging():
 		return readBytesMax
-	case q.shedding() && (!q.online || q.loaded >= q.next):
+	case q.shedding() && (!q.online || q.nextToRead >= q.nextToSend):
 		b.trimming = q.overLimit()
 		return min(max(q.excess(), q.evictBytes)+1, readBytesMax)
 	case q.online && q.wantsRead():
@@ -42,7 +42,7 @@ func (q *Queue) bytesWanted() int64 {
 
 // wantsRead reports whether an online queue has a use for its next messages.
 func (q *Queue) wantsRead() bool {
-	if uncommitted := q.store.uncommitted.oldest; q.hungry && (uncommitted == nil || q.loaded < uncommitted.seq) {
+	if uncommitted := q.store.uncommitted.oldest; q.starved && (uncommitted == nil || q.nextToRead < uncommitted.seq) {
 		return true
 	}
 	return !q.idle && q.durableBytesHeld() <= readAheadMax/2 && q.mayReadAhead(q.backlog.headBytes)
@@ -72,47 +72,47 @@ func (s *Store) evictSurplus() {
 	}
 }
 
-// absorb takes the queue's next durable message, and reports whether it wants more.
-func (q *Queue) absorb(m *message, options DeliveryOptions, fromDisk bool) bool {
+// loadEntry takes the queue's next durable message, and reports whether it wants more.
+func (q *Queue) loadEntry(m *message, options DeliveryOptions, fromDisk bool) bool {
 	seq, c := m.seq, &m.Content
 	resend := q.findDurable(seq)
-	if seq < q.loaded || seq < q.next && (resend < 0 || !q.flight.At(resend).needsBody()) {
+	if seq < q.nextToRead || seq < q.nextToSend && (resend < 0 || !q.flight.At(resend).needsBody()) {
 		return true
 	}
-	q.loaded = seq
+	q.nextToRead = seq
 	b := q.backlog
 	b.headKnown, b.headBytes = true, Footprint(c.Size())+options.idBytes()
 	b.headReceived, b.headExpires = c.Received, q.store.Expiry(c)
 	switch {
 	case !q.online:
 	case q.mayReadAhead(b.headBytes):
-		q.hungry = false
-	case q.hungry && fromDisk, resend < 0 && q.shedding():
+		q.starved = false
+	case q.starved && fromDisk, resend < 0 && q.shedding():
 		q.enlist(forEviction)
 	default:
 		return false
 	}
 	var survives bool
 	if resend >= 0 {
-		survives = q.absorbResend(resend, options, m)
+		survives = q.loadResend(resend, options, m)
 	} else {
-		survives = q.absorbUnsent(options, m)
+		survives = q.loadUnsent(options, m)
 	}
 	if survives && !q.online {
-		q.loaded, b.trimming = seq, false
+		q.nextToRead, b.trimming = seq, false
 		q.watchExpiry(b.headExpires)
 		return false
 	}
-	q.loaded, b.headKnown, b.headBytes = seq+1, false, 0
+	q.nextToRead, b.headKnown, b.headBytes = seq+1, false, 0
 	return true
 }
 
-// absorbResend and absorbUnsent report whether the message is still wanted. An
+// loadResend and loadUnsent report whether the message is still wanted. An
 // offline queue then leaves it on disk.
-func (q *Queue) absorbResend(i int, options DeliveryOptions, m *message) bool {
+func (q *Queue) loadResend(i int, options DeliveryOptions, m *message) bool {
 	e := q.flight.At(i)
 	e.DeliveryOptions = options // Only the QoS is kept without the body.
-	q.give(e, m)
+	q.attachBody(e, m)
 	e.received, q.backlog.headExpires = m.Received, q.expires(e)
 	if why, drop := q.mustDrop(e); drop && (why == DropExpired || !q.online) {
 		q.evicted(e)
@@ -120,15 +120,15 @@ func (q *Queue) absorbResend(i int, options DeliveryOptions, m *message) bool {
 		return false
 	}
 	if !q.online {
-		q.strip(e)
+		q.releaseBody(e)
 	}
 	return true
 }
 
-func (q *Queue) absorbUnsent(options DeliveryOptions, m *message) bool {
+func (q *Queue) loadUnsent(options DeliveryOptions, m *message) bool {
 	e := q.enter(&q.ready, m, &Recipient{DeliveryOptions: options, Durable: true})
 	q.watchExpiry(m.Expires)
-	q.loaded = e.seq + 1
+	q.nextToRead = e.seq + 1
 	if q.online {
 		q.shedMemory()
 		return true
@@ -137,30 +137,30 @@ func (q *Queue) absorbUnsent(options DeliveryOptions, m *message) bool {
 		q.dropFront(&q.ready, why)
 		return false
 	}
-	q.strip(e)
+	q.releaseBody(e)
 	q.ready.Remove(0)
 	return true
 }
 
-// absorbUncommitted continues from the end of the disk into memory.
-func (q *Queue) absorbUncommitted() {
+// loadUncommitted continues from the end of the disk into memory.
+func (q *Queue) loadUncommitted() {
 	for m := q.store.uncommitted.oldest; m != nil; {
 		newer := m.newer // m may be dropped, and leave the list.
-		if r := m.recipient(q); r != nil && !q.absorb(m, r.DeliveryOptions, false) {
+		if r := m.recipient(q); r != nil && !q.loadEntry(m, r.DeliveryOptions, false) {
 			return
 		}
 		m = newer
 	}
-	q.loaded = q.end
+	q.nextToRead = q.end
 }
 
 // afterRead moves past what the queue does not need, and writes off what a read
 // should have found and did not.
 func (q *Queue) afterRead() {
-	q.hungry = false // Until its owner, woken below, asks again.
-	q.loaded = max(q.loaded, q.firstOwed())
+	q.starved = false // Until its owner, woken below, asks again.
+	q.nextToRead = max(q.nextToRead, q.firstOwed())
 	if q.ready.Len() == 0 {
-		q.next = max(q.next, q.loaded)
+		q.nextToSend = max(q.nextToSend, q.nextToRead)
 	}
 	if !q.behind() {
 		q.backlog = nil
@@ -175,13 +175,13 @@ func (q *Queue) firstOwed() Seq {
 	for i := q.cursor(); i < q.flight.Len(); i++ {
 		switch e := q.flight.At(i); {
 		case !e.needsBody():
-		case e.seq >= q.loaded:
+		case e.seq >= q.nextToRead:
 			return e.seq
 		case q.discard(i, DropDamaged):
 			i--
 		}
 	}
-	return q.next
+	return q.nextToSend
 }
 
 // recount corrects the queue's counts now that all its messages are in memory.
@@ -199,7 +199,7 @@ func (q *Queue) recount() {
 	if found != q.durable {
 		q.CountDrop(DropDamaged, q.durable.Count-found.Count)
 		q.durable = found
-		q.note(changedProgress, q.store.FlushDue())
+		q.markChanged(changedProgress, q.store.FlushDue())
 		q.store.maintenance.garbage = true
 	}
 }

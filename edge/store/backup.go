@@ -44,7 +44,7 @@ func (s *Store) Freeze() *Backup {
 			files = append(files, storedFile{f.name, f.bytes, true})
 		}
 	}
-	journal := &wal.Journal{Unpacked: s.unpacked(), Mark: uint64(s.mark), Next: s.commit.nextIndex}
+	journal := &wal.Journal{Unpacked: s.unpacked(), Mark: uint64(s.takenBelow), Next: s.commit.nextIndex}
 	return &Backup{dir: s.dir, format: Format, files: files, journal: journal}
 }
 

@@ -12,9 +12,9 @@ const (
 	changedAll = changedIdentity | changedPresence | changedProgress | changedDrops
 )
 
-// note returns the commit that will hold the change, or zero if the queue is
+// markChanged returns the commit that will hold the change, or zero if the queue is
 // not stored.
-func (q *Queue) note(c change, due Time) Commit {
+func (q *Queue) markChanged(c change, due Time) Commit {
 	if !q.Stored() {
 		return 0
 	}
@@ -22,17 +22,19 @@ func (q *Queue) note(c change, due Time) Commit {
 		q.store.changed = append(q.store.changed, q)
 	}
 	q.changed |= c
-	return q.store.Need(due)
+	return q.store.CommitBy(due)
 }
 
 // The Save methods have a change to the queue's session committed by due. They
 // return the commit that will hold it, or zero if the session is not stored.
 
 // SaveIdentity saves the owner's Identity and Presence.
-func (q *Queue) SaveIdentity(due Time) Commit { return q.note(changedIdentity|changedPresence, due) }
+func (q *Queue) SaveIdentity(due Time) Commit {
+	return q.markChanged(changedIdentity|changedPresence, due)
+}
 
 // SavePresence saves the owner's Presence.
-func (q *Queue) SavePresence(due Time) Commit { return q.note(changedPresence, due) }
+func (q *Queue) SavePresence(due Time) Commit { return q.markChanged(changedPresence, due) }
 
 // SaveSubscription adds or replaces a subscription.
 func (q *Queue) SaveSubscription(sub Subscription, due Time) Commit {
@@ -60,7 +62,7 @@ func (q *Queue) save(t recordType, due Time, fields func(*codec)) Commit {
 		return 0
 	}
 	q.store.records.write(t, q.id, fields)
-	return q.store.Need(due)
+	return q.store.CommitBy(due)
 }
 
 // writeDetails writes the subscriptions and unreleased packet ids of q's session.
@@ -110,7 +112,7 @@ func (s *Store) SaveRetained(topic string, value *Retained, due Time) Commit {
 		r.weight += int64(value.Size())
 		s.growState(value.stateBytes())
 	}
-	return s.Need(due)
+	return s.CommitBy(due)
 }
 
 // Outdated tells of a value that SaveRetained is about to replace or clear.

@@ -111,7 +111,7 @@ func (s *Store) continueCheckpoint() bool {
 	m := &s.maintenance
 	if s.checkpointDue() {
 		if s.unpacked() != nil || m.lastCheckpoint().index >= s.commit.nextIndex {
-			s.Need(s.maintenanceDue()) // That commit ends the log with a new frame.
+			s.CommitBy(s.maintenanceDue()) // That commit ends the log with a new frame.
 			return true
 		}
 		m.snapshot = s.beginSnapshot()
@@ -123,8 +123,8 @@ func (s *Store) continueCheckpoint() bool {
 	switch {
 	case snap.after == 0 && !s.addSessions(snap):
 		s.writeSnapshot(snap.flush, func() { m.snapshot = snap })
-	case snap.after == 0, snap.after == s.open:
-		snap.after = s.Need(s.maintenanceDue())
+	case snap.after == 0, snap.after == s.openCommit:
+		snap.after = s.CommitBy(s.maintenanceDue())
 	case snap.after <= s.durable:
 		s.writeSnapshot(snap.finish, func() { s.addCheckpoint(snap) })
 	}
@@ -134,7 +134,7 @@ func (s *Store) continueCheckpoint() bool {
 func (s *Store) beginSnapshot() *snapshot {
 	snap := &snapshot{
 		checkpointFile: checkpointFile{index: s.commit.nextIndex, state: s.maintenance.stateBytes},
-		mark:           s.mark, replayCost: s.maintenance.replayCost, end: s.nextQueue,
+		mark:           s.takenBelow, replayCost: s.maintenance.replayCost, end: s.nextQueue,
 	}
 	s.writeStamp(&snap.open, false)
 	s.writeLedger(&s.records, false)

@@ -53,24 +53,24 @@ func (job *commitJob) shrink(limit int) {
 	}
 }
 
-// Need asks for a commit by due, and returns it. It will hold every change so
+// CommitBy asks for a commit by due, and returns it. It will hold every change so
 // far, apart from messages that are not pinned.
-func (s *Store) Need(due Time) Commit {
+func (s *Store) CommitBy(due Time) Commit {
 	s.due = min(s.due, due)
-	return s.open
+	return s.openCommit
 }
 
 // Flush asks for a commit now of everything, and returns it.
 func (s *Store) Flush() Commit {
-	s.pinned = s.nextSeq
-	return s.Need(s.now)
+	s.pinnedBelow = s.nextSeq
+	return s.CommitBy(s.now)
 }
 
 // Durable returns the latest commit that is on disk.
 func (s *Store) Durable() Commit { return s.durable }
 
-// Open returns the commit that changes now go into.
-func (s *Store) Open() Commit { return s.open }
+// OpenCommit returns the commit that changes now go into.
+func (s *Store) OpenCommit() Commit { return s.openCommit }
 
 // FlushDue is the deadline for a change that nobody waits for.
 func (s *Store) FlushDue() Time { return s.now.Add(s.config.FlushInterval) }
@@ -124,7 +124,7 @@ func (s *Store) reviewPending() {
 			continue
 		}
 		s.pin(m)
-		s.Need(s.now)
+		s.CommitBy(s.now)
 	}
 }
 
@@ -151,8 +151,8 @@ func (s *Store) cut() {
 	}
 	job.summary.recordBytes = int64(len(job.frame.buf) - stampBytes)
 
-	job.id, job.mark, job.active = s.open, s.mark, true
-	s.open++
+	job.id, job.mark, job.active = s.openCommit, s.takenBelow, true
+	s.openCommit++
 	s.due = Forever
 	job.pack = s.checkpointDue()
 	// If Open could not write a frame, the first commit stands in even when empty.
@@ -168,23 +168,23 @@ func (s *Store) cut() {
 func (s *Store) takeMessages() {
 	job := &s.commit
 	job.summary = summary{spans: job.summary.spans[:0]}
-	for m := s.uncommitted.newest; m != nil && m.seq >= s.pinned; m = m.older {
-		if m.needed {
+	for m := s.uncommitted.newest; m != nil && m.seq >= s.pinnedBelow; m = m.older {
+		if m.mustBeWritten {
 			s.pin(m)
 		}
 	}
 	m := s.uncommitted.oldest
-	for ; m != nil && m.seq < s.pinned; m = m.newer {
+	for ; m != nil && m.seq < s.pinnedBelow; m = m.newer {
 		s.take(m)
 	}
-	if s.mark = s.nextSeq; m != nil {
-		s.mark = m.seq
+	if s.takenBelow = s.nextSeq; m != nil {
+		s.takenBelow = m.seq
 	}
 }
 
 func (s *Store) take(m *message) {
 	job := &s.commit
-	m.pending, m.safeAt = false, s.open
+	m.pending, m.safeAt = false, s.openCommit
 	job.runs = job.runs[:0]
 	for i := range m.recipients {
 		if r := &m.recipients[i]; !r.consumed {
@@ -198,7 +198,7 @@ func (s *Store) take(m *message) {
 	}
 	job.frame.writeMessage(m.seq, job.runs, &m.Content, &job.summary)
 	s.stats.Stored++
-	s.maintenance.replayCost += int64(m.open) / recipientsPerByte
+	s.maintenance.replayCost += int64(m.unconsumed) / recipientsPerByte
 }
 
 func (s *Store) writeStamp(c *codec, clean bool) {
@@ -238,7 +238,7 @@ func (s *Store) committed() {
 	job.active, s.durable = false, job.id
 	job.shrink(keptBufferBytes)
 	for m := s.uncommitted.oldest; m != nil && !m.pending; m = s.uncommitted.oldest {
-		s.settle(m)
+		s.leaveUncommitted(m)
 	}
 	for s.waiting[forGate].Len() > 0 {
 		s.dequeue(forGate).owner.Wake()

@@ -46,7 +46,7 @@ func (q *Queue) ResetDrops() Commit {
 		return 0
 	}
 	*q.drops = Drops{}
-	return q.note(changedDrops, q.store.now)
+	return q.markChanged(changedDrops, q.store.now)
 }
 
 // CountDrop records n messages that the queue's session will not get. The count
@@ -66,7 +66,7 @@ func (q *Queue) countDrop(why DropReason, n int64, due Time) {
 	q.owner.Dropped(why)
 	switch {
 	case why.isLoss():
-		q.note(changedDrops, due)
+		q.markChanged(changedDrops, due)
 	case q.Stored():
 		q.enlist(forCounts)
 	}

@@ -51,7 +51,7 @@ func (e *Entry) Seq() Seq { return e.seq }
 // caller follows it with Sent, Skip, Lease or Park, or asks again later.
 func (q *Queue) Next(window int) *Entry {
 	window -= q.leases.Len()
-	q.hungry = false
+	q.starved = false
 	q.shedFlight()
 	q.shed()
 	if q.cursor() == q.flight.Len() && !q.launchNext(window) {
@@ -79,7 +79,7 @@ func (q *Queue) Next(window int) *Entry {
 }
 
 func (q *Queue) askForRead() {
-	q.hungry, q.idle = true, false
+	q.starved, q.idle = true, false
 	if q.read(); q.behind() && !q.wantsRead() {
 		q.store.Flush() // With no memory to spare, the message has to come by the disk.
 	}
@@ -109,7 +109,7 @@ func (q *Queue) oldestRing() *memory.Ring[Entry] {
 	switch {
 	case ready != nil && (volatile == nil || ready.seq < volatile.seq):
 		return &q.ready
-	case volatile != nil && (!q.behind() || volatile.seq < q.loaded):
+	case volatile != nil && (!q.behind() || volatile.seq < q.nextToRead):
 		return &q.volatile
 	default:
 		return nil
@@ -125,7 +125,7 @@ func (q *Queue) launchNext(window int) bool {
 	if growth > 0 && q.flight.Len() > 0 && !q.store.budget.State.Allows(int64(q.windowBytes), growth) {
 		return false // A narrower window only slows it.
 	}
-	if q.launch(ring); growth > 0 {
+	if q.putInFlight(ring); growth > 0 {
 		q.chargeSlots()
 	}
 	return true
@@ -135,13 +135,13 @@ func (q *Queue) launchNext(window int) bool {
 func (q *Queue) takeUnsent(ring *memory.Ring[Entry], e *Entry) {
 	*e = *ring.Front()
 	if ring.Remove(0); e.durable {
-		q.next = e.seq + 1
+		q.nextToSend = e.seq + 1
 	}
 }
 
-// launch gives the front of ring a packet id. For QoS 2 that id, and the
+// putInFlight gives the front of ring a packet id. For QoS 2 that id, and the
 // message, must be on disk before the client hears of them.
-func (q *Queue) launch(ring *memory.Ring[Entry]) {
+func (q *Queue) putInFlight(ring *memory.Ring[Entry]) {
 	s, packetID := q.store, q.FreePacketID()
 	e := q.flight.Add()
 	q.takeUnsent(ring, e)
@@ -150,9 +150,9 @@ func (q *Queue) launch(ring *memory.Ring[Entry]) {
 		if e.durable {
 			s.pin(e.message)
 		}
-		e.gate = max(e.message.pinnedAt, q.note(changedProgress, s.now))
-		if e.gate == s.open {
-			s.Need(s.now)
+		e.gate = max(e.message.pinnedAt, q.markChanged(changedProgress, s.now))
+		if e.gate == s.openCommit {
+			s.CommitBy(s.now)
 		}
 	}
 }
@@ -169,8 +169,8 @@ func (q *Queue) TakeOver(c *Content, options DeliveryOptions, packetID uint16, r
 	s, to := q.store, []Recipient{{Queue: q, DeliveryOptions: options, Durable: true}}
 	s.Publish(&AppendRequest{Content: *c, Recipients: to, Due: s.now, Atomic: true})
 	q.enter(&q.ready, s.uncommitted.newest, &to[0])
-	q.loaded, q.backlog = q.end, nil
-	q.launch(&q.ready)
+	q.nextToRead, q.backlog = q.end, nil
+	q.putInFlight(&q.ready)
 
 	last := q.flight.Len() - 1
 	e := q.flight.At(last)
@@ -179,7 +179,7 @@ func (q *Queue) TakeOver(c *Content, options DeliveryOptions, packetID uint16, r
 	if released {
 		q.releaseID(last)
 	}
-	q.strip(e)
+	q.releaseBody(e)
 	return true
 }
 
@@ -211,8 +211,8 @@ func (q *Queue) Sent() {
 // could not give it back.
 func (q *Queue) pass(state flightState) {
 	e := q.flight.At(q.cursor())
-	if e.state = state; e.durable && e.seq < q.store.mark {
-		q.strip(e)
+	if e.state = state; e.durable && e.seq < q.store.takenBelow {
+		q.releaseBody(e)
 	}
 	q.advance()
 }
@@ -296,7 +296,7 @@ func (q *Queue) Moved(packetID uint16) {
 		return
 	}
 	if q.flight.At(i).durable {
-		q.progressAt = q.note(changedProgress, q.store.FlushDue())
+		q.progressAt = q.markChanged(changedProgress, q.store.FlushDue())
 	}
 	q.finish(i)
 }
@@ -319,7 +319,7 @@ func (q *Queue) Complete(packetID uint16, refused bool) {
 	i := q.findPacket(packetID, q.flight.Len())
 	if i >= 0 && q.flight.At(i).exchanging() && q.flight.At(i).Released != refused {
 		q.finish(i)
-		q.note(changedProgress, q.store.FlushDue())
+		q.markChanged(changedProgress, q.store.FlushDue())
 	}
 }
 
@@ -327,7 +327,7 @@ func (q *Queue) Complete(packetID uint16, refused bool) {
 func (q *Queue) releaseID(i int) {
 	if e := q.flight.At(i); !e.Released {
 		q.consume(e, false, q.store.now)
-		e.Released, e.gate = true, q.note(changedProgress, q.store.now)
+		e.Released, e.gate = true, q.markChanged(changedProgress, q.store.now)
 	}
 }
 
@@ -338,7 +338,7 @@ func (q *Queue) releaseID(i int) {
 func (q *Queue) finish(i int) {
 	e := q.flight.At(i)
 	if e.QoS == 2 && !e.Dup && e.durable {
-		q.gate = q.note(changedProgress, q.store.now)
+		q.gate = q.markChanged(changedProgress, q.store.now)
 	}
 	q.consume(e, i > 0 && e.durable && !q.policy.Shared && q.floor() < e.seq, q.store.FlushDue())
 	if q.flight.Remove(i); i < q.cursor() {

@@ -175,7 +175,7 @@ func (q *Queue) estimateNeed(seg *segment, sp span) int64 {
 			need += int64(e.size) + messageRecordSize
 		}
 	}
-	switch from, to := max(q.next, seg.first), min(q.end, seg.end); {
+	switch from, to := max(q.nextToSend, seg.first), min(q.end, seg.end); {
 	case from >= to:
 		return need
 	case sp.first == sp.last:
@@ -183,7 +183,7 @@ func (q *Queue) estimateNeed(seg *segment, sp span) int64 {
 	default:
 		// The span is shared, so take the queue's messages to be evenly spread.
 		all := max(0, q.durable.Bytes+q.durable.Count*messageRecordSize)
-		return need + 1 + scale(all, int64(to-from), int64(q.end-q.next))
+		return need + 1 + scale(all, int64(to-from), int64(q.end-q.nextToSend))
 	}
 }
 

@@ -144,7 +144,7 @@ func (b *bench) publish(c Content, options DeliveryOptions, to ...*client) {
 	for _, client := range to {
 		request.Recipients = append(request.Recipients, Recipient{Queue: client.Queue, DeliveryOptions: options, Durable: true})
 	}
-	b.Return(b.Publish(&request))
+	b.ReleaseReceipt(b.Publish(&request))
 }
 
 // reading is a payload that names its number, and does not compress to nothing.

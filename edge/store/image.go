@@ -118,7 +118,7 @@ func (im *image) applyMessage(m *storedMessage) {
 			}
 			q := s.Queue
 			if q.durable.Count == 0 {
-				q.next = m.seq
+				q.nextToSend = m.seq
 			}
 			q.durable.add(int32(m.Size()))
 			q.end = m.seq + 1

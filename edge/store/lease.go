@@ -85,7 +85,7 @@ func (q *Queue) revokeLeases() {
 func (q *Queue) resend(i int) {
 	e := q.flight.At(i)
 	e.state, q.sent = waiting, min(q.sent, int32(i))
-	if e.needsBody() && e.seq < q.loaded {
+	if e.needsBody() && e.seq < q.nextToRead {
 		q.unload()
 	}
 	q.wake()

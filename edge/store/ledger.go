@@ -34,7 +34,7 @@ type Alarm struct {
 func (s *Store) SaveAlarms(alarms []Alarm, due Time) Commit {
 	s.ledger.alarms = alarms
 	s.records.write(recordAlarms, 0, s.ledger.alarmFields)
-	return s.Need(due)
+	return s.CommitBy(due)
 }
 
 // KeepWill keeps the will of a session that is not stored, for Open to return

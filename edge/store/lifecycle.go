@@ -16,11 +16,11 @@ func (q *Queue) Attach() {
 // what the disk cannot give back.
 func (q *Queue) Detach() {
 	q.revokeLeases()
-	q.online, q.hungry = false, false
+	q.online, q.starved = false, false
 	q.recall(sent)
 	q.recall(parked)
-	if q.floor() < q.next && !q.policy.Shared {
-		q.note(changedProgress, q.store.FlushDue()) // Keeps the packet ids for the resend.
+	if q.floor() < q.nextToSend && !q.policy.Shared {
+		q.markChanged(changedProgress, q.store.FlushDue()) // Keeps the packet ids for the resend.
 	}
 	q.unload()
 	q.Shrink()
@@ -56,7 +56,7 @@ func (q *Queue) unload() {
 	q.empty(&q.ready)
 	for i := range q.flight.Len() {
 		if e := q.flight.At(i); e.durable && e.state == waiting {
-			q.strip(e)
+			q.releaseBody(e)
 		}
 	}
 	q.rewind()
@@ -65,21 +65,21 @@ func (q *Queue) unload() {
 
 func (q *Queue) empty(ring *memory.Ring[Entry]) {
 	for ring.Len() > 0 {
-		q.strip(ring.Front())
+		q.releaseBody(ring.Front())
 		ring.Remove(0)
 	}
 }
 
 // rewind makes the next read start at the oldest message that is still to be sent.
 func (q *Queue) rewind() {
-	q.loaded, q.backlog = q.next, nil
+	q.nextToRead, q.backlog = q.nextToSend, nil
 	for i := q.flight.Len() - 1; i >= q.cursor(); i-- {
 		if e := q.flight.At(i); e.needsBody() {
-			q.loaded = e.seq
+			q.nextToRead = e.seq
 		}
 	}
-	if q.durable.Count == 0 && q.loaded == q.next {
-		q.next, q.loaded = q.end, q.end
+	if q.durable.Count == 0 && q.nextToRead == q.nextToSend {
+		q.nextToSend, q.nextToRead = q.end, q.end
 	}
 	if q.behind() {
 		q.backlog = new(backlog)
@@ -93,7 +93,7 @@ func (q *Queue) floor() Seq {
 			return e.seq
 		}
 	}
-	return q.next
+	return q.nextToSend
 }
 
 // Shrink gives back the memory that a past burst needed.
@@ -129,7 +129,7 @@ func (q *Queue) Persist(due Time) Commit {
 	s.queues = append(s.queues, q)
 	s.growState(sessionStateBytes)
 	q.writeDetails(&s.records)
-	return q.note(changedAll, due)
+	return q.markChanged(changedAll, due)
 }
 
 // Forget takes the session off the disk with the returned commit, and leaves it
@@ -144,8 +144,8 @@ func (q *Queue) Forget() Commit {
 	s.growState(-sessionStateBytes)
 	q.delist(forCounts) // Or sessions that come and go would pile up while nothing is committed.
 	s.records.write(recordRemove, q.id, noFields)
-	q.id, q.next, q.loaded, q.backlog = 0, q.end, q.end, nil
+	q.id, q.nextToSend, q.nextToRead, q.backlog = 0, q.end, q.end, nil
 	// Until then a cut would bring it back, without the packet ids used from now on.
-	q.gate = s.Need(s.now)
+	q.gate = s.CommitBy(s.now)
 	return q.gate
 }

@@ -87,7 +87,7 @@ func (s *Store) dropSegment(seg *segment) {
 	s.segments.remove(seg.id)
 	s.records.write(recordDropSegment, 0, seg.id.fields)
 	m := &s.maintenance
-	m.obsolete = append(m.obsolete, obsoleteFile{seg.id.name(), seg.fileBytes, s.Need(s.maintenanceDue())})
+	m.obsolete = append(m.obsolete, obsoleteFile{seg.id.name(), seg.fileBytes, s.CommitBy(s.maintenanceDue())})
 }
 
 func (s *Store) deleteObsolete() {

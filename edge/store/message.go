@@ -30,16 +30,16 @@ type message struct {
 	refs, entries int32
 
 	// The rest matters only until the message is safe.
-	recipients   []recipient // of the durable copies, by queue id
-	open         int32       // how many of the copies that count are not consumed
-	older, newer *message
-	ticket       *ticket
-	due          Time   // when a commit must take it
-	safeAt       Commit // its publisher may be answered after this one
-	pinnedAt     Commit // which holds the records that go with it
-	pending      bool
-	needed       bool // some queue will only get it from disk
-	overtook     bool // consumed before an older message of the same queue
+	recipients    []recipient // of the durable copies, by queue id
+	unconsumed    int32       // how many of the copies that count are not consumed
+	older, newer  *message
+	ticket        *ticket
+	due           Time   // when a commit must take it
+	safeAt        Commit // its publisher may be answered after this one
+	pinnedAt      Commit // which holds the records that go with it
+	pending       bool
+	mustBeWritten bool // some queue will only get it from disk
+	overtook      bool // consumed before an older message of the same queue
 }
 
 type recipient struct {

@@ -23,7 +23,7 @@ func Open(o Options) (*Store, *State, error) {
 	}
 	s := &Store{
 		options: o, env: o.Environment, budget: o.Budget, dir: dir, lock: lock,
-		open: 1, messagesDue: Forever, expiryDue: Forever,
+		openCommit: 1, messagesDue: Forever, expiryDue: Forever,
 	}
 	s.config = s.resolve(o.Config)
 	s.space.segmentBytes = segmentBytesFor(s.config.MaxSize)
@@ -86,7 +86,7 @@ func (s *Store) resume(r *recovery, sessions []*Session) {
 		q.read()
 		s.queues = append(s.queues, q)
 	}
-	s.mark = s.nextSeq
+	s.takenBelow = s.nextSeq
 }
 
 func (s *Store) openLog(r *recovery) (err error) {
@@ -123,7 +123,7 @@ func (s *Store) beginRun() error {
 	var first codec
 	s.writeStamp(&first, false)
 	s.commit.journalBytes = s.affordableJournalBytes()
-	at, err := s.writeCommit(s.mark, first.buf, false)
+	at, err := s.writeCommit(s.takenBelow, first.buf, false)
 	if err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (s *Store) continueClose() {
 	c.final = true
 	var last codec
 	s.writeStamp(&last, true)
-	err, mark := s.commit.failure, s.mark
+	err, mark := s.commit.failure, s.takenBelow
 	s.run(func() {
 		if snap := s.maintenance.snapshot; snap != nil && snap.file != nil {
 			snap.file.Abort()

@@ -11,8 +11,8 @@ type Recipient struct {
 	DeliveryOptions
 	// Durable asks for the copy to survive a power cut. The queue must be stored.
 	Durable bool
-	// Cached also keeps a durable copy in memory, to be sent at once.
-	Cached bool
+	// InMemory also keeps a durable copy in memory, to be sent at once.
+	InMemory bool
 	// Bypassed marks a volatile copy that would be durable if there were room. The
 	// message is not safe until it has been consumed.
 	Bypassed bool
@@ -20,7 +20,7 @@ type Recipient struct {
 
 // Cost returns what the copy takes of the Queued account, beside its message.
 func (r *Recipient) Cost() int64 {
-	if r.Durable && !r.Cached {
+	if r.Durable && !r.InMemory {
 		return 0
 	}
 	return r.Queue.slotCost(r.Durable) + r.idBytes()
@@ -67,8 +67,8 @@ func (s *Store) Safe(r Receipt) bool {
 	return r.commit <= s.durable && (r.ticket == nil || r.ticket.settled && r.ticket.safeAt <= s.durable)
 }
 
-// Return gives back a receipt from Publish, which must be done exactly once.
-func (s *Store) Return(r Receipt) {
+// ReleaseReceipt gives back a receipt from Publish, which must be done exactly once.
+func (s *Store) ReleaseReceipt(r Receipt) {
 	if t := r.ticket; t != nil {
 		if t.waiter = nil; t.settled {
 			s.tickets = append(s.tickets, t)
@@ -85,7 +85,7 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 	m := newMessage(s.nextSeq, &o.Content)
 	s.nextSeq++
 	if o.Atomic {
-		m.pinnedAt = s.Need(o.Due)
+		m.pinnedAt = s.CommitBy(o.Due)
 	}
 	for i := range o.Recipients {
 		r := &o.Recipients[i]
@@ -93,14 +93,14 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 			m.recipients = append(m.recipients, recipient{id: r.Queue.id, queue: r.Queue, DeliveryOptions: r.DeliveryOptions})
 		}
 		if r.Durable || r.Bypassed {
-			m.open++
+			m.unconsumed++
 		}
 		r.Queue.push(m, r)
 	}
-	if m.due = o.CaughtUpDue; m.needed {
+	if m.due = o.CaughtUpDue; m.mustBeWritten {
 		m.due = o.Due
 	}
-	if m.open > 0 && o.Waiter != nil {
+	if m.unconsumed > 0 && o.Waiter != nil {
 		m.ticket = s.newTicket(o.Waiter)
 		receipt.ticket = m.ticket
 	}
@@ -137,7 +137,7 @@ func (s *Store) newTicket(w Waiter) *ticket {
 func PendingBytes(size int) int64 { return int64(size + messageOverhead) }
 
 // pin makes the next commit take m, and so all older messages.
-func (s *Store) pin(m *message) { s.pinned = max(s.pinned, m.seq+1) }
+func (s *Store) pin(m *message) { s.pinnedBelow = max(s.pinnedBelow, m.seq+1) }
 
 // consumed notes that q is done with a message that the disk does not have.
 //
@@ -145,10 +145,10 @@ func (s *Store) pin(m *message) { s.pinned = max(s.pinned, m.seq+1) }
 // out, and the power fails: "open" is delivered again, and comes last. So the
 // publisher is answered only once q's progress over stored messages is on disk.
 func (s *Store) consumed(m *message, q *Queue) {
-	m.open--
+	m.unconsumed--
 	m.safeAt = max(m.safeAt, q.progressAt)
-	if q.progressAt == s.open {
-		s.Need(min(m.due, s.SharedDue()))
+	if q.progressAt == s.openCommit {
+		s.CommitBy(min(m.due, s.SharedDue()))
 	}
 }
 
@@ -159,20 +159,20 @@ func (s *Store) consumePending(m *message, q *Queue, overtook bool) {
 	// If m was moved here, the disk has it in its old queue until that commit.
 	q.progressAt = max(q.progressAt, m.pinnedAt)
 	// A message that overtook waits for its commit, to give the older one time.
-	if m.open == 0 && !m.overtook {
+	if m.unconsumed == 0 && !m.overtook {
 		s.stats.LeftOut++
-		s.settle(m)
+		s.leaveUncommitted(m)
 	}
 }
 
 func (s *Store) consumeBypassed(m *message, q *Queue) {
-	if s.consumed(m, q); m.open == 0 {
+	if s.consumed(m, q); m.unconsumed == 0 {
 		s.settleTicket(m)
 	}
 }
 
-// settle ends m's time in the uncommitted list.
-func (s *Store) settle(m *message) {
+// leaveUncommitted ends m's time in the uncommitted list.
+func (s *Store) leaveUncommitted(m *message) {
 	s.uncommitted.remove(m)
 	s.budget.Input.Charge(-PendingBytes(m.Size()))
 	for i := range m.recipients {

@@ -5,7 +5,7 @@ package store
 func (q *Queue) Purge(why DropReason) int64 {
 	s, count := q.store, q.Load().Count
 	if q.durable.Count > 0 || q.behind() {
-		q.progressAt = q.note(changedProgress, s.now)
+		q.progressAt = q.markChanged(changedProgress, s.now)
 		s.maintenance.garbage = true
 	}
 	for m := s.uncommitted.newest; m != nil && m.pending && q.pending.Count > 0; {
@@ -19,7 +19,7 @@ func (q *Queue) Purge(why DropReason) int64 {
 	q.empty(&q.ready)
 	q.empty(&q.volatile)
 	q.emptyFlight()
-	q.next, q.loaded, q.backlog = q.end, q.end, nil
+	q.nextToSend, q.nextToRead, q.backlog = q.end, q.end, nil
 	q.durable, q.memoryOnly, q.evictBytes = Load{}, Load{}, 0
 	q.CountDrop(why, count)
 	return count
@@ -29,9 +29,9 @@ func (q *Queue) Purge(why DropReason) int64 {
 func (q *Queue) emptyFlight() {
 	for range q.flight.Len() {
 		e := q.flight.Pop()
-		q.strip(&e)
+		q.releaseBody(&e)
 		if e.exchanging() {
-			e.durable, e.Released, e.gate = false, true, q.note(changedProgress, q.store.now)
+			e.durable, e.Released, e.gate = false, true, q.markChanged(changedProgress, q.store.now)
 			e.state = waiting
 			q.flight.Push(e)
 		}
@@ -80,4 +80,4 @@ func (q *Queue) PurgeBelow(seq Seq, keepWindow bool) {
 }
 
 // Purging reports whether PurgeBelow has yet to finish.
-func (q *Queue) Purging() bool { return q.behind() && q.loaded < q.purgeBelow }
+func (q *Queue) Purging() bool { return q.behind() && q.nextToRead < q.purgeBelow }

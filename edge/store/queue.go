@@ -30,21 +30,21 @@ type Policy struct {
 //
 //	  consumed, or in flight | in ready | on disk or pending |
 //	-------------------------+----------+--------------------+---->
-//	                        next      loaded                end
+//	                    nextToSend  nextToRead             end
 //
-// When a message in flight has to be sent again, loaded goes back to it. Volatile
-// messages, which only memory has, are merged in by their numbers.
+// When a message in flight has to be sent again, nextToRead goes back to it.
+// Volatile messages, which only memory has, are merged in by their numbers.
 type Queue struct {
 	store  *Store
 	owner  Owner
 	id     queueID // zero unless stored
 	policy Policy
 
-	next, loaded, end Seq
-	purgeBelow        Seq
-	durable           Load
-	pending           Load // the part of durable that no commit has taken
-	memoryOnly        Load // in volatile or in flight
+	nextToSend, nextToRead, end Seq
+	purgeBelow                  Seq
+	durable                     Load
+	pending                     Load // the part of durable that no commit has taken
+	memoryOnly                  Load // in volatile or in flight
 
 	flight     memory.Ring[Entry] // those that have a packet id, by sequence number
 	ready      memory.Ring[Entry]
@@ -67,8 +67,8 @@ type Queue struct {
 	changed    change
 	idsWrapped bool
 	online     bool
-	hungry     bool  // its client waits for a message that is not in memory
-	idle       bool  // it does not read ahead until it is hungry
+	starved    bool  // its client waits for a message that is not in memory
+	idle       bool  // it does not read ahead until it is starved
 	listed     uint8 // a bit for each waitList that it is in
 }
 
@@ -119,7 +119,7 @@ func (q *Queue) durableBytesHeld() int64 {
 }
 
 // behind reports whether some durable message is not in memory.
-func (q *Queue) behind() bool { return q.loaded < q.end }
+func (q *Queue) behind() bool { return q.nextToRead < q.end }
 
 // Oldest returns when the oldest queued message arrived, or Forever if there is
 // none or it has not been read yet.
@@ -183,7 +183,7 @@ func (q *Queue) wake() {
 
 func (q *Queue) push(m *message, r *Recipient) {
 	if r.Durable {
-		m.needed = !q.pushDurable(m, r) || m.needed
+		m.mustBeWritten = !q.pushDurable(m, r) || m.mustBeWritten
 	} else {
 		q.memoryOnly.add(q.enter(&q.volatile, m, r).size)
 	}
@@ -195,9 +195,9 @@ func (q *Queue) push(m *message, r *Recipient) {
 
 // pushDurable reports whether the entry was kept in memory.
 func (q *Queue) pushDurable(m *message, r *Recipient) bool {
-	keep, wasBehind := r.Cached && q.CaughtUp(), q.behind()
+	keep, wasBehind := r.InMemory && q.CaughtUp(), q.behind()
 	if !wasBehind && q.ready.Len() == 0 {
-		q.next = m.seq // Nothing older is left to send, so no read need look there.
+		q.nextToSend = m.seq // Nothing older is left to send, so no read need look there.
 	}
 	q.durable.add(int32(m.Size()))
 	q.pending.add(int32(m.Size()))
@@ -205,9 +205,9 @@ func (q *Queue) pushDurable(m *message, r *Recipient) bool {
 	switch {
 	case keep:
 		q.enter(&q.ready, m, r)
-		q.loaded = q.end
+		q.nextToRead = q.end
 	case !wasBehind:
-		q.loaded = m.seq
+		q.nextToRead = m.seq
 		q.backlog = &backlog{headKnown: true, headReceived: m.Received, headExpires: m.Expires}
 	}
 	return keep
@@ -221,12 +221,12 @@ func (q *Queue) enter(ring *memory.Ring[Entry], m *message, r *Recipient) *Entry
 	}
 	e.DeliveryOptions, e.durable, e.bypassed = r.DeliveryOptions, r.Durable, r.Bypassed
 	e.seq, e.received, e.size = m.seq, m.Received, int32(m.Size())
-	q.give(e, m)
+	q.attachBody(e, m)
 	return e
 }
 
-// give puts m's body behind e.
-func (q *Queue) give(e *Entry, m *message) {
+// attachBody puts m's body behind e.
+func (q *Queue) attachBody(e *Entry, m *message) {
 	queued := &q.store.budget.Queued
 	if m.entries++; m.entries == 1 {
 		queued.Charge(int64(cap(m.buf) + messageOverhead))
@@ -236,8 +236,8 @@ func (q *Queue) give(e *Entry, m *message) {
 	e.message = m.hold()
 }
 
-// strip lets go of e's body, if it has one. For a volatile entry that is the end.
-func (q *Queue) strip(e *Entry) {
+// releaseBody lets go of e's body, if it has one. For a volatile entry that is the end.
+func (q *Queue) releaseBody(e *Entry) {
 	m, queued := e.message, &q.store.budget.Queued
 	if m == nil {
 		return
@@ -261,23 +261,23 @@ func (q *Queue) consume(e *Entry, overtook bool, due Time) {
 	case e.Released:
 	case !e.durable:
 		q.memoryOnly.remove(e.size)
-	case e.seq < q.store.mark:
+	case e.seq < q.store.takenBelow:
 		q.durable.remove(e.size)
-		q.progressAt = q.note(changedProgress, due)
+		q.progressAt = q.markChanged(changedProgress, due)
 		q.store.maintenance.garbage = true
 	default:
 		q.durable.remove(e.size)
 		q.pending.remove(e.size)
 		q.store.consumePending(e.message, q, overtook)
 	}
-	q.strip(e)
+	q.releaseBody(e)
 	e.durable = false
 }
 
 // committed says that the disk now has the message, so that the queue need not.
 func (q *Queue) committed(seq Seq) {
 	if i := q.findDurable(seq); i >= 0 && q.flight.At(i).state != waiting {
-		q.strip(q.flight.At(i))
+		q.releaseBody(q.flight.At(i))
 	}
 	if q.behind() {
 		q.wake()

@@ -69,13 +69,13 @@ func (s *Store) readFor(q *Queue, want int64) {
 		first = 0
 	}
 	for _, seg := range s.segments[first:] {
-		if !seg.mayHold(q.id, q.loaded) || seg.first >= q.end {
+		if !seg.mayHold(q.id, q.nextToRead) || seg.first >= q.end {
 			continue
 		}
 		job := &s.read
 		job.queue, job.backlog, job.id, job.want = q, q.backlog, q.id, want
 		job.segment, job.source = seg, s.dir.source(seg)
-		job.from, job.end = q.loaded, min(seg.end, q.end)
+		job.from, job.end = q.nextToRead, min(seg.end, q.end)
 		if q.backlog.segment == seg.id {
 			job.source.offset = q.backlog.offset
 		}
@@ -83,7 +83,7 @@ func (s *Store) readFor(q *Queue, want int64) {
 		s.run(job.run, s.finishRead)
 		return
 	}
-	q.absorbUncommitted()
+	q.loadUncommitted()
 	q.afterRead()
 }
 
@@ -118,13 +118,13 @@ func (s *Store) finishRead() {
 	for i := range job.found {
 		found := &job.found[i]
 		job.backlog.segment, job.backlog.offset = seg.id, found.frame
-		if !q.absorb(found.message, found.options, true) {
+		if !q.loadEntry(found.message, found.options, true) {
 			complete = false
 			break
 		}
 	}
 	if complete {
-		q.loaded = max(q.loaded, job.end)
+		q.nextToRead = max(q.nextToRead, job.end)
 	}
 	job.releaseFound()
 	q.afterRead()

@@ -296,8 +296,8 @@ func (c *codec) readMessage(m *storedMessage) bool {
 // writeProgress describes q as it stands once all messages below the mark are on
 // disk and none of the others.
 func (q *Queue) writeProgress(c *codec) {
-	mark := q.store.mark
-	c.put(uint64(min(q.next, mark)))
+	mark := q.store.takenBelow
+	c.put(uint64(min(q.nextToSend, mark)))
 	c.put(uint64(min(q.end, mark)))
 	c.put(uint64(max(0, q.durable.Count-q.pending.Count)))
 	c.put(uint64(max(0, q.durable.Bytes-q.pending.Bytes)))
@@ -321,7 +321,7 @@ func (q *Queue) writeProgress(c *codec) {
 }
 
 func (q *Queue) readProgress(c *codec) {
-	number(c, &q.next)
+	number(c, &q.nextToSend)
 	number(c, &q.end)
 	number(c, &q.durable.Count)
 	number(c, &q.durable.Bytes)

@@ -69,7 +69,7 @@ type position struct {
 }
 
 func (q *Queue) position() position {
-	p := position{id: q.id, next: q.next}
+	p := position{id: q.id, next: q.nextToSend}
 	for i := range q.flight.Len() {
 		if e := q.flight.At(i); e.durable {
 			p.flight = append(p.flight, e.seq)

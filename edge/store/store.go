@@ -57,18 +57,18 @@ type Store struct {
 	segments   segments
 
 	// The open commit.
-	open        Commit
+	openCommit  Commit
 	due         Time
 	records     codec
 	retained    retainedChanges
 	changed     []*Queue
 	uncommitted messageList
 	messagesDue Time
-	pinned      Seq // it takes the messages below this
+	pinnedBelow Seq // it takes the messages below this
 
-	mark    Seq // messages below it are with a commit, on disk or left out
-	durable Commit
-	commit  commitJob
+	takenBelow Seq // messages below it are with a commit, on disk or left out
+	durable    Commit
+	commit     commitJob
 
 	read                 readJob
 	waiting              [waitLists]memory.Ring[*Queue]

@@ -8,7 +8,7 @@ import (
 // return the receipt to the store.
 func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, waiter store.Waiter) store.Receipt {
 	r := &b.router
-	b.directs++
+	b.publishSerial++
 	recipients := r.request.Recipients[:0]
 	for i := range p.targets {
 		t := &p.targets[i]
@@ -27,11 +27,11 @@ func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, w
 	var receipt store.Receipt
 	if request := &r.request; len(recipients) > 0 {
 		request.Content, request.Recipients, request.Atomic, request.Waiter = in.Content, recipients, in.atomic, waiter
-		request.Due, request.CaughtUpDue = due.behind, due.caughtUp
+		request.Due, request.CaughtUpDue = due.backlogged, due.caughtUp
 		receipt = b.store.Publish(request)
 	}
 	if in.Retain {
-		if commit := b.retain(in, p.retainAs, how == bypass && len(in.Payload) > 0, due.behind); p.retainAs == Sync {
+		if commit := b.retain(in, p.retainAs, how == bypass && len(in.Payload) > 0, due.backlogged); p.retainAs == Sync {
 			receipt = receipt.And(commit)
 		}
 	}
@@ -41,10 +41,10 @@ func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, w
 // bypass keeps a copy off the disk.
 func (t *target) bypass() {
 	switch {
-	case t.mode == durable && t.Cached:
+	case t.mode == durable && t.InMemory:
 		t.mode, t.Durable, t.Bypassed = volatile, false, true
 	case t.mode == durable, t.mode == overflow:
-		t.mode, t.why = dropped, store.DropStoreFull
+		t.mode, t.dropReason = dropped, store.DropStoreFull
 	}
 }
 
@@ -63,10 +63,10 @@ func (p *plan) prepare(t *target, size int) bool {
 		}
 		t.Queue.CountDrop(store.DropQueueFull, 1)
 	case dropped:
-		if t.why == store.DropQueueFull {
+		if t.dropReason == store.DropQueueFull {
 			t.session.watchDraining()
 		}
-		t.Queue.CountDrop(t.why, 1)
+		t.Queue.CountDrop(t.dropReason, 1)
 	case direct, ignored:
 	}
 	return false
@@ -86,7 +86,7 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 		conn.sendQueued() // So that, as far as the window allows, it overtakes nothing.
 	}
 	if !conn.endpoint.fits(c, t.DeliveryOptions) {
-		t.mode, t.why = dropped, store.DropTooLarge
+		t.mode, t.dropReason = dropped, store.DropTooLarge
 		return
 	}
 	result := noMemory
@@ -98,7 +98,7 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 	case result == noMemory && s.queue.Held() < 2*slowReaderBytes && p.hold(t, c.Size()):
 		t.mode, s.deferring = volatile, true
 	default:
-		t.mode, t.why = dropped, store.DropSlowReader
+		t.mode, t.dropReason = dropped, store.DropSlowReader
 	}
 }
 
@@ -110,7 +110,7 @@ func (b *Broker) publishOwn(in *publication) {
 	if p.needsDisk && b.store.Room(in.Size()) == store.Full {
 		room = store.Full
 	}
-	b.apply(in, p, admit(p, room, false, false), b.unhurried(), nil)
+	b.apply(in, p, admit(p, room, false, false), b.flushDeadlines(), nil)
 }
 
 // single is a message that the broker holds already, planned for one more queue.
@@ -129,8 +129,8 @@ func (s *Session) planFor(c *store.Content, options store.DeliveryOptions, byTop
 // from another queue.
 func (one *single) enqueue(c *store.Content, atomic bool) {
 	if b := one.session.broker; one.prepare(&one.target, c.Size()) {
-		o, due := &b.router.request, b.unhurried()
-		*o = store.AppendRequest{Content: *c, Recipients: append(o.Recipients[:0], one.Recipient), Due: due.behind, CaughtUpDue: due.caughtUp, Atomic: atomic}
+		o, due := &b.router.request, b.flushDeadlines()
+		*o = store.AppendRequest{Content: *c, Recipients: append(o.Recipients[:0], one.Recipient), Due: due.backlogged, CaughtUpDue: due.caughtUp, Atomic: atomic}
 		b.store.Publish(o)
 	}
 }
@@ -139,7 +139,7 @@ func (one *single) enqueue(c *store.Content, atomic bool) {
 func (s *Session) planMove(c *store.Content, options store.DeliveryOptions) (single, store.Room) {
 	b := s.broker
 	one := s.planFor(c, options, b.ruleFor(c.Topic).Durability)
-	if one.mode == dropped && one.why == store.DropStoreFull {
+	if one.mode == dropped && one.dropReason == store.DropStoreFull {
 		one.mode = durable // Being the largest queue bars only what adds to the store.
 	}
 	switch {

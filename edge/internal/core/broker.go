@@ -47,7 +47,7 @@ type Broker struct {
 	largestPacket int64
 	pressure      pressure
 	payloads      map[payloadKey]*heldPayload
-	directs       uint64 // numbers the messages that are sent without being queued
+	publishSerial uint64 // numbers the messages that are sent without being queued
 
 	started        time.Time // by this process's clock
 	now, startedAt store.Time

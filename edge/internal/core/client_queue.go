@@ -189,9 +189,9 @@ func (cl *Client) reviewShare() {
 	cl.full = cl.held > 0 && !cl.broker.budget.Transit.Allows(4*cl.held, 0)
 }
 
-// settle frees a delivery's place, and reports whether it is still the client's to
+// freeClaim frees a delivery's place, and reports whether it is still the client's to
 // acknowledge.
-func (cl *Client) settle(s *Session, c Claim) bool {
+func (cl *Client) freeClaim(s *Session, c Claim) bool {
 	if c.packetID == 0 || c.epoch != cl.epoch {
 		return false
 	}
@@ -209,7 +209,7 @@ func (cl *Client) settle(s *Session, c Claim) bool {
 func (cl *Client) Ack(claims ...Claim) {
 	cl.post(func(s *Session) {
 		for _, c := range claims {
-			if cl.settle(s, c) {
+			if cl.freeClaim(s, c) {
 				s.queue.Acknowledge(c.packetID)
 			}
 		}
@@ -219,7 +219,7 @@ func (cl *Client) Ack(claims ...Claim) {
 // Discard is Ack, counted as a drop.
 func (cl *Client) Discard(d Delivery, why store.DropReason) {
 	cl.post(func(s *Session) {
-		if d.Claim.packetID == 0 || cl.settle(s, d.Claim) {
+		if d.Claim.packetID == 0 || cl.freeClaim(s, d.Claim) {
 			s.queue.Acknowledge(d.Claim.packetID)
 			s.queue.CountDrop(why, 1)
 		}
@@ -255,7 +255,7 @@ func (cl *Client) move(s *Session, d *Delivery, to *Client, deadline store.Time)
 		return ErrClosed
 	}
 	if d.Claim.packetID != 0 && (d.Claim.epoch != cl.epoch || !s.queue.Awaits(d.Claim.packetID, store.Seq(d.Seq))) {
-		cl.settle(s, d.Claim) // It has left the queue, and must not go on taking up room.
+		cl.freeClaim(s, d.Claim) // It has left the queue, and must not go on taking up room.
 		return ErrClosed
 	}
 	content := d.content(cl.broker.now)
@@ -268,7 +268,7 @@ func (cl *Client) move(s *Session, d *Delivery, to *Client, deadline store.Time)
 		return ErrNoRoom
 	}
 	one.enqueue(&content, one.Durable)
-	if cl.settle(s, d.Claim) {
+	if cl.freeClaim(s, d.Claim) {
 		s.queue.Moved(d.Claim.packetID)
 	}
 	return nil

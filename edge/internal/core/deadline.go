@@ -9,14 +9,14 @@ import (
 
 // deadlines is when a message must be committed.
 type deadlines struct {
-	behind   store.Time // if a recipient will read it from disk
-	caughtUp store.Time // if all are online, and may yet consume it
+	backlogged store.Time // if a recipient will read it from disk
+	caughtUp   store.Time // if all are online, and may yet consume it
 }
 
-func (b *Broker) unhurried() deadlines { return deadlines{b.store.FlushDue(), b.store.FlushDue()} }
+func (b *Broker) flushDeadlines() deadlines { return deadlines{b.store.FlushDue(), b.store.FlushDue()} }
 
-// paced must be asked once for each publish that gets an answer, stored or not.
-func (c *connection) paced() deadlines {
+// ackDeadlines must be asked once for each publish that gets an answer, stored or not.
+func (c *connection) ackDeadlines() deadlines {
 	b := c.broker
 	b.linger.Arrived()
 	disk := pace.Disk{CommitDelay: b.settings.Storage.CommitDelay, LastSync: b.store.LastSync()}
@@ -26,7 +26,7 @@ func (c *connection) paced() deadlines {
 	case c.unanswered+1 >= receiveMaximum:
 		hold = 0
 	case c.unhurried:
-		return b.unhurried()
+		return b.flushDeadlines()
 	}
 	return deadlines{min(b.store.SharedDue(), b.now.Add(hold)), b.now.Add(max(hold, grace))}
 }

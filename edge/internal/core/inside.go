@@ -49,8 +49,8 @@ func (in Inside) ScanRetained(filter, after string, visit func(*store.Retained) 
 
 // SaveRetained hurries the commit that has the last change to them, and returns it.
 func (in Inside) SaveRetained() store.Commit {
-	if in.b.retained.savedAt == in.b.store.Open() {
-		in.b.store.Need(in.b.now)
+	if in.b.retained.savedAt == in.b.store.OpenCommit() {
+		in.b.store.CommitBy(in.b.now)
 	}
 	return in.b.retained.savedAt
 }

@@ -119,8 +119,8 @@ func (c *Conn) send(m outbound) sendResult {
 func (c *Conn) sendEncoded(m *outbound) sendResult {
 	b := c.broker
 	packet := &b.router.packets[index(c.version == mqtt.V5)][index(m.Retain)]
-	if packet.of != b.directs {
-		*packet = encoded{b.packetFor(m.content, m.DeliveryOptions).Append(packet.bytes[:0], c.version), b.directs}
+	if packet.of != b.publishSerial {
+		*packet = encoded{b.packetFor(m.content, m.DeliveryOptions).Append(packet.bytes[:0], c.version), b.publishSerial}
 	}
 	result := c.reserve(len(packet.bytes), slowReaderBytes)
 	if result == sent {

@@ -37,7 +37,7 @@ type tail struct {
 func (c *Conn) sendLarge(m *outbound, p *mqtt.Publish, size int, aliased bool) sendResult {
 	b, key := c.broker, payloadKey{seq: m.seq}
 	if m.seq == 0 {
-		key.direct = b.directs
+		key.direct = b.publishSerial
 	}
 	if c.flush(); c.backedUp() {
 		return noMemory

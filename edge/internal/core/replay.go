@@ -120,7 +120,7 @@ func (s *Session) sendRetained(sub *subscription, value *store.Retained) bool {
 		return true
 	}
 	if options.QoS == 0 {
-		b.directs++
+		b.publishSerial++
 		return s.conn.send(outbound{content: c, DeliveryOptions: options}) == sent
 	}
 	one := s.planFor(c, options, b.ruleFor(c.Topic).Durability)

@@ -104,7 +104,7 @@ func (c *connection) sendReplies() {
 
 func (c *connection) sendReply(r *reply) {
 	b := c.broker
-	b.store.Return(r.receipt)
+	b.store.ReleaseReceipt(r.receipt)
 	if r.answersPublish() {
 		c.pace.Answered(time.Duration(b.now))
 		c.unanswered--
@@ -118,7 +118,7 @@ func (c *connection) sendReply(r *reply) {
 func (c *connection) dropReplies() {
 	for c.replies.Len() > 0 {
 		r := c.popReply()
-		c.broker.store.Return(r.receipt)
+		c.broker.store.ReleaseReceipt(r.receipt)
 		if r.done != nil {
 			r.done(ErrClosed)
 		}

@@ -55,8 +55,8 @@ func (b *Broker) retain(in *publication, as Durability, bypassed bool, due store
 		b.store.CountDrop(store.DropQueueFull, 1)
 	}
 	b.replaceRetained(string(in.Topic), value, due)
-	if b.retained.savedAt == b.store.Open() && as != Memory {
-		b.store.Need(due)
+	if b.retained.savedAt == b.store.OpenCommit() && as != Memory {
+		b.store.CommitBy(due)
 	}
 	return b.retained.savedAt
 }

@@ -44,14 +44,14 @@ type Session struct {
 
 	drainingDue store.Time // when a crowded session is next looked at
 
-	routedAs   int32 // its place among the targets of the last routing that picked it
-	shared     int32 // how many of its subscriptions are
-	awake      bool
-	ended      bool
-	crowded    bool // its queue has outgrown its share of memory
-	deferring  bool // QoS 0 waits in its queue, and none may overtake that
-	missedSome bool // a group has parked messages while its client hung
-	abandoned  bool // a spool whose bridge has left the config
+	targetIndex int32 // its place among the targets of the last routing that picked it
+	shared      int32 // how many of its subscriptions are
+	awake       bool
+	ended       bool
+	crowded     bool // its queue has outgrown its share of memory
+	deferring   bool // QoS 0 waits in its queue, and none may overtake that
+	missedSome  bool // a group has parked messages while its client hung
+	abandoned   bool // a spool whose bridge has left the config
 
 	eagerReplays uint8 // in this turn
 }
@@ -115,7 +115,7 @@ func (s *Session) join(c *connection, who store.Identity, presence store.Presenc
 	changed := who.User != s.User || who.AuthMethod != s.AuthMethod || who.Expiry != s.Expiry ||
 		who.Listener != s.Listener || who.Family != s.Family || who.Kind != s.Kind || !sameWill(who.Will, s.Will)
 	// The disk goes on saying "armed" until the commit that disarms is cut.
-	armedOnDisk := s.WillArmed || s.disarmedAt == b.store.Open()
+	armedOnDisk := s.WillArmed || s.disarmedAt == b.store.OpenCommit()
 	changed = changed || presence.WillArmed != armedOnDisk
 
 	s.conn, c.session = c, s
