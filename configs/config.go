@@ -60,8 +60,9 @@ type Config struct {
 
 	source       Source
 	autoMemory   int64
-	unkeptSuffix string            // of a node id that was made for this load
-	variables    []string          // the values that ${NAME} stood for
+	unkeptSuffix string     // of a node id that was made for this load
+	uses         []bind.Use // the values that have a ${NAME}
+	mask         Mask
 	texts        map[string]string // the TOML files, by path
 	passwords    map[string]*auth.Passwords
 	acls         map[string]*auth.ACL
@@ -175,7 +176,9 @@ func (c *Config) Broker() edge.Settings {
 }
 
 // String returns the config as TOML, with defaults filled in and secrets hidden.
-func (c *Config) String() string {
+func (c *Config) String() string { return c.print(nil) }
+
+func (c *Config) print(censor bind.Censor) string {
 	shown := *c
 	shown.Bridges = slices.Clone(c.Bridges)
 	for i := range shown.Bridges {
@@ -183,5 +186,5 @@ func (c *Config) String() string {
 			b.Username = bind.Hidden
 		}
 	}
-	return bind.Print(bind.Sections(&shown))
+	return bind.Print(bind.CensoredSections(&shown, censor))
 }

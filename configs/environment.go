@@ -24,7 +24,6 @@ func (l *loader) lookupEnv(name string) (string, bool) {
 	if !set {
 		value, set = os.LookupEnv(name)
 	}
-	l.config.variables = append(l.config.variables, value)
 	return value, set
 }
 

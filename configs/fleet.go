@@ -136,6 +136,7 @@ func (l *loader) keepIdentity(root *document.Node) {
 		storage.Take("allow_volatile")
 	}
 	l.decoder.NodeID = l.local.NodeID
+	l.inheritUses()
 	l.decodeKeys(root, l.local.Storage.Dir)
 	settings := *l.local.Fleet
 	l.config.Fleet, l.config.Storage.AllowVolatile = &settings, l.local.Storage.AllowVolatile

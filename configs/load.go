@@ -127,6 +127,7 @@ func (l *loader) decode() bool {
 	dir := l.decodeDataDir(root)
 	if id := root.Take("node_id"); id != nil {
 		bind.Decode(&l.decoder, "node_id", id, &l.decoder.NodeID)
+		l.decoder.NodeIDVaries = len(l.decoder.Variables["node_id"]) > 0
 	} else if l.decoder.NodeID = l.givenNodeID(); l.decoder.NodeID == "" {
 		l.decoder.NodeID, c.unkeptSuffix = defaultNodeID(l.files, cmp.Or(l.source.OpenDir, dir))
 	}
@@ -140,6 +141,7 @@ func (l *loader) decodeKeys(root *document.Node, dataDir string) {
 	l.expandProfiles(root)
 	bind.Decode(&l.decoder, "", root, c)
 	c.NodeID, c.Storage.Dir = l.decoder.NodeID, dataDir
+	l.noteUses()
 	if l.source.Listen != "" || len(c.Listeners) == 0 {
 		l.listenOnlyOn(cmp.Or(l.source.Listen, defaultAddress))
 	}
@@ -207,7 +209,7 @@ func (l *loader) reportAt(key string, at document.Position, message string) {
 		l.failed[key] = true
 	}
 	if message != "" && len(l.problems) < maxProblems {
-		l.problems = append(l.problems, l.problemAt(key, at, l.conceal(key, message)))
+		l.problems = append(l.problems, l.problemAt(key, at, message))
 	}
 }
 
@@ -218,19 +220,20 @@ func (l *loader) warnf(key, format string, args ...any) {
 }
 
 func (l *loader) problemAt(key string, at document.Position, message string) Problem {
+	p := l.conceal(key, Problem{File: at.File, Line: at.Line, Message: message})
 	if key != "" {
-		message = bind.Name(key) + ": " + message
+		p.Message = bind.Name(key) + ": " + p.Message
 	}
-	p := l.hideVariables(Problem{File: at.File, Line: at.Line, Message: message})
 	p.Message = printable.String(p.Message)
 	return p
 }
 
 // refusal lists the problems in reading order: the main file first, then by line.
 func (l *loader) refusal() *Error {
+	l.noteUses()
 	rank := func(p Problem) string { return strings.TrimPrefix(p.File, l.main) }
 	slices.SortStableFunc(l.problems, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Line, b.Line))
 	})
-	return &Error{Problems: slices.Compact(l.problems), Inputs: l.config.Inputs}
+	return &Error{Problems: slices.Compact(l.problems), Inputs: l.config.Inputs, Mask: l.config.mask}
 }

@@ -27,6 +27,8 @@ type Error struct {
 	Problems []Problem
 	// Inputs is what was read, and so where a repair may come from.
 	Inputs Inputs
+	// Mask has the variables that were read.
+	Mask Mask
 }
 
 // Error gives the first problem, on one line.

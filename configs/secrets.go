@@ -1,101 +1,85 @@
 package configs
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/limpet-mqtt/limpet/configs/internal/bind"
 )
 
-const (
-	// shortestSecret spares values like "1" or "true", which are everywhere.
-	shortestSecret = 6
-	// tellingBytes is how much of a secret that was cut short gives it away.
-	tellingBytes = 16
-)
+// Mask returns what variables have put into values that messages may repeat.
+//
+// Credentials are not in it. No message is made from one, and a search for
+// a short one would only mark the places where it happens to fit.
+func (c *Config) Mask() Mask { return c.mask }
 
-// Secrets are values that must not leave the gateway, in each spelling that a
-// message may give them. A value never changes.
-type Secrets struct{ spellings []string }
-
-// Secrets has any variable's value too, since their use is not known.
-func (c *Config) Secrets() Secrets {
-	values := append(slices.Clone(c.variables), c.Admin.Token)
-	for i := range c.Bridges {
-		b := &c.Bridges[i]
-		if values = append(values, b.Password); b.UsernameIsSecret() {
-			values = append(values, b.Username)
-		}
+// AsWritten is String with each variable's name in the place of its value. What
+// was derived from one, as a default may be, is hidden by mask.
+func (c *Config) AsWritten(mask Mask) string {
+	written := map[[2]string]string{}
+	for _, use := range c.uses {
+		written[[2]string{use.Name, use.Printed}] = use.Written
 	}
-	return secretsOf(values)
+	return c.print(func(name, value string, fixed bool) string {
+		if text, ok := written[[2]string{name, value}]; ok {
+			return text
+		}
+		if fixed && !c.Varies(name) || !mask.finds(value) || c.spellsOut(value) {
+			return value
+		}
+		return bind.Quote(bind.Hidden)
+	})
 }
 
-func secretsOf(values []string) (s Secrets) {
-	for _, value := range values {
-		if value = strings.TrimSpace(value); len(value) < shortestSecret {
-			continue
-		}
-		for _, text := range []string{value, strings.ToLower(value)} {
-			inJSON, _ := json.Marshal(text) // Any string will do.
-			s.spellings = append(s.spellings, text)
-			for _, quoted := range []string{string(inJSON), strconv.Quote(text), bind.Quote(text)} {
-				s.spellings = append(s.spellings, quoted[1:len(quoted)-1])
-			}
-		}
-	}
-	return Secrets{}.With(s)
+// Varies says whether a variable gives a key of this name, with or without its table's.
+func (c *Config) Varies(name string) bool {
+	return slices.ContainsFunc(c.uses, func(use bind.Use) bool { return use.Name == name || strings.HasSuffix(use.Name, "."+name) })
 }
 
-// With returns the secrets of both.
-func (s Secrets) With(more Secrets) Secrets {
-	return Secrets{slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.spellings, more.spellings))))}
-}
-
-// Hide takes the secrets out of a text, whether whole or cut short.
-func (s Secrets) Hide(text string) string {
-	secret := make([]bool, len(text))
-	for _, spelling := range s.spellings {
-		for at := 0; ; at++ {
-			skip := strings.Index(text[at:], spelling[:min(len(spelling), tellingBytes)])
-			if skip < 0 {
-				break
-			}
-			at += skip
-			for n := 0; n < len(spelling) && at+n < len(text) && text[at+n] == spelling[n]; n++ {
-				secret[at+n] = true
-			}
+func (c *Config) spellsOut(value string) bool {
+	for _, text := range c.texts {
+		if strings.HasPrefix(value, `"`) && strings.Contains(text, value) {
+			return true
 		}
 	}
-	var out strings.Builder
-	for i := range len(text) {
-		if !secret[i] {
-			out.WriteByte(text[i])
-		} else if i == 0 || !secret[i-1] {
-			out.WriteString(bind.Hidden)
+	return false
+}
+
+// noteUses moves to the config what the decoder has met since the last call.
+func (l *loader) noteUses() {
+	c := l.config
+	var words []string
+	for _, use := range l.decoder.Uses {
+		if use.Name != "bridge.username" { // a credential, and for some upstreams the only one
+			words = append(words, use.Words...)
 		}
 	}
-	return out.String()
+	c.uses, l.decoder.Uses = append(c.uses, l.decoder.Uses...), nil
+	c.mask = c.mask.With(maskOf(words))
 }
 
-// conceal keeps the values of variables out of a problem with a key. A check may
-// repeat its own value in any form, or a piece of it, so none of its words stay.
-func (l *loader) conceal(key, message string) string {
-	names := l.decoder.Variables[key]
-	if len(names) == 0 || l.source.ShowVariables {
-		return message
+// inheritUses is for a push, which keeps parts of the gateway's own config.
+func (l *loader) inheritUses() {
+	l.config.mask, l.decoder.NodeIDVaries = l.config.mask.With(l.local.mask), l.local.Varies("node_id")
+	for _, use := range l.local.uses {
+		if use.Name == "node_id" || use.Name == "storage.dir" || strings.HasPrefix(use.Name, "fleet.") {
+			l.config.uses = append(l.config.uses, use)
+		}
 	}
-	return fmt.Sprintf("cannot be used with the value of ${%s}, which is not shown here; "+
-		"'limpet check' says why, given this file and that value", strings.Join(names, "}, ${"))
 }
 
-// hideVariables is for the values that a problem or a warning has from other keys.
-func (l *loader) hideVariables(p Problem) Problem {
-	if !l.source.ShowVariables {
-		secrets := secretsOf(l.config.variables)
-		p.File, p.Message = secrets.Hide(p.File), secrets.Hide(p.Message)
+// conceal keeps the values of variables out of a problem. A check may repeat its
+// own key's value in any form, or a piece of it, so then none of its words stay.
+func (l *loader) conceal(key string, p Problem) Problem {
+	if l.source.ShowVariables {
+		return p
+	}
+	l.noteUses()
+	p.File, p.Message = l.config.mask.Hide(p.File), l.config.mask.Hide(p.Message)
+	if names := l.decoder.Variables[key]; len(names) > 0 {
+		p.Message = fmt.Sprintf("cannot be used with the value of ${%s}, which is not shown here; "+
+			"'limpet check' says why, given this file and that value", strings.Join(names, "}, ${"))
 	}
 	return p
 }

@@ -32,11 +32,72 @@ func TestATerminalIsToldWhatIsWrongWithAVariable(t *testing.T) {
 	}
 }
 
-func TestSecretsAreHiddenInEverySpelling(t *testing.T) {
-	const secret = `Open "Sesame" & <all> the forty thieves`
-	text := fmt.Sprintf("%s, %[1]q, %.20[1]q, %s and hunter2hunter2, true", secret, strings.ToLower(secret))
-	want := `(hidden), "(hidden)", "(hidden)", (hidden) and (hidden), true`
-	if got := secretsOf([]string{secret, "true", ""}).With(secretsOf([]string{" hunter2 "})).Hide(text); got != want {
+func TestAMaskHidesTheClausesThatHaveAValue(t *testing.T) {
+	const long = `Open "Sesame", and <all> the forty thieves`
+	for _, tc := range []struct{ value, text, want string }{
+		{long, fmt.Sprintf("a: %s; b %[1]q, c %.20[1]q, d", long), "a: (hidden), (hidden); (hidden), (hidden), d"},
+		{"1", "dial 127.0.0.1:1883: 10 tries, 1.5 s, v1; spool $bridge/1 is full", "dial 127.0.0.1:1883: 10 tries, 1.5 s, v1; (hidden)"},
+		{"Db", "lookup DB.example: no such host, dbus", "(hidden): no such host, dbus"},
+		{"wss://me:1@h:9/x?t=2", "lookup h: 1, 2, dial 10.0.0.7:9: wss", "(hidden): 1, 2, (hidden): wss"},
+		{"./é/", "İ, open /etc/É/a: denied", "İ, (hidden): denied"},
+		{"x", `got "x: y", twice`, "(hidden), twice"},
+		{"!", "a!b, c", "(hidden), c"},
+		{" ", "a b", "a b"},
+	} {
+		if got := maskOf([]string{tc.value}).Hide(tc.text); got != tc.want {
+			t.Errorf("%q in %q: got %q", tc.value, tc.text, got)
+		}
+	}
+}
+
+func TestWhatIsShownDoesNotDependOnACredential(t *testing.T) {
+	s := newSite(t, "[[bridge]]\nname = \"b\"\nurls = [\"wss://h1/mqtt?t=${V}\"]\nusername = \"${V}\"\npassword = \"${V}\"\n[[bridge.out]]\nfilter = \"a\"")
+	shown := map[string]bool{}
+	for _, value := range []string{"1", "b", "h1", "info", "a-long-and-proper-password"} {
+		s.write("environment", "V="+value)
+		c := s.load()
+		if shown[c.AsWritten(c.Mask())] = true; len(shown) > 1 || !c.Mask().IsEmpty() {
+			t.Fatalf("with %q, the mask is %v and the config:\n%s", value, c.Mask(), c.AsWritten(c.Mask()))
+		}
+	}
+}
+
+func TestAConfigAsWrittenNamesItsVariables(t *testing.T) {
+	s := newSite(t, `node_id = "${ID}"
+limits.max_sessions = "${N}"
+[[bridge]]
+name = "b"
+urls = ["mqtt://h${N}", "mqtt://other", "${BASE}/?t=zq"]
+status_topic = "at{node_id}/up"
+keep_alive = "${N}s"
+[[bridge.out]]
+filter = "a"
+[[serial]]
+name = "${ID}"
+port = "/dev/null"
+format = "json"`)
+	s.write("environment", "ID=zq\nN=77\nBASE=ws://w")
+	c := s.load()
+	shown := c.AsWritten(c.Mask())
+	for _, want := range []string{`node_id = "${ID}"`, `max_sessions = "${N}"`, `["mqtt://h${N}", "mqtt://other", "${BASE}/?(hidden)"]`, `"at{node_id}/up"`, `"${N}s"`, `level = "info"`} {
+		wantContains(t, shown, want)
+	}
+	if shown = strings.ReplaceAll(shown, s.path(""), "") + c.Mask().Hide("atzq/up, h77, 1m17s"); strings.Contains(shown, "zq") || strings.Contains(shown, "77") || strings.Contains(shown, "17s") {
+		t.Errorf("got:\n%s", shown)
+	}
+}
+
+func TestAWarningHidesAShortVariable(t *testing.T) {
+	s := newSite(t, "[[topic]]\nfilter = \"${V}/#\"\nttl = \"1m\"\n[[topic]]\nfilter = \"${V}/a\"\nttl = \"2m\"")
+	s.write("environment", "V=q")
+	if got := s.load().Warnings; len(got) != 1 || got[0].Message != "(hidden), (hidden); move it up" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAMaskKeepsOnlyWhatIsStillSpokenOf(t *testing.T) {
+	older := maskOf([]string{"a", "b", "c"}).Without(maskOf([]string{"c"})).FoundIn([]string{"spool/a", "bc, c"})
+	if got := older.Hide("a, b, c"); got != "(hidden), b, c" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -47,7 +47,11 @@ func diagnoseStopped(source configs.Source, notRunning error) ([]byte, error) {
 	report := diagnose.Report{Version: buildVersion(), DataDir: source.DataDirs()[0], Problems: []string{notRunning.Error()}}
 	var err error
 	report.Config, err = loadInForce(source)
+	if report.Config != nil {
+		report.Mask = report.Config.Mask()
+	}
 	if refusal, ok := errors.AsType[*configs.Error](err); ok {
+		report.Mask = refusal.Mask
 		for _, problem := range refusal.Problems {
 			report.Problems = append(report.Problems, diagnose.WithoutQuotes(problem.String()))
 		}

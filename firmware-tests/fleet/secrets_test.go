@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -35,4 +36,37 @@ func TestAVariableThatAConfigMisusesStaysOnTheGateway(t *testing.T) {
 		t.Errorf("an earlier config's variable is in:\n%s", archive)
 	}
 	wantAll(t, s.Try("check").Stderr, `"Planted-password" is not a length of time`)
+}
+
+func TestShortSecretsLeaveTheArchiveReadable(t *testing.T) {
+	t.Parallel()
+	g := rig.NewGateway(t)
+	_, port, _ := strings.Cut(rig.FreeAddr(t), ":")
+	g.Env = []string{"PIN=1", "NAME=zq", "PORT=" + port, "MOST=4321"}
+	archive := func() string {
+		g.Run("diagnose", "d.tar.gz")
+		text := strings.ReplaceAll(unpack(t, filepath.Join(g.Dir, "d.tar.gz")), g.Dir, "")
+		if found := regexp.MustCompile(`.*(\bzq\b|:` + port + `|"max_sessions": 4321).*`).FindString(text); found != "" {
+			t.Errorf("the archive has %s", found)
+		}
+		return text
+	}
+	g.Configure(`limits.max_sessions = "${MOST}"
+		[[bridge]]
+		name = "${NAME}"
+		urls = ["mqtt://127.0.0.1:${PORT}"]
+		username = "u"
+		password = "${PIN}"
+		[[bridge.out]]
+		filter = "sensors/#"`)
+	g.Start()
+	g.AwaitLog("bridge is down")
+	wantAll(t, archive(), `name = "${NAME}"`, `password = "(hidden)"`, "address="+g.Addr, `"commits": `, `"state": "down"`, "refused")
+
+	// The spool outlasts its config, and so does the log.
+	for _, config := range []string{"", "log.level = \"debug\"", ""} {
+		g.Configure(config)
+		g.Run("reload")
+	}
+	wantAll(t, archive(), `msg="bridge is down" bridge=(hidden)`, "a spool has no bridge")
 }

@@ -14,6 +14,8 @@ import (
 type Decoder struct {
 	// NodeID is what {node_id} stands for.
 	NodeID string
+	// NodeIDVaries says that NodeID has a variable's value in it.
+	NodeIDVaries bool
 	// LookupEnv gives the value of ${NAME}. If it is nil, a value that has a
 	// variable is another machine's to read, and keeps its default.
 	LookupEnv func(name string) (string, bool)
@@ -31,6 +33,8 @@ type Decoder struct {
 	// Variables receives the names of the variables in each value. A list has its
 	// items' too. It may be nil if LookupEnv is.
 	Variables map[string][]string
+	// Uses receives the values that have variables.
+	Uses []Use
 
 	root        reflect.Type
 	unknownKeys int

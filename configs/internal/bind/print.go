@@ -27,9 +27,16 @@ type Entry struct{ Key, Value string }
 
 // Sections lays out *source with its secrets hidden. Keys that have neither a
 // value nor a default are left out.
-func Sections[T any](source *T) []Section {
+func Sections[T any](source *T) []Section { return CensoredSections(source, nil) }
+
+// A Censor returns what to print for a single value, given in TOML with its key's
+// dotted name. Fixed says that it is a number, a yes or no, or the key's default.
+type Censor func(name, value string, fixed bool) string
+
+// CensoredSections is Sections with each value passed through censor, if not nil.
+func CensoredSections[T any](source *T, censor Censor) []Section {
 	v := reflect.ValueOf(source).Elem()
-	return appendSections(nil, Section{}, v, defaultsOf(v.Type()))
+	return censor.appendSections(nil, Section{}, v, defaultsOf(v.Type()))
 }
 
 // Print writes sections as TOML.
@@ -54,7 +61,7 @@ func defaultsOf(t reflect.Type) reflect.Value {
 	return v
 }
 
-func appendSections(sections []Section, own Section, v, defaults reflect.Value) []Section {
+func (c Censor) appendSections(sections []Section, own Section, v, defaults reflect.Value) []Section {
 	var below []Section
 	for _, f := range fieldsOf(v.Type()) {
 		value, initial := v.FieldByIndex(f.index), defaults.FieldByIndex(f.index)
@@ -63,42 +70,52 @@ func appendSections(sections []Section, own Section, v, defaults reflect.Value) 
 		case inner.IsBlock:
 			for i := range value.Len() {
 				block := reflect.Indirect(value.Index(i))
-				below = appendSections(below, inner, block, defaultsOf(block.Type()))
+				below = c.appendSections(below, inner, block, defaultsOf(block.Type()))
 			}
 		case value.Kind() == reflect.Pointer && value.IsNil():
 		case isTable(value.Type()) && value.Kind() == reflect.Struct:
 			setDefaults(initial)
-			below = appendSections(below, inner, value, initial)
+			below = c.appendSections(below, inner, value, initial)
 		case isTable(value.Type()):
-			below = appendSections(below, inner, value.Elem(), defaultsOf(value.Type().Elem()))
+			below = c.appendSections(below, inner, value.Elem(), defaultsOf(value.Type().Elem()))
 		case !value.IsZero() || !initial.IsZero() || value.Kind() == reflect.Bool:
-			own.Entries = append(own.Entries, Entry{f.key, format(value, f.options)})
+			own.Entries = append(own.Entries, Entry{f.key, c.format(inner.Name, value, f.options, value.Kind() == reflect.String && value.Equal(initial))})
 		}
 	}
 	return append(append(sections, own), below...)
 }
 
-func format(v reflect.Value, o options) string {
-	if o.has("secret") {
-		return Quote(Hidden)
-	}
+func (c Censor) format(name string, v reflect.Value, o options, isDefault bool) string {
 	v = reflect.Indirect(v)
-	if isText(v.Type()) {
-		return Quote(marshalText(v))
-	}
 	switch kind := v.Kind(); {
-	case isDuration(v.Type()):
-		return Quote(FormatDuration(time.Duration(v.Int())))
-	case kind == reflect.String:
-		return Quote(hidePassword(v.String()))
+	case o.has("secret"):
+		return Quote(Hidden)
+	case isText(v.Type()):
 	case kind == reflect.Slice:
 		items := make([]string, v.Len())
 		for i := range items {
-			items[i] = format(v.Index(i), o)
+			items[i] = c.format(name, v.Index(i), o, false)
 		}
 		return "[" + strings.Join(items, ", ") + "]"
 	case kind == reflect.Map, kind == reflect.Struct:
-		return "{ " + strings.Join(formatPairs(v, o), ", ") + " }"
+		return "{ " + strings.Join(c.formatPairs(name, v, o), ", ") + " }"
+	}
+	if c == nil {
+		return formatScalar(v, o)
+	}
+	return c(name, formatScalar(v, o), isDefault || v.Kind() == reflect.Bool || isNumber(v))
+}
+
+func isNumber(v reflect.Value) bool { return v.CanInt() || v.CanUint() || v.CanFloat() }
+
+func formatScalar(v reflect.Value, o options) string {
+	switch {
+	case isText(v.Type()):
+		return Quote(marshalText(v))
+	case isDuration(v.Type()):
+		return Quote(FormatDuration(time.Duration(v.Int())))
+	case v.Kind() == reflect.String:
+		return Quote(hidePassword(v.String()))
 	case o.has("size") && v.CanInt():
 		return Quote(FormatSize(v.Int()))
 	default:
@@ -106,18 +123,18 @@ func format(v reflect.Value, o options) string {
 	}
 }
 
-func formatPairs(v reflect.Value, o options) []string {
+func (c Censor) formatPairs(name string, v reflect.Value, o options) []string {
 	var pairs []string
 	if v.Kind() == reflect.Map {
 		for key, value := range v.Seq2() {
-			pairs = append(pairs, quote(key.String())+" = "+format(value, o))
+			pairs = append(pairs, quote(key.String())+" = "+c.format(Name(join(name, key.String())), value, o, false))
 		}
 		slices.Sort(pairs)
 		return pairs
 	}
 	for _, f := range fieldsOf(v.Type()) {
 		if value := v.FieldByIndex(f.index); !value.IsZero() {
-			pairs = append(pairs, f.key+" = "+format(value, f.options))
+			pairs = append(pairs, f.key+" = "+c.format(join(name, f.key), value, f.options, false))
 		}
 	}
 	return pairs

@@ -30,6 +30,7 @@ func (d *Decoder) decodeScalar(key string, node *document.Node, v reflect.Value,
 	}
 	if err == nil {
 		err = setScalar(v, text, o)
+		d.noteUse(key, node.Text, text, v, o, err == nil)
 	}
 	if err != nil {
 		d.Report(key, node.At, err.Error())

@@ -37,8 +37,8 @@ type Report struct {
 	Config  *configs.Config
 	// Problems says why there is no Config, or no Status.
 	Problems []string
-	// Earlier has the secrets of other configs, which the log may remember.
-	Earlier configs.Secrets
+	// Mask has the variables to hide in all but Log, which has hidden its own.
+	Mask configs.Mask
 
 	Status *admin.Status
 	Ports  []serialio.Status
@@ -58,17 +58,13 @@ func AlarmText(alarm edge.Alarm) string {
 func (r *Report) Archive() ([]byte, error) {
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)
-	archive, secrets := tar.NewWriter(zipped), r.Earlier
-	if r.Config != nil {
-		secrets = secrets.With(r.Config.Secrets())
-	}
+	archive := tar.NewWriter(zipped)
 	for _, file := range r.files() {
-		text := secrets.Hide(file.text)
-		header := tar.Header{Name: "limpet-diagnostics/" + file.name, Mode: 0o644, Size: int64(len(text)), ModTime: time.Now()}
+		header := tar.Header{Name: "limpet-diagnostics/" + file.name, Mode: 0o644, Size: int64(len(file.text)), ModTime: time.Now()}
 		if err := archive.WriteHeader(&header); err != nil {
 			return nil, err
 		}
-		if _, err := archive.Write([]byte(text)); err != nil {
+		if _, err := archive.Write([]byte(file.text)); err != nil {
 			return nil, err
 		}
 	}
@@ -79,21 +75,22 @@ func (r *Report) Archive() ([]byte, error) {
 type file struct{ name, text string }
 
 func (r *Report) files() []file {
-	files := []file{{"versions.txt", r.versions()}, {"store.txt", listStore(r.DataDir)}}
+	files := []file{{"versions.txt", r.versions()}, {"store.txt", r.Mask.Hide(r.DataDir) + ": " + listStore(r.DataDir)}}
 	if len(r.Problems) > 0 {
-		files = append(files, file{"problems.txt", strings.Join(r.Problems, "\n") + "\n"})
+		files = append(files, file{"problems.txt", r.Mask.Hide(strings.Join(r.Problems, "\n")) + "\n"})
 	}
 	if r.Config != nil {
-		files = append(files, file{"config.toml", r.Config.String()})
+		files = append(files, file{"config.toml", r.Config.AsWritten(r.Mask)})
 	}
 	if r.Status != nil {
 		status := *r.Status
 		status.Serial, status.Alarms = nil, slices.Clone(status.Alarms) // Both have samples of the input.
 		for i := range status.Alarms {
-			status.Alarms[i].Message = AlarmText(status.Alarms[i])
+			alarm := &status.Alarms[i]
+			alarm.Name, alarm.Message = AlarmName(r.Mask, alarm.Name), AlarmText(*alarm)
 		}
-		files = append(files, file{"status.json", indented(status)}, file{"ports.json", indented(portsOf(r.Ports))},
-			file{"events.json", indented(append([]fleet.Event{}, r.Events...))}, file{"log.txt", r.Log})
+		files = append(files, file{"status.json", r.discreetJSON(indented(status))}, file{"ports.json", r.discreetJSON(indented(portsOf(r.Ports)))},
+			file{"events.json", r.discreetJSON(indented(append([]fleet.Event{}, r.Events...)))}, file{"log.txt", r.Log})
 	}
 	return files
 }
@@ -130,7 +127,7 @@ func listStore(dir string) string {
 		}
 		return nil
 	})
-	return fmt.Sprintf("%s: %.40q, %d files, %d bytes\n%s", dir, bytes.TrimSpace(format), count, total, &list)
+	return fmt.Sprintf("%.40q, %d files, %d bytes\n%s", bytes.TrimSpace(format), count, total, &list)
 }
 
 // A port is what may be told of a serialio.Status.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/limpet-mqtt/limpet/configs"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/admin"
 	"github.com/limpet-mqtt/limpet/serialio"
@@ -37,5 +38,17 @@ func TestTheLogKeepsWholeRecentLinesWithinItsBound(t *testing.T) {
 	}
 	if text := recent.Text(); len(text) > logBytesMax || !strings.HasPrefix(text, "time=") || !strings.HasSuffix(text, "count=4999\n") {
 		t.Errorf("%d bytes, from %.40q", len(text), text)
+	}
+}
+
+func TestAnUpstreamsOwnWordsAreLeftOut(t *testing.T) {
+	for text, want := range map[string]string{
+		`refused: not authorized (0x87) "\"1\" is wrong"; check it`: "refused: not authorized (0x87) (hidden); check it",
+		`(0x87); (0x80) "cut sho`:                                   "(0x87); (0x80) (hidden)",
+		`busy (0x89)`:                                               "busy (0x89)",
+	} {
+		if got := Discreet(configs.Mask{}, text); got != want {
+			t.Errorf("got %s", got)
+		}
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+
+	"github.com/limpet-mqtt/limpet/configs"
 )
 
 const logBytesMax = 48 << 10
@@ -19,19 +22,38 @@ var shownAttrs = []string{
 	"similar_suppressed", "state", "tls", "topic", "total", "unit", "url", "user", "version",
 }
 
-// Log keeps the latest lines, without payloads. Its zero value is ready.
+// Log keeps the latest lines, without payloads or variables. Its zero value is ready.
 type Log struct {
+	mask atomic.Pointer[configs.Mask]
+
 	mu   sync.Mutex
 	text []byte
+}
+
+// SetMask says what to hide in the lines that are recorded from now on.
+func (l *Log) SetMask(mask configs.Mask) { l.mask.Store(&mask) }
+
+// Mask returns what was last set.
+func (l *Log) Mask() configs.Mask {
+	if mask := l.mask.Load(); mask != nil {
+		return *mask
+	}
+	return configs.Mask{}
 }
 
 // Handler returns the handler that feeds l.
 func (l *Log) Handler() slog.Handler {
 	return slog.NewTextHandler(l, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		if !slices.Contains(shownAttrs, a.Key) {
+		switch kind := a.Value.Kind(); {
+		case !slices.Contains(shownAttrs, a.Key):
 			return slog.Attr{}
+		case kind != slog.KindString && kind != slog.KindAny, slices.Contains(ownWords, a.Key):
+			return a
+		case a.Key == "alarm":
+			return slog.String(a.Key, AlarmName(l.Mask(), a.Value.String()))
+		default:
+			return slog.String(a.Key, Discreet(l.Mask(), a.Value.String()))
 		}
-		return a
 	}})
 }
 

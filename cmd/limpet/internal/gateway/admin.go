@@ -37,7 +37,7 @@ func (g *Gateway) prepareAdmin(next *configs.Config) (adminChange, error) {
 		return adminChange{}, bindError{unbound}
 	}
 	change, err := g.admin.Prepare(admin.Settings{})
-	return adminChange{change, g, discreetError{unbound, next.Secrets()}}, err
+	return adminChange{change, g, discreetError{unbound, next.Mask()}}, err
 }
 
 // Commit also makes a missing console known, and arranges to try again.
@@ -93,7 +93,7 @@ func (s site) Diagnose(ctx context.Context) ([]byte, error) {
 	}
 	config := s.g.Config()
 	report := diagnose.Report{
-		Version: s.g.options.Version, DataDir: config.Storage.Dir, Config: config, Earlier: *s.g.secrets.Load(),
+		Version: s.g.options.Version, DataDir: config.Storage.Dir, Config: config, Mask: s.g.mask(),
 		Status: &status, Ports: s.g.serials.Status(), Log: s.g.logging.recent.Text(),
 	}
 	if agent := s.g.agent.Load(); agent != nil {

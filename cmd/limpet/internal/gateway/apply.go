@@ -15,13 +15,13 @@ import (
 // A bindError is an address that cannot be had now, but may be later.
 type bindError struct{ error }
 
-// A discreetError is an error without the secrets of the config that it is about.
+// A discreetError is an error without the variables of the config that it is about.
 type discreetError struct {
-	cause   error
-	secrets configs.Secrets
+	cause error
+	mask  configs.Mask
 }
 
-func (e discreetError) Error() string { return e.secrets.Hide(e.cause.Error()) }
+func (e discreetError) Error() string { return e.mask.Hide(e.cause.Error()) }
 func (e discreetError) Unwrap() error { return e.cause }
 
 // A transaction is a config that has got past all that can fail. Until it is
@@ -42,14 +42,35 @@ type transaction struct {
 // apply moves the running gateway to next and says what changed, or fails and
 // leaves it as it was.
 func (g *Gateway) apply(next *configs.Config) ([]string, error) {
-	secrets := next.Secrets()
-	g.secrets.Store(new(g.secrets.Load().With(secrets)))
+	g.maskVariables(next)
 	t := &transaction{gateway: g, next: next}
 	defer t.abort()
 	if err := t.prepare(); err != nil {
-		return nil, discreetError{err, secrets}
+		return nil, discreetError{err, next.Mask()}
 	}
 	return t.commit()
+}
+
+// maskVariables comes before anything can be logged about next. The log hides as
+// it records, so of older configs only what is still spoken of needs hiding.
+func (g *Gateway) maskVariables(next *configs.Config) {
+	mask := g.Config().Mask().With(next.Mask())
+	if older := g.mask().Without(mask); !older.IsEmpty() {
+		mask = mask.With(older.FoundIn(g.remains(next)))
+	}
+	g.logging.recent.SetMask(mask)
+}
+
+func (g *Gateway) mask() configs.Mask { return g.logging.recent.Mask() }
+
+// remains lists the texts that can outlast the config that they came from.
+func (g *Gateway) remains(next *configs.Config) []string {
+	spools, _ := g.broker.SessionIDs(context.Background(), new(bridge.Settings).Spool().ID) // fails only once the broker has stopped
+	texts := append(spools, string(toJSON(g.LastReload())), g.Config().String(), next.String())
+	for _, alarm := range g.broker.Alarms() {
+		texts = append(texts, alarm.Name, alarm.Message)
+	}
+	return texts
 }
 
 func (t *transaction) prepare() (err error) {

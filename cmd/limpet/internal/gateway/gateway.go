@@ -67,8 +67,6 @@ type Gateway struct {
 	agent      atomic.Pointer[fleet.Agent] // nil until a config has [fleet]
 	config     atomic.Pointer[configs.Config]
 	lastReload atomic.Pointer[configs.ReloadResult]
-	// secrets has those of every config that was tried: alarms, events and the log outlive it.
-	secrets atomic.Pointer[configs.Secrets]
 }
 
 // Run serves until ctx ends or SIGTERM or SIGINT arrives, then commits and returns nil.
@@ -83,7 +81,6 @@ func Run(ctx context.Context, options Options) error {
 
 	g := &Gateway{options: options, logging: newLogging(options.LogOutput)}
 	defer g.logging.close()
-	g.secrets.Store(new(configs.Secrets))
 	g.log = g.logging.logger()
 	g.watcher = configs.NewWatcher(g.log)
 

@@ -92,6 +92,7 @@ func (g *Gateway) openBroker(ctx context.Context) (candidate, error) {
 	for waited := false; ; waited = true {
 		g.config.Store(chosen.config)
 		g.logging.configure(chosen.config.Log)
+		g.logging.recent.SetMask(chosen.config.Mask())
 		if err := chosen.local.KeepNodeID(); err != nil {
 			return candidate{}, fmt.Errorf("cannot use data directory %s: %w: make it writable for this user, or choose another with --data or storage.dir", chosen.config.Storage.Dir, err)
 		}
