@@ -13,6 +13,9 @@ import (
 // Changes says, a line each, how next differs from c. Bridges and serial ports
 // are left to their managers, which know what a change costs.
 func (c *Config) Changes(next *Config) []string {
+	if c == next {
+		return nil
+	}
 	changes := valueChanges(c, next)
 	if !reflect.DeepEqual(c.Sessions.Profiles, next.Sessions.Profiles) {
 		changes = append(changes, "session profiles changed")

@@ -29,10 +29,10 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
-	os.Exit(execute(newRootCommand(), os.Stderr))
+	os.Exit(execute(newRootCommand(os.Args[1:]), os.Stderr))
 }
 
-func newRootCommand() *cobra.Command {
+func newRootCommand(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "limpet",
 		Short:         "An MQTT broker, cloud bridge and serial port reader for small gateways",
@@ -40,8 +40,11 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(newRunCommand())
+	if len(args) > 0 && args[0] == "run" {
+		return root // The broker would hold the other commands and their flags for as long as it runs.
+	}
 	root.AddCommand(
-		newRunCommand(),
 		newCheckCommand(),
 		newReloadCommand(),
 		newStatusCommand(),

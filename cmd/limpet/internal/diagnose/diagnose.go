@@ -5,6 +5,7 @@ package diagnose
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,8 +15,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/klauspost/compress/gzip"
 
 	"github.com/limpet-mqtt/limpet/bridge/fleet"
 	"github.com/limpet-mqtt/limpet/configs"
