@@ -12,19 +12,18 @@ import (
 var cobsFormat = Format{
 	Name: "cobs", Baud: 9600, Raw: true, Encode: encodeCOBS,
 	Keys:    []string{"poll"},
-	framing: "cobs", newFramer: delimitedBy(0), newParser: plain(parseCOBS),
+	framing: "cobs", newFramer: func(Options) framer { return delimitedBy(0) },
+	newParser: func(Options) (parser, error) { return parserFunc(parseCOBS), nil },
 }
 
 const cobsRunMax = 254
 
-func delimitedBy(delimiter byte) func(Options) framer {
-	return func(Options) framer {
-		return func(_ []byte, b byte) step {
-			if b == delimiter {
-				return delimit
-			}
-			return keep
+func delimitedBy(delimiter byte) framer {
+	return func(_ []byte, b byte) step {
+		if b == delimiter {
+			return delimit
 		}
+		return keep
 	}
 }
 

@@ -41,6 +41,7 @@ type Format struct {
 	verified bool
 }
 
+// formats are plain data, without calls or maps, so that a start runs no code for them.
 var formats = []*Format{
 	&linesFormat, &jsonFormat, &csvFormat, &kvFormat, &regexFormat,
 	&nmeaFormat, &veDirectFormat, &dsmrFormat, &iecFormat, &smlFormat, &binaryFormat, &cobsFormat, &slipFormat,
@@ -111,11 +112,6 @@ var errNoReading = errors.New("no reading")
 type parserFunc func(frame []byte) (telemetry.Reading, error)
 
 func (f parserFunc) parse(frame []byte) (telemetry.Reading, error) { return f(frame) }
-
-// plain is the constructor of a parser that has neither state nor options.
-func plain(f parserFunc) func(Options) (parser, error) {
-	return func(Options) (parser, error) { return f, nil }
-}
 
 // fieldsMax bounds the values in a reading, and so the messages made of it.
 const fieldsMax = 512

@@ -12,7 +12,8 @@ import (
 var jsonFormat = Format{
 	Name: "json", Baud: 9600, Ending: "\n",
 	Keys:    []string{"poll", "terminator"},
-	framing: lineFraming, newFramer: lineFramer, newParser: plain(parseJSON), verified: true,
+	framing: lineFraming, newFramer: lineFramer, verified: true,
+	newParser: func(Options) (parser, error) { return parserFunc(parseJSON), nil },
 }
 
 const jsonDepthMax = 16

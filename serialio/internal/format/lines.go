@@ -14,7 +14,8 @@ const lineFraming = "lines"
 var linesFormat = Format{
 	Name: "lines", Baud: 9600, Raw: true, Ending: "\n",
 	Keys:    []string{"poll", "terminator", "drop_first_line"},
-	framing: lineFraming, newFramer: lineFramer, newParser: plain(parseLine),
+	framing: lineFraming, newFramer: lineFramer,
+	newParser: func(Options) (parser, error) { return parserFunc(parseLine), nil },
 }
 
 // lineFramer ends a line at CR, LF or the terminator. CR LF thus adds an empty

@@ -10,7 +10,8 @@ import (
 var slipFormat = Format{
 	Name: "slip", Baud: 9600, Raw: true, Encode: encodeSLIP,
 	Keys:    []string{"poll"},
-	framing: "slip", newFramer: delimitedBy(slipEnd), newParser: plain(parseSLIP),
+	framing: "slip", newFramer: func(Options) framer { return delimitedBy(slipEnd) },
+	newParser: func(Options) (parser, error) { return parserFunc(parseSLIP), nil },
 }
 
 const (

@@ -32,7 +32,7 @@ const (
 )
 
 // smlUnits has DLMS's numbers for units.
-var smlUnits = map[uint64]string{
+var smlUnits = [...]string{
 	5: "h", 6: "min", 7: "s", 8: "°", 9: "°C", 11: "m", 13: "m³", 14: "m³", 15: "m³/h", 16: "m³/h", 19: "L", 20: "kg", 23: "Pa", 24: "bar",
 	27: "W", 28: "VA", 29: "var", 30: "Wh", 31: "VAh", 32: "varh", 33: "A", 35: "V", 44: "Hz",
 }
@@ -104,8 +104,8 @@ func (o *obis) addSML(entry smlNode, serverID []byte) {
 	if len(exponent.data) > 0 {
 		v = v.Scaled(math.Pow10(int(int8(exponent.data[len(exponent.data)-1]))), 0)
 	}
-	if v.Kind == telemetry.Number || v.Kind == telemetry.Null {
-		v.Unit = smlUnits[number.Bits(unit.data)]
+	if n := number.Bits(unit.data); n < uint64(len(smlUnits)) && (v.Kind == telemetry.Number || v.Kind == telemetry.Null) {
+		v.Unit = smlUnits[n]
 	}
 	o.add(o.lookup(code), v)
 }

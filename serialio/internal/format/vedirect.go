@@ -13,7 +13,8 @@ import (
 // The last value is one raw byte that brings the block's sum to 0.
 var veDirectFormat = Format{
 	Name: "vedirect", Baud: 19200, Ending: "\n", Periodic: true,
-	framing: "vedirect", newFramer: veDirectFramer, newParser: plain(parseVEDirect), verified: true,
+	framing: "vedirect", newFramer: veDirectFramer, verified: true,
+	newParser: func(Options) (parser, error) { return parserFunc(parseVEDirect), nil },
 }
 
 const (

@@ -35,7 +35,7 @@ type transaction struct {
 	listeners *transport.Change
 	console   adminChange
 	bridges   *bridge.Change
-	serials   *serialio.Change
+	serials   *serialio.Change // nil if neither config has a port
 	aborts    []func()
 }
 
@@ -79,10 +79,12 @@ func (t *transaction) prepare() (err error) {
 		return err
 	}
 	t.aborts = append(t.aborts, t.bridges.Abort)
-	if t.serials, err = g.serials.Prepare(context.Background(), t.next.Serials); err != nil {
-		return err
+	if len(g.Config().Serials)+len(t.next.Serials) > 0 {
+		if t.serials, err = g.serials.Prepare(context.Background(), t.next.Serials); err != nil {
+			return err
+		}
+		t.aborts = append(t.aborts, t.serials.Abort)
 	}
-	t.aborts = append(t.aborts, t.serials.Abort)
 	if t.listeners, err = g.server.Prepare(listenersOf(t.next)); err != nil {
 		return bindError{err}
 	}
@@ -113,7 +115,10 @@ func (t *transaction) commit() ([]string, error) {
 	}
 	g.configureFleet(next)
 	bridgeChanges := t.bridges.Commit()
-	serialChanges := t.serials.Commit()
+	var serialChanges []string
+	if t.serials != nil {
+		serialChanges = t.serials.Commit()
+	}
 	err := g.discovery.Apply(context.Background(), next.HomeAssistant, g.describe(next))
 	t.console.Commit()
 	t.listeners.Commit()
