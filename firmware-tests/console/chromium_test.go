@@ -43,10 +43,13 @@ func (c *sharedChromium) launch(path string) error {
 		chromedp.ExecPath(path),
 		chromedp.WindowSize(desktop.width, desktop.height),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		// Each window would start renderers for its toolbar and its address bar, and one to spare.
+		chromedp.Flag("disable-features", "InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"+
+			"PreloadTopChromeWebUI,SpareRendererForSitePerProcess"),
 	}
 	for _, flag := range []string{
 		"headless", "disable-gpu", "disable-quic", "no-first-run", "hide-scrollbars",
-		"disable-background-networking", "disable-component-update", "disable-sync",
+		"disable-background-networking", "disable-component-update", "disable-sync", "disable-extensions",
 	} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
