@@ -1,8 +1,14 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Nothing here speaks HTTP/2, and leaving it out saves half a megabyte.
-BUILD    = CGO_ENABLED=0 go build -trimpath -tags nethttpomithttp2 -ldflags '-s -w -X main.version=$(VERSION)'
+COMPILE  = -trimpath -tags nethttpomithttp2
+BUILD    = CGO_ENABLED=0 go build $(COMPILE) -ldflags '-s -w -X main.version=$(VERSION)'
 UNITS    = ./bridge/... ./cmd/... ./configs/... ./edge/... ./serialio/... ./wal/...
 ARCHES   = armv6 armv7 arm64 amd64
+
+# The firmware tests mostly wait, so more run at once than there are processors, the longest
+# first. Many more would starve the brokers that they start.
+CORES    = $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+FIRMWARE = -p $$(($(CORES) + 1)) -parallel $$(($(CORES) * 2)) $(addprefix ./firmware-tests/,packaging console storage fleet ...)
 
 LINT_VERSION = v2.15.0
 LINT         = .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
@@ -52,7 +58,7 @@ test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fa
 		echo "No C compiler found, so the tests run without the race detector."; \
 		set -x; CGO_ENABLED=0 go test $(UNITS); \
 	fi
-	CGO_ENABLED=0 go test ./firmware-tests/...
+	CGO_ENABLED=0 go test $(COMPILE) $(FIRMWARE)
 
 test-quick: ## Run the unit tests with few seeds and no race detector, in under a minute
 	CGO_ENABLED=0 go test -short $(UNITS)

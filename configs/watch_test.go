@@ -63,6 +63,7 @@ func (s site) link(target, name string) {
 }
 
 func TestEveryWayOfSavingIsSeenAgainAndAgain(t *testing.T) {
+	t.Parallel()
 	for name, save := range map[string]func(s site, id string){
 		"in place": func(s site, id string) { s.write("limpet.toml", named(id)) },
 		"by rename": func(s site, id string) {

@@ -49,6 +49,10 @@ func release(t *testing.T, path ...string) string {
 		commitWorkingTree(t, filepath.Join(scratch, "origin"))
 		card.Run(t, "git", "clone", "-q", originURL(), checkout)
 		shareTools(t, checkout)
+		// Other test packages may be compiling for these now, and Go's cache shares only finished work.
+		for _, arch := range []rig.Arch{rig.Native, rig.ARMv6, rig.ARMv7, rig.ARM64} {
+			rig.Binary(t, arch)
+		}
 		card.Run(t, "make", "-C", checkout, "dist", "MAINTAINER="+maintainer)
 		built = true
 	})
@@ -60,6 +64,7 @@ func release(t *testing.T, path ...string) string {
 
 func commitWorkingTree(t *testing.T, origin string) {
 	card.Run(t, "git", "init", "-q", origin)
+	card.Write(t, origin, ".git/info/exclude", ".tools\n") // It may be a link, which .gitignore lets through.
 	git := func(args ...string) string {
 		return card.Run(t, "git", append([]string{
 			"-C", rig.ModuleRoot(t), "--git-dir", filepath.Join(origin, ".git"), "--work-tree", ".",
