@@ -122,7 +122,8 @@ func (p *Proxy) Billed() (total int64) {
 			}
 			_ = raw.Control(func(fd uintptr) { // one that has just closed counts no more
 				if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-					total += int64(info.Bytes_sent+info.Bytes_received) + headerBytes*int64(info.Segs_in+info.Segs_out)
+					const synAck = 1 // The listener sent it, so this socket has not counted it.
+					total += int64(info.Bytes_sent+info.Bytes_received) + headerBytes*int64(info.Segs_in+info.Segs_out+synAck)
 				}
 			})
 		}
