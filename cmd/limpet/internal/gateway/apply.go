@@ -66,7 +66,7 @@ func (g *Gateway) mask() configs.Mask { return g.logging.recent.Mask() }
 // remains lists the texts that can outlast the config that they came from.
 func (g *Gateway) remains(next *configs.Config) []string {
 	spools, _ := g.broker.SessionIDs(context.Background(), new(bridge.Settings).Spool().ID) // fails only once the broker has stopped
-	texts := append(spools, string(toJSON(g.LastReload())), g.Config().String(), next.String())
+	texts := append([]string{string(toJSON(g.LastReload())), g.Config().String(), next.String()}, spools...)
 	for _, alarm := range g.broker.Alarms() {
 		texts = append(texts, alarm.Name, alarm.Message)
 	}
