@@ -43,7 +43,9 @@ func (e *encoder) encode(offset int64, index, mark uint64, data []byte) ([]byte,
 	}
 	// The header depends on the stored data, so that goes in first, after a gap.
 	const gap = lengthBytesMax + headerBytesMax
-	buf, codec, err := appendStored(slices.Grow(e.buf[:0], gap)[:gap], data)
+	// Data that does not compress would otherwise regrow the buffer for each block.
+	room := gap + len(data) + len(data)/256
+	buf, codec, err := appendStored(slices.Grow(e.buf[:0], room)[:gap], data)
 	if err != nil {
 		return nil, err
 	}

@@ -361,6 +361,11 @@ func (q *Queue) discard(i int, why DropReason) bool {
 
 // findPacket returns the place of a packet id among the first n in flight, or -1.
 func (q *Queue) findPacket(packetID uint16, n int) int {
+	if n > 0 { // Ids count upwards, so most are as far from the front as they say.
+		if i := int(packetID - q.flight.Front().PacketID); i < n && q.flight.At(i).PacketID == packetID {
+			return i
+		}
+	}
 	for i := range n {
 		if q.flight.At(i).PacketID == packetID {
 			return i

@@ -72,13 +72,13 @@ func (b *Buffer) Cost() int64 {
 	return Cost(cap(b.Data))
 }
 
-// SizeFor returns the size to which b should grow for n more bytes. Growing in
-// proportion keeps a run of small additions linear.
+// SizeFor returns the size to which b should grow for n more bytes. Doubling
+// keeps a run of small additions linear.
 func (b *Buffer) SizeFor(n int) int {
 	if size := b.Len() + n; size <= Allowance {
 		return size
 	}
-	return b.Len() + max(n, b.Len()/2)
+	return b.Len() + max(n, b.Len())
 }
 
 // Resize returns a buffer with b's bytes and room for size in all. It replaces b.
