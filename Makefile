@@ -3,6 +3,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 COMPILE  = -trimpath -tags nethttpomithttp2
 BUILD    = CGO_ENABLED=0 go build $(COMPILE) -ldflags '-s -w -X main.version=$(VERSION)'
 UNITS    = ./bridge/... ./cmd/... ./configs/... ./edge/... ./serialio/... ./wal/...
+# These run one thing at a time, so the race detector would only slow them tenfold.
+SEEDED   = ./edge/simulation ./edge/internal/pace
+THREADED = $(filter-out $(shell go list $(SEEDED)),$(shell go list $(UNITS)))
 ARCHES   = armv6 armv7 arm64 amd64
 
 # The firmware tests mostly wait, so more run at once than there are processors, the longest
@@ -53,11 +56,12 @@ card: $(if $(CARD),cross) ## Prepare CARD, a mounted root or an OS image, with C
 
 test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fails them
 	@if command -v "$$(go env CC | cut -d ' ' -f 1)" >/dev/null; then \
-		set -x; CGO_ENABLED=1 go test -race $(UNITS); \
+		set -x; CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race $(THREADED); \
 	else \
 		echo "No C compiler found, so the tests run without the race detector."; \
-		set -x; CGO_ENABLED=0 go test $(UNITS); \
+		set -x; CGO_ENABLED=0 go test $(COMPILE) $(THREADED); \
 	fi
+	CGO_ENABLED=0 go test $(COMPILE) $(SEEDED)
 	CGO_ENABLED=0 go test $(COMPILE) $(FIRMWARE)
 
 test-quick: ## Run the unit tests with few seeds and no race detector, in under a minute

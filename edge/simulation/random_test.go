@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -20,12 +18,6 @@ import (
 
 // soakTime is how long LIMPET_SOAK=1 goes on trying fresh seeds.
 const soakTime = 30 * time.Minute
-
-// racing reports whether the race detector is on, which makes a run ten times as slow.
-func racing() bool {
-	info, known := debug.ReadBuildInfo()
-	return known && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
 
 // seeds yields a worker's share of the first few, of fresh ones in a soak, or of the
 // one in LIMPET_SEED.
@@ -40,7 +32,7 @@ func seeds(t *testing.T, worker, workers uint64) iter.Seq[uint64] {
 		count = 1
 	case os.Getenv("LIMPET_SOAK") == "1":
 		first, count = uint64(rand.Uint32()), math.MaxUint32
-	case testing.Short(), racing():
+	case testing.Short():
 		count = 20
 	}
 	return func(yield func(uint64) bool) {
