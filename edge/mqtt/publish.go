@@ -122,7 +122,6 @@ func (p *Publish) Append(dst []byte, v Version) []byte {
 // AppendHead appends all of the packet but its payload, which comes last.
 func (p *Publish) AppendHead(dst []byte, v Version) []byte {
 	body, properties := p.lengths(v)
-	dst = slices.Grow(dst, 1+varintSize(body)+body-len(p.Payload))
 	dst = append(dst, byte(TypePublish)<<4|bit(p.Dup && p.QoS > 0, flagDup)|p.QoS<<1|bit(p.Retain, flagRetain))
 	dst = appendVarint(dst, body)
 	dst = appendField(dst, p.Topic)

@@ -93,7 +93,7 @@ func (r *reader) varint() uint32 {
 		return 0
 	}
 	r.rest = r.rest[size:]
-	return uint32(value)
+	return value
 }
 
 func (r *reader) packetID() uint16 {

@@ -10,8 +10,13 @@ const maxVarintSize = 4
 
 // parseVarint reads a variable byte integer (1.5.5). The size is 0 if none ends
 // within data or within four bytes.
-func parseVarint(data []byte) (value uint64, size int) {
-	return binary.Uvarint(data[:min(len(data), maxVarintSize)])
+func parseVarint(data []byte) (value uint32, size int) {
+	for i, b := range data[:min(len(data), maxVarintSize)] {
+		if value |= uint32(b&0x7f) << (7 * uint(i)); b < 0x80 {
+			return value, i + 1
+		}
+	}
+	return 0, 0
 }
 
 func varintSize(n int) int { return (bits.Len(uint(n)|1) + 6) / 7 }

@@ -138,7 +138,7 @@ func (q *Queue) loadUnsent(options DeliveryOptions, m *message) bool {
 		return false
 	}
 	q.releaseBody(e)
-	q.ready.Remove(0)
+	q.ready.Drop()
 	return true
 }
 

@@ -134,7 +134,7 @@ func (q *Queue) launchNext(window int) bool {
 // takeUnsent moves the front of ring to e.
 func (q *Queue) takeUnsent(ring *memory.Ring[Entry], e *Entry) {
 	*e = *ring.Front()
-	if ring.Remove(0); e.durable {
+	if ring.Drop(); e.durable {
 		q.nextToSend = e.seq + 1
 	}
 }

@@ -66,7 +66,7 @@ func (q *Queue) unload() {
 func (q *Queue) empty(ring *memory.Ring[Entry]) {
 	for ring.Len() > 0 {
 		q.releaseBody(ring.Front())
-		ring.Remove(0)
+		ring.Drop()
 	}
 }
 

@@ -105,7 +105,9 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 		receipt.ticket = m.ticket
 	}
 	if len(m.recipients) > 0 {
-		slices.SortFunc(m.recipients, func(a, b recipient) int { return cmp.Compare(a.id, b.id) })
+		if len(m.recipients) > 1 {
+			slices.SortFunc(m.recipients, func(a, b recipient) int { return cmp.Compare(a.id, b.id) })
+		}
 		m.pending = true
 		s.messagesDue = min(s.messagesDue, m.due)
 		s.uncommitted.push(m.hold())

@@ -63,9 +63,13 @@ func collect[V any](n *node[*Entry[V]], name []byte, at int, into []*Entry[V]) [
 			into = append(into, e)
 		}
 	}
+	if len(n.edges) == 0 {
+		return into
+	}
 	literal := byteAt(name, at)
 	// A wildcard begins a level, and at the start it does not match a $ (MQTT-4.7.2-1).
-	if n.key == "" && literal != '$' || n.key != "" && n.key[len(n.key)-1] == '/' {
+	beginsLevel := n.key == "" && literal != '$' || n.key != "" && n.key[len(n.key)-1] == '/'
+	if beginsLevel && n.edges[0].first <= '+' { // Neither wildcard sorts higher.
 		into = collectEdge(n, '#', name, at, into)
 		into = collectEdge(n, '+', name, at, into)
 	}

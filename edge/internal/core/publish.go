@@ -11,8 +11,9 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/topic"
 )
 
-func contentOf(p *mqtt.Publish) store.Content {
-	return store.Content{Topic: p.Topic, Payload: p.Payload, Properties: p.Properties, QoS: p.QoS, Retain: p.Retain}
+func setContent(c *store.Content, p *mqtt.Publish) {
+	c.Topic, c.Payload, c.Properties = p.Topic, p.Payload, p.Properties
+	c.QoS, c.Retain = p.QoS, p.Retain
 }
 
 func isSystemTopic(name []byte) bool {
@@ -61,7 +62,8 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 		s.author = authorOf(&s.Identity)
 	}
 	in := &b.router.in
-	*in = publication{Content: contentOf(p), origin: s.origin(), author: s.author, atomic: p.QoS == 2 && s.queue.Stored()}
+	*in = publication{origin: s.origin(), author: s.author, atomic: p.QoS == 2 && s.queue.Stored()}
+	setContent(&in.Content, p)
 	in.Received, in.Expires = b.now, store.Forever
 	if p.HasExpiry {
 		in.Expires = b.now.Add(max(seconds(p.Expiry), 1))
@@ -105,8 +107,8 @@ func (c *Conn) overQuota() bool {
 // message must wait for room.
 func (c *connection) publish(in *publication, answer *reply) bool {
 	b, s := c.broker, c.session
-	switch {
-	case topic.Levels(in.Topic) > b.settings.Limits.MaxTopicLevels:
+	switch levels := b.settings.Limits.MaxTopicLevels; {
+	case len(in.Topic) >= levels && topic.Levels(in.Topic) > levels:
 		b.report(overTopicLevels, s.ClientID, "")
 		answer.Reason = mqtt.TopicNameInvalid
 	case !MayPublish(s.access, in.Topic):

@@ -16,7 +16,8 @@ type willOwner struct {
 }
 
 func newWill(w *mqtt.Will) *store.Will {
-	content := contentOf(&w.Publish)
+	var content store.Content
+	setContent(&content, &w.Publish)
 	will := &store.Will{Content: content.Clone(), Delay: seconds(w.Delay)}
 	if w.HasExpiry {
 		will.Lifetime = max(seconds(w.Expiry), time.Millisecond)

@@ -51,26 +51,33 @@ func (r *Ring[T]) Add() *T {
 
 // Pop removes and returns the oldest item.
 func (r *Ring[T]) Pop() T {
-	item := *r.Front()
-	r.Remove(0)
+	item := r.slots[r.head]
+	r.Drop()
 	return item
+}
+
+// Drop removes the oldest item.
+func (r *Ring[T]) Drop() {
+	var zero T
+	r.slots[r.head] = zero
+	r.head = (r.head + 1) & int32(len(r.slots)-1)
+	r.count--
 }
 
 // Remove takes out item i, at a cost that grows with its distance from either end.
 func (r *Ring[T]) Remove(i int) {
-	var zero T
-	if r.count--; i > r.Len()/2 {
-		for ; i < r.Len(); i++ {
-			*r.At(i) = *r.At(i + 1)
+	if i <= r.Len()/2 {
+		for ; i > 0; i-- {
+			*r.At(i) = *r.At(i - 1)
 		}
-		*r.At(i) = zero
+		r.Drop()
 		return
 	}
-	for ; i > 0; i-- {
-		*r.At(i) = *r.At(i - 1)
+	for r.count--; i < r.Len(); i++ {
+		*r.At(i) = *r.At(i + 1)
 	}
-	r.slots[r.head] = zero
-	r.head = (r.head + 1) & int32(len(r.slots)-1)
+	var zero T
+	*r.At(i) = zero
 }
 
 // Shrink lets go of the storage that a past burst needed.
