@@ -21,6 +21,10 @@ func (q *Queue) markChanged(c change, due Time) Commit {
 	if q.changed == 0 {
 		q.store.changed = append(q.store.changed, q)
 	}
+	if c&^q.changed&changedIdentity != 0 {
+		who, _ := q.owner.Describe()
+		q.store.identityBytes += int64(who.size())
+	}
 	q.changed |= c
 	return q.store.CommitBy(due)
 }
@@ -66,10 +70,10 @@ func (q *Queue) save(t recordType, due Time, fields func(*codec)) Commit {
 }
 
 // writeDetails writes the subscriptions and unreleased packet ids of q's session.
-func (q *Queue) writeDetails(c *codec) {
+func (q *Queue) writeDetails(write func(recordType, queueID, func(*codec))) {
 	q.owner.Details(
-		func(sub Subscription) { c.write(recordSubscribe, q.id, sub.fields) },
-		func(packetID uint16) { c.write(recordReceive, q.id, func(c *codec) { number(c, &packetID) }) })
+		func(sub Subscription) { write(recordSubscribe, q.id, sub.fields) },
+		func(packetID uint16) { write(recordReceive, q.id, func(c *codec) { number(c, &packetID) }) })
 }
 
 // writeChanges writes these of q's records, if it is still stored.

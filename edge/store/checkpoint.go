@@ -143,12 +143,10 @@ func (s *Store) beginSnapshot() *snapshot {
 	snap.open.write(recordEras, 0, l.eraFields)
 	snap.open.write(recordAlarms, 0, l.alarmFields)
 	for _, who := range sortedValues(l.wills) {
-		snap.open.write(recordWill, 0, who.fields)
-		snap.split()
+		snap.write(recordWill, 0, who.fields)
 	}
 	for _, seg := range s.segments {
-		snap.open.write(recordSegment, 0, seg.fields)
-		snap.split()
+		snap.write(recordSegment, 0, seg.fields)
 	}
 	for r := range s.options.Retained {
 		if !r.Transient {
@@ -166,10 +164,15 @@ func (s *Store) addSessions(snap *snapshot) bool {
 			return false
 		}
 		q.writeChanges(&snap.open, changedAll)
-		q.writeDetails(&snap.open)
 		snap.split()
+		q.writeDetails(snap.write)
 	}
 	return true
+}
+
+func (snap *snapshot) write(t recordType, id queueID, fields func(*codec)) {
+	snap.open.write(t, id, fields)
+	snap.split()
 }
 
 // split ends the open frame if it is full. Frames stand alone, so that damage
@@ -208,8 +211,7 @@ func (snap *snapshot) flush() (err error) {
 
 func (snap *snapshot) finish() (err error) {
 	for _, r := range snap.retained {
-		snap.open.write(recordRetain, 0, r.fields)
-		snap.split()
+		snap.write(recordRetain, 0, r.fields)
 		if err := snap.flush(); err != nil {
 			return err
 		}

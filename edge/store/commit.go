@@ -84,8 +84,11 @@ func (s *Store) LastSync() time.Duration { return s.stats.LastSync }
 
 // uncommittedWeight is the memory that waits for the disk.
 func (s *Store) uncommittedWeight() int64 {
-	return s.uncommitted.weight + s.retained.weight + int64(len(s.records.buf))
+	return s.uncommitted.weight + s.retained.weight + s.sessionWeight()
 }
+
+// sessionWeight is the part of that for changes to sessions.
+func (s *Store) sessionWeight() int64 { return int64(len(s.records.buf)) + s.identityBytes }
 
 // startCommit starts a commit if one is due, but not before notBefore, and
 // returns when to ask again.
@@ -145,7 +148,7 @@ func (s *Store) cut() {
 		q.changed = 0
 	}
 	clear(s.changed)
-	s.changed = s.changed[:0]
+	s.changed, s.identityBytes = s.changed[:0], 0
 	if len(job.frame.buf) > stampBytes || s.closing != nil {
 		s.writeLedger(&job.frame, s.closing != nil)
 	}

@@ -96,7 +96,14 @@ func (q *Queue) advance() {
 
 // Vacant reports whether one more message could be sent at once.
 func (q *Queue) Vacant(window int) bool {
-	return q.CaughtUp() && q.InFlight()+q.ready.Len()+q.volatile.Len() < window
+	return q.CaughtUp() && q.InFlight()+q.ready.Len()+q.volatile.Len() < window &&
+		(q.leases.Len() == 0 || q.mayWiden(q.leases.Growth()*leaseBytes))
+}
+
+// mayWiden reports whether State has more bytes for a window that is in use. A narrower
+// one only slows its client.
+func (q *Queue) mayWiden(bytes int) bool {
+	return bytes == 0 || q.store.budget.State.Allows(int64(q.windowBytes), int64(bytes))
 }
 
 // InFlight returns the number of messages sent and not yet acknowledged.
@@ -121,9 +128,9 @@ func (q *Queue) launchNext(window int) bool {
 	if ring == nil || q.flight.Len() >= window {
 		return false
 	}
-	growth := int64(q.flight.Growth()) * entryOverhead
-	if growth > 0 && q.flight.Len() > 0 && !q.store.budget.State.Allows(int64(q.windowBytes), growth) {
-		return false // A narrower window only slows it.
+	growth := q.flight.Growth() * entryOverhead
+	if q.flight.Len() > 0 && !q.mayWiden(growth) {
+		return false
 	}
 	if q.putInFlight(ring); growth > 0 {
 		q.chargeSlots()

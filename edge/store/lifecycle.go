@@ -128,7 +128,7 @@ func (q *Queue) Persist(due Time) Commit {
 	s.nextQueue++
 	s.queues = append(s.queues, q)
 	s.growState(sessionStateBytes)
-	q.writeDetails(&s.records)
+	q.writeDetails(s.records.write)
 	return q.markChanged(changedAll, due)
 }
 

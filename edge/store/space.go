@@ -125,7 +125,7 @@ func (q *Queue) RoomToMoveIn(size int) Room {
 }
 
 // Congested reports whether even changes that need no room should wait.
-func (s *Store) Congested() bool { return int64(len(s.records.buf)) >= s.space.uncommittedMax }
+func (s *Store) Congested() bool { return s.sessionWeight() >= s.space.uncommittedMax }
 
 // spareDisk returns how far the file system is above the least that must stay
 // free. It asks, which costs no I/O, at a limited rate.

@@ -83,6 +83,14 @@ type Identity struct {
 	AuthMethod byte
 }
 
+// size returns the bytes of the parts that a client chooses.
+func (who *Identity) size() int {
+	if who.Will == nil {
+		return len(who.ClientID) + len(who.User)
+	}
+	return len(who.ClientID) + len(who.User) + who.Will.Size()
+}
+
 // Will is a message to publish when its client vanishes.
 type Will struct {
 	Content

@@ -57,14 +57,15 @@ type Store struct {
 	segments   segments
 
 	// The open commit.
-	openCommit  Commit
-	due         Time
-	records     codec
-	retained    retainedChanges
-	changed     []*Queue
-	uncommitted messageList
-	messagesDue Time
-	pinnedBelow Seq // it takes the messages below this
+	openCommit    Commit
+	due           Time
+	records       codec
+	retained      retainedChanges
+	changed       []*Queue
+	identityBytes int64 // that changed will write
+	uncommitted   messageList
+	messagesDue   Time
+	pinnedBelow   Seq // it takes the messages below this
 
 	takenBelow Seq // messages below it are with a commit, on disk or left out
 	durable    Commit

@@ -104,11 +104,12 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 
 // publishOwn publishes what has no publisher that could wait or be refused: a will,
 // or the broker's status. Those who can get it, do. Its memory is paid for already,
-// so it need not wait for a busy disk.
+// so it need not wait for a disk that is making room.
 func (b *Broker) publishOwn(in *publication) {
-	p, room := b.plan(in), store.Free
-	if p.needsDisk && b.store.Room(in.Size()) == store.Full {
-		room = store.Full
+	p := b.plan(in)
+	room := b.room(p, in.Size())
+	if room == store.Busy && !b.diskFailing() {
+		room = store.Free
 	}
 	b.apply(in, p, admit(p, room, false, false), b.flushDeadlines(), nil)
 }

@@ -170,12 +170,12 @@ func (c *Conn) handle(h mqtt.Header, body []byte) bool {
 	case mqtt.TypeConnect:
 		return c.onConnect(h, body)
 	case mqtt.TypeSubscribe:
-		if !c.mayChangeSession() {
+		if !c.mayChangeSession(len(body)) {
 			return false
 		}
 		c.onSubscribe(h, body)
 	case mqtt.TypeUnsubscribe:
-		if !c.mayChangeSession() {
+		if !c.mayChangeSession(len(body)) {
 			return false
 		}
 		c.onUnsubscribe(h, body)
@@ -198,8 +198,12 @@ func (c *Conn) onPing(h mqtt.Header) {
 }
 
 // mayChangeSession holds back changes to a stored session while too many wait
-// for the disk already.
-func (c *Conn) mayChangeSession() bool {
+// for the disk already, and any whose answer, of at most size bytes, would have to
+// wait with no room for it.
+func (c *Conn) mayChangeSession(size int) bool {
+	if c.replies.Len() > 0 && !c.broker.budget.Input.Allows(int64(c.replyBytes)+int64(c.packetBytes), int64(size)) {
+		return false
+	}
 	if !c.session.queue.Stored() || !c.broker.store.Congested() {
 		return true
 	}

@@ -57,14 +57,14 @@ func (c *connection) reply(r reply) {
 	}
 	*c.replies.Add() = r
 	c.chargeReplies()
-	b.budget.Input.Charge(int64(len(r.packet)))
+	b.budget.Input.Recharge(&c.packetBytes, int(c.packetBytes)+len(r.packet))
 	enlist(&b.waiting, &c.waiting, c)
 	c.wakeBy(r.deadline)
 }
 
 func (c *connection) popReply() reply {
 	r := c.replies.Pop()
-	c.broker.budget.Input.Charge(-int64(len(r.packet)))
+	c.broker.budget.Input.Recharge(&c.packetBytes, int(c.packetBytes)-len(r.packet))
 	return r
 }
 

@@ -13,6 +13,9 @@ import (
 const (
 	sessionBytes    = 896 // charged for a session and its queue
 	unreleasedBytes = 16
+	// willCopies is charged because a will cannot wait for room, and all may fall due at
+	// once. Each is then queued, retained and on its way to the disk.
+	willCopies = 8
 )
 
 // Session is all that belongs to a client id. It may be used only on the core.
@@ -73,7 +76,7 @@ func (b *Broker) newSession(clientID string, queue *store.Queue) *Session {
 func identityBytes(who *store.Identity) int64 {
 	bytes := sessionBytes + len(who.ClientID) + len(who.User)
 	if who.Will != nil {
-		bytes += who.Will.Size()
+		bytes += willCopies * who.Will.Size()
 	}
 	return int64(bytes)
 }

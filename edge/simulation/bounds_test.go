@@ -1,0 +1,109 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
+)
+
+// Each of these makes the broker hold something that no publish brought. The world
+// checks every account after every turn.
+
+func littleMemory(s *edge.Settings) { s.Limits.MaxMemory = 2 << 20 }
+
+func TestAllWillsCanFallDueAtOnce(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, littleMemory)
+	watcher := s.absentee("watcher", "will/#")
+	var admitted []*client
+	for i := range 100 {
+		c := s.newClient(fmt.Sprint("device", i), lasting)
+		c.will = &message{topic: "will/" + c.id, qos: 1, size: 10_000, isWill: true}
+		c.dial()
+		if s.run(time.Second); c.online {
+			admitted = append(admitted, c)
+		}
+	}
+	s.expect(len(admitted) >= 10 && s.alarmed("limit/max_memory"), "%d were admitted; alarms: %v", len(admitted), s.broker.Alarms())
+	for _, c := range admitted {
+		c.drop(true)
+	}
+	s.rest()
+	got := s.collect(watcher)
+	s.expect(len(got) == len(admitted), "%d wills of %d", len(got), len(admitted))
+}
+
+func TestWillsDoNotPileUpBehindAFailingDisk(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, littleMemory)
+	s.absentee("watcher", "will/#")
+	s.rest()
+	s.disk.fault = syscall.EIO
+	c := s.newClient("flapping", fleeting)
+	c.will = &message{topic: "will/flapping", qos: 1, size: 300, isWill: true}
+	for range 1000 {
+		c.connect()
+		c.drop(true)
+		s.run(time.Second)
+	}
+	s.expect(s.alarmed("loss/store-full"), "alarms: %v", s.broker.Alarms())
+}
+
+func TestAnswersToSubscribeDoNotPileUp(t *testing.T) {
+	t.Parallel()
+	s, h := newScene(t, littleMemory), fleeting
+	h.buffer = 1 << 10
+	p := mqtt.Unsubscribe{PacketID: requestID, Filters: slices.Repeat([]string{"a"}, 160)}
+	for i := range 20 {
+		c := s.online(fmt.Sprint("deaf", i), h)
+		c.link.deafUntil = s.now + time.Hour
+		c.link.send(slices.Repeat(p.Append(nil, c.version), 3000))
+	}
+	s.run(20 * time.Second)
+	reader := s.subscriber("reader", "data/#")
+	sent := s.online("camera", fleeting).publish(3, message{topic: "data/a", qos: 1, size: 100_000})
+	s.rest()
+	s.expectMessages(reader.received, sent)
+}
+
+func TestLeasesStayWithinTheirAccount(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Limits.MaxMemory, s.Sessions.MaxInflight = 2<<20, 60_000 })
+	for i := range 150 {
+		c := s.online(fmt.Sprint("hung", i), lasting)
+		c.subscribe(fmt.Sprintf("$share/g%d/data/#", i/3), 1)
+		c.link.deafUntil, c.link.buffer = s.now+time.Hour, 1<<20
+	}
+	s.online("sensor", hasty).publish(2000, message{topic: "data/a", qos: 1})
+	s.rest()
+	state := s.budget().State
+	s.expect(state.Used > state.Max*3/4, "the leases have put no strain on %+v", state)
+}
+
+func TestChangedSessionsDoNotPileUpInOneCommit(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, littleMemory)
+	var all []*client
+	for range 80 {
+		id := make([]byte, 10_000)
+		for i := range id {
+			id[i] = 'a' + byte(s.random.IntN(26))
+		}
+		all = append(all, s.absentee(string(id), "none"))
+	}
+	s.rest()
+	s.disk.syncTime = 500 * ms
+	for _, c := range all {
+		c.expiry = 3600
+		c.dial()
+	}
+	s.await("the CONNACKs", func() bool { return !slices.ContainsFunc(all, func(c *client) bool { return !c.online }) })
+	const twiceTheBound = 18 // Uncommitted data may take 128 KiB, which is 2 to the 17th.
+	sizes := s.stats().CommitBytes.Buckets
+	s.expect(slices.Max(sizes[twiceTheBound+1:]) == 0, "commits by powers of two: %v", sizes)
+}
