@@ -46,7 +46,7 @@ const (
 var sortKeyNames = []string{"", "client_id", "queued_messages", "queued_bytes", "oldest_age", "last_seen", "received", "sent", "dropped"}
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (k *SortKey) UnmarshalText(text []byte) error { return core.ParseName(k, sortKeyNames, text) }
+func (key *SortKey) UnmarshalText(text []byte) error { return core.ParseName(key, sortKeyNames, text) }
 
 // SessionPage is part of the answer to a SessionQuery.
 type SessionPage struct {
