@@ -107,3 +107,35 @@ func TestChangedSessionsDoNotPileUpInOneCommit(t *testing.T) {
 	sizes := s.stats().CommitBytes.Buckets
 	s.expect(slices.Max(sizes[twiceTheBound+1:]) == 0, "commits by powers of two: %v", sizes)
 }
+
+func TestAClientHeldBackForItsAnswersStillTimesOut(t *testing.T) {
+	t.Parallel()
+	s, h := newScene(t, littleMemory), fleeting
+	h.buffer, h.keepAlive = 1<<10, 10
+	watcher := s.subscriber("watcher", "will/#")
+	c := s.newClient("dead", h)
+	c.will = &message{topic: "will/dead", qos: 1, isWill: true}
+	c.connect()
+	c.link.deafUntil = s.now + time.Hour
+	p := mqtt.Unsubscribe{PacketID: requestID, Filters: slices.Repeat([]string{"a"}, 5000)}
+	c.link.send(slices.Repeat(p.Append(nil, c.version), 100))
+	s.run(5 * time.Minute)
+	s.expect(len(watcher.received) == 1, "no will came; Input: %+v", s.budget().Input)
+}
+
+func TestAFewLargeAnswersDoNotHoldInputForGood(t *testing.T) {
+	t.Parallel()
+	s, h := newScene(t, littleMemory), fleeting
+	h.buffer = 1 << 10
+	p := mqtt.Unsubscribe{PacketID: requestID, Filters: slices.Repeat([]string{"a"}, 20_000)}
+	for i := range 6 {
+		c := s.online(fmt.Sprint("deaf", i), h)
+		c.link.deafUntil = s.now + time.Hour
+		c.link.send(slices.Repeat(p.Append(nil, c.version), 12))
+		s.run(5 * time.Second)
+	}
+	reader := s.subscriber("reader", "data/#")
+	sent := s.online("camera", fleeting).publish(3, message{topic: "data/a", qos: 1, size: 100_000})
+	s.run(10 * time.Minute)
+	s.expectMessages(reader.received, sent)
+}

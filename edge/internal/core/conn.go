@@ -76,6 +76,7 @@ type Conn struct {
 	version        mqtt.Version
 	isBridge       bool // Mosquitto's try_private
 	wantsInput     bool // it waits in line for that account
+	wantsAnswers   bool // its next request waits until its replies have gone
 	owesPrompt     bool
 	owesPong       bool
 }

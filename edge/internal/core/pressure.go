@@ -127,7 +127,7 @@ func (b *Broker) relieve() {
 	for _, c := range slices.Clone(b.conns) {
 		deaf := c.backedUp() && b.now.Sub(c.blockedSince) >= stallTimeout
 		switch {
-		case deaf && p.senders.Len() > 0 && (c.out.Cost() > 0 || c.tail != nil), deaf && p.readers.Len() > 0 && c.replies.Len() > freeReplies:
+		case deaf && p.senders.Len() > 0 && (c.out.Cost() > 0 || c.tail != nil), deaf && p.readers.Len() > 0 && c.answersHoldInput():
 			c.overLimit(hung, mqtt.QuotaExceeded, "it has stopped reading, and others need the memory")
 		case p.readers.Len() > 0 && !c.paused && c.heardAt <= since && c.in.Cost() > 0:
 			c.overLimit(hung, mqtt.QuotaExceeded, "it has stopped in the middle of a packet, and others need the memory")
@@ -140,6 +140,11 @@ func (b *Broker) relieve() {
 	for _, cl := range b.clients {
 		cl.evictIfIdle(since)
 	}
+}
+
+// answersHoldInput reports whether unsent replies take Input, or hold up a packet that does.
+func (c *Conn) answersHoldInput() bool {
+	return c.replies.Len() > freeReplies || c.packetBytes > memory.Allowance || c.replies.Len() > 0 && c.paused && c.in.Cost() > 0
 }
 
 // evictIfIdle gives up what was read ahead for a client that has taken nothing since.

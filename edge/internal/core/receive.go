@@ -157,7 +157,8 @@ func (c *Conn) refuseTooLarge(h mqtt.Header, start []byte) {
 
 // mustWait reports whether no packet at all can be handled now.
 func (c *Conn) mustWait() bool {
-	return c.state == admitted || c.login != nil && !c.login.done || c.wantsInput || c.busy()
+	return c.state == admitted || c.login != nil && !c.login.done || c.wantsInput || c.busy() ||
+		c.wantsAnswers && c.replies.Len() > 0
 }
 
 // handle acts on one packet, or returns false if it must be offered again later.
@@ -202,6 +203,7 @@ func (c *Conn) onPing(h mqtt.Header) {
 // wait with no room for it.
 func (c *Conn) mayChangeSession(size int) bool {
 	if c.replies.Len() > 0 && !c.broker.budget.Input.Allows(int64(c.replyBytes)+int64(c.packetBytes), int64(size)) {
+		c.wantsAnswers = true // Each try would count as a sign of life.
 		return false
 	}
 	if !c.session.queue.Stored() || !c.broker.store.Congested() {
@@ -230,7 +232,7 @@ func (c *Conn) resume() {
 	if !c.paused || c.state == closed || c.mustWait() {
 		return
 	}
-	c.paused = false
+	c.paused, c.wantsAnswers = false, false
 	c.transport.PauseReads(false)
 	c.heardAt, c.partialSince = c.broker.now, c.broker.now
 	c.parseKept()
