@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math/bits"
 	"sort"
 	"sync"
 
@@ -30,8 +31,10 @@ type message struct {
 	refs, entries int32
 
 	// The rest matters only until the message is safe.
-	recipients    []recipient // of the durable copies, by queue id
-	unconsumed    int32       // how many of the copies that count are not consumed
+	recipients    []recipient  // of the durable copies, by queue id
+	single        [1]recipient // backs recipients, or else borrowed does
+	borrowed      *[]recipient
+	unconsumed    int32 // how many of the copies that count are not consumed
 	older, newer  *message
 	ticket        *ticket
 	due           Time   // when a commit must take it
@@ -76,9 +79,34 @@ func (m *message) release() {
 		return
 	}
 	if class, _ := memory.SizeClass(cap(m.buf)); class < memory.SizeClasses {
-		*m = message{buf: m.buf, recipients: m.recipients}
+		*m = message{buf: m.buf}
 		messagePools[class].Put(m)
 	}
+}
+
+// recipientPools holds lists by the power of two of their capacity. A message must not
+// keep a long one, as nothing pays for it after the commit.
+var recipientPools [32]sync.Pool
+
+// expectRecipients makes room for n, until clearRecipients.
+func (m *message) expectRecipients(n int) {
+	if n <= len(m.single) {
+		m.recipients = m.single[:0]
+		return
+	}
+	class := bits.Len(uint(n - 1))
+	if m.borrowed, _ = recipientPools[class].Get().(*[]recipient); m.borrowed == nil {
+		m.borrowed = new(make([]recipient, 0, 1<<class))
+	}
+	m.recipients = *m.borrowed
+}
+
+func (m *message) clearRecipients() {
+	clear(m.recipients)
+	if m.borrowed != nil {
+		recipientPools[bits.Len(uint(cap(m.recipients)-1))].Put(m.borrowed)
+	}
+	m.recipients, m.borrowed = nil, nil
 }
 
 // recipient returns q's claim on m, or nil if it has none that is still open.

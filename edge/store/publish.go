@@ -87,6 +87,11 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 	if o.Atomic {
 		m.pinnedAt = s.CommitBy(o.Due)
 	}
+	durable := 0
+	for i := range o.Recipients {
+		durable += int(bit(o.Recipients[i].Durable))
+	}
+	m.expectRecipients(durable)
 	for i := range o.Recipients {
 		r := &o.Recipients[i]
 		if r.Durable {
@@ -182,8 +187,8 @@ func (s *Store) leaveUncommitted(m *message) {
 			r.queue.committed(m.seq)
 		}
 	}
-	clear(m.recipients)
-	m.recipients, m.pending = m.recipients[:0], false
+	m.clearRecipients()
+	m.pending = false
 	s.settleTicket(m)
 	m.release()
 }

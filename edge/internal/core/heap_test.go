@@ -1,0 +1,46 @@
+package core
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+)
+
+// expectPaidFor fails if do leaves much more on the heap than on the accounts.
+func (m *treadmill) expectPaidFor(t *testing.T, do func()) {
+	t.Helper()
+	unpaid := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // The second empties the pools.
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc) - m.budget.Used()
+	}
+	before := unpaid()
+	do()
+	if grown := unpaid() - before; grown > 4<<20 {
+		t.Errorf("%d KiB are on no account", grown>>10)
+	}
+}
+
+func (m *treadmill) send(l *echoLink, packets []byte) {
+	l.conn.Receive(packets)
+	m.turns(3)
+}
+
+func TestAQueuedMessageDoesNotKeepItsListOfRecipients(t *testing.T) {
+	m := newTreadmill(t)
+	for i := range 500 {
+		m.connect(fmt.Sprint("absent", i), "#").conn.Lost(nil)
+	}
+	sensor := m.connect("sensor", "none")
+	m.connect("slow", "#")
+	m.links = nil // So nothing is acknowledged.
+	m.expectPaidFor(t, func() {
+		m.send(sensor, publishes(1))
+		m.send(sensor, publishes(1))
+		for sensor.receipts < 2*batch {
+			m.turns(1)
+		}
+	})
+}
