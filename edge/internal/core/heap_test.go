@@ -3,7 +3,10 @@ package core
 import (
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
+
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
 )
 
 // expectPaidFor fails if do leaves much more on the heap than on the accounts.
@@ -43,4 +46,17 @@ func TestAQueuedMessageDoesNotKeepItsListOfRecipients(t *testing.T) {
 			m.turns(1)
 		}
 	})
+}
+
+func longFilter(i int) string { return fmt.Sprint(i, strings.Repeat("x", 60_000)) }
+
+func TestOneClientsLongFiltersLeaveStateToOthers(t *testing.T) {
+	m := newTreadmill(t)
+	greedy := m.connect("greedy", "none")
+	for i := range 1300 {
+		m.send(greedy, subscribePacket(longFilter(i)))
+	}
+	if state := m.budget.State; state.Used > state.Max/2 {
+		t.Errorf("one client has filled %+v", state)
+	}
 }

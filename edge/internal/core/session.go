@@ -29,6 +29,7 @@ type Session struct {
 	policy        *policy
 	group         *group              // if it is a shared subscription's queue
 	subscriptions []*subscription     // by filter
+	filterBytes   int64               // of those
 	unreleased    map[uint16]struct{} // QoS 2 packet ids that await PUBREL
 	replay        *replay
 	options       *ClientOptions // of its last in-process client

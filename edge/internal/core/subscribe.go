@@ -160,7 +160,7 @@ func (s *Session) subscriptionLimit(filter string, existed, shared bool) event {
 		return overSubscriptions
 	case shared && b.sessions[filter] == nil && len(b.sessions) >= b.settings.Limits.MaxSessions:
 		return overSessions // which counts shared subscriptions
-	case !b.budget.Spares(growth) || !b.budget.State.Allows(int64(len(s.subscriptions))*subscriptionBytes, growth):
+	case !b.budget.Spares(growth) || !b.budget.State.Allows(int64(len(s.subscriptions))*subscriptionBytes+s.filterBytes, growth):
 		return overMemory
 	default:
 		return ""
@@ -188,6 +188,7 @@ func (s *Session) addSubscription(options Subscription) {
 	sub.set(options)
 	s.subscriptions = slices.Insert(s.subscriptions, i, sub)
 	b.budget.State.Charge(int64(subscriptionBytes + len(sub.Filter)))
+	s.filterBytes += int64(len(sub.Filter))
 	b.totals.subscriptions++
 	if _, shared, _ := CheckFilter(sub.Filter); shared {
 		b.groupFor(sub.Filter).add(sub)
@@ -209,6 +210,7 @@ func (s *Session) Unsubscribe(filter string) (existed bool) {
 	s.savedAt = s.queue.SaveUnsubscribe(filter, b.now)
 	s.stopReplay(sub)
 	b.budget.State.Charge(-int64(subscriptionBytes + len(filter)))
+	s.filterBytes -= int64(len(filter))
 	b.totals.subscriptions--
 	if sub.group != nil {
 		sub.group.remove(sub)
