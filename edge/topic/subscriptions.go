@@ -20,6 +20,9 @@ type Entry[V any] struct {
 	node           *node[*Entry[V]]
 }
 
+// Filter returns the string that the tree keeps for all entries of e's filter. e must be in it.
+func (e *Entry[V]) Filter() string { return e.node.key }
+
 // Add puts v under filter, behind any values already there.
 func (s *Subscriptions[V]) Add(filter string, v V) *Entry[V] {
 	e := &Entry[V]{Value: v, node: s.root.insert(filter, false)}

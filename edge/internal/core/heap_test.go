@@ -60,3 +60,17 @@ func TestOneClientsLongFiltersLeaveStateToOthers(t *testing.T) {
 		t.Errorf("one client has filled %+v", state)
 	}
 }
+
+func TestAFilterIsKeptOnce(t *testing.T) {
+	m := newTreadmill(t)
+	first, second := m.connect("first", "none"), m.connect("second", "none")
+	m.expectPaidFor(t, func() {
+		for i := range 200 {
+			filter := longFilter(i)
+			m.send(first, subscribePacket(filter))
+			m.send(second, subscribePacket(filter))
+			m.send(first, (&mqtt.Unsubscribe{PacketID: 1, Filters: []string{filter}}).Append(nil, mqtt.V5))
+			m.send(second, (&mqtt.Subscribe{PacketID: 1, Subscriptions: []mqtt.Subscription{{Filter: filter, QoS: 1}}}).Append(nil, mqtt.V5))
+		}
+	})
+}

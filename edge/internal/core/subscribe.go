@@ -179,6 +179,7 @@ func (s *Session) addSubscription(options Subscription) {
 	i, existed := s.findSubscription(options.Filter)
 	if existed {
 		sub := s.subscriptions[i]
+		options.Filter = sub.Filter // The string that the tree holds.
 		if sub.set(options); sub.group != nil {
 			sub.group.raiseQoS(sub.QoS)
 		}
@@ -194,6 +195,7 @@ func (s *Session) addSubscription(options Subscription) {
 		b.groupFor(sub.Filter).add(sub)
 	} else {
 		sub.entry = b.subscriptions.Add(sub.Filter, sub)
+		sub.Filter = sub.entry.Filter()
 	}
 }
 
