@@ -74,3 +74,21 @@ func TestAFilterIsKeptOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestEndedSubscriptionsLeaveNothingBehind(t *testing.T) {
+	m := newTreadmill(t)
+	subscribe, unsubscribe := mqtt.Subscribe{PacketID: 1}, mqtt.Unsubscribe{PacketID: 1}
+	const count = 4000
+	for i := range count {
+		subscribe.Subscriptions = append(subscribe.Subscriptions, mqtt.Subscription{Filter: fmt.Sprintf("%04d", i), RetainHandling: RetainedNever})
+		unsubscribe.Filters = append(unsubscribe.Filters, fmt.Sprintf("%04d", count-1-i))
+	}
+	packets := unsubscribe.Append(subscribe.Append(nil, mqtt.V5), mqtt.V5)
+	m.expectPaidFor(t, func() {
+		for i := range 200 {
+			l := m.connectDeaf(fmt.Sprint("fickle", i))
+			l.listens = true
+			m.send(&l.echoLink, packets)
+		}
+	})
+}

@@ -208,7 +208,9 @@ func (s *Session) Unsubscribe(filter string) (existed bool) {
 		return false
 	}
 	sub := s.subscriptions[i]
-	s.subscriptions = slices.Delete(s.subscriptions, i, i+1)
+	if s.subscriptions = slices.Delete(s.subscriptions, i, i+1); len(s.subscriptions) < cap(s.subscriptions)/4 {
+		s.subscriptions = append([]*subscription(nil), s.subscriptions...) // Nothing pays for the spare room.
+	}
 	s.savedAt = s.queue.SaveUnsubscribe(filter, b.now)
 	s.stopReplay(sub)
 	b.budget.State.Charge(-int64(subscriptionBytes + len(filter)))
