@@ -92,3 +92,23 @@ func TestEndedSubscriptionsLeaveNothingBehind(t *testing.T) {
 		}
 	})
 }
+
+func TestReleasedPacketIDsLeaveNothingBehind(t *testing.T) {
+	m := newTreadmill(t)
+	var packets []byte
+	const count = 60_000
+	for id := range uint16(count) {
+		packets = (&mqtt.Publish{Topic: []byte("a"), QoS: 2, PacketID: id + 1}).Append(packets, mqtt.V311)
+	}
+	for id := range uint16(count - 1) {
+		packets = (&mqtt.Ack{Type: mqtt.TypePubrel, PacketID: id + 1}).Append(packets, mqtt.V311)
+	}
+	m.expectPaidFor(t, func() {
+		for i := range 15 {
+			l := new(echoLink)
+			l.conn = m.Accept(l, Peer{})
+			m.send(l, (&mqtt.Connect{Version: mqtt.V311, ClientID: fmt.Sprint("hoarder", i), CleanStart: true}).Append(nil))
+			m.send(l, packets)
+		}
+	})
+}

@@ -144,13 +144,22 @@ func (c *Conn) onRelease(packetID uint16) {
 	b, s := c.broker, c.session
 	answer := mqtt.Ack{Type: mqtt.TypePubcomp, PacketID: packetID}
 	if _, known := s.unreleased[packetID]; known {
-		delete(s.unreleased, packetID)
-		b.budget.State.Charge(-unreleasedBytes)
+		s.release(packetID)
 		s.releasedAt = s.queue.SaveRelease(packetID, b.now)
 	} else {
 		answer.Reason = mqtt.PacketIdentifierNotFound
 	}
 	c.reply(reply{receipt: after(s.releasedAt), Ack: answer})
+}
+
+// release frees a packet id. A map never shrinks, so one that has been much larger is made anew.
+func (s *Session) release(packetID uint16) {
+	s.mostUnreleased = max(s.mostUnreleased, int32(len(s.unreleased)))
+	delete(s.unreleased, packetID)
+	s.broker.budget.State.Charge(-unreleasedBytes)
+	if s.mostUnreleased*unreleasedBytes > sessionBytes && len(s.unreleased) < int(s.mostUnreleased)/4 {
+		s.unreleased, s.mostUnreleased = maps.Collect(maps.All(s.unreleased)), 0
+	}
 }
 
 // forgetUnreleased frees all QoS 2 packet ids, with the commit in s.savedAt.

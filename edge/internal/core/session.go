@@ -48,14 +48,15 @@ type Session struct {
 
 	drainingDue store.Time // when a crowded session is next looked at
 
-	targetIndex int32 // its place among the targets of the last routing that picked it
-	shared      int32 // how many of its subscriptions are
-	awake       bool
-	ended       bool
-	crowded     bool // its queue has outgrown its share of memory
-	deferring   bool // QoS 0 waits in its queue, and none may overtake that
-	missedSome  bool // a group has parked messages while its client hung
-	abandoned   bool // a spool whose bridge has left the config
+	targetIndex    int32 // its place among the targets of the last routing that picked it
+	shared         int32 // how many of its subscriptions are
+	mostUnreleased int32 // that the map has held
+	awake          bool
+	ended          bool
+	crowded        bool // its queue has outgrown its share of memory
+	deferring      bool // QoS 0 waits in its queue, and none may overtake that
+	missedSome     bool // a group has parked messages while its client hung
+	abandoned      bool // a spool whose bridge has left the config
 
 	eagerReplays uint8 // in this turn
 }
