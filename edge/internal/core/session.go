@@ -79,6 +79,9 @@ func identityBytes(who *store.Identity) int64 {
 	bytes := sessionBytes + len(who.ClientID) + len(who.User)
 	if who.Will != nil {
 		bytes += willCopies * who.Will.Size()
+		if who.Will.Retain { // These go to the disk with it, whether or not the session does.
+			bytes += willCopies * (len(who.ClientID) + len(who.User))
+		}
 	}
 	return int64(bytes)
 }
