@@ -122,3 +122,13 @@ func TestAKeptWillPaysForItsClientsID(t *testing.T) {
 		t.Errorf("%d bytes are charged for an id of %d", used, len(id))
 	}
 }
+
+func TestAnOverflowingSessionLeavesItsFiltersOffTheDisk(t *testing.T) {
+	m := newTreadmill(t)
+	l := m.connectDeaf("slow")
+	l.listens = true
+	for i := range 100 {
+		m.send(&l.echoLink, subscribePacket(longFilter(i)))
+	}
+	m.expectPaidFor(t, m.sessions["slow"].overflow)
+}

@@ -219,6 +219,9 @@ func (s *Session) Describe() (*store.Identity, *store.Presence) { return &s.Iden
 
 // Details implements store.Owner.
 func (s *Session) Details(subscription func(store.Subscription), unreleased func(uint16)) {
+	if s.Expiry == 0 {
+		return // It has only overflowed to disk, and recovery discards it.
+	}
 	for _, sub := range s.subscriptions {
 		subscription(sub.Subscription)
 	}
