@@ -139,3 +139,48 @@ func TestAFewLargeAnswersDoNotHoldInputForGood(t *testing.T) {
 	s.run(10 * time.Minute)
 	s.expectMessages(reader.received, sent)
 }
+
+func TestWillsForManySessionsWaitTheirTurn(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(scene, []*client){
+		"links drop": func(_ scene, devices []*client) {
+			for _, c := range devices {
+				c.drop(true)
+			}
+		},
+		"devices take over their dead links": func(_ scene, devices []*client) {
+			for _, c := range devices {
+				c.drop(false)
+				c.will = nil
+				c.dial()
+			}
+		},
+		"the broker stops": func(s scene, _ []*client) { s.shutDown(); s.start() },
+		"the power fails":  func(s scene, _ []*client) { s.restartAfter(time.Second) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, littleMemory)
+			var watchers, devices []*client
+			for i := range 200 {
+				watchers = append(watchers, s.absentee(fmt.Sprint("watcher", i), "will/#"))
+			}
+			for i := range 150 {
+				c := s.newClient(fmt.Sprint("device", i), []habits{lasting, fleeting}[i%2])
+				c.will = &message{topic: "will/" + c.id, qos: 1, retain: true, isWill: true}
+				c.connect()
+				devices = append(devices, c)
+			}
+			s.subscriber("last", "none") // Its commit has the clean clients' wills.
+			end(s, devices)
+			most := int64(0)
+			s.within(time.Minute, func() bool {
+				most = max(most, s.stats().UncommittedBytes)
+				return false
+			})
+			s.expect(most < 300<<10, "%d bytes waited for a commit, and the bound is 256 KiB and one will", most)
+			got := s.collect(watchers[0])
+			s.expect(len(got) == len(devices), "%d wills of %d", len(got), len(devices))
+		})
+	}
+}

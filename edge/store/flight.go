@@ -96,8 +96,16 @@ func (q *Queue) advance() {
 
 // Vacant reports whether one more message could be sent at once.
 func (q *Queue) Vacant(window int) bool {
-	return q.CaughtUp() && q.InFlight()+q.ready.Len()+q.volatile.Len() < window &&
-		(q.leases.Len() == 0 || q.mayWiden(q.leases.Growth()*leaseBytes))
+	return q.CaughtUp() && q.InFlight()+q.ready.Len()+q.volatile.Len() < window && q.mayLease()
+}
+
+// WindowFull reports whether the client must acknowledge something to be sent more.
+func (q *Queue) WindowFull(window int) bool {
+	return q.InFlight() >= window || !q.mayLease() || q.flight.Len() > 0 && !q.mayWiden(q.flight.Growth()*entryOverhead)
+}
+
+func (q *Queue) mayLease() bool {
+	return q.leases.Len() == 0 || q.mayWiden(q.leases.Growth()*leaseBytes)
 }
 
 // mayWiden reports whether State has more bytes for a window that is in use. A narrower

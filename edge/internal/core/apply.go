@@ -102,9 +102,9 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 	}
 }
 
-// publishOwn publishes what has no publisher that could wait or be refused: a will,
-// or the broker's status. Those who can get it, do. Its memory is paid for already,
-// so it need not wait for a disk that is making room.
+// publishOwn publishes what has no publisher that could be refused: a will,
+// or the broker's status. Those who can get it, do. It need not wait for a disk that is
+// making room, as a will has waited already while too much was uncommitted.
 func (b *Broker) publishOwn(in *publication) {
 	p := b.plan(in)
 	room := b.room(p, in.Size())

@@ -67,9 +67,10 @@ type Broker struct {
 	retained      retainedValues
 
 	// What the end of the turn has to see to.
-	awake   memory.Ring[*Session]    // may have something to deliver
-	dirty   memory.Ring[*connection] // have replies or bytes to send
-	stalled memory.Ring[*connection] // have a packet that waits for the store
+	awake    memory.Ring[*Session]    // may have something to deliver
+	dirty    memory.Ring[*connection] // have replies or bytes to send
+	stalled  memory.Ring[*connection] // have a packet that waits for the store
+	dueWills memory.Ring[*Session]    // have a will that does
 
 	// What the next commit may release.
 	durable       store.Commit
@@ -243,11 +244,19 @@ func (b *Broker) shutdown(done func(error)) {
 			cl.sendReplies()
 			cl.close()
 		}
-		b.timers = nil
-		b.store.Close(func(err error) {
-			close(b.stopped)
-			done(err)
-		})
+		b.closeStore(done)
+	})
+}
+
+func (b *Broker) closeStore(done func(error)) {
+	if b.dueWills.Len() > 0 {
+		b.afterCommit(b.store.Flush(), func(error) { b.closeStore(done) })
+		return
+	}
+	b.timers = nil
+	b.store.Close(func(err error) {
+		close(b.stopped)
+		done(err)
 	})
 }
 

@@ -113,7 +113,7 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 		c.refuseLogin(p, mqtt.NotAuthorized, errors.New("the session with this client id belongs to another user"))
 		return true
 	}
-	if stored := policy.stores(&who); stored && b.store.Congested() {
+	if stored := policy.stores(&who); stored && b.store.Congested() || old != nil && old.WillArmed && b.willsMustWait() {
 		c.stallOrFail()
 		return false
 	} else if limit := c.checkRoom(old, &who, stored && (old == nil || !old.queue.Stored())); limit != "" {
@@ -222,11 +222,10 @@ func (b *Broker) claimSession(who *store.Identity, cleanStart bool, address stri
 		}
 		s.conn.endpoint.disconnect(mqtt.SessionTakenOver, detail)
 	}
-	switch {
-	case s == nil || s.ended:
-	case s.ExpiresAt() <= b.now:
-		s.expire()
-	case cleanStart:
+	if s != nil && !s.ended {
+		s.reviewAbsence()
+	}
+	if s != nil && !s.ended && cleanStart {
 		s.end(store.DropPurged)
 	}
 	if resumed = s != nil && !s.ended; !resumed {

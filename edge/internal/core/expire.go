@@ -19,7 +19,6 @@ func (s *Session) schedule() {
 }
 
 func (s *Session) onTimer() {
-	b := s.broker
 	if s.crowded {
 		s.reviewDraining()
 	}
@@ -27,14 +26,26 @@ func (s *Session) onTimer() {
 		s.Wake() // A group has waited for a member, or for room in the store.
 		return
 	}
-	if s.ExpiresAt() <= b.now {
+	s.reviewAbsence()
+}
+
+// reviewAbsence does what has fallen due for a session that has no connection. If that
+// is a will which must wait, the session's end waits with it.
+func (s *Session) reviewAbsence() {
+	b := s.broker
+	switch over := s.ExpiresAt() <= b.now; {
+	case s.WillArmed && (over || s.willAt() <= b.now) && b.willsMustWait():
+		enlist(&b.dueWills, &s.willWaits, s)
+	case s.Expiry == 0:
+		s.end(store.DropPurged)
+	case over:
 		s.expire()
-		return
+	default:
+		if s.willAt() <= b.now {
+			s.publishWill()
+		}
+		s.schedule()
 	}
-	if s.willAt() <= b.now {
-		s.publishWill()
-	}
-	s.schedule()
 }
 
 func (s *Session) expire() {

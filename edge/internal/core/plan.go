@@ -110,6 +110,8 @@ func (p *plan) choose(t *target, c *store.Content, byTopic Durability) {
 	switch online := s.Receiving(); {
 	case !online && isSystemTopic(c.Topic): // Stale status is of no use to anyone.
 		t.mode = ignored
+	case s.willWaits && s.conn == nil && s.Expiry == 0: // It has ended, but for its will.
+		t.mode = ignored
 	case len(t.SubIDs) > 0 && slices.Contains(t.SubIDs, Exclude):
 		t.mode = ignored
 	case !s.mayRead(c.Topic):

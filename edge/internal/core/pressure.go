@@ -225,6 +225,6 @@ func (s *Session) reviewDraining() {
 
 // hung reports whether the client has, by its own fault, taken nothing for long.
 func (c *connection) hung() bool {
-	stuck := c.endpoint.backedUp() || c.session.queue.InFlight() >= c.endpoint.window()
+	stuck := c.endpoint.backedUp() || c.session.queue.WindowFull(c.endpoint.window())
 	return stuck && c.broker.now.Sub(c.servedAt) >= stallTimeout
 }

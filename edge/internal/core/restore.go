@@ -59,9 +59,21 @@ func (b *Broker) restore(state *store.State) {
 		}
 	}
 	for _, who := range state.Wills { // Their sessions ended with the crash.
+		b.restoreWill(who)
+	}
+}
+
+// restoreWill brings back a session for just as long as its will has to wait.
+func (b *Broker) restoreWill(who *store.Identity) {
+	if b.sessions[who.ClientID] != nil {
 		b.store.ForgetWill(who.ClientID)
 		b.publishWill(who, false)
+		return
 	}
+	s := b.newSession(who.ClientID, nil)
+	s.setIdentity(*who)
+	s.policy, s.Expiry, s.WillArmed = b.policyFor(who), 0, true
+	s.reviewAbsence()
 }
 
 func (b *Broker) restoreSession(stored *store.Session, state *store.State) {

@@ -13,8 +13,8 @@ import (
 const (
 	sessionBytes    = 896 // charged for a session and its queue
 	unreleasedBytes = 16
-	// willCopies is charged because a will cannot wait for room, and all may fall due at
-	// once. Each is then queued, retained and on its way to the disk.
+	// willCopies is charged because a will cannot be refused later, when it is queued,
+	// retained, and copied into commits and checkpoints.
 	willCopies = 8
 )
 
@@ -56,6 +56,7 @@ type Session struct {
 	crowded        bool // its queue has outgrown its share of memory
 	deferring      bool // QoS 0 waits in its queue, and none may overtake that
 	missedSome     bool // a group has parked messages while its client hung
+	willWaits      bool // it is in Broker.dueWills
 	abandoned      bool // a spool whose bridge has left the config
 
 	eagerReplays uint8 // in this turn
@@ -177,15 +178,10 @@ func (s *Session) leave() {
 	b := s.broker
 	s.detach()
 	s.conn, s.Online, s.DisconnectedAt = nil, false, b.now
-	if s.Expiry == 0 {
-		s.end(store.DropPurged)
-		return
+	if s.Expiry > 0 {
+		s.queue.SavePresence(b.store.FlushDue())
 	}
-	s.queue.SavePresence(b.store.FlushDue())
-	if s.willAt() <= b.now {
-		s.publishWill()
-	}
-	s.schedule()
+	s.reviewAbsence()
 }
 
 // end removes a session that has no connection, and returns the commit that does.

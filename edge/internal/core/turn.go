@@ -67,6 +67,7 @@ func (b *Broker) BeginTurn() {
 func (b *Broker) EndTurn() time.Duration {
 	b.timers.fire(b.now)
 	b.releaseCommitted()
+	b.retryWills()
 	b.retryStalled()
 	b.serveLines()
 	for range b.awake.Len() {
@@ -83,7 +84,7 @@ func (b *Broker) EndTurn() time.Duration {
 	b.noteTraffic()
 	lineMoves := b.watchPressure()
 	switch next = min(next, b.timers.next()); {
-	case b.awake.Len()+b.dirty.Len() > 0, lineMoves, b.store.Durable() != b.durable:
+	case b.awake.Len()+b.dirty.Len() > 0, lineMoves, b.willsMove(), b.store.Durable() != b.durable:
 		return 0
 	case next == store.Forever:
 		return Never

@@ -71,6 +71,21 @@ func (s *Session) cancelWill() {
 	}
 }
 
+// willsMustWait holds wills back while a sound disk catches up. Many can fall due at
+// once, each with a long list of recipients.
+func (b *Broker) willsMustWait() bool { return b.store.Overloaded() && !b.diskFailing() }
+
+func (b *Broker) willsMove() bool { return b.dueWills.Len() > 0 && !b.willsMustWait() }
+
+func (b *Broker) retryWills() {
+	for b.willsMove() {
+		s := b.dueWills.Pop()
+		if s.willWaits = false; !s.ended && s.conn == nil {
+			s.reviewAbsence()
+		}
+	}
+}
+
 // publishWill publishes the will, if it is armed, in the commit that disarms it.
 func (s *Session) publishWill() {
 	if s.WillArmed {
