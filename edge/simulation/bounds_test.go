@@ -178,9 +178,27 @@ func TestWillsForManySessionsWaitTheirTurn(t *testing.T) {
 				most = max(most, s.stats().UncommittedBytes)
 				return false
 			})
-			s.expect(most < 300<<10, "%d bytes waited for a commit, and the bound is 256 KiB and one will", most)
+			s.expect(most < 420<<10, "%d bytes waited for a commit, and the bound is 384 KiB and one will", most)
 			got := s.collect(watchers[0])
 			s.expect(len(got) == len(devices), "%d wills of %d", len(got), len(devices))
 		})
 	}
+}
+
+func TestAWillOutlastsADiskFaultThatHoldsPublishersUp(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, littleMemory)
+	watcher := s.absentee("watcher", "will/#")
+	s.absentee("archive", "data/#")
+	device := s.newClient("device", fleeting)
+	device.will = &message{topic: "will/device", qos: 1, isWill: true}
+	device.connect()
+	s.rest()
+	s.disk.fault = syscall.EIO
+	s.online("sensor", hasty).publish(100, message{topic: "data/a", qos: 1, size: 3000})
+	device.drop(true)
+	s.run(time.Second)
+	s.disk.fault = nil
+	s.rest()
+	s.expectMessages(s.collect(watcher), []*message{device.will})
 }

@@ -100,10 +100,13 @@ func (s *Store) claimForCopy(bytes int64) int64 {
 
 // MayQueue reports whether a message that will probably be consumed before it is
 // written can join those that wait for a commit, although Room says Busy.
-func (s *Store) MayQueue(size int) bool { return !s.Overloaded() && s.Fits(size) }
+func (s *Store) MayQueue(size int) bool {
+	return s.uncommittedWeight() < 2*s.space.uncommittedMax && s.Fits(size)
+}
 
-// Overloaded reports whether no message at all may join them.
-func (s *Store) Overloaded() bool { return s.uncommittedWeight() >= 2*s.space.uncommittedMax }
+// Overloaded reports whether not even a will may join them. Those have room beyond what
+// publishers can take, as they cannot be refused.
+func (s *Store) Overloaded() bool { return s.uncommittedWeight() >= 3*s.space.uncommittedMax }
 
 // RoomToMoveIn is Room for another queue's message, logged again for this one.
 // That frees as much as it takes, though not at once, so a full store only slows

@@ -106,10 +106,10 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 // or the broker's status. Those who can get it, do. It need not wait for a disk that is
 // making room, as a will has waited already while too much was uncommitted.
 func (b *Broker) publishOwn(in *publication) {
-	p := b.plan(in)
-	room := b.room(p, in.Size())
-	if room == store.Busy && !b.diskFailing() {
-		room = store.Free
+	p, room := b.plan(in), store.Free
+	piledUp := b.store.Overloaded() || !b.budget.Input.Fits(store.PendingBytes(in.Size()))
+	if p.needsDisk && (b.store.Room(in.Size()) == store.Full || piledUp && b.diskFailing()) {
+		room = store.Full
 	}
 	b.apply(in, p, admit(p, room, false, false), b.flushDeadlines(), nil)
 }
