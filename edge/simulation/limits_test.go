@@ -270,3 +270,14 @@ func TestPurgedMessagesStillCountAgainstReceiveMaximum(t *testing.T) {
 	s.rest()
 	s.expectMessages(reader.received, sent)
 }
+
+func TestAnMQTT3ClientOnASlowLinkDrainsTheQueueThatRefusesIt(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Sessions.MaxQueuedBytes = 30_000 })
+	h := habits{version: mqtt.V311, expiry: forever, window: 20, retry: 100 * ms}
+	h.latency, h.piece = 200*ms, 1500
+	c := s.online("echo", h)
+	c.subscribe("data/#", 1)
+	sent := c.publish(20, message{topic: "data/a", qos: 1, size: 12_000})
+	s.expectMessages(accepted(sent), sent)
+}

@@ -208,11 +208,7 @@ func (c *Conn) onTimer() {
 	now := c.broker.now
 	c.review()
 	c.reviewLeases()
-	if c.refuseAt > now {
-		c.wakeBy(c.refuseAt)
-	} else if c.refuseAt != 0 {
-		c.closeForRefusal()
-	}
+	c.reviewRefusal()
 	if c.state == closed {
 		return
 	}

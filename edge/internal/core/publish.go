@@ -94,6 +94,18 @@ func (c *Conn) refuseLater() {
 	c.wakeBy(c.refuseAt)
 }
 
+func (c *Conn) reviewRefusal() {
+	switch now := c.broker.now; {
+	case c.refuseAt == 0:
+	case c.refuseAt > now:
+		c.wakeBy(c.refuseAt)
+	case c.in.Len() > 0: // On a slow link its acknowledgements are still behind its publishes.
+		c.wakeBy(now.Add(retryInterval))
+	default:
+		c.closeForRefusal()
+	}
+}
+
 func (c *Conn) closeForRefusal() {
 	c.disconnect(mqtt.QuotaExceeded, "") // MQTT 3 has no other way to say so. The limit has its alarm.
 }
