@@ -85,9 +85,11 @@ func (w *world) enter() {
 	}
 }
 
-func (w *world) turn() {
+// turn reports whether the broker has more to do without any time passing.
+func (w *world) turn() (more bool) {
 	w.enter()
-	if sleep := w.broker.EndTurn(); sleep != edge.Never {
+	sleep := w.broker.EndTurn()
+	if sleep != edge.Never {
 		w.wakeAt = min(w.wakeAt, w.now+max(sleep, turnCost))
 		if sleep > grain {
 			w.spins = 0
@@ -101,12 +103,13 @@ func (w *world) turn() {
 		w.failf("an account is over its bound: %+v", budget)
 	}
 	w.uplink.notice()
+	return sleep == 0 || w.wakeAt <= w.now
 }
 
 // settle turns the broker until it has nothing to do at once.
 func (w *world) settle() {
-	for w.turn(); w.wakeAt <= w.now+turnCost; w.spins++ {
-		w.turn()
+	for w.turn() {
+		w.spins++
 	}
 }
 
