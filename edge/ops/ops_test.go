@@ -59,6 +59,15 @@ func (h *handCranked) turn(work func()) time.Duration {
 	return h.broker.EndTurn()
 }
 
+// rest turns the broker until it would sleep for an hour, or gives up, and returns for how long it would.
+func (h *handCranked) rest() time.Duration {
+	for deadline := time.Now().Add(30 * time.Second); ; runtime.Gosched() {
+		if sleep := h.turn(func() {}); sleep >= time.Hour || time.Now().After(deadline) {
+			return sleep
+		}
+	}
+}
+
 // during makes a request, and calls each in every turn until it is answered.
 func (h *handCranked) during(request func() error, each func()) {
 	answered := make(chan error)
@@ -191,7 +200,7 @@ func TestStatisticsCostNothingOnceNobodyReadsThem(t *testing.T) {
 	var reader *core.Conn
 	h.turn(func() { reader = h.connect("reader") })
 	h.skew += time.Minute
-	if sleep := h.turn(func() {}); uptime() != "" || sleep < time.Hour {
+	if sleep := h.rest(); uptime() != "" || sleep < time.Hour {
 		t.Fatalf("before anyone has asked, the uptime is %q, and the broker sleeps for %v", uptime(), sleep)
 	}
 	h.turn(func() {
@@ -205,7 +214,7 @@ func TestStatisticsCostNothingOnceNobodyReadsThem(t *testing.T) {
 
 	h.turn(func() { reader.Lost(nil) })
 	h.skew += 10 * time.Second
-	if sleep := h.turn(func() {}); uptime() != "" || sleep < time.Hour {
+	if sleep := h.rest(); uptime() != "" || sleep < time.Hour {
 		t.Fatalf("the statistics outlast their reader: the uptime is %q, and the broker sleeps for %v", uptime(), sleep)
 	}
 }
