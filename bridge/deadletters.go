@@ -19,6 +19,8 @@ func (m *Manager) DeadLetters(ctx context.Context, name string, after uint64, li
 	if limit <= 0 || limit > deadLettersListedMax {
 		limit = deadLettersListedMax
 	}
+	m.listing.Lock()
+	defer m.listing.Unlock()
 	return withBridge(m, name, func(b *bridge) ([]DeadLetter, error) {
 		queued, err := b.spool.Dead.Peek(ctx, after+1, limit)
 		letters := make([]DeadLetter, len(queued))

@@ -132,8 +132,8 @@ func (l *link) tryTopic() {
 	l.todo = append(l.todo, empty)
 }
 
-// bulk returns the deliveries of priority 0, unless enough batches are made of them.
-func (l *link) bulk() <-chan edge.Delivery {
+// lowestLaneDeliveries returns the deliveries of priority 0, unless enough batches are made of them.
+func (l *link) lowestLaneDeliveries() <-chan edge.Delivery {
 	q := l.queues[len(l.queues)-1]
 	if n := len(q.waiting); n >= batchesAhead && q.waiting[n-1].batched && !l.detector.Probing() {
 		return nil
@@ -176,16 +176,16 @@ func (l *link) reached(ctx context.Context, q *queue, t time.Time) bool {
 	if !l.reachedOrWakeAt(t) || q.deliveries == nil {
 		return false
 	}
-	if !q.current.After(t) && len(q.waiting) == 0 && l.reachedOrWakeAt(q.nextPoll) {
+	if !q.deliveredUntil.After(t) && len(q.waiting) == 0 && l.reachedOrWakeAt(q.nextPoll) {
 		switch backlog, err := q.Backlog(ctx); {
 		case err != nil || len(l.deliveries)+len(q.deliveries) > 0:
 		case backlog.Messages <= q.held:
-			q.current = l.now.Add(time.Nanosecond)
+			q.deliveredUntil = l.now.Add(time.Nanosecond)
 		case l.now.Sub(q.lastDelivery) >= backlogStall:
 			q.full, q.lastDelivery = true, l.now
 		}
 		q.nextPoll = l.now.Add(backlogPoll)
 		l.reachedOrWakeAt(q.nextPoll)
 	}
-	return q.current.After(t)
+	return q.deliveredUntil.After(t)
 }

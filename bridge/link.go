@@ -56,7 +56,7 @@ type link struct {
 	// proven is false while the connection may be one more that takes nothing and drops.
 	proven bool
 
-	folded                   map[*window]bool
+	folded                   map[*summaryWindow]bool
 	foldedGrew, foldedShrank bool          // since they were saved
 	stepped                  time.Duration // how far the clock has been set since began
 }
@@ -66,7 +66,7 @@ func newLink(u *uplink, c *upstream.Conn, url string) *link {
 	return &link{
 		uplink: u, conn: c, url: url, limits: u.plan.limitsFor(c.Version, &c.Connack), began: now, now: now,
 		deliveries: make(chan *message, 64), submitted: make(chan *request), inbox: newInbox(u.bridge, c.Dialect, leave),
-		leave: leave, folded: map[*window]bool{},
+		leave: leave, folded: map[*summaryWindow]bool{},
 	}
 }
 
@@ -138,7 +138,7 @@ func (l *link) serve(ctx context.Context) (err error) {
 		case m := <-l.deliveries:
 			l.now = time.Now()
 			l.takeDelivery(m)
-		case d, ok := <-l.bulk():
+		case d, ok := <-l.lowestLaneDeliveries():
 			if l.now = time.Now(); !ok {
 				return edge.ErrClosed
 			}
@@ -182,7 +182,7 @@ func (l *link) turn(ctx context.Context) error {
 		l.conn.Ping(l.now)
 	}
 	// Events that are ready may add to this write, which saves headers on the wire.
-	if (len(l.conn.Replies)+len(l.deliveries)+len(l.bulk()) == 0 || l.conn.Congested()) && l.conn.Flush(l.now) {
+	if (len(l.conn.Replies)+len(l.deliveries)+len(l.lowestLaneDeliveries()) == 0 || l.conn.Congested()) && l.conn.Flush(l.now) {
 		l.acksWaiting = 0
 	}
 	return l.checkSilence()

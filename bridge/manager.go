@@ -32,6 +32,8 @@ type Manager struct {
 	bridges    map[string]*bridge // by name; nil once closed
 	orphans    []string           // the sessions that have no bridge
 	controller Controller
+
+	listing sync.Mutex // one list of dead letters is read at a time, as no account pays for it
 }
 
 // A bridge is one plan at work.

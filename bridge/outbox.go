@@ -35,7 +35,7 @@ type message struct {
 	edge.Delivery
 	queue  *queue
 	route  *spool.Route
-	window *window // of a summary
+	window *summaryWindow // of a summary
 }
 
 func (m *message) isSpooled() bool { return m.QoS > 0 && m.Seq < unspooled }
@@ -115,16 +115,16 @@ type queue struct {
 
 	// What is gathered, and not yet ready to be sent:
 	batches     []*outbound
-	windows     map[windowKey]*window
+	windows     map[windowKey]*summaryWindow
 	windowBytes int
 	nextWindow  time.Time // the earliest of their deadlines
 
-	// current is a time before which the lane has nothing more to deliver. Deadlines
+	// deliveredUntil is a time before which the lane has nothing more to deliver. Deadlines
 	// go by it, so that a backlog is gathered as if it were happening now.
-	current      time.Time
-	full         bool // the lane delivers no more until something is acknowledged
-	lastDelivery time.Time
-	nextPoll     time.Time
+	deliveredUntil time.Time
+	full           bool // the lane delivers no more until something is acknowledged
+	lastDelivery   time.Time
+	nextPoll       time.Time
 }
 
 func (q *queue) push(o *outbound) {
@@ -270,7 +270,7 @@ func (l *link) takeDelivery(m *message) {
 	q := m.queue
 	if m.isSpooled() {
 		q.held++
-		q.full, q.lastDelivery, q.current = m.Full, l.now, later(q.current, m.received())
+		q.full, q.lastDelivery, q.deliveredUntil = m.Full, l.now, later(q.deliveredUntil, m.received())
 	}
 	l.tracker.noteTraffic(m.Topic)
 	switch m.route = l.spool.RouteFor(q.Priority, m.Topic); {

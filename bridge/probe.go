@@ -32,12 +32,9 @@ func (l *link) linkProven() bool {
 	return l.conn.Answered(l.probe.ping)
 }
 
-// pick chooses the next message to send.
-func (l *link) pick() (*queue, int) {
+// pickForProbe chooses a canary, or else a suspect.
+func (l *link) pickForProbe() (*queue, int) {
 	d := l.detector
-	if d.Suspects() == 0 {
-		return l.find(func(*outbound) bool { return true })
-	}
 	if !l.probe.canaryPassed {
 		// QoS 0 waits: it cannot be a canary, and may be the real culprit.
 		q, i := l.find(func(o *outbound) bool {

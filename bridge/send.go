@@ -31,6 +31,14 @@ func (l *link) sendMessages(ctx context.Context) {
 	}
 }
 
+// pick chooses the next message to send.
+func (l *link) pick() (*queue, int) {
+	if l.detector.Suspects() > 0 {
+		return l.pickForProbe()
+	}
+	return l.find(func(*outbound) bool { return true })
+}
+
 func (l *link) watchBudget() {
 	if l.plan.MaxBytesPerDay == 0 {
 		return

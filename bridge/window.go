@@ -25,7 +25,7 @@ const (
 // One that has more readings than its lane will hand over is folded: what it has
 // counted goes into the saved state, and those readings leave the spool. It is
 // folded again when it closes, so that it is only ever sent whole.
-type window struct {
+type summaryWindow struct {
 	Topic    string        `json:"topic"`
 	Priority int           `json:"priority,omitempty"`
 	Retain   bool          `json:"retain,omitempty"`
@@ -45,11 +45,11 @@ type windowKey struct {
 	clockUnset bool
 }
 
-func (w *window) key() windowKey {
+func (w *summaryWindow) key() windowKey {
 	return windowKey{w.Topic, w.Summary.Start.UnixMilli(), w.Summary.ClockUnset}
 }
 
-func (w *window) bytes() int { return windowBytes + len(w.Topic) + w.Summary.Bytes }
+func (w *summaryWindow) bytes() int { return windowBytes + len(w.Topic) + w.Summary.Bytes }
 
 // summarise counts a reading in the window in which it was taken.
 func (l *link) summarise(m *message) {
@@ -58,7 +58,7 @@ func (l *link) summarise(m *message) {
 	start := taken.Truncate(length)
 	w := q.windows[windowKey{m.Topic, start.UnixMilli(), !known}]
 	if w == nil {
-		w = &window{Topic: m.Topic, Priority: q.Priority, First: m.Seq, Summary: batch.Summary{Start: start, End: start.Add(length), ClockUnset: !known}}
+		w = &summaryWindow{Topic: m.Topic, Priority: q.Priority, First: m.Seq, Summary: batch.Summary{Start: start, End: start.Add(length), ClockUnset: !known}}
 		if m.received().Sub(taken).Abs() >= time.Second { // the window may have been sent already
 			w.Summary.Part = m.Seq
 		}
@@ -77,11 +77,11 @@ func (l *link) summarise(m *message) {
 	}
 }
 
-func (l *link) openWindow(q *queue, w *window, end time.Time) {
+func (l *link) openWindow(q *queue, w *summaryWindow, end time.Time) {
 	// Whole seconds make windows close together.
 	w.queue, w.deadline = q, l.began.Add(end.Add(windowGrace).Sub(l.began).Round(time.Second))
 	if len(q.windows) == 0 {
-		q.windows, q.nextWindow = map[windowKey]*window{}, w.deadline
+		q.windows, q.nextWindow = map[windowKey]*summaryWindow{}, w.deadline
 	} else if w.deadline.Before(q.nextWindow) {
 		q.nextWindow = w.deadline
 	}
@@ -89,12 +89,12 @@ func (l *link) openWindow(q *queue, w *window, end time.Time) {
 	q.windowBytes += w.bytes()
 }
 
-func (q *queue) removeWindow(w *window) {
+func (q *queue) removeWindow(w *summaryWindow) {
 	delete(q.windows, w.key())
 	q.windowBytes -= w.bytes()
 }
 
-func byFirst(a, b *window) int { return cmp.Compare(a.First, b.First) }
+func byFirst(a, b *summaryWindow) int { return cmp.Compare(a.First, b.First) }
 
 // closeWindows turns the windows that are due into messages. If they must all go
 // early, each is marked as a part, and a later summary has the rest.
@@ -102,7 +102,7 @@ func (l *link) closeWindows(q *queue, early bool) {
 	q.nextWindow = time.Time{}
 	for _, w := range slices.SortedFunc(maps.Values(q.windows), byFirst) {
 		switch {
-		case w.deadline.Before(q.current):
+		case w.deadline.Before(q.deliveredUntil):
 			l.closeWindow(w)
 		case early:
 			w.Summary.Part = w.First
@@ -114,7 +114,7 @@ func (l *link) closeWindows(q *queue, early bool) {
 	l.reachedOrWakeAt(q.nextWindow)
 }
 
-func (l *link) closeWindow(w *window) {
+func (l *link) closeWindow(w *summaryWindow) {
 	w.queue.removeWindow(w)
 	l.foldedGrew = l.foldedGrew || l.folded[w]
 	summary := edge.Message{Topic: w.Topic, Payload: w.Summary.Payload(), QoS: 1, Retain: w.Retain}
@@ -185,7 +185,7 @@ func (l *link) saveWindows() {
 }
 
 func (l *link) loadWindows() {
-	var windows []*window
+	var windows []*summaryWindow
 	_ = json.Unmarshal(l.spool.State().Windows, &windows) // mostly there are none
 	for _, w := range windows {
 		q := l.queues[slices.IndexFunc(l.queues, func(q *queue) bool { return q.Priority <= w.Priority })]

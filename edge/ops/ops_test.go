@@ -218,3 +218,19 @@ func TestStatisticsCostNothingOnceNobodyReadsThem(t *testing.T) {
 		t.Fatalf("the statistics outlast their reader: the uptime is %q, and the broker sleeps for %v", uptime(), sleep)
 	}
 }
+
+func TestOnlyNetworkClientsCountAsOffline(t *testing.T) {
+	h := newHandCranked(t)
+	h.leaveSessions(2)
+	var counted stats.Broker
+	h.during(func() error {
+		_, err := h.broker.OpenClient(t.Context(), core.ClientOptions{ID: "$bridge/cloud", Kind: core.Bridge})
+		if err == nil {
+			counted, err = h.broker.Stats(t.Context())
+		}
+		return err
+	}, func() {})
+	if c := counted.Clients; c.Sessions != 3 || c.Offline != 2 || c.Paused != 1 {
+		t.Errorf("counted %+v", c)
+	}
+}

@@ -63,9 +63,13 @@ func (o Operator) Prune(ctx context.Context, offlineFor time.Duration, among Ses
 			return
 		}
 		o.inside.Sweep(func(s *core.Session) int {
+			hadWill := s.WillArmed
 			if s.HasClient() || s.Internal() || r.asOf.at.Sub(s.DisconnectedAt) < offlineFor || !among.matches(s) ||
 				among.Queued && r.asOf.foundEmpty(s.Queue()) || !r.take(s) {
 				return 1
+			}
+			if hadWill { // It may have any number of recipients.
+				return core.SweepEffort
 			}
 			return endEffort
 		}, func() {

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"syscall"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 // Each of these makes the broker hold something that no publish brought. The world
@@ -18,24 +20,52 @@ func littleMemory(s *edge.Settings) { s.Limits.MaxMemory = 2 << 20 }
 
 func TestAllWillsCanFallDueAtOnce(t *testing.T) {
 	t.Parallel()
+	for retain, least := range map[bool]int{false: 75, true: 10} {
+		t.Run(fmt.Sprint("retain=", retain), func(t *testing.T) { allWillsFallDue(t, retain, least) })
+	}
+}
+
+func allWillsFallDue(t *testing.T, retain bool, leastAdmitted int) {
+	t.Helper()
 	s := newScene(t, littleMemory)
 	watcher := s.absentee("watcher", "will/#")
 	var admitted []*client
-	for i := range 100 {
+	for i := range 150 {
 		c := s.newClient(fmt.Sprint("device", i), lasting)
-		c.will = &message{topic: "will/" + c.id, qos: 1, size: 10_000, isWill: true}
+		c.will = &message{topic: "will/" + c.id, qos: 1, size: 10_000, retain: retain, isWill: true}
 		c.dial()
 		if s.run(time.Second); c.online {
 			admitted = append(admitted, c)
 		}
 	}
-	s.expect(len(admitted) >= 10 && s.alarmed("limit/max_memory"), "%d were admitted; alarms: %v", len(admitted), s.broker.Alarms())
+	s.expect(len(admitted) >= leastAdmitted && s.alarmed("limit/max_memory"), "%d were admitted; alarms: %v", len(admitted), s.broker.Alarms())
 	for _, c := range admitted {
 		c.drop(true)
 	}
 	s.rest()
 	got := s.collect(watcher)
 	s.expect(len(got) == len(admitted), "%d wills of %d", len(got), len(admitted))
+}
+
+func TestAPruneLetsDelayedWillsWaitForTheDisk(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, littleMemory)
+	watcher := s.absentee("watcher", "will/#")
+	const devices = 70
+	for i := range devices {
+		c := s.newClient(fmt.Sprint("device", i), lasting)
+		c.will, c.willDelay = &message{topic: "will/" + c.id, qos: 1, size: 10_000, isWill: true}, 3600
+		c.connect()
+		c.drop(true)
+	}
+	s.rest()
+	s.disk.syncTime = 100 * ms
+	s.awaitCall(func(ctx context.Context) error {
+		_, err := ops.On(s.broker).Prune(ctx, time.Second, ops.SessionQuery{Search: "device"}, ops.Scope{})
+		return err
+	})
+	got := s.collect(watcher)
+	s.expect(len(got) == devices, "%d wills of %d", len(got), devices)
 }
 
 func TestWillsDoNotPileUpBehindAFailingDisk(t *testing.T) {
@@ -54,21 +84,36 @@ func TestWillsDoNotPileUpBehindAFailingDisk(t *testing.T) {
 	s.expect(s.alarmed("loss/store-full"), "alarms: %v", s.broker.Alarms())
 }
 
-func TestAnswersToSubscribeDoNotPileUp(t *testing.T) {
+// askUnheard has a client stop reading, and send requests whose answers have a byte for
+// each of their filters.
+func (c *client) askUnheard(requests, filters int) {
+	c.link.deafUntil, c.link.buffer = c.now+time.Hour, 1<<10
+	p := mqtt.Unsubscribe{PacketID: requestID, Filters: slices.Repeat([]string{"a"}, filters)}
+	c.link.send(slices.Repeat(p.Append(nil, c.version), requests))
+}
+
+func TestUnreadAnswersLeaveInputToOthers(t *testing.T) {
 	t.Parallel()
-	s, h := newScene(t, littleMemory), fleeting
-	h.buffer = 1 << 10
-	p := mqtt.Unsubscribe{PacketID: requestID, Filters: slices.Repeat([]string{"a"}, 160)}
-	for i := range 20 {
-		c := s.online(fmt.Sprint("deaf", i), h)
-		c.link.deafUntil = s.now + time.Hour
-		c.link.send(slices.Repeat(p.Append(nil, c.version), 3000))
+	for name, load := range map[string]struct {
+		clients, requests, filters int
+		apart, within              time.Duration
+	}{
+		"many small":  {20, 3000, 160, time.Second, 10 * time.Second},
+		"a few large": {6, 12, 20_000, 5 * time.Second, 10 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, littleMemory)
+			for i := range load.clients {
+				s.online(fmt.Sprint("deaf", i), fleeting).askUnheard(load.requests, load.filters)
+				s.run(load.apart)
+			}
+			reader := s.subscriber("reader", "data/#")
+			sent := s.online("camera", fleeting).publish(3, message{topic: "data/a", qos: 1, size: 100_000})
+			s.run(load.within)
+			s.expectMessages(reader.received, sent)
+		})
 	}
-	s.run(20 * time.Second)
-	reader := s.subscriber("reader", "data/#")
-	sent := s.online("camera", fleeting).publish(3, message{topic: "data/a", qos: 1, size: 100_000})
-	s.rest()
-	s.expectMessages(reader.received, sent)
 }
 
 func TestLeasesStayWithinTheirAccount(t *testing.T) {
@@ -111,33 +156,14 @@ func TestChangedSessionsDoNotPileUpInOneCommit(t *testing.T) {
 func TestAClientHeldBackForItsAnswersStillTimesOut(t *testing.T) {
 	t.Parallel()
 	s, h := newScene(t, littleMemory), fleeting
-	h.buffer, h.keepAlive = 1<<10, 10
+	h.keepAlive = 10
 	watcher := s.subscriber("watcher", "will/#")
 	c := s.newClient("dead", h)
 	c.will = &message{topic: "will/dead", qos: 1, isWill: true}
 	c.connect()
-	c.link.deafUntil = s.now + time.Hour
-	p := mqtt.Unsubscribe{PacketID: requestID, Filters: slices.Repeat([]string{"a"}, 5000)}
-	c.link.send(slices.Repeat(p.Append(nil, c.version), 100))
+	c.askUnheard(100, 5000)
 	s.run(5 * time.Minute)
 	s.expect(len(watcher.received) == 1, "no will came; Input: %+v", s.budget().Input)
-}
-
-func TestAFewLargeAnswersDoNotHoldInputForGood(t *testing.T) {
-	t.Parallel()
-	s, h := newScene(t, littleMemory), fleeting
-	h.buffer = 1 << 10
-	p := mqtt.Unsubscribe{PacketID: requestID, Filters: slices.Repeat([]string{"a"}, 20_000)}
-	for i := range 6 {
-		c := s.online(fmt.Sprint("deaf", i), h)
-		c.link.deafUntil = s.now + time.Hour
-		c.link.send(slices.Repeat(p.Append(nil, c.version), 12))
-		s.run(5 * time.Second)
-	}
-	reader := s.subscriber("reader", "data/#")
-	sent := s.online("camera", fleeting).publish(3, message{topic: "data/a", qos: 1, size: 100_000})
-	s.run(10 * time.Minute)
-	s.expectMessages(reader.received, sent)
 }
 
 func TestWillsForManySessionsWaitTheirTurn(t *testing.T) {

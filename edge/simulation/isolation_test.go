@@ -312,3 +312,22 @@ func TestSlowReadersOfALargeMessageShareItAndAreLeftAlone(t *testing.T) {
 		s.expectMessages(reader.received, sent)
 	}
 }
+
+func TestARefusedMQTT3ClientIsToldThoughItNeverStopsSending(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, func(s *edge.Settings) { s.Sessions.MaxQueuedBytes = 30_000 })
+	h := habits{version: mqtt.V311, expiry: forever, window: 3}
+	h.latency, h.piece = 200*ms, 1500
+	c := s.online("echo", h)
+	c.subscribe("data/#", 1)
+	c.withhold = true
+	for range 3 {
+		c.post(message{topic: "data/a", qos: 1, size: 12_000})
+	}
+	s.await("the refusal", func() bool { return s.alarmed("limit/max_queued_bytes") })
+	c.link.send((&mqtt.Ack{Type: mqtt.TypePuback, PacketID: 1}).Append(nil, c.version))
+	stream := mqtt.Publish{Topic: []byte("video"), Payload: make([]byte, 900_000)}
+	c.link.send(stream.Append(nil, c.version)) // It takes two minutes.
+	s.run(time.Minute)
+	s.expect(!c.online, "it still waits for an answer")
+}

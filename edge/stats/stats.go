@@ -18,12 +18,14 @@ type Broker struct {
 
 // Clients counts connections and sessions.
 type Clients struct {
-	// Connected counts network clients only, and Sessions those of every kind.
+	// Connected and Offline count network clients only, Paused the broker's own sessions
+	// that nothing takes from, and Sessions those of every kind.
 	Connected      int    `json:"connected"`
 	MostConnected  int    `json:"-"`
 	MaxConnections int    `json:"max_connections"`
 	Sessions       int    `json:"sessions"`
 	Offline        int    `json:"offline"`
+	Paused         int    `json:"-"`
 	MaxSessions    int    `json:"max_sessions"`
 	Subscriptions  int    `json:"subscriptions"`
 	Connects       uint64 `json:"connects"`

@@ -26,7 +26,7 @@ func (q *Queue) bytesWanted() int64 {
 		return readBytesMax
 	case q.shedding() && (!q.online || q.nextToRead >= q.nextToSend):
 		b.trimming = q.overLimit()
-		return min(max(q.excess(), q.evictBytes)+1, readBytesMax)
+		return min(max(q.excess(), q.bytesToDrop)+1, readBytesMax)
 	case q.online && q.wantsRead():
 		return readBytesMax
 	case q.online:
@@ -115,7 +115,7 @@ func (q *Queue) loadResend(i int, options DeliveryOptions, m *message) bool {
 	q.attachBody(e, m)
 	e.received, q.backlog.headExpires = m.Received, q.expires(e)
 	if why, drop := q.mustDrop(e); drop && (why == DropExpired || !q.online) {
-		q.evicted(e)
+		q.noteDropped(e)
 		q.discard(i, why)
 		return false
 	}

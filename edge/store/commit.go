@@ -29,7 +29,7 @@ type commitJob struct {
 	mark    Seq
 	frame   codec
 	summary summary
-	runs    []run
+	ranges  []recipientRange
 	pack    bool // it goes to the log with all of the journal, however small it is
 	cutAt   Time // also of the last one, when none is active
 
@@ -188,18 +188,18 @@ func (s *Store) takeMessages() {
 func (s *Store) take(m *message) {
 	job := &s.commit
 	m.pending, m.safeAt = false, s.openCommit
-	job.runs = job.runs[:0]
+	job.ranges = job.ranges[:0]
 	for i := range m.recipients {
 		if r := &m.recipients[i]; !r.consumed {
-			job.runs = extendRuns(job.runs, r.id, r.DeliveryOptions)
+			job.ranges = extendRanges(job.ranges, r.id, r.DeliveryOptions)
 			r.queue.pending.remove(int32(m.Size()))
 		}
 	}
-	if len(job.runs) == 0 {
+	if len(job.ranges) == 0 {
 		s.stats.LeftOut++
 		return
 	}
-	job.frame.writeMessage(m.seq, job.runs, &m.Content, &job.summary)
+	job.frame.writeMessage(m.seq, job.ranges, &m.Content, &job.summary)
 	s.stats.Stored++
 	s.maintenance.replayCost += int64(m.unconsumed) / recipientsPerByte
 }

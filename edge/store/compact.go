@@ -20,7 +20,7 @@ type compaction struct {
 	sources   []*segment // which the core does not change while maintenance is busy
 	dir       directory
 	positions positions
-	runs      []run
+	ranges    []recipientRange
 
 	result *segment // nil if a rewrite would gain too little, or not fit
 	damage [][]wal.Damage
@@ -54,18 +54,18 @@ func (s *Store) compact(sources []*segment) {
 	}, func() { s.finishCompaction(c) })
 }
 
-// eachSurvivor visits the messages that are still wanted, with c.runs set to
+// eachSurvivor visits the messages that are still wanted, with c.ranges set to
 // their remaining recipients.
 func (c *compaction) eachSurvivor(visit func(*storedMessage)) (err error) {
 	var from Seq
 	for i, seg := range c.sources {
 		src := c.dir.source(seg)
 		c.damage[i], err = c.scan(src, from, func(m *storedMessage) bool {
-			c.runs = c.runs[:0]
+			c.ranges = c.ranges[:0]
 			for i, options := range c.positions.needing(m) {
-				c.runs = extendRuns(c.runs, c.positions[i].id, options)
+				c.ranges = extendRanges(c.ranges, c.positions[i].id, options)
 			}
-			if len(c.runs) > 0 {
+			if len(c.ranges) > 0 {
 				from = m.seq + 1
 				visit(m)
 			}
@@ -96,7 +96,7 @@ func (c *compaction) write(id segmentID, disk wal.Disk) error {
 		}
 	}
 	err = c.eachSurvivor(func(m *storedMessage) {
-		frame.writeMessage(m.seq, c.runs, &m.Content, &c.result.summary)
+		frame.writeMessage(m.seq, c.ranges, &m.Content, &c.result.summary)
 		flushFrom(frameBytes)
 	})
 	if flushFrom(1); err == nil && c.result.recordBytes > 0 {

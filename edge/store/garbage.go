@@ -29,7 +29,7 @@ func (s *Store) continueGarbageScan() Time {
 		if !s.maintenance.garbage {
 			return Forever
 		}
-		if due := scan.nextAt; s.now < due && !s.pressed() {
+		if due := scan.nextAt; s.now < due && !s.overSoftLimit() {
 			return due
 		}
 		*scan, s.maintenance.garbage = garbageScan{active: true}, false
@@ -51,7 +51,7 @@ func (s *Store) continueGarbageScan() Time {
 func (s *Store) examine(horizon uint64) bool {
 	scan := &s.maintenance.scan
 	seg := s.segments[scan.at]
-	live, tight := s.estimateLive(seg), s.tight()
+	live, tight := s.estimateLive(seg), s.wantsReclaim()
 	dead := seg.fileBytes - scale(seg.fileBytes, live, seg.recordBytes)
 	scan.garbage += dead
 	switch {
@@ -92,18 +92,18 @@ func (s *Store) finishGarbageScan() {
 	}
 	s.endFullness(garbage)
 	switch {
-	case !s.tight():
+	case !s.wantsReclaim():
 	case m.checkpointPays(m.scan.heldBack):
 		m.checkpointsOwed = 1
-	case s.pressed():
+	case s.overSoftLimit():
 		s.space.fullness = fullness{full: true, waste: min(garbage, s.space.soft/4), queued: s.QueuedBytes()}
-		s.evict()
+		s.dropForSpace()
 	}
 }
 
 // rescan follows reclaiming, if something depends on how much that brought.
 func (s *Store) rescan() {
-	s.maintenance.garbage = s.maintenance.garbage || s.tight() || s.space.full
+	s.maintenance.garbage = s.maintenance.garbage || s.wantsReclaim() || s.space.full
 }
 
 // horizon returns the index of the first segment that recovery would replay if
@@ -124,7 +124,7 @@ func (s *Store) mostlyDead(seg *segment, live int64) bool {
 	if seg.compactedEstimate > 0 {
 		whole = min(whole, seg.compactedEstimate)
 	}
-	if s.pressed() {
+	if s.overSoftLimit() {
 		return live <= whole/5*4
 	}
 	return live <= whole/2

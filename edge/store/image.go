@@ -69,7 +69,7 @@ func (im *image) apply(data []byte, mark Seq, in *summary) error {
 		case recordMessage:
 			if m := &im.message; c.readMessage(m) {
 				im.applyMessage(m)
-				in.addMessage(m.seq, m.runs, len(c.record))
+				in.addMessage(m.seq, m.ranges, len(c.record))
 			}
 		case recordRetain:
 			r := new(Retained)
@@ -110,7 +110,7 @@ func (im *image) apply(data []byte, mark Seq, in *summary) error {
 
 func (im *image) applyMessage(m *storedMessage) {
 	im.nextSeq = max(im.nextSeq, m.seq+1)
-	for _, r := range m.runs {
+	for _, r := range m.ranges {
 		for id := r.first; id <= r.last; id++ {
 			s := im.session(id)
 			if s == nil || m.seq < s.Queue.end {

@@ -69,7 +69,7 @@ func (s *Store) noteWritten(at wal.Position, added *summary) int64 {
 	seg := s.segments.get(segmentID{index: at.Segment})
 	grown, isNew := at.End-seg.fileBytes, seg.fileBytes == 0
 	s.space.used += grown + int64(len(at.Unpacked)-len(seg.unpacked()))
-	s.maintenance.garbage = s.maintenance.garbage || s.tight()
+	s.maintenance.garbage = s.maintenance.garbage || s.wantsReclaim()
 	if at.Unpacked != nil {
 		s.commit.nextIndex = at.Index
 		seg.addUnpacked(at.Unpacked, added)

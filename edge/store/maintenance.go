@@ -59,7 +59,7 @@ func (s *Store) startMaintenance() Time {
 
 // maintenanceDue is the deadline for a commit that only maintenance waits for.
 func (s *Store) maintenanceDue() Time {
-	if s.closing != nil || s.pressed() || s.lowDisk() {
+	if s.closing != nil || s.overSoftLimit() || s.lowDisk() {
 		return s.now
 	}
 	return s.FlushDue()

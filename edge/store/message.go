@@ -36,7 +36,7 @@ type message struct {
 	borrowed      *[]recipient
 	unconsumed    int32 // how many of the copies that count are not consumed
 	older, newer  *message
-	ticket        *ticket
+	receipt       *receiptState
 	due           Time   // when a commit must take it
 	safeAt        Commit // its publisher may be answered after this one
 	pinnedAt      Commit // which holds the records that go with it

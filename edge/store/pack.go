@@ -24,7 +24,7 @@ func (p *packer) pack(unpacked, commit []byte) []byte {
 		case c.kind != recordMessage:
 			p.frame.buf = append(p.frame.buf, c.record...)
 		case c.readMessage(&m) && end.needs(&m):
-			p.frame.writeMessage(m.seq, m.runs, &m.Content, &p.summary)
+			p.frame.writeMessage(m.seq, m.ranges, &m.Content, &p.summary)
 		}
 	})
 	p.summary.recordBytes = int64(len(p.frame.buf) - len(end.stamp))
@@ -87,7 +87,7 @@ func (end *endState) note(place int, c *codec) {
 }
 
 func (end *endState) needs(m *storedMessage) bool {
-	for _, r := range m.runs {
+	for _, r := range m.ranges {
 		for id := r.first; id <= r.last; id++ {
 			if at, moved := end.positions[id]; !moved || at.needs(m.seq) {
 				return true

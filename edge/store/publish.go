@@ -44,13 +44,13 @@ type Waiter interface{ Wake() }
 
 // Receipt tells when a change is safe. The zero Receipt is safe already.
 type Receipt struct {
-	ticket *ticket
+	state  *receiptState
 	commit Commit
 }
 
-// ticket is what a message and its Receipt share, so that a publisher that does
+// receiptState is what a message and its Receipt share, so that a publisher that does
 // not read its answers holds no bodies.
-type ticket struct {
+type receiptState struct {
 	waiter  Waiter // nil once the Receipt has been returned
 	safeAt  Commit
 	settled bool
@@ -64,14 +64,14 @@ func (r Receipt) And(c Commit) Receipt {
 
 // Safe reports whether a power cut can no longer undo what r stands for.
 func (s *Store) Safe(r Receipt) bool {
-	return r.commit <= s.durable && (r.ticket == nil || r.ticket.settled && r.ticket.safeAt <= s.durable)
+	return r.commit <= s.durable && (r.state == nil || r.state.settled && r.state.safeAt <= s.durable)
 }
 
 // ReleaseReceipt gives back a receipt from Publish, which must be done exactly once.
 func (s *Store) ReleaseReceipt(r Receipt) {
-	if t := r.ticket; t != nil {
+	if t := r.state; t != nil {
 		if t.waiter = nil; t.settled {
-			s.tickets = append(s.tickets, t)
+			s.spareReceipts = append(s.spareReceipts, t)
 		}
 	}
 }
@@ -106,8 +106,8 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 		m.due = o.Due
 	}
 	if m.unconsumed > 0 && o.Waiter != nil {
-		m.ticket = s.newTicket(o.Waiter)
-		receipt.ticket = m.ticket
+		m.receipt = s.newReceiptState(o.Waiter)
+		receipt.state = m.receipt
 	}
 	if len(m.recipients) > 0 {
 		if len(m.recipients) > 1 {
@@ -130,13 +130,13 @@ func (s *Store) Publish(o *AppendRequest) (receipt Receipt) {
 	return receipt
 }
 
-func (s *Store) newTicket(w Waiter) *ticket {
-	last := len(s.tickets) - 1
+func (s *Store) newReceiptState(w Waiter) *receiptState {
+	last := len(s.spareReceipts) - 1
 	if last < 0 {
-		return &ticket{waiter: w}
+		return &receiptState{waiter: w}
 	}
-	t := s.tickets[last]
-	s.tickets, *t = s.tickets[:last], ticket{waiter: w}
+	t := s.spareReceipts[last]
+	s.spareReceipts, *t = s.spareReceipts[:last], receiptState{waiter: w}
 	return t
 }
 
@@ -174,7 +174,7 @@ func (s *Store) consumePending(m *message, q *Queue, overtook bool) {
 
 func (s *Store) consumeBypassed(m *message, q *Queue) {
 	if s.consumed(m, q); m.unconsumed == 0 {
-		s.settleTicket(m)
+		s.settleReceipt(m)
 	}
 }
 
@@ -189,18 +189,18 @@ func (s *Store) leaveUncommitted(m *message) {
 	}
 	m.clearRecipients()
 	m.pending = false
-	s.settleTicket(m)
+	s.settleReceipt(m)
 	m.release()
 }
 
-func (s *Store) settleTicket(m *message) {
-	t := m.ticket
+func (s *Store) settleReceipt(m *message) {
+	t := m.receipt
 	if t == nil {
 		return
 	}
-	m.ticket, t.settled, t.safeAt = nil, true, m.safeAt
+	m.receipt, t.settled, t.safeAt = nil, true, m.safeAt
 	if t.waiter == nil {
-		s.tickets = append(s.tickets, t)
+		s.spareReceipts = append(s.spareReceipts, t)
 	} else {
 		t.waiter.Wake()
 	}

@@ -20,7 +20,7 @@ func (q *Queue) Purge(why DropReason) int64 {
 	q.empty(&q.volatile)
 	q.emptyFlight()
 	q.nextToSend, q.nextToRead, q.backlog = q.end, q.end, nil
-	q.durable, q.memoryOnly, q.evictBytes = Load{}, Load{}, 0
+	q.durable, q.memoryOnly, q.bytesToDrop = Load{}, Load{}, 0
 	q.CountDrop(why, count)
 	return count
 }

@@ -46,15 +46,15 @@ type Queue struct {
 	pending                     Load // the part of durable that no commit has taken
 	memoryOnly                  Load // in volatile or in flight
 
-	flight     memory.Ring[Entry] // those that have a packet id, by sequence number
-	ready      memory.Ring[Entry]
-	volatile   memory.Ring[Entry]
-	leases     *memory.Ring[lease] // what it holds of shared subscriptions; most hold none
-	heldBytes  int64               // of the entries that have a body
-	evictBytes int64               // still to be dropped because the store is full
-	sent       int32               // the place in flight of the first entry that is waiting
-	parked     int16
-	packetID   uint16
+	flight      memory.Ring[Entry] // those that have a packet id, by sequence number
+	ready       memory.Ring[Entry]
+	volatile    memory.Ring[Entry]
+	leases      *memory.Ring[lease] // what it holds of shared subscriptions; most hold none
+	heldBytes   int64               // of the entries that have a body
+	bytesToDrop int64               // still to be dropped because the store is full
+	sent        int32               // the place in flight of the first entry that is waiting
+	parked      int16
+	packetID    uint16
 
 	// What is charged for the slots of the rings: to State for those of the window,
 	// and to Queued for the others.
@@ -85,7 +85,7 @@ func (q *Queue) Adopt(owner Owner) {
 
 // SetPolicy changes the queue's bound, and applies it to what is queued.
 func (q *Queue) SetPolicy(p Policy) {
-	if p != q.policy && q.Stored() && q.store.pressed() {
+	if p != q.policy && q.Stored() && q.store.overSoftLimit() {
 		q.store.maintenance.garbage = true // Another queue may have to give way now.
 	}
 	q.policy = p

@@ -192,36 +192,36 @@ func (l *ledger) alarmFields(c *codec) {
 // maxRun bounds the work that one run of recipients can ask of recovery.
 const maxRun = 1 << 16
 
-// run is the queues first to last, which all get a message on the same terms.
+// recipientRange is the queues first to last, which all get a message on the same terms.
 // A broadcast is thus a few bytes however many sessions it has.
-type run struct {
+type recipientRange struct {
 	first, last queueID
 	DeliveryOptions
 }
 
-// extendRuns adds a recipient whose id is above all that are in runs.
-func extendRuns(runs []run, id queueID, options DeliveryOptions) []run {
-	if n := len(runs); n > 0 {
-		r := &runs[n-1]
+// extendRanges adds a recipient whose id is above all that are in ranges.
+func extendRanges(ranges []recipientRange, id queueID, options DeliveryOptions) []recipientRange {
+	if n := len(ranges); n > 0 {
+		r := &ranges[n-1]
 		if r.last+1 == id && id-r.first < maxRun &&
 			r.QoS == options.QoS && r.Retain == options.Retain && slices.Equal(r.SubIDs, options.SubIDs) {
 			r.last = id
-			return runs
+			return ranges
 		}
 	}
-	return append(runs, run{id, id, options})
+	return append(ranges, recipientRange{id, id, options})
 }
 
 // storedMessage is a message record.
 type storedMessage struct {
-	seq  Seq
-	runs []run
+	seq    Seq
+	ranges []recipientRange
 	Content
 }
 
 func (m *storedMessage) optionsFor(id queueID) (DeliveryOptions, bool) {
-	for i := range m.runs {
-		if r := &m.runs[i]; r.first <= id && id <= r.last {
+	for i := range m.ranges {
+		if r := &m.ranges[i]; r.first <= id && id <= r.last {
 			return r.DeliveryOptions, true
 		}
 	}
@@ -230,7 +230,7 @@ func (m *storedMessage) optionsFor(id queueID) (DeliveryOptions, bool) {
 
 // writeMessage adds a message record, and notes it in a summary. Messages and
 // progress are most of the log, so each way is written out for speed.
-func (c *codec) writeMessage(seq Seq, runs []run, m *Content, in *summary) {
+func (c *codec) writeMessage(seq Seq, ranges []recipientRange, m *Content, in *summary) {
 	start := len(c.buf)
 	c.write(recordMessage, 0, func(c *codec) {
 		received, lifetime := toMillis(int64(m.Received)), int64(Forever)
@@ -241,10 +241,10 @@ func (c *codec) writeMessage(seq Seq, runs []run, m *Content, in *summary) {
 		c.putSigned(received - c.lastMillis)
 		c.putSigned(toMillis(lifetime))
 		c.lastSeq, c.lastMillis = seq, received
-		c.put(uint64(len(runs)))
+		c.put(uint64(len(ranges)))
 		var previous queueID
-		for i := range runs {
-			r := &runs[i]
+		for i := range ranges {
+			r := &ranges[i]
 			c.put(uint64(r.first - previous))
 			c.put(uint64(r.last - r.first))
 			previous = r.last
@@ -263,20 +263,20 @@ func (c *codec) writeMessage(seq Seq, runs []run, m *Content, in *summary) {
 			c.flags(&m.Stamped)
 		}
 	})
-	in.addMessage(seq, runs, len(c.buf)-start)
+	in.addMessage(seq, ranges, len(c.buf)-start)
 }
 
-// readMessage overwrites m, and reports whether all was well. It reuses m.runs, but
+// readMessage overwrites m, and reports whether all was well. It reuses m.ranges, but
 // never a list of SubIDs.
 func (c *codec) readMessage(m *storedMessage) bool {
 	c.lastSeq += Seq(c.get(math.MaxUint64))
 	c.lastMillis += c.getSigned()
 	m.seq, m.Received = c.lastSeq, Time(fromMillis(c.lastMillis))
 	m.Expires = m.Received.Add(time.Duration(fromMillis(c.getSigned())))
-	m.runs, m.Waited, m.Stamped = m.runs[:0], 0, false
+	m.ranges, m.Waited, m.Stamped = m.ranges[:0], 0, false
 	var previous queueID
 	for range c.count(0) {
-		r := run{first: previous + queueID(c.get(math.MaxInt64-uint64(min(previous, math.MaxInt64))))}
+		r := recipientRange{first: previous + queueID(c.get(math.MaxInt64-uint64(min(previous, math.MaxInt64))))}
 		r.last = r.first + queueID(c.get(maxRun))
 		previous = r.last
 		r.QoS = byte(c.get(2))
@@ -284,7 +284,7 @@ func (c *codec) readMessage(m *storedMessage) bool {
 		for range c.count(0) {
 			r.SubIDs = append(r.SubIDs, uint32(c.get(math.MaxUint32)))
 		}
-		m.runs = append(m.runs, r)
+		m.ranges = append(m.ranges, r)
 	}
 	if c.content(&m.Content); len(c.body) > 0 {
 		millis(c, &m.Waited)

@@ -53,7 +53,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 			for range rapid.IntRange(1, 30).Draw(t, "recipients") {
 				id += rapid.SampledFrom([]queueID{1, 1, 1, 2, 1 << 40}).Draw(t, "step")
 				recipients[id] = rapid.SampledFrom([]DeliveryOptions{{QoS: 1}, {QoS: 1}, {QoS: 2, Retain: true}, {QoS: 1, SubIDs: []uint32{1, math.MaxUint32}}}).Draw(t, "terms")
-				m.runs = extendRuns(m.runs, id, recipients[id])
+				m.ranges = extendRanges(m.ranges, id, recipients[id])
 			}
 			for id := range recipients {
 				for _, near := range []queueID{id - 1, id, id + 1} {
@@ -63,7 +63,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 					}
 				}
 			}
-			e.writeMessage(m.seq, m.runs, &m.Content, new(summary))
+			e.writeMessage(m.seq, m.ranges, &m.Content, new(summary))
 			want = append(want, m)
 		}
 		d := newDecoder(e.buf)
@@ -71,7 +71,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 			var got storedMessage
 			d.next()
 			if d.readMessage(&got); d.kind != recordMessage || d.err != nil || len(d.body) > 0 || !reflect.DeepEqual(got, m) {
-				t.Fatalf("message %d came back as %d with runs %v (%v)", m.seq, got.seq, got.runs, d.err)
+				t.Fatalf("message %d came back as %d with runs %v (%v)", m.seq, got.seq, got.ranges, d.err)
 			}
 		}
 	})
@@ -132,7 +132,7 @@ func TestSummaryIsBoundedAndMissesNobody(t *testing.T) {
 		var s summary
 		firsts := rapid.SliceOfN(rapid.IntRange(1, 500), 1, 100).Draw(t, "queues")
 		for i, first := range firsts {
-			s.addMessage(Seq(i+1), []run{{first: queueID(first), last: queueID(first + i%3)}}, 10)
+			s.addMessage(Seq(i+1), []recipientRange{{first: queueID(first), last: queueID(first + i%3)}}, 10)
 		}
 		var bytes int64
 		for i, sp := range s.spans {

@@ -207,7 +207,7 @@ func (r *recovery) adopt(file *segment) {
 	damage, err := r.scan(r.dir.source(file), 0, func(m *storedMessage) bool {
 		size := m.Size() + messageRecordSize
 		r.applyMessage(m)
-		seg.addMessage(m.seq, m.runs, size)
+		seg.addMessage(m.seq, m.ranges, size)
 		seg.recordBytes += int64(size)
 		return true
 	})

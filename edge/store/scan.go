@@ -89,7 +89,7 @@ type positions []position
 // needing yields the place and options of each queue that still needs m.
 func (ps positions) needing(m *storedMessage) iter.Seq2[int, DeliveryOptions] {
 	return func(yield func(int, DeliveryOptions) bool) {
-		for _, r := range m.runs {
+		for _, r := range m.ranges {
 			i, _ := slices.BinarySearchFunc(ps, r.first, func(p position, id queueID) int { return cmp.Compare(p.id, id) })
 			for ; i < len(ps) && ps[i].id <= r.last; i++ {
 				if ps[i].needs(m.seq) && !yield(i, r.DeliveryOptions) {

@@ -104,9 +104,9 @@ type span struct {
 	bytes       int64
 }
 
-func (s *summary) addMessage(seq Seq, runs []run, bytes int) {
-	for i := range runs {
-		s.add(seq, seq+1, span{runs[i].first, runs[i].last, int64(bytes)})
+func (s *summary) addMessage(seq Seq, ranges []recipientRange, bytes int) {
+	for i := range ranges {
+		s.add(seq, seq+1, span{ranges[i].first, ranges[i].last, int64(bytes)})
 	}
 }
 

@@ -16,7 +16,7 @@ func (q *Queue) shed() {
 	if q.behind() {
 		q.read()
 	} else if q.ready.Len() == 0 {
-		q.evictBytes = 0
+		q.bytesToDrop = 0
 	}
 }
 
@@ -49,7 +49,7 @@ func (q *Queue) mustDrop(e *Entry) (DropReason, bool) {
 		return DropExpired, true
 	case q.overLimit():
 		return DropQueueFull, true
-	case q.evictBytes > 0:
+	case q.bytesToDrop > 0:
 		return DropStoreFull, true
 	case e.QoS == 2 && q.online:
 		return q.owner.Refuses(e) // Skip would cost a commit.
@@ -73,14 +73,14 @@ func (q *Queue) dropFront(ring *memory.Ring[Entry], why DropReason) {
 	if why == DropStoreFull {
 		due = q.store.FlushDue() // Only a commit frees its space.
 	}
-	q.evicted(&e)
+	q.noteDropped(&e)
 	q.consume(&e, false, due)
 	q.countDrop(why, 1, due)
 }
 
-func (q *Queue) evicted(e *Entry) {
+func (q *Queue) noteDropped(e *Entry) {
 	if e.durable {
-		q.evictBytes = max(0, q.evictBytes-int64(e.size))
+		q.bytesToDrop = max(0, q.bytesToDrop-int64(e.size))
 	}
 }
 
@@ -110,7 +110,7 @@ func (q *Queue) overLimit() bool { return q.excess() > 0 }
 
 // shedding reports whether the next message from disk would only be dropped.
 func (q *Queue) shedding() bool {
-	return q.ready.Len() == 0 && (q.evictBytes > 0 || q.overLimit() || q.Purging())
+	return q.ready.Len() == 0 && (q.bytesToDrop > 0 || q.overLimit() || q.Purging())
 }
 
 // watchExpiry has the queue looked at again at time t.

@@ -98,9 +98,9 @@ func (s *Store) claimForCopy(bytes int64) int64 {
 	return ordinary + sp.copying
 }
 
-// MayQueue reports whether a message that will probably be consumed before it is
+// HasCaughtUpRoom reports whether a message that will probably be consumed before it is
 // written can join those that wait for a commit, although Room says Busy.
-func (s *Store) MayQueue(size int) bool {
+func (s *Store) HasCaughtUpRoom(size int) bool {
 	return s.uncommittedWeight() < 2*s.space.uncommittedMax && s.Fits(size)
 }
 
@@ -117,7 +117,7 @@ func (q *Queue) RoomToMoveIn(size int) Room {
 	sp, m := &s.space, &s.maintenance
 	reclaiming := m.busy || m.checkpointsOwed > 0 || len(m.obsolete) > 0
 	switch room := s.Room(size); {
-	case room == Free, room == Busy && s.MayQueue(size):
+	case room == Free, room == Busy && s.HasCaughtUpRoom(size):
 		return Free
 	case room == Busy, reclaiming, s.uncommittedWeight() >= sp.segmentBytes:
 		return Busy
@@ -143,16 +143,16 @@ func (s *Store) spareDisk() int64 {
 
 func (s *Store) lowDisk() bool { return s.spareDisk() < 0 }
 
-// tight reports whether garbage should go now: before it causes a refusal on a disk
+// wantsReclaim reports whether garbage should go now: before it causes a refusal on a disk
 // that is filling up, or when it is what makes the store look nearly full.
-func (s *Store) tight() bool {
+func (s *Store) wantsReclaim() bool {
 	misleads := s.nearlyFull() && s.maintenance.scan.garbage > s.space.used/2
-	return s.pressed() || misleads || s.spareDisk() < compactAfter*s.space.segmentBytes
+	return s.overSoftLimit() || misleads || s.spareDisk() < compactAfter*s.space.segmentBytes
 }
 
 func (s *Store) nearlyFull() bool { return s.space.used >= s.config.MaxSize/5*4 }
 
-func (s *Store) pressed() bool { return s.space.used+s.space.wanted > s.space.soft }
+func (s *Store) overSoftLimit() bool { return s.space.used+s.space.wanted > s.space.soft }
 
 // measure recomputes use and limits after files or settings have changed.
 func (s *Store) measure() {
@@ -181,7 +181,7 @@ func (s *Store) setLimits() {
 	checkpoints := m.nextCheckpointBytes() + max(0, -m.checkpointSurplus())
 	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - sp.uncommittedMax - checkpoints
 	sp.soft = sp.hard - max(sp.uncommittedMax/2, 2*sp.segmentBytes)
-	if !s.pressed() {
+	if !s.overSoftLimit() {
 		sp.wanted, sp.blocked, sp.stuck = 0, nil, false
 	}
 }
@@ -196,10 +196,10 @@ func (s *Store) spendReserve() {
 	s.space.freeUntil = 0
 }
 
-// evict makes the largest queues give way. Maintenance calls it when the store is
+// dropForSpace makes the largest queues give way. Maintenance calls it when the store is
 // past its soft limit and nothing is left to reclaim.
-func (s *Store) evict() {
-	if slices.ContainsFunc(s.queues, func(q *Queue) bool { return q.evictBytes > 0 }) {
+func (s *Store) dropForSpace() {
+	if slices.ContainsFunc(s.queues, func(q *Queue) bool { return q.bytesToDrop > 0 }) {
 		return
 	}
 	sp, victims := &s.space, s.largestQueues()
@@ -220,7 +220,7 @@ func (s *Store) evict() {
 	toFree := max(sp.segmentBytes/2, (sp.used+sp.wanted-sp.soft)/2)
 	each := int64(float64(toFree)*float64(queued)/float64(max(onDisk, 1)))/int64(len(victims)) + 1
 	for _, q := range victims {
-		q.evictBytes = each
+		q.bytesToDrop = each
 		q.shed()
 	}
 }
@@ -259,7 +259,7 @@ func (s *Store) largestQueues() []*Queue {
 type fullness struct {
 	full bool // queues or publishers had to give way, and little has been freed since
 
-	// As of the last eviction.
+	// As of the last dropForSpace.
 	waste  int64 // garbage that was not worth reclaiming even then
 	queued int64
 }
@@ -267,7 +267,7 @@ type fullness struct {
 // endFullness ends the state once a tenth of the room is free, or is garbage that
 // would go if the room were needed. garbage may be too low.
 func (s *Store) endFullness(garbage int64) {
-	if sp := &s.space; !s.pressed() && sp.used-garbage+sp.waste <= sp.soft/10*9 {
+	if sp := &s.space; !s.overSoftLimit() && sp.used-garbage+sp.waste <= sp.soft/10*9 {
 		sp.fullness = fullness{}
 	}
 }

@@ -83,8 +83,8 @@ type Identity struct {
 	AuthMethod byte
 }
 
-// size returns the bytes of the parts that a client chooses.
-func (who *Identity) size() int {
+// Size returns the bytes of the parts that a client chooses.
+func (who *Identity) Size() int {
 	if who.Will == nil {
 		return len(who.ClientID) + len(who.User)
 	}

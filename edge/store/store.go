@@ -78,10 +78,10 @@ type Store struct {
 	ledger       ledger
 	clocksReadAt Time
 
-	space       space
-	maintenance maintenance
-	stats       Stats
-	tickets     []*ticket // spare ones
+	space         space
+	maintenance   maintenance
+	stats         Stats
+	spareReceipts []*receiptState // spare ones
 }
 
 // Tick reads the clock at the start of a turn, and returns the time.
@@ -135,7 +135,7 @@ func (s *Store) Shrink() {
 	if !s.commit.active {
 		s.commit.shrink(0)
 	}
-	if s.tickets = nil; len(s.changed) == 0 {
+	if s.spareReceipts = nil; len(s.changed) == 0 {
 		s.changed = nil
 	}
 }

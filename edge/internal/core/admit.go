@@ -37,7 +37,7 @@ func (b *Broker) room(p *plan, size int) store.Room {
 		return store.Free
 	}
 	room := b.store.Room(size)
-	if room == store.Busy && p.caughtUp && b.store.MayQueue(size) {
+	if room == store.Busy && p.caughtUp && b.store.HasCaughtUpRoom(size) {
 		room = store.Free
 	}
 	return b.withInput(room, size)

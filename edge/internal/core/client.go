@@ -317,7 +317,7 @@ func (cl *Client) answer(r reply) {
 	}
 }
 
-func (cl *Client) delayed()                       {}
+func (cl *Client) answerHeld()                    {}
 func (cl *Client) endTurn()                       {}
 func (cl *Client) disconnect(mqtt.Reason, string) { cl.close() }
 func (cl *Client) who() slog.Attr                 { return logs.Text("client_id", cl.options.ID) }

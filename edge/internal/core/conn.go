@@ -73,11 +73,11 @@ type Conn struct {
 	maxPacketSize  uint32
 	transportBytes int32 // charged for what the link holds
 	receiveMax     uint16
+	aheadOfAck     uint16 // how many more publishes may come before a refused client acknowledges
 	version        mqtt.Version
 	isBridge       bool // Mosquitto's try_private
 	wantsInput     bool // it waits in line for that account
-	wantsAnswers   bool // its next request waits until its replies have gone
-	owesPrompt     bool
+	owesTCPAck     bool
 	owesPong       bool
 }
 

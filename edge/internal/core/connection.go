@@ -34,8 +34,8 @@ type endpoint interface {
 	answer(reply)
 	// resume takes up the requests that had to wait, if they no longer have to.
 	resume()
-	// delayed says that the answer to its publish is being held back.
-	delayed()
+	// answerHeld says that the answer to its publish is being held back.
+	answerHeld()
 	// endTurn follows a turn in which it was sent anything.
 	endTurn()
 	disconnect(reason mqtt.Reason, detail string)

@@ -101,6 +101,7 @@ func (c *Conn) onAck(h mqtt.Header, body []byte) {
 		}
 		c.reply(reply{receipt: after(commit), Ack: release})
 	}
+	c.aheadOfAck = 0
 	s.acknowledged()
 }
 

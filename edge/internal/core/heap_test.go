@@ -118,7 +118,7 @@ func TestAKeptWillPaysForItsClientsID(t *testing.T) {
 	will := &mqtt.Will{Publish: mqtt.Publish{Topic: []byte("a"), Payload: []byte("1"), Retain: true}}
 	id := strings.Repeat("x", 60_000)
 	m.send(&echoLink{conn: m.Accept(new(echoLink), Peer{})}, (&mqtt.Connect{Version: mqtt.V5, ClientID: id, Will: will}).Append(nil))
-	if used := m.budget.State.Used; used < int64(willCopies*len(id)) {
+	if used := m.budget.State.Used; used < int64(retainedWillCopies*len(id)) {
 		t.Errorf("%d bytes are charged for an id of %d", used, len(id))
 	}
 }

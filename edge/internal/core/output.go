@@ -189,8 +189,8 @@ func (c *Conn) pong() {
 	c.owesPong = !c.sendBytes(mqtt.AppendPing(packet[:0], mqtt.TypePingresp))
 }
 
-func (c *Conn) delayed() {
-	c.owesPrompt = true
+func (c *Conn) answerHeld() {
+	c.owesTCPAck = true
 	c.Wake()
 }
 
@@ -201,12 +201,12 @@ func (c *Conn) endTurn() {
 	if c.owesPong {
 		c.pong()
 	}
-	if c.owesPrompt && c.out == nil {
+	if c.owesTCPAck && c.out == nil {
 		if transport, ok := c.transport.(Prompter); ok {
 			transport.Prompt()
 		}
 	}
-	c.owesPrompt = false
+	c.owesTCPAck = false
 	c.flush()
 }
 

@@ -3,6 +3,7 @@ package core
 import (
 	"bytes"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/limpet-mqtt/limpet/edge/logs"
@@ -38,6 +39,9 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 	if len(p.SubscriptionIDs) > 0 {
 		c.disconnect(mqtt.ProtocolError, "PUBLISH from a client has a subscription identifier") // [MQTT-3.3.4-6]
 		return true
+	}
+	if c.aheadOfAck > 0 {
+		c.aheadOfAck--
 	}
 	if b.stopping || c.refusedOne && p.QoS > 0 || p.TopicAlias != 0 && !c.resolveAlias(p) {
 		return true
@@ -90,7 +94,7 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 // message first thing on the next one, so it would never get another chance.
 func (c *Conn) refuseLater() {
 	c.broker.totals.refused++
-	c.refuseAt = c.broker.deadline()
+	c.refuseAt, c.aheadOfAck = c.broker.deadline(), math.MaxUint16 // It has no more packet ids.
 	c.wakeBy(c.refuseAt)
 }
 
@@ -99,7 +103,7 @@ func (c *Conn) reviewRefusal() {
 	case c.refuseAt == 0:
 	case c.refuseAt > now:
 		c.wakeBy(c.refuseAt)
-	case c.in.Len() > 0: // On a slow link its acknowledgements are still behind its publishes.
+	case c.in.Len() > 0 && c.aheadOfAck > 0: // On a slow link its acknowledgements are still behind its publishes.
 		c.wakeBy(now.Add(retryInterval))
 	default:
 		c.closeForRefusal()

@@ -157,8 +157,7 @@ func (c *Conn) refuseTooLarge(h mqtt.Header, start []byte) {
 
 // mustWait reports whether no packet at all can be handled now.
 func (c *Conn) mustWait() bool {
-	return c.state == admitted || c.login != nil && !c.login.done || c.wantsInput || c.busy() ||
-		c.wantsAnswers && c.replies.Len() > 0
+	return c.state == admitted || c.login != nil && !c.login.done || c.wantsInput || c.busy()
 }
 
 // handle acts on one packet, or returns false if it must be offered again later.
@@ -171,12 +170,12 @@ func (c *Conn) handle(h mqtt.Header, body []byte) bool {
 	case mqtt.TypeConnect:
 		return c.onConnect(h, body)
 	case mqtt.TypeSubscribe:
-		if !c.mayChangeSession(len(body)) {
+		if !c.mayChangeSession() {
 			return false
 		}
 		c.onSubscribe(h, body)
 	case mqtt.TypeUnsubscribe:
-		if !c.mayChangeSession(len(body)) {
+		if !c.mayChangeSession() {
 			return false
 		}
 		c.onUnsubscribe(h, body)
@@ -199,13 +198,8 @@ func (c *Conn) onPing(h mqtt.Header) {
 }
 
 // mayChangeSession holds back changes to a stored session while too many wait
-// for the disk already, and any whose answer, of at most size bytes, would have to
-// wait with no room for it.
-func (c *Conn) mayChangeSession(size int) bool {
-	if c.replies.Len() > 0 && !c.broker.budget.Input.Allows(int64(c.replyBytes)+int64(c.packetBytes), int64(size)) {
-		c.wantsAnswers = true // Each try would count as a sign of life.
-		return false
-	}
+// for the disk already.
+func (c *Conn) mayChangeSession() bool {
 	if !c.session.queue.Stored() || !c.broker.store.Congested() {
 		return true
 	}
@@ -232,7 +226,7 @@ func (c *Conn) resume() {
 	if !c.paused || c.state == closed || c.mustWait() {
 		return
 	}
-	c.paused, c.wantsAnswers = false, false
+	c.paused = false
 	c.transport.PauseReads(false)
 	c.heardAt, c.partialSince = c.broker.now, c.broker.now
 	c.parseKept()

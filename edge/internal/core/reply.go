@@ -35,11 +35,13 @@ func (r *reply) answersPublish() bool { return r.Type == mqtt.TypePuback || r.Ty
 // after returns a receipt for a commit alone.
 func after(commit store.Commit) store.Receipt { return store.Receipt{}.And(commit) }
 
-// busy reports whether no request can be taken now.
+// busy reports whether no request can be taken now. A SUBACK needs no room set aside,
+// as it is smaller than the request that was read.
 func (c *connection) busy() bool {
 	growth := int64(c.replies.Growth()) * replyBytes
+	charged := growth > 0 && c.replies.Len() >= freeReplies || c.packetBytes > 0
 	return c.stalled || c.replies.Len() >= repliesMax ||
-		growth > 0 && c.replies.Len() >= freeReplies && !c.broker.budget.Input.Allows(int64(c.replyBytes), growth)
+		charged && !c.broker.budget.Input.Allows(int64(c.replyBytes+c.packetBytes), growth)
 }
 
 // reply sends r once it is safe and all earlier ones have gone.

@@ -67,7 +67,7 @@ func (c *connection) route(in *publication, answer *reply) bool {
 	if awaited {
 		due = paced
 		if !p.caughtUp && due.backlogged > b.now {
-			c.endpoint.delayed()
+			c.endpoint.answerHeld()
 		}
 	}
 	answer.receipt, answer.bypassed = b.apply(in, p, how, due, c), how == bypass

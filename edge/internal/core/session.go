@@ -13,9 +13,9 @@ import (
 const (
 	sessionBytes    = 896 // charged for a session and its queue
 	unreleasedBytes = 16
-	// willCopies is charged because a will cannot be refused later, when it is queued,
-	// retained, and copied into commits and checkpoints.
-	willCopies = 8
+	// retainedWillCopies is charged because a commit or checkpoint takes all the wills of
+	// keepWill at once, with their client ids. No CONNECT waits for that.
+	retainedWillCopies = 8
 )
 
 // Session is all that belongs to a client id. It may be used only on the core.
@@ -77,14 +77,10 @@ func (b *Broker) newSession(clientID string, queue *store.Queue) *Session {
 }
 
 func identityBytes(who *store.Identity) int64 {
-	bytes := sessionBytes + len(who.ClientID) + len(who.User)
-	if who.Will != nil {
-		bytes += willCopies * who.Will.Size()
-		if who.Will.Retain { // These go to the disk with it, whether or not the session does.
-			bytes += willCopies * (len(who.ClientID) + len(who.User))
-		}
+	if who.Will != nil && who.Will.Retain {
+		return int64(sessionBytes + retainedWillCopies*who.Size())
 	}
-	return int64(bytes)
+	return int64(sessionBytes + who.Size())
 }
 
 func (s *Session) setIdentity(who store.Identity) {

@@ -17,9 +17,13 @@ func (b *Broker) Stats(ctx context.Context) (stats.Broker, error) {
 // measure adds up the queues, and then reads the rest.
 func (b *Broker) measure(done func(stats.Broker)) {
 	var backlog stats.Backlog
-	offline := 0
+	var offline, paused int
 	Within(b).Sweep(func(s *Session) int {
-		if !s.Connected() {
+		switch {
+		case s.Connected():
+		case s.Internal():
+			paused++
+		default:
 			offline++
 		}
 		load := s.queue.Load()
@@ -30,7 +34,7 @@ func (b *Broker) measure(done func(stats.Broker)) {
 		return 1
 	}, func() {
 		measured := b.counters()
-		measured.Backlog, measured.Clients.Offline = backlog, offline
+		measured.Backlog, measured.Clients.Offline, measured.Clients.Paused = backlog, offline, paused
 		done(measured)
 	})
 }

@@ -25,10 +25,15 @@ func (in Inside) Sweep(visit func(*Session) (effort int), done func()) {
 	step = func() {
 		if b.stopping {
 			stop()
-		} else if _, more := next(); more {
-			b.Post(step)
-		} else {
+			return
+		}
+		switch _, more := next(); {
+		case !more:
 			done()
+		case b.willsMustWait(): // Ending a session may publish one.
+			b.afterCommit(b.store.Flush(), func(error) { step() })
+		default:
+			b.Post(step)
 		}
 	}
 	step()
