@@ -77,13 +77,14 @@ func TestNoSecretIsBundled(t *testing.T) {
 	for _, keys := range []string{
 		`password = "p"`, "preset = \"thingsboard\"\nusername = \"token\"", "[[bridge]]\nurls = \"wss://a/?token=t\"",
 		"[[bridge]]\nurls = \"wss://${HOST}/?token=t\"", "[[bridge]]\nurls = \"mqtt://${USER}:p@${HOST}\"", "[[bridge]]\nurls = \"wss://a/?id=${ID}&token=t\"",
+		"[[bridge]]\nurls = \"${BASE}/mqtt?token=t\"", "[[bridge]]\nurls = \"${BASE}&token=t\"",
 	} {
 		s := newSite(t, fmt.Sprintf(oneBridge, keys))
 		if _, _, err := Bundle(s.path("limpet.toml"), "gw"); err == nil || !strings.Contains(err.Error(), "holds a secret") {
 			t.Errorf("%s: %v", keys, err)
 		}
 	}
-	s := newSite(t, "[auth]\npassword_file = \"users\"\n"+fmt.Sprintf(oneBridge, "password = \"${P}\"\ncert_file = \"both.pem\"")+
+	s := newSite(t, "[auth]\npassword_file = \"users\"\n"+fmt.Sprintf(oneBridge, "username = \"${HUB}/?api-version=1\"\npassword = \"${P}\"\ncert_file = \"both.pem\"")+
 		"[[bridge]]\nurls = [\"wss://${HOST}/?token=${T}\", \"mqtt://u:${P}@a\", \"mqtt://${LOGIN}@a\"]")
 	s.writeKeyPair("a", tomorrow())
 	s.write("both.pem", readFile(t, s.path("a.crt"))+readFile(t, s.path("a.key")))

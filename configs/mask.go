@@ -3,6 +3,7 @@ package configs
 import (
 	"cmp"
 	"net"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,8 +23,8 @@ func maskOf(values []string) Mask {
 	var m Mask
 	for _, value := range values {
 		for _, part := range partsOf(value) {
-			quoted := strconv.Quote(part)
-			m.words = append(m.words, strings.ToLower(part), strings.ToLower(quoted[1:len(quoted)-1]))
+			quoted, inURL := strconv.Quote(part), (&url.URL{Path: part}).EscapedPath()
+			m.words = append(m.words, strings.ToLower(part), strings.ToLower(quoted[1:len(quoted)-1]), strings.ToLower(inURL))
 		}
 	}
 	return Mask{}.With(m)
@@ -34,7 +35,7 @@ func maskOf(values []string) Mask {
 func partsOf(value string) []string {
 	value = strings.TrimSpace(value)
 	if _, rest, isURL := strings.Cut(value, "://"); isURL {
-		rest, _, _ = strings.Cut(rest[strings.LastIndexByte(rest, '@')+1:], "?")
+		rest, _, _ = strings.Cut(rest[bind.LoginEnd(rest)+1:], "?")
 		host, path, _ := strings.Cut(rest, "/")
 		return append(partsOf(host), partsOf(path)...)
 	}

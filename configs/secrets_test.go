@@ -101,3 +101,39 @@ func TestAMaskKeepsOnlyWhatIsStillSpokenOf(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAnAtSignIsALoginOnlyBeforeTheHost(t *testing.T) {
+	for _, rest := range []string{"/mqtt?user=ann@example.com&token=planted", "/a@b?token=planted"} {
+		for _, url := range []string{"wss://zq" + rest, "wss://${HOST}" + rest, "${URL}"} {
+			s := newSite(t, bridgeTo(url))
+			s.write("environment", "HOST=zq\nURL=wss://zq"+rest)
+			c := s.load()
+			if shown := c.String() + c.AsWritten(c.Mask()); strings.Contains(shown, "planted") || !strings.Contains(shown, "wss://zq/") {
+				t.Errorf("%s:\n%s", url, shown)
+			}
+			if strings.Contains(url, "${") && !c.Mask().finds("cannot resolve zq") {
+				t.Errorf("%s: the mask is %v", url, c.Mask())
+			}
+		}
+	}
+}
+
+func TestAVariableMayBeAnyPartOfAURL(t *testing.T) {
+	for _, tc := range []struct{ url, value, message string }{
+		{"wss://${V}", "zq/mqtt", "cannot resolve zq"},
+		{"wss://${V}", "zq:9/mqtt?token=t", "wss://zq:9/mqtt"},
+		{"wss://h/${V}", "zq|é", "wss://h/zq%7C%C3%A9"},
+		{"${V}&token=planted", "wss://zq/mqtt?id=1", "cannot resolve zq"},
+	} {
+		s := newSite(t, bridgeTo(tc.url))
+		s.write("environment", "V="+tc.value)
+		c := s.load()
+		if shown := c.AsWritten(c.Mask()); !c.Mask().finds(tc.message) || strings.Contains(shown, "planted") {
+			t.Errorf("%v: the mask is %v and the config:\n%s", tc, c.Mask(), shown)
+		}
+	}
+}
+
+func bridgeTo(url string) string {
+	return fmt.Sprintf("[[bridge]]\nname = \"b\"\nurls = [%q]\n[[bridge.out]]\nfilter = \"a\"", url)
+}

@@ -157,13 +157,19 @@ func hidePassword(text string) string {
 	if !isURL {
 		return text
 	}
-	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+	if at := LoginEnd(rest); at >= 0 {
 		rest = Hidden + rest[at:]
 	}
 	if address, _, hasQuery := strings.Cut(rest, "?"); hasQuery {
 		rest = address + "?" + Hidden
 	}
 	return scheme + "://" + rest
+}
+
+// LoginEnd finds the @ before the host in what follows a URL's scheme, or returns
+// -1. The path and the query may have one too.
+func LoginEnd(rest string) int {
+	return strings.LastIndexByte(rest[:strings.IndexAny(rest+"/", "/?")], '@')
 }
 
 // Quote writes text as a TOML string that decodes to the same text.

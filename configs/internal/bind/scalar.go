@@ -20,12 +20,12 @@ var errNoEnvironment = errors.New("no environment")
 func (d *Decoder) decodeScalar(key string, node *document.Node, v reflect.Value, o options) {
 	text, err := d.textOf(key, node, o)
 	if errors.Is(err, errNoEnvironment) {
-		if spellsOutPassword(node.Text) {
+		if spellsOutPassword(key, node.Text) {
 			d.Secrets = append(d.Secrets, key)
 		}
 		return
 	}
-	if text != "" && o.has("secret") || hidePassword(text) != text {
+	if text != "" && o.has("secret") || MayHoldPassword(node.Text) {
 		d.Secrets = append(d.Secrets, key)
 	}
 	if err == nil {
@@ -39,16 +39,26 @@ func (d *Decoder) decodeScalar(key string, node *document.Node, v reflect.Value,
 	}
 }
 
+// MayHoldPassword says whether text is a URL with a login or a query. It goes by
+// no grammar, as a password that is not escaped breaks that.
+func MayHoldPassword(text string) bool {
+	_, rest, _ := strings.Cut(text, "://")
+	return strings.ContainsAny(rest, "@?")
+}
+
 // spellsOutPassword says whether a URL has a password or a query's value that no
 // variable stands for.
-func spellsOutPassword(text string) bool {
+func spellsOutPassword(key, text string) bool {
+	if strings.HasSuffix(Name(key), ".urls") {
+		text = asURL(text) // A variable may have the scheme.
+	}
 	_, rest, isURL := strings.Cut(text, "://")
 	var parts []string
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
 		parts = append(parts, rest[strings.IndexByte(rest[:at], ':')+1:at])
 	}
-	if _, query, hasQuery := strings.Cut(rest, "?"); hasQuery {
-		parts = append(parts, strings.Split(query, "&")...)
+	if at := strings.IndexAny(rest, "?&"); at >= 0 {
+		parts = append(parts, strings.Split(rest[at+1:], "&")...)
 	}
 	return isURL && slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(part, "${") })
 }

@@ -28,13 +28,16 @@ func (d *Decoder) noteUse(key, written, text string, v reflect.Value, o options,
 	if o.has("secret") || !varies(written) {
 		return
 	}
-	if written = hidePassword(written); strings.Contains(text, "://") && !strings.Contains(written, "://") {
-		written = strings.TrimPrefix(hidePassword("://"+written), "://") // A variable has the scheme.
+	isURL := strings.Contains(text, "://")
+	if isURL {
+		written = d.hideWrittenPassword(written)
 	}
 	use := Use{Name: Name(key), Written: quote(written)}
 	for word := range strings.FieldsFuncSeq(written, endsWord) {
 		if varies(word) {
-			word, _, _ = d.expandEnvironment(word)
+			if word, _, _ = d.expandEnvironment(word); isURL {
+				word = asURL(word) // so that it is taken apart like one
+			}
 			use.Words = append(use.Words, strings.ReplaceAll(word, "{node_id}", d.NodeID))
 		}
 	}
@@ -48,6 +51,29 @@ func (d *Decoder) noteUse(key, written, text string, v reflect.Value, o options,
 		use.Words = append(use.Words, time.Duration(v.Int()).String())
 	}
 	d.Uses = append(d.Uses, use)
+}
+
+// hideWrittenPassword is hidePassword for a URL whose scheme, or the start of whose
+// query, may be in a variable.
+func (d *Decoder) hideWrittenPassword(written string) string {
+	for end := 1; end < len(written) && written[end-1] != '?'; end++ {
+		if written[end-1] != '}' {
+			continue
+		}
+		if start, _, _ := d.expandEnvironment(written[:end]); strings.Contains(start, "?") {
+			written = written[:end] + Hidden
+			break
+		}
+	}
+	return strings.TrimPrefix(hidePassword(asURL(written)), "://")
+}
+
+// asURL gives a piece of a URL an empty scheme, if it has none.
+func asURL(text string) string {
+	if strings.Contains(text, "://") {
+		return text
+	}
+	return "://" + text
 }
 
 func endsWord(r rune) bool {
