@@ -24,7 +24,7 @@ func staysOnGateway(key string) bool {
 // lists the files that the gateway must have. It checks what can be checked
 // without that gateway's files and variables. Its error is an *Error.
 func Bundle(path, node string) (b fleet.Bundle, needed []string, _ error) {
-	l := newLoader(Source{File: path})
+	l := newLoader(Source{File: path, ShowVariables: true})
 	l.decoder.LookupEnv, l.decoder.NodeID = nil, node
 	dir := filepath.Dir(l.main)
 	if root := l.readMain(); root != nil {

@@ -33,8 +33,8 @@ type Source struct {
 	OpenDir string
 	// FS holds the files, from the root down. If it is nil, they are this machine's.
 	FS fs.FS
-	// ShowVariables lets problems quote what a ${NAME} stands for. It is for a
-	// terminal: a gateway's problems reach its clients, its log and its upstream.
+	// ShowVariables lets problems quote what a ${NAME} stands for, and any URL. It is
+	// for a terminal: a gateway's problems reach its clients, its log and its upstream.
 	ShowVariables bool
 }
 

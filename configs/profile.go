@@ -57,6 +57,9 @@ func (e *expansion) expand(key string, block *document.Node, isPort bool) {
 	if named == nil || named.Kind != document.String || named.Text == "" {
 		return
 	}
+	if bind.MayHoldPassword(named.Text) {
+		e.decoder.Secrets = append(e.decoder.Secrets, key+".profile") // Binding comes too late.
+	}
 	keys, err := e.read(named)
 	switch {
 	case err != nil:

@@ -69,8 +69,8 @@ func (l *loader) inheritUses() {
 	}
 }
 
-// conceal keeps the values of variables out of a problem. A check may repeat its
-// own key's value in any form, or a piece of it, so then none of its words stay.
+// conceal keeps variables and a URL's credentials out of a problem. A check may repeat
+// its own key's value in any form, or a piece of it, so then none of its words stay.
 func (l *loader) conceal(key string, p Problem) Problem {
 	if l.source.ShowVariables {
 		return p
@@ -80,6 +80,15 @@ func (l *loader) conceal(key string, p Problem) Problem {
 	if names := l.decoder.Variables[key]; len(names) > 0 {
 		p.Message = fmt.Sprintf("cannot be used with the value of ${%s}, which is not shown here; "+
 			"'limpet check' says why, given this file and that value", strings.Join(names, "}, ${"))
+	} else if l.hasSecret(key) {
+		p.Message = "cannot be used with this URL, which may hold a secret and is not shown here; 'limpet check' says why"
 	}
 	return p
+}
+
+// hasSecret leaves out a bridge's URLs, as their check quotes none.
+func (l *loader) hasSecret(key string) bool {
+	return bind.Name(key) != "bridge.urls" && slices.ContainsFunc(l.decoder.Secrets, func(secret string) bool {
+		return secret == key || strings.HasSuffix(secret, "]") && parentKey(secret) == key
+	})
 }

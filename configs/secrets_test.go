@@ -137,3 +137,26 @@ func TestAVariableMayBeAnyPartOfAURL(t *testing.T) {
 func bridgeTo(url string) string {
 	return fmt.Sprintf("[[bridge]]\nname = \"b\"\nurls = [%q]\n[[bridge.out]]\nfilter = \"a\"", url)
 }
+
+func TestNoProblemQuotesAURLsCredentials(t *testing.T) {
+	for _, text := range []string{
+		"[[serial]]\nname = \"s\"\nformat = \"json\"\nport = %q", "[[listener]]\naddress = %q",
+		"admin.address = %q", "auth.acl_file = %q", "[[serial]]\nprofile = %q", "log.level = %q", bridgeTo("%s"),
+	} {
+		for _, url := range []string{"tcp://ann:planted@h:1", "tcp://ann:planted/" + strings.Repeat("x", 99) + "@h", "https://h/?t=planted"} {
+			if got := newSite(t, fmt.Sprintf(text, url)).problems(); strings.Contains(got, "planted") {
+				t.Error(got)
+			}
+		}
+	}
+	wantContains(t, newSite(t, `include = ["https://ann:planted@h/a.toml"]`).problems(), "include: cannot be used with this URL")
+	wantContains(t, newSite(t, bridgeTo("mqtt://ann:planted@h")).problems(), "holds a login; move it")
+}
+
+func TestAKeyOnALineOfItsOwnIsNotTakenForAName(t *testing.T) {
+	for _, key := range []string{"planted=", "planted=="} {
+		if got := newSite(t, fmt.Sprintf(oneBridge, "password =\n"+key)).problems(); strings.Contains(got, "planted") {
+			t.Error(got)
+		}
+	}
+}

@@ -18,7 +18,8 @@ func explain(line, complaint string) string {
 	default:
 		problem = explainLine(line, complaint)
 	}
-	if isAssignment {
+	// A key in base64 that has slipped onto a line of its own looks like "name=".
+	if isAssignment && (strings.Trim(value, "=") != "" || strings.Contains(line, " =")) {
 		return strings.Join(key, ".") + ": " + problem
 	}
 	return problem
