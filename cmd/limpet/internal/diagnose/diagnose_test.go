@@ -43,12 +43,25 @@ func TestTheLogKeepsWholeRecentLinesWithinItsBound(t *testing.T) {
 
 func TestAnUpstreamsOwnWordsAreLeftOut(t *testing.T) {
 	for text, want := range map[string]string{
-		`refused: not authorized (0x87) "\"1\" is wrong"; check it`: "refused: not authorized (0x87) (hidden); check it",
-		`(0x87); (0x80) "cut sho`:                                   "(0x87); (0x80) (hidden)",
-		`busy (0x89)`:                                               "busy (0x89)",
+		`refused: not authorized (0x87) "\"1\" is wrong"; check it`:       "refused: not authorized (0x87) (hidden); check it",
+		`(0x87); (0x80) "cut sho`:                                         "(0x87); (0x80) (hidden)",
+		`status = StatusPolicyViolation and reason = "bad token t"`:       "status = StatusPolicyViolation and reason = (hidden)",
+		`WebSocket handshake: malformed HTTP status code "/mqtt?token=t"`: "WebSocket handshake: malformed HTTP status code (hidden)",
+		`no in rule takes "a", or "b"`:                                    `no in rule takes "a", or "b"`,
+		`busy (0x89)`:                                                     "busy (0x89)",
 	} {
 		if got := Discreet(configs.Mask{}, text); got != want {
 			t.Errorf("got %s", got)
 		}
+	}
+}
+
+func TestALineThatIsCutShortStillEnds(t *testing.T) {
+	var recent Log
+	log := slog.New(recent.Handler())
+	log.Info("config reloaded", "changes", strings.Repeat("x", logBytesMax))
+	log.Info("next")
+	if text := recent.Text(); len(text) > logBytesMax || !strings.Contains(text, "x\ntime=") {
+		t.Errorf("%d bytes, ending %q", len(text), text[len(text)-80:])
 	}
 }

@@ -17,22 +17,31 @@ var ownWords = []string{"digest", "kind", "level", "role", "source", "state", "v
 // Discreet returns a message without variables, and without an upstream's own
 // words, which may repeat the credentials that it was given.
 func Discreet(mask configs.Mask, text string) string {
-	const reasonCode, beforeWords = "(0x", len(`(0x87) `)
 	var out strings.Builder
 	for {
-		at := strings.Index(text, reasonCode)
-		if at < 0 || at+beforeWords > len(text) {
+		at := strings.IndexByte(text, '"')
+		if at < 0 {
 			return mask.Hide(out.String() + text)
 		}
-		out.WriteString(text[:at+beforeWords])
-		if text = text[at+beforeWords:]; strings.HasPrefix(text, `"`) {
-			words, err := strconv.QuotedPrefix(text)
-			if err != nil {
-				words = text // cut short
-			}
-			text = hidden + text[len(words):]
+		out.WriteString(text[:at])
+		if !leadsToUpstreamsWords(text[:at]) {
+			out.WriteByte('"')
+			text = text[at+1:]
+			continue
 		}
+		words, err := strconv.QuotedPrefix(text[at:])
+		if err != nil {
+			words = text[at:] // cut short
+		}
+		out.WriteString(hidden)
+		text = text[at+len(words):]
 	}
+}
+
+// leadsToUpstreamsWords knows what stands before them in MQTT, WebSocket and HTTP.
+func leadsToUpstreamsWords(text string) bool {
+	return strings.HasPrefix(text[max(len(text)-len("(0x87) "), 0):], "(0x") ||
+		strings.HasSuffix(text, " and reason = ") || strings.Contains(text, "malformed HTTP ")
 }
 
 // AlarmName returns a name like bridge/NAME/budget without variables.

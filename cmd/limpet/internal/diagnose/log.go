@@ -63,13 +63,16 @@ func (l *Log) Write(line []byte) (int, error) {
 	if bytes.Contains(line, []byte(" serial=")) || bytes.Contains(line, []byte("alarm=serial/")) || bytes.Contains(line, []byte(`alarm="serial/`)) {
 		line = []byte(cutBetween(string(line), `\"`)) // These are the quotes within an attribute.
 	}
+	if len(line) > logBytesMax/2 {
+		line = slices.Concat(line[:logBytesMax/2-1], []byte("\n"))
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.text)+len(line) > logBytesMax {
 		_, newer, _ := bytes.Cut(l.text[len(l.text)/2:], []byte("\n"))
 		l.text = append(l.text[:0], newer...)
 	}
-	l.text = append(l.text, line[:min(len(line), logBytesMax/2)]...)
+	l.text = append(l.text, line...)
 	return size, nil
 }
 
