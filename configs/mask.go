@@ -131,18 +131,30 @@ func cutClause(text string) (clause, gap string) {
 }
 
 // indexWord finds word from an offset on, but not as a piece of a longer word or
-// number. A long one is known by its start alone.
+// number. A long one may be cut short.
 func indexWord(text, word string, from int) int {
 	for ; from < len(text); from++ {
 		skip := strings.Index(text[from:], word[:min(len(word), tellingBytes)])
 		if skip < 0 {
 			break
 		}
-		if from += skip; len(word) >= tellingBytes || !joined(text, from) && !joined(text, from+len(word)) {
+		from += skip
+		if long := len(word) >= tellingBytes; long && !departs(text[from:], word) || !long && !joined(text, from) && !joined(text, from+len(word)) {
 			return from
 		}
 	}
 	return -1
+}
+
+// departs says whether text begins like word and goes on as another, as the paths
+// in one directory do.
+func departs(text, word string) bool {
+	for i := range min(len(text), len(word)) {
+		if c := text[i]; c != word[i] {
+			return c >= 'a' && c <= 'z' || c >= '0' && c <= '9'
+		}
+	}
+	return false
 }
 
 // joined says whether text[i-1] and text[i] are of one word, or of one number like 127.0.0.1.

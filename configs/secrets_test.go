@@ -40,6 +40,7 @@ func TestAMaskHidesTheClausesThatHaveAValue(t *testing.T) {
 		{"Db", "lookup DB.example: no such host, dbus", "(hidden): no such host, dbus"},
 		{"wss://me:1@h:9/x?t=2", "lookup h: 1, 2, dial 10.0.0.7:9: wss", "(hidden): 1, 2, (hidden): wss"},
 		{"./é/", "İ, open /etc/É/a: denied", "İ, (hidden): denied"},
+		{"/etc/limpet/certs/zq.key", "/etc/limpet/certs/ca.crt, /etc/limpet/certs/z...", "/etc/limpet/certs/ca.crt, (hidden)"},
 		{"x", `got "x: y", twice`, "(hidden), twice"},
 		{"!", "a!b, c", "(hidden), c"},
 		{" ", "a b", "a b"},
