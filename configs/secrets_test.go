@@ -40,6 +40,7 @@ func TestAMaskHidesTheClausesThatHaveAValue(t *testing.T) {
 		{"Db", "lookup DB.example: no such host, dbus", "(hidden): no such host, dbus"},
 		{"wss://me:1@h:9/x?t=2", "lookup h: 1, 2, dial 10.0.0.7:9: wss", "(hidden): 1, 2, (hidden): wss"},
 		{"./é/", "İ, open /etc/É/a: denied", "İ, (hidden): denied"},
+		{"/etc/limpet/certs/zq.key", "/etc/limpet/certs/ca.crt, /etc/limpet/certs/z...", "/etc/limpet/certs/ca.crt, (hidden)"},
 		{"x", `got "x: y", twice`, "(hidden), twice"},
 		{"!", "a!b, c", "(hidden), c"},
 		{" ", "a b", "a b"},
@@ -99,5 +100,64 @@ func TestAMaskKeepsOnlyWhatIsStillSpokenOf(t *testing.T) {
 	older := maskOf([]string{"a", "b", "c"}).Without(maskOf([]string{"c"})).FoundIn([]string{"spool/a", "bc, c"})
 	if got := older.Hide("a, b, c"); got != "(hidden), b, c" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnAtSignIsALoginOnlyBeforeTheHost(t *testing.T) {
+	for _, rest := range []string{"/mqtt?user=ann@example.com&token=planted", "/a@b?token=planted"} {
+		for _, url := range []string{"wss://zq" + rest, "wss://${HOST}" + rest, "${URL}"} {
+			s := newSite(t, bridgeTo(url))
+			s.write("environment", "HOST=zq\nURL=wss://zq"+rest)
+			c := s.load()
+			if shown := c.String() + c.AsWritten(c.Mask()); strings.Contains(shown, "planted") || !strings.Contains(shown, "wss://zq/") {
+				t.Errorf("%s:\n%s", url, shown)
+			}
+			if strings.Contains(url, "${") && !c.Mask().finds("cannot resolve zq") {
+				t.Errorf("%s: the mask is %v", url, c.Mask())
+			}
+		}
+	}
+}
+
+func TestAVariableMayBeAnyPartOfAURL(t *testing.T) {
+	for _, tc := range []struct{ url, value, message string }{
+		{"wss://${V}", "zq/mqtt", "cannot resolve zq"},
+		{"wss://${V}", "zq:9/mqtt?token=t", "wss://zq:9/mqtt"},
+		{"wss://h/${V}", "zq|é", "wss://h/zq%7C%C3%A9"},
+		{"${V}&token=planted", "wss://zq/mqtt?id=1", "cannot resolve zq"},
+	} {
+		s := newSite(t, bridgeTo(tc.url))
+		s.write("environment", "V="+tc.value)
+		c := s.load()
+		if shown := c.AsWritten(c.Mask()); !c.Mask().finds(tc.message) || strings.Contains(shown, "planted") {
+			t.Errorf("%v: the mask is %v and the config:\n%s", tc, c.Mask(), shown)
+		}
+	}
+}
+
+func bridgeTo(url string) string {
+	return fmt.Sprintf("[[bridge]]\nname = \"b\"\nurls = [%q]\n[[bridge.out]]\nfilter = \"a\"", url)
+}
+
+func TestNoProblemQuotesAURLsCredentials(t *testing.T) {
+	for _, text := range []string{
+		"[[serial]]\nname = \"s\"\nformat = \"json\"\nport = %q", "[[listener]]\naddress = %q",
+		"admin.address = %q", "auth.acl_file = %q", "[[serial]]\nprofile = %q", "log.level = %q", bridgeTo("%s"),
+	} {
+		for _, url := range []string{"tcp://ann:planted@h:1", "tcp://ann:planted/" + strings.Repeat("x", 99) + "@h", "https://h/?t=planted"} {
+			if got := newSite(t, fmt.Sprintf(text, url)).problems(); strings.Contains(got, "planted") {
+				t.Error(got)
+			}
+		}
+	}
+	wantContains(t, newSite(t, `include = ["https://ann:planted@h/a.toml"]`).problems(), "include: cannot be used with this URL")
+	wantContains(t, newSite(t, bridgeTo("mqtt://ann:planted@h")).problems(), "holds a login; move it")
+}
+
+func TestAKeyOnALineOfItsOwnIsNotTakenForAName(t *testing.T) {
+	for _, key := range []string{"planted=", "planted=="} {
+		if got := newSite(t, fmt.Sprintf(oneBridge, "password =\n"+key)).problems(); strings.Contains(got, "planted") {
+			t.Error(got)
+		}
 	}
 }
