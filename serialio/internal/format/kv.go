@@ -137,8 +137,10 @@ func (p kv) keyStart(text string, prose bool) int {
 	if !prose || len(text) > 2*keyBytesMax {
 		return lastWord
 	}
-	p.knownUnitsOnly = true
 	for end := lastWord - 1; end > lead; end = strings.LastIndexByte(text[:end], ' ') {
+		// A label's capital is its first letter: "12 gn Tare", but "12 Net Weight".
+		word := text[strings.LastIndexByte(text[:end], ' ')+1 : end]
+		p.knownUnitsOnly = word != strings.ToLower(word) || !isCapitalised(text[end+1:])
 		if v, err := p.value(undecorated(text[:end])); err != nil || v.Kind != telemetry.Text {
 			return end + 1
 		}
@@ -173,6 +175,13 @@ func isLaterKey(text, before string) bool {
 	last, _ := utf8.DecodeLastRuneInString(text)
 	parted := strings.HasSuffix(before, " ") || strings.HasSuffix(before, ";") || strings.HasSuffix(before, "\t")
 	return isLabel(text) && (startsName(first) || parted && startsName(last) && !strings.Contains(text, " "))
+}
+
+// isCapitalised reports whether text starts like Tare, and not like tare, X or RH.
+func isCapitalised(text string) bool {
+	first, size := utf8.DecodeRuneInString(text)
+	second, _ := utf8.DecodeRuneInString(text[size:])
+	return unicode.IsUpper(first) && unicode.IsLower(second)
 }
 
 func startsName(r rune) bool { return unicode.IsLetter(r) || r == '_' }
