@@ -9,11 +9,7 @@ type AlarmRequest struct {
 
 func (s *Server) listAlarms(c *call) error { return c.reply(s.broker.Alarms(), nil) }
 
-func (s *Server) clearAlarm(c *call) error {
-	var r AlarmRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) clearAlarm(c *call, r AlarmRequest) error {
 	c.changes("clear alarm", logs.Text("alarm", r.Name))
 	return c.counted(1, s.broker.DismissAlarm(c.ctx, r.Name))
 }

@@ -129,11 +129,7 @@ type DeleteRequest struct {
 	ops.Scope
 }
 
-func (s *Server) deleteRetained(c *call) error {
-	var r DeleteRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) deleteRetained(c *call, r DeleteRequest) error {
 	c.changes("delete retained", logs.Text("filter", r.Filter))
 	return c.scoped(s.ops.DeleteRetained(c.ctx, r.Filter, r.Scope))
 }

@@ -41,28 +41,39 @@ var routes = []route{
 	{http.MethodGet, apiPrefix + "/status", anyToken, (*Server).showStatus},
 	{http.MethodGet, apiPrefix + "/history", anyToken, (*Server).showHistory},
 	{http.MethodGet, apiPrefix + "/alarms", anyToken, (*Server).listAlarms},
-	{http.MethodPost, apiPrefix + "/alarms/clear", adminToken, (*Server).clearAlarm},
+	{http.MethodPost, apiPrefix + "/alarms/clear", adminToken, withBody((*Server).clearAlarm)},
 	{http.MethodPost, apiPrefix + "/reload", adminToken, (*Server).reload},
 	{http.MethodPost, apiPrefix + "/revert", adminToken, (*Server).revert},
 	{http.MethodGet, apiPrefix + "/diagnostics", adminToken, (*Server).diagnose},
 	{http.MethodGet, apiPrefix + "/sessions", anyToken, (*Server).listSessions},
-	{http.MethodPost, apiPrefix + "/sessions/prune", adminToken, (*Server).prune},
+	{http.MethodPost, apiPrefix + "/sessions/prune", adminToken, withBody((*Server).prune)},
 	{http.MethodGet, apiPrefix + "/session", anyToken, (*Server).showSession},
-	{http.MethodPost, apiPrefix + "/session/disconnect", adminToken, (*Server).disconnect},
-	{http.MethodPost, apiPrefix + "/session/remove", adminToken, (*Server).remove},
-	{http.MethodPost, apiPrefix + "/session/purge", adminToken, (*Server).purge},
-	{http.MethodPost, apiPrefix + "/session/reset-counters", adminToken, (*Server).resetCounters},
-	{http.MethodPost, apiPrefix + "/session/subscribe", adminToken, (*Server).subscribe},
-	{http.MethodPost, apiPrefix + "/session/unsubscribe", adminToken, (*Server).unsubscribe},
+	{http.MethodPost, apiPrefix + "/session/disconnect", adminToken, withBody((*Server).disconnect)},
+	{http.MethodPost, apiPrefix + "/session/remove", adminToken, withBody((*Server).remove)},
+	{http.MethodPost, apiPrefix + "/session/purge", adminToken, withBody((*Server).purge)},
+	{http.MethodPost, apiPrefix + "/session/reset-counters", adminToken, withBody((*Server).resetCounters)},
+	{http.MethodPost, apiPrefix + "/session/subscribe", adminToken, withBody((*Server).subscribe)},
+	{http.MethodPost, apiPrefix + "/session/unsubscribe", adminToken, withBody((*Server).unsubscribe)},
 	{http.MethodGet, apiPrefix + "/bridges", anyToken, (*Server).listBridges},
 	{http.MethodGet, apiPrefix + "/bridges/dead-letters", anyToken, (*Server).listDeadLetters},
-	{http.MethodPost, apiPrefix + "/bridges/dead-letters/retry", adminToken, (*Server).retryDeadLetters},
-	{http.MethodPost, apiPrefix + "/bridges/dead-letters/clear", adminToken, (*Server).clearDeadLetters},
+	{http.MethodPost, apiPrefix + "/bridges/dead-letters/retry", adminToken, withBody((*Server).retryDeadLetters)},
+	{http.MethodPost, apiPrefix + "/bridges/dead-letters/clear", adminToken, withBody((*Server).clearDeadLetters)},
 	{http.MethodGet, apiPrefix + "/serial", anyToken, (*Server).listSerialPorts},
 	{http.MethodGet, apiPrefix + "/retained", anyToken, (*Server).listRetained},
-	{http.MethodPost, apiPrefix + "/retained/delete", adminToken, (*Server).deleteRetained},
+	{http.MethodPost, apiPrefix + "/retained/delete", adminToken, withBody((*Server).deleteRetained)},
 	{http.MethodGet, apiPrefix + "/watch", anyToken, (*Server).watch},
 	{http.MethodPost, apiPrefix + "/publish", adminToken, (*Server).publish},
+}
+
+// withBody hands serve the request's body, decoded.
+func withBody[R any](serve func(*Server, *call, R) error) func(*Server, *call) error {
+	return func(s *Server, c *call) error {
+		var request R
+		if err := c.decode(&request, bodyMax); err != nil {
+			return err
+		}
+		return serve(s, c, request)
+	}
 }
 
 func findRoute(c *call) (route, error) {

@@ -90,47 +90,27 @@ func (s *Server) showSession(c *call) error {
 	return replyList(c, ops.SessionDetail{Session: detail.Session, Subscriptions: []ops.Subscription{}}, detail.Subscriptions)
 }
 
-// onSession serves a change that needs nothing but a client id.
-func (c *call) onSession(change string, do func(clientID string) error) error {
-	var target Target
-	if err := c.decode(&target, bodyMax); err != nil {
-		return err
-	}
-	c.changes(change, logs.Text("client_id", target.ClientID))
-	return do(target.ClientID)
+func (s *Server) disconnect(c *call, r Target) error {
+	c.changes("disconnect", logs.Text("client_id", r.ClientID))
+	return c.done(s.ops.Disconnect(c.ctx, r.ClientID))
 }
 
-func (s *Server) disconnect(c *call) error {
-	return c.onSession("disconnect", func(id string) error { return c.done(s.ops.Disconnect(c.ctx, id)) })
-}
-
-func (s *Server) remove(c *call) error {
-	var r RemoveRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) remove(c *call, r RemoveRequest) error {
 	c.changes("remove session", logs.Text("client_id", r.ClientID))
 	return c.scoped(s.ops.RemoveSession(c.ctx, r.ClientID, r.DiscardShared, r.Scope))
 }
 
-func (s *Server) purge(c *call) error {
-	var r PurgeRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) purge(c *call, r PurgeRequest) error {
 	c.changes("purge queue", logs.Text("client_id", r.ClientID))
 	return c.scoped(s.ops.PurgeSession(c.ctx, r.ClientID, r.Scope))
 }
 
-func (s *Server) resetCounters(c *call) error {
-	return c.onSession("reset counters", func(id string) error { return c.done(s.ops.ResetCounters(c.ctx, id)) })
+func (s *Server) resetCounters(c *call, r Target) error {
+	c.changes("reset counters", logs.Text("client_id", r.ClientID))
+	return c.done(s.ops.ResetCounters(c.ctx, r.ClientID))
 }
 
-func (s *Server) subscribe(c *call) error {
-	var r SubscribeRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) subscribe(c *call, r SubscribeRequest) error {
 	c.changes("subscribe", logs.Text("client_id", r.ClientID), logs.Text("filter", r.Filter), slog.Int("qos", int(r.QoS)))
 	if r.Replaces != "" {
 		c.details = append(c.details, logs.Text("replaces", r.Replaces))
@@ -138,20 +118,12 @@ func (s *Server) subscribe(c *call) error {
 	return c.done(s.ops.Subscribe(c.ctx, r.ClientID, r.Subscription, r.Edit))
 }
 
-func (s *Server) unsubscribe(c *call) error {
-	var r UnsubscribeRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) unsubscribe(c *call, r UnsubscribeRequest) error {
 	c.changes("unsubscribe", logs.Text("client_id", r.ClientID), logs.Text("filter", r.Filter))
 	return c.done(s.ops.Unsubscribe(c.ctx, r.ClientID, r.Filter, r.DiscardShared))
 }
 
-func (s *Server) prune(c *call) error {
-	var r PruneRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) prune(c *call, r PruneRequest) error {
 	if r.OfflineForSeconds < 1 {
 		return failf(invalid, "offline_for_seconds must be at least 1")
 	}

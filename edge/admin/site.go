@@ -73,19 +73,15 @@ func (s *Server) listDeadLetters(c *call) error {
 	return c.reply(shown, err)
 }
 
-func (s *Server) retryDeadLetters(c *call) error {
-	return s.onDeadLetters(c, "retry dead letters", s.site.RetryDeadLetters)
+func (s *Server) retryDeadLetters(c *call, r DeadLetterRequest) error {
+	return s.onDeadLetters(c, r, "retry dead letters", s.site.RetryDeadLetters)
 }
 
-func (s *Server) clearDeadLetters(c *call) error {
-	return s.onDeadLetters(c, "clear dead letters", s.site.ClearDeadLetters)
+func (s *Server) clearDeadLetters(c *call, r DeadLetterRequest) error {
+	return s.onDeadLetters(c, r, "clear dead letters", s.site.ClearDeadLetters)
 }
 
-func (s *Server) onDeadLetters(c *call, change string, do func(ctx context.Context, bridge string, from, through uint64) (int64, error)) error {
-	var r DeadLetterRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) onDeadLetters(c *call, r DeadLetterRequest, change string, do func(ctx context.Context, bridge string, from, through uint64) (int64, error)) error {
 	if r.Preview {
 		return c.reply(s.countDeadLetters(c.ctx, r))
 	}
