@@ -29,8 +29,8 @@ type Payload struct {
 	Truncated bool `json:"truncated,omitempty"`
 }
 
-// newPayload keeps at most limit bytes, or all if that is zero.
-func newPayload(data []byte, limit int) Payload {
+// NewPayload keeps at most limit bytes, or all if that is zero.
+func NewPayload(data []byte, limit int) Payload {
 	p := Payload{Encoding: "utf8", Size: len(data), Truncated: limit > 0 && len(data) > limit}
 	isText := utf8.Valid(data)
 	if p.Truncated {
@@ -46,14 +46,12 @@ func newPayload(data []byte, limit int) Payload {
 }
 
 // Bytes undoes the encoding.
-func (p *Payload) Bytes() ([]byte, error) { return decodePayload(p.Text, p.Encoding) }
-
-func decodePayload(text, encoding string) ([]byte, error) {
-	switch encoding {
+func (p Payload) Bytes() ([]byte, error) {
+	switch p.Encoding {
 	case "", "utf8":
-		return []byte(text), nil
+		return []byte(p.Text), nil
 	case "base64":
-		data, err := base64.StdEncoding.DecodeString(text)
+		data, err := base64.StdEncoding.DecodeString(p.Text)
 		if err != nil {
 			return nil, failf(invalid, "payload: %v", err)
 		}
@@ -86,7 +84,7 @@ type UserProperty struct {
 func newMessage(d *edge.Delivery, payloadLimit int) Message {
 	properties, _ := mqtt.ParseProperties(d.Properties) // The broker has checked them.
 	m := Message{
-		Topic: d.Topic, Payload: newPayload(d.Payload, payloadLimit), Retain: d.Retain,
+		Topic: d.Topic, Payload: NewPayload(d.Payload, payloadLimit), Retain: d.Retain,
 		Time: time.Now().Add(-d.Age).UTC().Truncate(time.Millisecond), ExpiresInSeconds: d.Expiry.Seconds(),
 		ContentType: properties.ContentType, ResponseTopic: properties.ResponseTopic,
 	}
@@ -148,7 +146,7 @@ func (s *Server) publish(c *call) error {
 	if err := c.decode(&r, messageBodyMax); err != nil {
 		return err
 	}
-	payload, err := decodePayload(r.Payload, r.Encoding)
+	payload, err := Payload{Text: r.Payload, Encoding: r.Encoding}.Bytes()
 	if err != nil {
 		return err
 	}

@@ -49,19 +49,10 @@ type Site interface {
 	WriteMetrics(*Metrics)
 
 	// An unknown bridge is an edge.ErrNotFound. The numbers are IDs, and zero leaves an end open.
-	DeadLetters(ctx context.Context, bridge string, after uint64, limit int) ([]DeadLetter, error)
+	DeadLetters(ctx context.Context, bridge string, after uint64, limit, payloadLimit int) ([]DeadLetter, error)
 	CountDeadLetters(ctx context.Context, bridge string) (count int64, through uint64, _ error)
 	RetryDeadLetters(ctx context.Context, bridge string, from, through uint64) (int64, error)
 	ClearDeadLetters(ctx context.Context, bridge string, from, through uint64) (int64, error)
-}
-
-// Options is what NewServer needs.
-type Options struct {
-	Broker *edge.Broker
-	Site   Site
-	// DataDir holds the socket and the tokens. The broker has it locked.
-	DataDir string
-	Log     *slog.Logger
 }
 
 // Settings is what can change while a Server runs.
@@ -100,11 +91,12 @@ type Server struct {
 	listers  chan struct{} // one for each list of sessions under way
 }
 
-// NewServer returns a server that has no doors until a Change is committed.
-func NewServer(o Options) *Server {
+// NewServer returns a server that has no doors until a Change is committed. It
+// keeps the socket and the tokens in dataDir, which the broker has locked.
+func NewServer(broker *edge.Broker, site Site, dataDir string, log *slog.Logger) *Server {
 	s := &Server{
-		broker: o.Broker, ops: ops.On(o.Broker), site: o.Site, dataDir: o.DataDir, log: o.Log, quiet: logs.Throttle(o.Log, 1, time.Minute),
-		logouts:  loadLogouts(filepath.Join(o.DataDir, logoutsName)),
+		broker: broker, ops: ops.On(broker), site: site, dataDir: dataDir, log: log, quiet: logs.Throttle(log, 1, time.Minute),
+		logouts:  loadLogouts(filepath.Join(dataDir, logoutsName)),
 		watchers: make(chan struct{}, watchersMax), readers: make(chan struct{}, readersMax),
 		listers: make(chan struct{}, listersMax),
 	}

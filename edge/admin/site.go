@@ -15,8 +15,6 @@ type DeadLetter struct {
 	ID            uint64 `json:"id"`
 	Topic         string `json:"topic"`
 	UpstreamTopic string `json:"upstream_topic,omitempty"`
-	// Data is what a Site fills in, and Payload what the API shows of it.
-	Data []byte `json:"-"`
 	Payload
 	Retain     bool    `json:"retain"`
 	Priority   int     `json:"priority"`
@@ -64,13 +62,7 @@ func (s *Server) listDeadLetters(c *call) error {
 	} else if err != nil {
 		return failf(invalid, "after must be the id of a dead letter")
 	}
-	letters, err := s.site.DeadLetters(c.ctx, name, after, limit)
-	shown := make([]DeadLetter, len(letters))
-	for i, letter := range letters {
-		letter.Payload = newPayload(letter.Data, payloadLimit)
-		shown[i] = letter
-	}
-	return c.reply(shown, err)
+	return c.reply(s.site.DeadLetters(c.ctx, name, after, limit, payloadLimit))
 }
 
 func (s *Server) retryDeadLetters(c *call, r DeadLetterRequest) error {
@@ -105,7 +97,7 @@ func (s *Server) countDeadLetters(ctx context.Context, r DeadLetterRequest) (Cou
 	count, through, err := s.site.CountDeadLetters(ctx, r.Name)
 	if err == nil && r.ID != 0 {
 		var found []DeadLetter
-		found, err = s.site.DeadLetters(ctx, r.Name, r.ID-1, 1)
+		found, err = s.site.DeadLetters(ctx, r.Name, r.ID-1, 1, payloadDefault)
 		count = int64(len(slices.DeleteFunc(found, func(l DeadLetter) bool { return l.ID != r.ID })))
 	}
 	return Count{Count: count, AsOf: s.ops.AsOfSeq(max(through, 1))}, err

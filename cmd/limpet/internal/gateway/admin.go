@@ -15,7 +15,7 @@ import (
 )
 
 func (g *Gateway) newAdmin() *admin.Server {
-	return admin.NewServer(admin.Options{Broker: g.broker, Site: site{g}, DataDir: g.Config().Storage.Dir, Log: g.log})
+	return admin.NewServer(g.broker, site{g}, g.Config().Storage.Dir, g.log)
 }
 
 // adminChange is an admin.Change that may have had to do without its address.
@@ -111,12 +111,12 @@ func (s site) lastReload() configs.ReloadResult {
 	return s.g.LastReload()
 }
 
-func (s site) DeadLetters(ctx context.Context, name string, after uint64, limit int) ([]admin.DeadLetter, error) {
+func (s site) DeadLetters(ctx context.Context, name string, after uint64, limit, payloadLimit int) ([]admin.DeadLetter, error) {
 	found, err := s.g.bridges.DeadLetters(ctx, name, after, limit)
 	letters := make([]admin.DeadLetter, len(found))
 	for i, l := range found {
 		letters[i] = admin.DeadLetter{
-			ID: l.ID, Topic: l.Topic, UpstreamTopic: l.UpstreamTopic, Data: l.Payload,
+			ID: l.ID, Topic: l.Topic, UpstreamTopic: l.UpstreamTopic, Payload: admin.NewPayload(l.Payload, payloadLimit),
 			Retain: l.Retain, Priority: l.Priority, AgeSeconds: l.AgeSeconds, Reason: l.Reason,
 		}
 	}
