@@ -25,7 +25,7 @@ type access struct {
 }
 
 func (s *Server) newAccess(settings Settings, bound net.Addr) *access {
-	a := &access{url: consoleURL(settings, addrOf(bound)), hosts: ownHosts(settings)}
+	a := &access{url: consoleURL(settings, bound), hosts: ownHosts(settings)}
 	a.tokens[reader] = s.loadToken(reader)
 	if a.tokens[admin] = settings.Token; settings.Token == "" {
 		a.tokens[admin] = s.loadToken(admin)
@@ -49,12 +49,12 @@ func (s *Server) setAccess(next *access) {
 	}
 }
 
-func consoleURL(settings Settings, bound netip.AddrPort) string {
+func consoleURL(settings Settings, bound net.Addr) string {
 	scheme, host := "http", hostOf(settings.Address)
 	if settings.TLS != nil {
 		scheme = "https"
 	}
-	if bound.Addr().IsUnspecified() {
+	if bound.(*net.TCPAddr).IP.IsUnspecified() {
 		host = "127.0.0.1"
 	}
 	return scheme + "://" + net.JoinHostPort(host, portOf(bound.String()))

@@ -12,6 +12,13 @@ import (
 	"github.com/limpet-mqtt/limpet/edge/admin/console"
 )
 
+var mediaTypes = map[string]string{
+	".html": "text/html; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".svg":  "image/svg+xml",
+}
+
 // serveConsole hands out the console's files, which hold no secret. It does not
 // use http.FileServer, whose table of media types would stay in memory for good.
 func serveConsole(c *call) error {
@@ -26,7 +33,7 @@ func serveConsole(c *call) error {
 		return failf(methodNotAllowed, "the console's files take GET")
 	}
 	tag := fmt.Sprintf(`"%08x"`, crc32.ChecksumIEEE(data))
-	h.Set("Content-Type", mediaType(name))
+	h.Set("Content-Type", cmp.Or(mediaTypes[path.Ext(name)], "application/octet-stream"))
 	h.Set("Cache-Control", "no-cache")
 	h.Set("ETag", tag)
 	if c.r.Header.Get("If-None-Match") == tag {
@@ -35,19 +42,4 @@ func serveConsole(c *call) error {
 	}
 	_, _ = c.w.Write(data) // It fails only if the client has gone.
 	return nil
-}
-
-func mediaType(name string) string {
-	switch path.Ext(name) {
-	case ".html":
-		return "text/html; charset=utf-8"
-	case ".css":
-		return "text/css; charset=utf-8"
-	case ".js":
-		return "text/javascript; charset=utf-8"
-	case ".svg":
-		return "image/svg+xml"
-	default:
-		return "application/octet-stream"
-	}
 }

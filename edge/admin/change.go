@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -56,7 +55,7 @@ func (c *Change) Commit() {
 		s.setAccess(s.newAccess(settings, c.listener.Addr()))
 		s.web = s.openDoor(c.listener, settings.Address, settings.TLS, s.serveWeb)
 		s.log.Info("serving the console; 'limpet login' prints a link", "url", s.URL())
-		if ip := addrOf(c.listener.Addr()).Addr(); !ip.IsLoopback() && settings.TLS == nil {
+		if ip := c.listener.Addr().(*net.TCPAddr).IP; !ip.IsLoopback() && settings.TLS == nil {
 			s.log.Warn("admin.address is not loopback and has no cert_file, so tokens cross the network in the clear")
 		}
 	case s.web != nil:
@@ -96,7 +95,7 @@ func listenTCP(address string) (net.Listener, error) {
 	if parsed, err := netip.ParseAddrPort(address); err == nil && parsed.Addr().Is4() {
 		network = "tcp4"
 	}
-	return new(net.ListenConfig).Listen(context.Background(), network, address)
+	return net.Listen(network, address)
 }
 
 func explainBind(address string, err error) error {
@@ -113,9 +112,4 @@ func explainBind(address string, err error) error {
 func portOf(address string) string {
 	_, port, _ := net.SplitHostPort(address)
 	return port
-}
-
-func addrOf(addr net.Addr) netip.AddrPort {
-	parsed, _ := netip.ParseAddrPort(addr.String())
-	return parsed
 }

@@ -101,7 +101,7 @@ func (c *Client) do(ctx context.Context, method, target string, body []byte) (io
 		return response.Body, nil
 	}
 	defer response.Body.Close()
-	refusal := &Error{Message: "the broker answered " + response.Status, status: response.StatusCode}
+	refusal := &Error{Message: "the broker answered " + response.Status}
 	_ = json.NewDecoder(response.Body).Decode(refusal) // The status will do if this fails.
 	return nil, refusal
 }

@@ -24,7 +24,6 @@ var errLoggedOut = errors.New("logged out")
 // stream is a response made of server-sent events.
 type stream struct {
 	w            http.ResponseWriter
-	control      *http.ResponseController
 	client       *edge.Client
 	payloadLimit int
 	loggedIn     func() bool
@@ -64,7 +63,7 @@ func (s *Server) watch(c *call) error {
 	c.w.Header().Set("Content-Type", "text/event-stream")
 	c.w.Header().Set("X-Accel-Buffering", "no")
 	if c.r.Method == http.MethodGet {
-		out := stream{w: c.w, control: http.NewResponseController(c.w), client: client, payloadLimit: payloadLimit}
+		out := stream{w: c.w, client: client, payloadLimit: payloadLimit}
 		out.loggedIn = func() bool { return s.stillLoggedIn(c) }
 		out.run(ctx, deliveries)
 	}
@@ -76,7 +75,7 @@ func (s *stream) run(ctx context.Context, deliveries <-chan edge.Delivery) {
 	timer, reportDue := time.NewTimer(heartbeatInterval), false
 	defer timer.Stop()
 	for err := s.send("ready", struct{}{}); err == nil; {
-		if len(deliveries) == 0 && s.control.Flush() != nil {
+		if len(deliveries) == 0 && http.NewResponseController(s.w).Flush() != nil {
 			return
 		}
 		select {
@@ -124,9 +123,6 @@ func (s *stream) write(format string, args ...any) error {
 	if !s.loggedIn() {
 		return errLoggedOut
 	}
-	if err := s.control.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(s.w, format, args...)
+	_, err := fmt.Fprintf(patientWriter{s.w}, format, args...)
 	return err
 }
