@@ -57,9 +57,6 @@ func (p *Passwords) parseLine(number int, line string) error {
 	return nil
 }
 
-// Len returns the number of users.
-func (p *Passwords) Len() int { return len(p.accounts) }
-
 // verify checks a password. An unknown user is checked against a real account,
 // always the same one, so that the time taken does not tell who exists even
 // where hashes differ in cost.

@@ -22,7 +22,7 @@ type Policy struct {
 
 // AdmitsNobody reports whether every possible login would be refused.
 func (p Policy) AdmitsNobody() bool {
-	return !p.AllowAnonymous && !p.UserFromCert && (p.Passwords == nil || p.Passwords.Len() == 0)
+	return !p.AllowAnonymous && !p.UserFromCert && (p.Passwords == nil || len(p.Passwords.accounts) == 0)
 }
 
 // Admit implements [edge.Authenticator].

@@ -14,7 +14,7 @@ import (
 // bytesPerEffort is how much text a search reads for the cost of one session.
 const bytesPerEffort = 32
 
-// SessionQuery picks and orders sessions. A zero field excludes none.
+// SessionQuery picks and orders sessions. A zero field, but for Limit, excludes none.
 type SessionQuery struct {
 	// Search is part of a client id, user or address, in any case.
 	Search    string
@@ -77,8 +77,8 @@ func (o Operator) Sessions(ctx context.Context, q SessionQuery) (SessionPage, er
 	if err != nil {
 		return SessionPage{}, err
 	}
-	from := min(max(q.Offset, 0), len(matches))
-	to := from + min(cmp.Or(max(q.Limit, 0), math.MaxInt), len(matches)-from)
+	from := min(q.Offset, len(matches))
+	to := min(from+q.Limit, len(matches))
 	slices.SortFunc(matches, q.compare)
 	wanted := matches[from:to]
 	return core.Get(ctx, o.broker, func() (SessionPage, error) {
