@@ -19,6 +19,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
 	"github.com/limpet-mqtt/limpet/edge/admin"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 // pubBytesMax is what fits a request once it is encoded.
@@ -123,7 +124,7 @@ func (s *subscriber) run(cmd *cobra.Command, filter string) error {
 		case "ready":
 			fmt.Fprintln(cmd.ErrOrStderr(), "Subscribed to", display.Name(filter))
 		case "dropped":
-			var missed admin.Count
+			var missed ops.Count
 			_ = json.Unmarshal(data, &missed) // The broker wrote it.
 			fmt.Fprintf(cmd.ErrOrStderr(), "Too slow: %s missed so far.\n", display.Count(missed.Count, "message"))
 		case "message":

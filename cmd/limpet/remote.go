@@ -15,6 +15,7 @@ import (
 
 	"github.com/limpet-mqtt/limpet/cmd/limpet/internal/display"
 	"github.com/limpet-mqtt/limpet/edge/admin"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 )
 
 // remote is how a command talks to the running broker. With --json, it prints
@@ -95,7 +96,7 @@ func (r *remote) change(cmd *cobra.Command, path string, request any, describe f
 	if err := checkNames(cmd.Flags().Args()...); err != nil {
 		return err
 	}
-	var answer admin.Count
+	var answer ops.Count
 	text, err := r.post(cmd, path, request, &answer)
 	if err != nil {
 		return err

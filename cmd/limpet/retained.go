@@ -92,7 +92,7 @@ With a wildcard it says how many would go and asks; a script needs --yes.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request := admin.DeleteRequest{Filter: args[0]}
 		if consent.dryRun || !consent.yes && strings.ContainsAny(request.Filter, "+#") {
-			var preview admin.Count
+			var preview ops.Count
 			text, err := broker.post(cmd, "/retained/delete", admin.DeleteRequest{Filter: request.Filter, Scope: ops.Scope{Preview: true}}, &preview)
 			if err == nil {
 				err = broker.print(cmd, text, func() {

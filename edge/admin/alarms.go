@@ -1,6 +1,9 @@
 package admin
 
-import "github.com/limpet-mqtt/limpet/edge/logs"
+import (
+	"github.com/limpet-mqtt/limpet/edge/logs"
+	"github.com/limpet-mqtt/limpet/edge/ops"
+)
 
 // AlarmRequest names the alarm that a request is about.
 type AlarmRequest struct {
@@ -11,5 +14,5 @@ func (s *Server) listAlarms(c *call) error { return c.reply(s.broker.Alarms(), n
 
 func (s *Server) clearAlarm(c *call, r AlarmRequest) error {
 	c.changes("clear alarm", logs.Text("alarm", r.Name))
-	return c.counted(1, s.broker.DismissAlarm(c.ctx, r.Name))
+	return c.counted(ops.Count{Count: 1}, s.broker.DismissAlarm(c.ctx, r.Name))
 }

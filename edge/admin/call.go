@@ -46,6 +46,13 @@ type call struct {
 // changes has the call logged once its outcome is known.
 func (c *call) changes(what string, details ...slog.Attr) { c.change, c.details = what, details }
 
+// destroys is changes for what may be a preview, which changes nothing and is not logged.
+func (c *call) destroys(scope ops.Scope, what string, details ...slog.Attr) {
+	if !scope.Preview {
+		c.changes(what, details...)
+	}
+}
+
 // text returns a parameter of the query, or "".
 func (c *call) text(name string) string {
 	if c.query == nil {
@@ -159,17 +166,9 @@ func (c *call) done(err error) error {
 	return err
 }
 
-// Count is how many things a change touched.
-type Count = ops.Count
-
-// counted is reply with a Count, which is also logged.
-func (c *call) counted(count int64, err error) error { return c.scoped(Count{Count: count}, err) }
-
-// scoped is counted for what may be a preview, which changes nothing and is not logged.
-func (c *call) scoped(count Count, err error) error {
-	if c.details = append(c.details, slog.Int64("count", count.Count)); count.AsOf != "" {
-		c.change = ""
-	}
+// counted is reply with a count, which is also logged.
+func (c *call) counted(count ops.Count, err error) error {
+	c.details = append(c.details, slog.Int64("count", count.Count))
 	return c.reply(count, err)
 }
 

@@ -128,8 +128,8 @@ type DeleteRequest struct {
 }
 
 func (s *Server) deleteRetained(c *call, r DeleteRequest) error {
-	c.changes("delete retained", logs.Text("filter", r.Filter))
-	return c.scoped(s.ops.DeleteRetained(c.ctx, r.Filter, r.Scope))
+	c.destroys(r.Scope, "delete retained", logs.Text("filter", r.Filter))
+	return c.counted(s.ops.DeleteRetained(c.ctx, r.Filter, r.Scope))
 }
 
 // PublishRequest is a message to publish.

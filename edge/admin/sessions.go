@@ -96,13 +96,13 @@ func (s *Server) disconnect(c *call, r Target) error {
 }
 
 func (s *Server) remove(c *call, r RemoveRequest) error {
-	c.changes("remove session", logs.Text("client_id", r.ClientID))
-	return c.scoped(s.ops.RemoveSession(c.ctx, r.ClientID, r.DiscardShared, r.Scope))
+	c.destroys(r.Scope, "remove session", logs.Text("client_id", r.ClientID))
+	return c.counted(s.ops.RemoveSession(c.ctx, r.ClientID, r.DiscardShared, r.Scope))
 }
 
 func (s *Server) purge(c *call, r PurgeRequest) error {
-	c.changes("purge queue", logs.Text("client_id", r.ClientID))
-	return c.scoped(s.ops.PurgeSession(c.ctx, r.ClientID, r.Scope))
+	c.destroys(r.Scope, "purge queue", logs.Text("client_id", r.ClientID))
+	return c.counted(s.ops.PurgeSession(c.ctx, r.ClientID, r.Scope))
 }
 
 func (s *Server) resetCounters(c *call, r Target) error {
@@ -129,8 +129,6 @@ func (s *Server) prune(c *call, r PruneRequest) error {
 	}
 	offlineFor := time.Duration(min(r.OfflineForSeconds, math.MaxUint32) * float64(time.Second))
 	pruned, err := s.ops.Prune(c.ctx, offlineFor, ops.SessionQuery{Search: r.Search, Type: r.Type, Queued: r.Queued}, r.Scope)
-	if !r.Preview {
-		c.changes("prune sessions", slog.Duration("offline_for", offlineFor.Round(time.Second)), slog.Int("count", pruned.Count))
-	}
+	c.destroys(r.Scope, "prune sessions", slog.Duration("offline_for", offlineFor.Round(time.Second)), slog.Int("count", pruned.Count))
 	return c.reply(pruned, err)
 }

@@ -89,16 +89,16 @@ func (s *Server) onDeadLetters(c *call, r DeadLetterRequest, change string, do f
 	if err == nil && count > 0 {
 		err = s.broker.Sync(c.ctx)
 	}
-	return c.counted(count, err)
+	return c.counted(ops.Count{Count: count}, err)
 }
 
 // countDeadLetters has the highest ID so far as its AsOf.
-func (s *Server) countDeadLetters(ctx context.Context, r DeadLetterRequest) (Count, error) {
+func (s *Server) countDeadLetters(ctx context.Context, r DeadLetterRequest) (ops.Count, error) {
 	count, through, err := s.site.CountDeadLetters(ctx, r.Name)
 	if err == nil && r.ID != 0 {
 		var found []DeadLetter
 		found, err = s.site.DeadLetters(ctx, r.Name, r.ID-1, 1, payloadDefault)
 		count = int64(len(slices.DeleteFunc(found, func(l DeadLetter) bool { return l.ID != r.ID })))
 	}
-	return Count{Count: count, AsOf: s.ops.AsOfSeq(max(through, 1))}, err
+	return ops.Count{Count: count, AsOf: s.ops.AsOfSeq(max(through, 1))}, err
 }

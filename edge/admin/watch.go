@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/edge"
+	"github.com/limpet-mqtt/limpet/edge/ops"
 	"github.com/limpet-mqtt/limpet/edge/stats"
 )
 
@@ -106,7 +107,7 @@ func (s *stream) reportDrops(ctx context.Context) error {
 	}
 	if dropped := stats.Drops(backlog.Dropped).Total(); dropped > s.dropped {
 		s.dropped = dropped
-		return s.send("dropped", Count{Count: int64(dropped)})
+		return s.send("dropped", ops.Count{Count: int64(dropped)})
 	}
 	return s.write(":\n\n")
 }

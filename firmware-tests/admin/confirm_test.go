@@ -241,3 +241,16 @@ func TestALiveViewIsNotCountedAsDelivery(t *testing.T) {
 	live.next()
 	contains(t, s.get("/status"), `"sent":{"total":0,`)
 }
+
+func TestARefusedPreviewIsNotLoggedAsAChange(t *testing.T) {
+	s := startSite(t, "")
+	s.expect(http.StatusNotFound, http.MethodPost, "/session/purge", object{"client_id": "nobody", "preview": true})
+	s.expect(http.StatusNotFound, http.MethodPost, "/session/remove", object{"client_id": "nobody", "preview": true})
+	s.expect(http.StatusBadRequest, http.MethodPost, "/retained/delete", object{"filter": "a#", "preview": true})
+	s.expect(http.StatusConflict, http.MethodPost, "/sessions/prune", object{"offline_for_seconds": 1, "as_of": "x", "preview": true})
+	s.expect(http.StatusNotFound, http.MethodPost, "/bridges/dead-letters/clear", object{"name": "nowhere", "preview": true})
+
+	s.expect(http.StatusNotFound, http.MethodPost, "/session/purge", object{"client_id": "meant"})
+	s.AwaitLog(`msg="admin: purge queue failed" client_id=meant`)
+	equal(t, "changes in the log", strings.Count(s.Log(), `msg="admin: `), 1)
+}
