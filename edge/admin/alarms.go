@@ -1,6 +1,9 @@
 package admin
 
-import "github.com/limpet-mqtt/limpet/edge/logs"
+import (
+	"github.com/limpet-mqtt/limpet/edge/logs"
+	"github.com/limpet-mqtt/limpet/edge/ops"
+)
 
 // AlarmRequest names the alarm that a request is about.
 type AlarmRequest struct {
@@ -9,11 +12,7 @@ type AlarmRequest struct {
 
 func (s *Server) listAlarms(c *call) error { return c.reply(s.broker.Alarms(), nil) }
 
-func (s *Server) clearAlarm(c *call) error {
-	var r AlarmRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) clearAlarm(c *call, r AlarmRequest) error {
 	c.changes("clear alarm", logs.Text("alarm", r.Name))
-	return c.counted(1, s.broker.DismissAlarm(c.ctx, r.Name))
+	return c.counted(ops.Count{Count: 1}, s.broker.DismissAlarm(c.ctx, r.Name))
 }

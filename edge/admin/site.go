@@ -15,8 +15,6 @@ type DeadLetter struct {
 	ID            uint64 `json:"id"`
 	Topic         string `json:"topic"`
 	UpstreamTopic string `json:"upstream_topic,omitempty"`
-	// Data is what a Site fills in, and Payload what the API shows of it.
-	Data []byte `json:"-"`
 	Payload
 	Retain     bool    `json:"retain"`
 	Priority   int     `json:"priority"`
@@ -64,28 +62,18 @@ func (s *Server) listDeadLetters(c *call) error {
 	} else if err != nil {
 		return failf(invalid, "after must be the id of a dead letter")
 	}
-	letters, err := s.site.DeadLetters(c.ctx, name, after, limit)
-	shown := make([]DeadLetter, len(letters))
-	for i, letter := range letters {
-		letter.Payload = newPayload(letter.Data, payloadLimit)
-		shown[i] = letter
-	}
-	return c.reply(shown, err)
+	return c.reply(s.site.DeadLetters(c.ctx, name, after, limit, payloadLimit))
 }
 
-func (s *Server) retryDeadLetters(c *call) error {
-	return s.onDeadLetters(c, "retry dead letters", s.site.RetryDeadLetters)
+func (s *Server) retryDeadLetters(c *call, r DeadLetterRequest) error {
+	return s.onDeadLetters(c, r, "retry dead letters", s.site.RetryDeadLetters)
 }
 
-func (s *Server) clearDeadLetters(c *call) error {
-	return s.onDeadLetters(c, "clear dead letters", s.site.ClearDeadLetters)
+func (s *Server) clearDeadLetters(c *call, r DeadLetterRequest) error {
+	return s.onDeadLetters(c, r, "clear dead letters", s.site.ClearDeadLetters)
 }
 
-func (s *Server) onDeadLetters(c *call, change string, do func(ctx context.Context, bridge string, from, through uint64) (int64, error)) error {
-	var r DeadLetterRequest
-	if err := c.decode(&r, bodyMax); err != nil {
-		return err
-	}
+func (s *Server) onDeadLetters(c *call, r DeadLetterRequest, change string, do func(ctx context.Context, bridge string, from, through uint64) (int64, error)) error {
 	if r.Preview {
 		return c.reply(s.countDeadLetters(c.ctx, r))
 	}
@@ -101,16 +89,16 @@ func (s *Server) onDeadLetters(c *call, change string, do func(ctx context.Conte
 	if err == nil && count > 0 {
 		err = s.broker.Sync(c.ctx)
 	}
-	return c.counted(count, err)
+	return c.counted(ops.Count{Count: count}, err)
 }
 
 // countDeadLetters has the highest ID so far as its AsOf.
-func (s *Server) countDeadLetters(ctx context.Context, r DeadLetterRequest) (Count, error) {
+func (s *Server) countDeadLetters(ctx context.Context, r DeadLetterRequest) (ops.Count, error) {
 	count, through, err := s.site.CountDeadLetters(ctx, r.Name)
 	if err == nil && r.ID != 0 {
 		var found []DeadLetter
-		found, err = s.site.DeadLetters(ctx, r.Name, r.ID-1, 1)
+		found, err = s.site.DeadLetters(ctx, r.Name, r.ID-1, 1, payloadDefault)
 		count = int64(len(slices.DeleteFunc(found, func(l DeadLetter) bool { return l.ID != r.ID })))
 	}
-	return Count{Count: count, AsOf: s.ops.AsOfSeq(max(through, 1))}, err
+	return ops.Count{Count: count, AsOf: s.ops.AsOfSeq(max(through, 1))}, err
 }
