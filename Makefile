@@ -95,8 +95,9 @@ bench: build ## Measure Limpet against Mosquitto; ARGS=-help lists the options
 	CGO_ENABLED=0 go build -trimpath -o bin/limpet-bench ./firmware-tests/bench
 	bin/limpet-bench -limpet bin/limpet $(ARGS)
 
-soak: ## Run the crash simulation for a long time
+soak: ## Run the crash simulation for a long time, and then the bridge through many faults
 	LIMPET_SOAK=1 go test -count=1 -timeout 0 ./edge/simulation
+	LIMPET_SOAK=1 go test -count=1 -timeout 0 -run ThroughFaults ./bridge
 
 clean: ## Remove what was built
 	rm -rf bin dist

@@ -25,6 +25,8 @@ import (
 	"github.com/limpet-mqtt/limpet/bridge/internal/upstream"
 	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/store"
+	"github.com/limpet-mqtt/limpet/wal"
+	"github.com/limpet-mqtt/limpet/wal/waltest"
 )
 
 var errNoRoute = errors.New("network is unreachable")
@@ -37,6 +39,7 @@ type site struct {
 	*testing.T
 	*Manager
 	dir    string
+	disk   wal.Disk
 	dial   upstream.DialFunc
 	broker *edge.Broker
 	sensor *edge.Client
@@ -55,7 +58,7 @@ func onSite(t *testing.T, h habits, test func(*site, *remote)) {
 }
 
 func newSite(t *testing.T, dial upstream.DialFunc) *site {
-	s := &site{T: t, dir: t.TempDir(), dial: dial}
+	s := &site{T: t, dir: t.TempDir(), disk: waltest.NoSync{}, dial: dial}
 	s.boot()
 	t.Cleanup(func() { s.halt() })
 	return s
@@ -72,7 +75,7 @@ func (s *site) boot() {
 	env := store.RealEnvironment(func(task func()) { broker.Post(task) })
 	// The kernel's clocks would add the real time that a restart takes to the fake time.
 	env.Clocks = func() store.Clocks { return store.Clocks{Boot: 1, Uptime: time.Hour + time.Since(dayOne)} }
-	env.Disk = unsyncedDisk{}
+	env.Disk = s.disk
 	broker, err := edge.Open(edge.Options{Settings: settings, Log: log, Environment: &env})
 	s.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -91,13 +94,6 @@ func (s *site) boot() {
 		serving.Wait()
 	}
 }
-
-// An unsyncedDisk spares the tests the wait for the real one. None of them cuts the power.
-type unsyncedDisk struct{}
-
-func (unsyncedDisk) SyncFile(*os.File) error      { return nil }
-func (unsyncedDisk) SyncDir(string) error         { return nil }
-func (unsyncedDisk) SyncBoth(_, _ *os.File) error { return nil }
 
 func (s *site) restart(bridges ...Settings) {
 	s.halt()
