@@ -45,11 +45,16 @@ func (b *Broker) room(p *plan, size int) store.Room {
 
 // withInput makes a free store a busy one, while Input has no room for the message.
 func (b *Broker) withInput(room store.Room, size int) store.Room {
-	if input := &b.budget.Input; room == store.Free && !input.Fits(min(store.PendingBytes(size), input.Max/2)) {
+	if room == store.Free && !b.inputHas(size) {
 		b.store.Flush()
 		return store.Busy
 	}
 	return room
+}
+
+// inputHas asks for no more than half, as a stored message outlives the limit that let it in.
+func (b *Broker) inputHas(size int) bool {
+	return b.budget.Input.Fits(min(store.PendingBytes(size), b.budget.Input.Max/2))
 }
 
 // reportRejection raises the alarm for the limit that has refused a message.

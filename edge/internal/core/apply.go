@@ -107,8 +107,7 @@ func (p *plan) sendDirect(t *target, c *store.Content) {
 // making room, as a will has waited already while too much was uncommitted.
 func (b *Broker) publishOwn(in *publication) {
 	p, room := b.plan(in), store.Free
-	piledUp := b.store.Overloaded() || !b.budget.Input.Fits(store.PendingBytes(in.Size()))
-	if p.needsDisk && (b.store.Room(in.Size()) == store.Full || piledUp && b.diskFailing()) {
+	if p.needsDisk && (b.store.Room(in.Size()) == store.Full || b.piledUp(in.Size()) && b.diskFailing()) {
 		room = store.Full
 	}
 	b.apply(in, p, admit(p, room, false, false), b.flushDeadlines(), nil)

@@ -18,7 +18,7 @@ const (
 	// slowestPacket is the time allowed for each byte of a packet, on top of stallTimeout.
 	slowestPacket = time.Millisecond
 	// connBytes is charged for a connection, a plain socket and their allowances.
-	connBytes = 512 + 2*memory.Allowance + freeReplies*replyBytes
+	connBytes = 512 + 2*memory.Allowance + freeReplies*replyBytes + freePacketBytes
 )
 
 // Transport is a connection's socket as the core sees it. Its methods are called on
@@ -235,7 +235,7 @@ func (c *Conn) silenceDeadline() (deadline store.Time, reason mqtt.Reason, detai
 	case c.state == greeting:
 		return c.partialSince.Add(connectTimeout), mqtt.UnspecifiedError, "no CONNECT in time"
 	case c.session.KeepAlive > 0:
-		deadline = c.heardAt.Add(seconds(c.session.KeepAlive) * 3 / 2) // [MQTT-3.1.2-22]
+		deadline = c.aliveAt().Add(seconds(c.session.KeepAlive) * 3 / 2) // [MQTT-3.1.2-22]
 	}
 	if held := c.in.Len(); held > 0 && !c.paused {
 		stall := min(c.heardAt, c.partialSince.Add(time.Duration(held)*slowestPacket)).Add(stallTimeout)
@@ -244,4 +244,13 @@ func (c *Conn) silenceDeadline() (deadline store.Time, reason mqtt.Reason, detai
 		}
 	}
 	return deadline, mqtt.KeepAliveTimeout, "silent for 1.5 times its keep-alive"
+}
+
+// aliveAt returns the last sign of life. From a client that is not being read, that is
+// its taking of output.
+func (c *Conn) aliveAt() store.Time {
+	if c.paused {
+		return max(c.heardAt, c.blockedSince)
+	}
+	return c.heardAt
 }

@@ -113,7 +113,7 @@ func (c *Conn) admit(p *mqtt.Connect) bool {
 		c.refuseLogin(p, mqtt.NotAuthorized, errors.New("the session with this client id belongs to another user"))
 		return true
 	}
-	if stored := policy.stores(&who); stored && b.store.Congested() || old != nil && old.WillArmed && b.willsMustWait() {
+	if stored := policy.stores(&who); stored && b.store.Congested() || old != nil && old.claimPublishesWill(p.CleanStart) && old.willMustWait() {
 		c.stallOrFail()
 		return false
 	} else if limit := c.checkRoom(old, &who, stored && (old == nil || !old.queue.Stored())); limit != "" {

@@ -84,7 +84,7 @@ type connection struct {
 	wantsTransit int32      // the bytes for which it waits in line, or zero
 	granted      int32      // the bytes that its turn in that line has set aside for it
 	replyBytes   int32      // charged for replies
-	packetBytes  int32      // charged for the packets in them
+	packetBytes  int32      // of the packets in them
 	unanswered   int32      // publishes among replies
 	subacksOwed  int16
 	state        connState

@@ -33,15 +33,15 @@ func (s *Session) onTimer() {
 // is a will which must wait, the session's end waits with it.
 func (s *Session) reviewAbsence() {
 	b := s.broker
-	switch over := s.ExpiresAt() <= b.now; {
-	case s.WillArmed && (over || s.willAt() <= b.now) && b.willsMustWait():
+	switch {
+	case s.willDue() && s.willMustWait():
 		enlist(&b.dueWills, &s.willWaits, s)
 	case s.Expiry == 0:
 		s.end(store.DropPurged)
-	case over:
+	case s.ExpiresAt() <= b.now:
 		s.expire()
 	default:
-		if s.willAt() <= b.now {
+		if s.willDue() {
 			s.publishWill()
 		}
 		s.schedule()

@@ -224,7 +224,9 @@ func (c *Conn) flush() {
 func (c *Conn) write(p []byte) int {
 	n := c.transport.Write(p)
 	if c.broker.totals.bytesOut += uint64(n); n < len(p) {
-		c.blockedSince = c.broker.now
+		if c.blockedSince = c.broker.now; c.paused {
+			c.watchSilence()
+		}
 	}
 	return n
 }

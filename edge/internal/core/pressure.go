@@ -144,7 +144,7 @@ func (b *Broker) relieve() {
 
 // answersHoldInput reports whether unsent replies take Input, or hold up a packet that does.
 func (c *Conn) answersHoldInput() bool {
-	return c.replies.Len() > freeReplies || c.packetBytes > memory.Allowance || c.replies.Len() > 0 && c.paused && c.in.Cost() > 0
+	return c.replies.Len() > freeReplies || c.packetBytes > freePacketBytes || c.replies.Len() > 0 && c.paused && c.in.Cost() > 0
 }
 
 // evictIfIdle gives up what was read ahead for a client that has taken nothing since.

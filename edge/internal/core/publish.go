@@ -41,7 +41,7 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 		return true
 	}
 	if c.aheadOfAck > 0 {
-		c.aheadOfAck--
+		c.putOffRefusal()
 	}
 	if b.stopping || c.refusedOne && p.QoS > 0 || p.TopicAlias != 0 && !c.resolveAlias(p) {
 		return true
@@ -80,7 +80,7 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 	}
 	if p.QoS > 0 && c.state != closed {
 		c.refusedOne = answer.Reason == mqtt.QuotaExceeded && c.version != mqtt.V5
-		if c.refusedOne && s.queue.Load().Count > 0 {
+		if c.refusedOne && (s.queue.Load().Count > 0 || s.shared > 0) {
 			c.refuseLater()
 		} else {
 			c.reply(answer)
@@ -89,7 +89,7 @@ func (c *Conn) onPublish(h mqtt.Header, body []byte) bool {
 	return true
 }
 
-// refuseLater gives an MQTT 3 client time to drain its own queue, which may be
+// refuseLater gives an MQTT 3 client time to drain its queues, which may be
 // what leaves no room, before its connection is closed. It will send the same
 // message first thing on the next one, so it would never get another chance.
 func (c *Conn) refuseLater() {
@@ -98,12 +98,20 @@ func (c *Conn) refuseLater() {
 	c.wakeBy(c.refuseAt)
 }
 
+// putOffRefusal follows a publish. On a slow link the acknowledgements that are owed
+// come behind all of those.
+func (c *Conn) putOffRefusal() {
+	if c.aheadOfAck--; c.session.queue.InFlight() > 0 {
+		c.refuseAt = c.broker.deadline()
+	}
+}
+
 func (c *Conn) reviewRefusal() {
 	switch now := c.broker.now; {
 	case c.refuseAt == 0:
 	case c.refuseAt > now:
 		c.wakeBy(c.refuseAt)
-	case c.in.Len() > 0 && c.aheadOfAck > 0: // On a slow link its acknowledgements are still behind its publishes.
+	case c.in.Len() > 0 && c.aheadOfAck > 0: // One more of them is on its way.
 		c.wakeBy(now.Add(retryInterval))
 	default:
 		c.closeForRefusal()

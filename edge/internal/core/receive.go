@@ -170,12 +170,12 @@ func (c *Conn) handle(h mqtt.Header, body []byte) bool {
 	case mqtt.TypeConnect:
 		return c.onConnect(h, body)
 	case mqtt.TypeSubscribe:
-		if !c.mayChangeSession() {
+		if !c.mayChangeSession(len(body)) {
 			return false
 		}
 		c.onSubscribe(h, body)
 	case mqtt.TypeUnsubscribe:
-		if !c.mayChangeSession() {
+		if !c.mayChangeSession(len(body)) {
 			return false
 		}
 		c.onUnsubscribe(h, body)
@@ -198,13 +198,15 @@ func (c *Conn) onPing(h mqtt.Header) {
 }
 
 // mayChangeSession holds back changes to a stored session while too many wait
-// for the disk already.
-func (c *Conn) mayChangeSession() bool {
-	if !c.session.queue.Stored() || !c.broker.store.Congested() {
-		return true
+// for the disk already, and any request whose answer Input has no room for.
+func (c *Conn) mayChangeSession(size int) bool {
+	b, answer := c.broker, int64(ackBytesMax+size/3) // A byte for each filter.
+	if c.session.queue.Stored() && b.store.Congested() || answer > freePacketBytes && !b.budget.Input.Fits(answer) {
+		c.stallOrFail()
+		return false
 	}
-	c.stallOrFail()
-	return false
+	c.stalledSince = 0
+	return true
 }
 
 func (c *Conn) stallOrFail() {

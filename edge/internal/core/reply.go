@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
@@ -15,8 +16,10 @@ const (
 	// repliesMax leaves room for other requests beside those.
 	repliesMax = 2 * receiveMaximum
 	replyBytes = 96
-	// freeReplies is how many a connection has paid for.
-	freeReplies = 4
+	// A connection has paid for this many replies, and for this much of packets in them,
+	// which is enough to answer any request within its allowance.
+	freeReplies     = 4
+	freePacketBytes = memory.Allowance / 2
 )
 
 // reply is an answer that may have to wait for the disk. A connection's replies
@@ -35,13 +38,11 @@ func (r *reply) answersPublish() bool { return r.Type == mqtt.TypePuback || r.Ty
 // after returns a receipt for a commit alone.
 func after(commit store.Commit) store.Receipt { return store.Receipt{}.And(commit) }
 
-// busy reports whether no request can be taken now. A SUBACK needs no room set aside,
-// as it is smaller than the request that was read.
+// busy reports whether no request can be taken now.
 func (c *connection) busy() bool {
 	growth := int64(c.replies.Growth()) * replyBytes
-	charged := growth > 0 && c.replies.Len() >= freeReplies || c.packetBytes > 0
 	return c.stalled || c.replies.Len() >= repliesMax ||
-		charged && !c.broker.budget.Input.Allows(int64(c.replyBytes+c.packetBytes), growth)
+		(growth > 0 && c.replies.Len() >= freeReplies || c.packetBytes > 0) && !c.broker.budget.Input.Allows(int64(c.replyBytes), growth+freePacketBytes)
 }
 
 // reply sends r once it is safe and all earlier ones have gone.
@@ -58,20 +59,23 @@ func (c *connection) reply(r reply) {
 		r.deadline = b.deadline()
 	}
 	*c.replies.Add() = r
+	c.packetBytes += int32(len(r.packet))
 	c.chargeReplies()
-	b.budget.Input.Recharge(&c.packetBytes, int(c.packetBytes)+len(r.packet))
 	enlist(&b.waiting, &c.waiting, c)
 	c.wakeBy(r.deadline)
 }
 
 func (c *connection) popReply() reply {
 	r := c.replies.Pop()
-	c.broker.budget.Input.Recharge(&c.packetBytes, int(c.packetBytes)-len(r.packet))
+	if r.packet != nil {
+		c.packetBytes -= int32(len(r.packet))
+		c.chargeReplies()
+	}
 	return r
 }
 
 func (c *connection) chargeReplies() {
-	c.broker.budget.Input.Recharge(&c.replyBytes, max(0, c.replies.Cap()-freeReplies)*replyBytes)
+	c.broker.budget.Input.Recharge(&c.replyBytes, max(0, c.replies.Cap()-freeReplies)*replyBytes+max(0, int(c.packetBytes)-freePacketBytes))
 }
 
 func (c *connection) shrinkReplies() {

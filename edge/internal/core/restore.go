@@ -55,7 +55,7 @@ func (b *Broker) restore(state *store.State) {
 	}
 	for _, stored := range state.Sessions {
 		if s := b.sessions[stored.ClientID]; s != nil && s.Expiry == 0 && s.group == nil {
-			s.end(store.DropPurged) // It ended with its connection, and had only overflowed to disk.
+			s.reviewAbsence() // It ended with its connection, and had only overflowed to disk.
 		}
 	}
 	for _, who := range state.Wills { // Their sessions ended with the crash.
@@ -67,7 +67,7 @@ func (b *Broker) restore(state *store.State) {
 func (b *Broker) restoreWill(who *store.Identity) {
 	if b.sessions[who.ClientID] != nil {
 		b.store.ForgetWill(who.ClientID)
-		b.publishWill(who, false)
+		b.publishWill(who, b.now, false)
 		return
 	}
 	s := b.newSession(who.ClientID, nil)

@@ -30,7 +30,7 @@ func (in Inside) Sweep(visit func(*Session) (effort int), done func()) {
 		switch _, more := next(); {
 		case !more:
 			done()
-		case b.willsMustWait(): // Ending a session may publish one.
+		case b.store.Overloaded() && !b.diskFailing(): // Ending a session may publish one.
 			b.afterCommit(b.store.Flush(), func(error) { step() })
 		default:
 			b.Post(step)

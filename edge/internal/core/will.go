@@ -71,11 +71,28 @@ func (s *Session) cancelWill() {
 	}
 }
 
-// willsMustWait holds wills back while a sound disk catches up. Many can fall due at
-// once, each with a long list of recipients.
-func (b *Broker) willsMustWait() bool { return b.store.Overloaded() && !b.diskFailing() }
+// willDue reports whether a session without a connection has a will to publish now.
+func (s *Session) willDue() bool {
+	return s.WillArmed && min(s.willAt(), s.ExpiresAt()) <= s.broker.now
+}
 
-func (b *Broker) willsMove() bool { return b.dueWills.Len() > 0 && !b.willsMustWait() }
+// claimPublishesWill reports whether a new connection would set off the will, and not cancel it.
+func (s *Session) claimPublishesWill(cleanStart bool) bool {
+	return s.WillArmed && (cleanStart || s.conn != nil && min(s.Will.Delay, s.Expiry) == 0 || s.conn == nil && s.willDue())
+}
+
+// piledUp reports whether too much is uncommitted for even a will of this size.
+func (b *Broker) piledUp(size int) bool { return b.store.Overloaded() || !b.inputHas(size) }
+
+// willMustWait holds a will back while a sound disk catches up. Many can fall due at
+// once, each with a long list of recipients.
+func (s *Session) willMustWait() bool {
+	return s.WillArmed && s.broker.piledUp(s.Will.Size()) && !s.broker.diskFailing()
+}
+
+func (b *Broker) willsMove() bool {
+	return b.dueWills.Len() > 0 && !(*b.dueWills.Front()).willMustWait()
+}
 
 func (b *Broker) retryWills() {
 	for b.willsMove() {
@@ -89,15 +106,19 @@ func (b *Broker) retryWills() {
 // publishWill publishes the will, if it is armed, in the commit that disarms it.
 func (s *Session) publishWill() {
 	if s.WillArmed {
+		due := max(s.willAt(), s.broker.startedAt)
 		s.cancelWill()
-		s.broker.publishWill(&s.Identity, s.queue.Stored() || s.ended && s.Expiry > 0)
+		s.broker.publishWill(&s.Identity, due, s.queue.Stored() || s.ended && s.Expiry > 0)
 	}
 }
 
-func (b *Broker) publishWill(who *store.Identity, atomic bool) {
+func (b *Broker) publishWill(who *store.Identity, due store.Time, atomic bool) {
 	in := publication{Content: who.Will.Content, origin: who.ClientID, author: authorOf(who), atomic: atomic}
 	if !b.mayStillPublish(in.origin, in.author, in.Topic) {
 		return
+	}
+	if value, _ := b.retained.tree.Get(in.Topic); value != nil && value.Received > due {
+		in.Retain = false // That came while the will waited.
 	}
 	in.Received, in.Expires = b.now, store.Forever
 	if who.Will.Lifetime > 0 {
