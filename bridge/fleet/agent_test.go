@@ -13,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
 )
 
 // A bench stands in for both the gateway and its upstream, on a fake clock.
@@ -140,12 +142,14 @@ func TestWhatHealthCosts(t *testing.T) {
 			t.Errorf("%d reports in two days, which is %d bytes a month", quiet, month)
 		}
 
-		b.do(func() { b.health.Alarms = []Alarm{{Name: "first"}} })
+		b.do(func() { b.health.Alarms = []edge.Alarm{{Name: "first"}} })
 		if last, _ := b.after(lookInterval); len(last.Alarms) != 1 {
 			t.Errorf("a change was not reported: %+v", last)
 		}
 		for minute := range int(day / time.Minute) {
-			b.do(func() { b.health.Alarms = []Alarm{{Name: fmt.Sprint(minute), Message: strings.Repeat("long ", 999)}} })
+			b.do(func() {
+				b.health.Alarms = []edge.Alarm{{Name: fmt.Sprint(minute), Message: strings.Repeat("long ", 999)}}
+			})
 			time.Sleep(time.Minute)
 		}
 		last, count := b.after(changeInterval)
@@ -161,7 +165,7 @@ func TestWhatEndedInAnOutageIsReportedAfterIt(t *testing.T) {
 		b := startBench(t, t.TempDir(), "first boot")
 		b.cut()
 		b.do(func() {
-			b.health.Alarms, b.health.Dropped = []Alarm{{Name: "storage/full"}}, map[string]uint64{"expired": 7}
+			b.health.Alarms, b.health.Dropped = []edge.Alarm{{Name: "storage/full"}}, map[string]uint64{"expired": 7}
 			b.health.Bridges.Add(Part{"cloud", "down", "no route"}, false)
 		})
 		time.Sleep(time.Hour)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge"
 )
 
 const (
@@ -39,16 +41,11 @@ type Event struct {
 	noted time.Time // on the monotonic clock; zero for an event of an earlier run
 }
 
-// A journal is the events as they are stored.
-type journal struct {
+// A chronicle turns what the reporter sees into events. Its exported fields are stored.
+type chronicle struct {
 	// Running is the boot id until the gateway stops in good order.
 	Running *string `json:"running,omitempty"`
 	Events  []Event `json:"events"`
-}
-
-// A chronicle turns what the reporter sees into events.
-type chronicle struct {
-	journal
 	unsaved bool
 
 	downSince time.Time // zero while connected
@@ -62,7 +59,7 @@ type chronicle struct {
 func openChronicle(dataDir, bootID string) *chronicle {
 	c := &chronicle{downSince: time.Now(), alarms: map[string]time.Time{}}
 	text, _ := os.ReadFile(filepath.Join(dataDir, folder, eventsName))
-	_ = json.Unmarshal(text, &c.journal) // Without it, the past is just empty.
+	_ = json.Unmarshal(text, c) // Without it, the past is just empty.
 	if c.Running != nil && *c.Running == bootID {
 		c.add(crashEvent, 0, "")
 	} else if c.Running != nil {
@@ -110,9 +107,9 @@ func (c *chronicle) noteLink(connected bool, cause string) {
 	}
 }
 
-func (c *chronicle) noteAlarms(raised []Alarm) {
+func (c *chronicle) noteAlarms(raised []edge.Alarm) {
 	for _, name := range slices.Sorted(maps.Keys(c.alarms)) {
-		if !slices.ContainsFunc(raised, func(a Alarm) bool { return a.Name == name }) {
+		if !slices.ContainsFunc(raised, func(a edge.Alarm) bool { return a.Name == name }) {
 			c.add(alarmEvent, time.Since(c.alarms[name]), name)
 			delete(c.alarms, name)
 		}

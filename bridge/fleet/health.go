@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/printable"
 )
 
@@ -30,10 +31,10 @@ type Health struct {
 	Push     *Result `json:"push,omitempty"`
 	Rejected *Result `json:"rejected,omitempty"`
 
-	Alarms     []Alarm `json:"alarms"`
-	MoreAlarms int     `json:"more_alarms,omitempty"`
-	Sources    Parts   `json:"sources"`
-	Bridges    Parts   `json:"bridges"`
+	Alarms     []edge.Alarm `json:"alarms"`
+	MoreAlarms int          `json:"more_alarms,omitempty"`
+	Sources    Parts        `json:"sources"`
+	Bridges    Parts        `json:"bridges"`
 
 	Backlog        Backlog `json:"backlog"`
 	Disk           Disk    `json:"disk"`
@@ -58,13 +59,6 @@ type Config struct {
 	Digest string `json:"digest"`
 	// Held names the limits that wait for older messages to leave.
 	Held []string `json:"held,omitempty"`
-}
-
-// Alarm is one that is raised.
-type Alarm struct {
-	Name    string    `json:"name"`
-	Message string    `json:"message"`
-	Since   time.Time `json:"since"`
 }
 
 // Parts counts the sources of readings or the bridges, and names the troubled.
@@ -120,7 +114,7 @@ type Disk struct {
 
 // resembles compares states and names. Figures and wording do not count as a change.
 func (h *Health) resembles(old *Health) bool {
-	sameName := func(a, b Alarm) bool { return a.Name == b.Name }
+	sameName := func(a, b edge.Alarm) bool { return a.Name == b.Name }
 	overdue := int64(heartbeat.Seconds())
 	return h.Version == old.Version &&
 		reflect.DeepEqual(h.Config, old.Config) &&

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge"
+	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/sleep"
 )
 
@@ -88,10 +89,10 @@ func (r *reporter) look(ctx context.Context, s *Settings) {
 	}
 }
 
-func shortList(alarms []Alarm) (listed []Alarm, more int) {
-	listed = []Alarm{}
+func shortList(alarms []edge.Alarm) (listed []edge.Alarm, more int) {
+	listed = []edge.Alarm{}
 	for _, alarm := range alarms[:min(len(alarms), listedMax)] {
-		listed = append(listed, Alarm{clip(alarm.Name), clip(alarm.Message), alarm.Since})
+		listed = append(listed, edge.Alarm{Name: clip(alarm.Name), Message: clip(alarm.Message), Since: alarm.Since})
 	}
 	return listed, len(alarms) - len(listed)
 }
@@ -133,7 +134,7 @@ func (r *reporter) send(ctx context.Context, l *bridge.Channel, h Health) {
 }
 
 func (r *reporter) saveEvents() {
-	if err := saveJSON(r.DataDir, eventsName, r.chronicle.journal); err != nil {
+	if err := saveJSON(r.DataDir, eventsName, r.chronicle); err != nil {
 		r.quiet.Warn("recent events will be forgotten at a restart", "cause", err)
 	}
 	r.savedAt, r.chronicle.unsaved = time.Now(), false

@@ -90,7 +90,7 @@ func loadState(dataDir string) (s state, _ error) {
 		fmt.Errorf("cannot read %s (%w), so the gateway's own config is in force; push again", path, err)
 }
 
-func saveJSON[T state | journal](dataDir, name string, value T) error {
+func saveJSON[T state | *chronicle](dataDir, name string, value T) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err

@@ -106,7 +106,7 @@ func (s fleetSite) Observe(ctx context.Context) (fleet.Health, error) {
 	mask := s.g.mask()
 	hide := func(text string) string { return diagnose.Discreet(mask, text) }
 	for _, alarm := range s.g.broker.Alarms() {
-		h.Alarms = append(h.Alarms, fleet.Alarm{Name: diagnose.AlarmName(mask, alarm.Name), Message: hide(diagnose.AlarmText(alarm)), Since: alarm.Since})
+		h.Alarms = append(h.Alarms, edge.Alarm{Name: diagnose.AlarmName(mask, alarm.Name), Message: hide(diagnose.AlarmText(alarm)), Since: alarm.Since})
 	}
 	for _, b := range s.g.bridges.Status() {
 		h.Bridges.Add(fleet.Part{Name: b.Name, State: string(b.State), Cause: hide(b.Cause)}, b.State == bridge.Up)
