@@ -84,12 +84,9 @@ func hashOf(data []byte) string {
 
 func filesDir(dataDir string) string { return filepath.Join(dataDir, folder, "files") }
 
-// Path returns where the file of that name is stored, or "".
+// Path returns where the file of that name is stored.
 func (p *Push) Path(dataDir, name string) string {
-	if hash, ok := p.Files[name]; ok {
-		return filepath.Join(filesDir(dataDir), hash)
-	}
-	return ""
+	return filepath.Join(filesDir(dataDir), p.Files[name])
 }
 
 // Read returns a file as it was pushed.

@@ -3,9 +3,7 @@ package fleet
 import (
 	"bytes"
 	"crypto/ed25519"
-	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -112,7 +110,4 @@ func (s *Settings) accept(envelope []byte, kind orderKind, lastSerial int64) (or
 
 // idOf lets an operator know the answer to an envelope, even to one that the
 // gateway would not open.
-func idOf(envelope []byte) string {
-	sum := sha256.Sum256(envelope)
-	return hex.EncodeToString(sum[:8])
-}
+func idOf(envelope []byte) string { return hashOf(envelope)[:16] }

@@ -266,10 +266,7 @@ func (a *Agent) revert() error {
 		return err
 	}
 	defer a.announce()
-	return a.save(func(s *state) {
-		*s = s.reverted()
-		s.Retention = retention
-	})
+	return a.save(func(s *state) { s.revert(retention) })
 }
 
 func (r *Result) ended(verdict Verdict, reason string) *Result {

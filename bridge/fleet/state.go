@@ -107,14 +107,13 @@ func Stored(dataDir string) Choice {
 	return s.Choice
 }
 
-// reverted is s after a return to the gateway's own config. The serial numbers
-// stay, or the push could be replayed.
-func (s state) reverted() state {
-	s.Push = nil
+// revert notes a return to the gateway's own config. The serial numbers stay, or
+// the push could be replayed.
+func (s *state) revert(retention string) {
+	s.Choice = Choice{Retention: retention}
 	if s.Latest != nil {
-		s.Latest = &Result{ID: s.Latest.ID, Serial: s.Latest.Serial, Verdict: Reverted, Reason: "'limpet fleet revert' was run on the gateway"}
+		s.Latest = s.Latest.ended(Reverted, "'limpet fleet revert' was run on the gateway")
 	}
-	return s
 }
 
 // RevertStopped is Agent.Revert for a gateway that is not running. The pushed
@@ -124,6 +123,6 @@ func RevertStopped(dataDir, retention string) error {
 	if s.Push == nil {
 		return nil
 	}
-	s.Retention = retention
-	return saveJSON(dataDir, stateName, s.reverted())
+	s.revert(retention)
+	return saveJSON(dataDir, stateName, s)
 }
