@@ -57,9 +57,7 @@ func (o *Operator) watch(ctx context.Context, nodes []string) error {
 		if node == "" || topic.CheckName(own) != nil {
 			return fmt.Errorf("%q is no node id", node)
 		}
-		if o.healths[node] == nil {
-			filters = append(filters, own+healthLeaf, own+statusLeaf)
-		}
+		filters = append(filters, own+healthLeaf, own+statusLeaf)
 	}
 	if len(nodes) == 0 {
 		all := topicOf(o.template, "+")
@@ -81,14 +79,10 @@ func (o *Operator) watch(ctx context.Context, nodes []string) error {
 }
 
 func (o *Operator) collect(ctx context.Context, filters []string) error {
-	before := len(o.watched)
 	for _, filter := range filters {
 		if err := o.subscribe(ctx, filter); err != nil {
 			return err
 		}
-	}
-	if len(o.watched) == before {
-		return nil
 	}
 	complete := func() bool {
 		return !slices.ContainsFunc(filters, func(filter string) bool { return !o.watched[filter] })

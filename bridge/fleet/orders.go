@@ -30,9 +30,10 @@ func (o *Operator) seal(s Signer, kind orderKind, node string, body []byte) ([]b
 	return order{kind: kind, serial: s.Serial, node: node, topic: topicOf(o.template, node), body: body}.seal(s.Key)
 }
 
-// Push leaves each gateway its bundle, and waits for their verdicts until ctx
-// ends. It calls progress with each new result, and returns the latest of each
-// push that was sent, even beside an error. If any cannot be signed, none is sent.
+// Push leaves a bundle for each of the gateways that List has returned, and waits
+// for their verdicts until ctx ends. It calls progress with each new result, and
+// returns the latest of each push that was sent, even beside an error. If any
+// cannot be signed, none is sent.
 func (o *Operator) Push(ctx context.Context, s Signer, bundles map[string]Bundle, progress func(node string, r Result)) (map[string]Result, error) {
 	nodes, envelopes := slices.Sorted(maps.Keys(bundles)), map[string][]byte{}
 	for _, node := range nodes {
@@ -43,9 +44,6 @@ func (o *Operator) Push(ctx context.Context, s Signer, bundles map[string]Bundle
 		if err != nil {
 			return nil, fmt.Errorf("cannot push to %s: %w", node, err)
 		}
-	}
-	if err := o.watch(ctx, nodes); err != nil {
-		return nil, err
 	}
 	results, wasOnline := map[string]Result{}, map[string]bool{}
 	for _, node := range nodes {
