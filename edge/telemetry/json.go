@@ -19,7 +19,7 @@ func (v Value) AppendJSON(dst []byte) []byte {
 	case Number, Bool:
 		return append(dst, v.Literal...)
 	case Text:
-		return appendString(dst, v.Text)
+		return AppendString(dst, v.Text)
 	case Object:
 		return append(v.appendMembers(append(dst, '{')), '}')
 	case Array:
@@ -35,14 +35,15 @@ func (v Value) appendMembers(dst []byte) []byte {
 			dst = append(dst, ',')
 		}
 		if v.Kind == Object {
-			dst = append(appendString(dst, member.Name), ':')
+			dst = append(AppendString(dst, member.Name), ':')
 		}
 		dst = member.AppendJSON(dst)
 	}
 	return dst
 }
 
-func appendString(dst []byte, text string) []byte {
+// AppendString appends text as a JSON string, and escapes only what it must.
+func AppendString(dst []byte, text string) []byte {
 	dst = append(dst, '"')
 	for _, r := range text {
 		switch {

@@ -33,8 +33,8 @@ const (
 )
 
 const (
-	// MessagesMax is the most that a batch may hold.
-	MessagesMax       = 10_000
+	// messagesMax is the most that a batch may hold.
+	messagesMax       = 10_000
 	userPropertiesMax = 1 << 16
 	// zstdWindowMax is what RFC 8878 asks every decoder to take.
 	zstdWindowMax = 8 << 20
@@ -74,13 +74,13 @@ type extras struct {
 }
 
 func (m *Message) appendLine(dst []byte) []byte {
-	dst = telemetry.String(m.Topic).AppendJSON(append(dst, `{"topic":`...))
+	dst = telemetry.AppendString(append(dst, `{"topic":`...), m.Topic)
 	dst = strconv.AppendInt(append(dst, `,"time":`...), m.Time.UnixMilli(), 10)
 	switch p := m.Payload; {
 	case len(p) > 0 && len(telemetry.JSONValue(p)) == len(p) && !bytes.ContainsAny(p, "\r\n") && shallow(p):
 		dst = append(append(dst, `,"payload":`...), p...)
 	case utf8.Valid(p) && !bytes.ContainsFunc(p, isBinary):
-		dst = telemetry.String(string(p)).AppendJSON(append(dst, `,"payload_text":`...))
+		dst = telemetry.AppendString(append(dst, `,"payload_text":`...), string(p))
 	default:
 		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"payload_base64":"`...), p), '"')
 	}
@@ -176,8 +176,8 @@ func Decode(batchTopic string, data []byte, bytesMax int64) ([]Message, error) {
 		if number++; len(bytes.TrimSpace(text)) == 0 {
 			continue
 		}
-		if len(messages) == MessagesMax {
-			return nil, fmt.Errorf("%w: it has more than %d messages", ErrTooLarge, MessagesMax)
+		if len(messages) == messagesMax {
+			return nil, fmt.Errorf("%w: it has more than %d messages", ErrTooLarge, messagesMax)
 		}
 		m, err := decodeLine(text)
 		if err == nil && !MayHold(batchTopic, m.Topic) {

@@ -79,7 +79,7 @@ func TestBadBatchesAreRefusedWhole(t *testing.T) {
 		`{"topic":"a/t","time":1,"payload":1,"payload_text":""}`:         "one of payload",
 		`{"topic":"a/t","time":1,"payload":1,"content_type":"\u0000"}`:   "line 1",
 		zipped[:len(zipped)-3]:                                           "does not decompress",
-		strings.Repeat(good, MessagesMax+1):                              "more than 10000 messages",
+		strings.Repeat(good, messagesMax+1):                              "more than 10000 messages",
 		string(batchOf(Gzip, Message{Payload: make([]byte, 1<<20)})):     "expands",
 		string(batchOf(Zstd, Message{Payload: make([]byte, 1<<20)})):     "expands",
 		`{"user_properties":[` + strings.Repeat("[],", 200_000) + "[]]}": "user properties",

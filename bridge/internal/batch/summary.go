@@ -32,15 +32,15 @@ type Summary struct {
 	Count      int64     `json:"count"`
 	// Part, unless zero, tells this summary from others of the same window.
 	Part   uint64  `json:"part,omitempty"`
-	Fields []Field `json:"fields"`
+	Fields []field `json:"fields"`
 	// Bytes is about what the fields cost.
 	Bytes int `json:"bytes"`
 
 	index map[string]int
 }
 
-// A Field keeps its values as they were written, so that no digit is lost.
-type Field struct {
+// A field keeps its values as they were written, so that no digit is lost.
+type field struct {
 	Name     string  `json:"name"` // escaped
 	Last     string  `json:"last"`
 	Numbers  int64   `json:"n,omitempty"`
@@ -116,7 +116,7 @@ func (s *Summary) Add(reading []byte) {
 		i, known := s.index[name]
 		if !known {
 			i = len(s.Fields)
-			s.index[name], s.Fields = i, append(s.Fields, Field{Name: name})
+			s.index[name], s.Fields = i, append(s.Fields, field{Name: name})
 			s.Bytes += fieldBytes + len(name)
 		}
 		f := &s.Fields[i]
@@ -126,7 +126,7 @@ func (s *Summary) Add(reading []byte) {
 	})
 }
 
-func (f *Field) add(value string) {
+func (f *field) add(value string) {
 	f.Last = value
 	x, isNumber := number(value)
 	if !isNumber {
@@ -147,7 +147,7 @@ func (f *Field) add(value string) {
 }
 
 // mean leaves out the digits that are only noise, and would not compress.
-func (f *Field) mean() string {
+func (f *field) mean() string {
 	if f.Min == f.Max {
 		return f.Min
 	}

@@ -24,7 +24,7 @@ const millisMin = 1e12
 
 // ValueName returns the escaped name that a bare value takes from its topic.
 func ValueName(topic string) string {
-	name := telemetry.String(cmp.Or(topic[strings.LastIndexByte(topic, '/')+1:], "value")).AppendJSON(nil)
+	name := telemetry.AppendString(nil, cmp.Or(topic[strings.LastIndexByte(topic, '/')+1:], "value"))
 	return string(name[1 : len(name)-1])
 }
 
@@ -37,7 +37,7 @@ func AppendTelemetry(dst []byte, topic string, payload []byte, ts func(n int) in
 	if !bytes.HasPrefix(value, []byte("[")) || json.Unmarshal(value, &objects) != nil || len(objects) == 0 ||
 		slices.ContainsFunc(objects, func(o json.RawMessage) bool { return o[0] != '{' }) {
 		if value == nil {
-			value = telemetry.String(string(payload)).AppendJSON(nil)
+			value = telemetry.AppendString(nil, string(payload))
 		}
 		if value[0] != '{' {
 			value = fmt.Appendf(nil, `{"%s":%s}`, ValueName(topic), value)
