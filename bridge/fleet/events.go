@@ -126,7 +126,8 @@ func (c *chronicle) noteDrops(dropped map[string]uint64) {
 	case c.dropsNow == nil:
 		c.dropsBefore = dropped
 	case !maps.Equal(dropped, c.dropsNow):
-		if c.lastDrop = now; c.firstDrop.IsZero() {
+		c.lastDrop = now
+		if c.firstDrop.IsZero() {
 			c.firstDrop = now
 		}
 	case !c.firstDrop.IsZero() && now.Sub(c.lastDrop) >= dropsQuiet:

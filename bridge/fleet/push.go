@@ -100,9 +100,11 @@ func (a *Agent) judge(ctx context.Context, o order, result *Result, probation ti
 	current := a.state.Load().Push
 	trial := Choice{Push: push}
 	trial.Retention, push.Local = a.Site.Baseline()
-	if problems := a.Site.Try(trial); ctx.Err() != nil {
+	problems := a.Site.Try(trial)
+	if ctx.Err() != nil {
 		return
-	} else if len(problems) > 0 {
+	}
+	if len(problems) > 0 {
 		a.conclude(result.refused(problems))
 		return
 	}
@@ -171,7 +173,8 @@ func (a *Agent) probe(ctx context.Context, probation time.Duration) error {
 			}
 		case done := <-a.reverts:
 			err := a.revert()
-			if done <- err; err == nil {
+			done <- err
+			if err == nil {
 				return errReverted
 			}
 		case <-trying.Done():

@@ -127,7 +127,8 @@ func (r *reporter) send(ctx context.Context, l *bridge.Channel, h Health) {
 		r.Site.ClearAlarm("fleet/health")
 		return
 	}
-	if r.failures++; r.failures > 2 && ctx.Err() == nil {
+	r.failures++
+	if r.failures > 2 && ctx.Err() == nil {
 		r.notBefore = time.Now().Add(min(lookInterval<<min(r.failures, 10), changeInterval))
 		r.Site.RaiseAlarm("fleet/health", fmt.Sprintf("the upstream does not take this gateway's health (%v); let it publish retained messages below fleet.topic", err))
 	}

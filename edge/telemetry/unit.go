@@ -114,7 +114,8 @@ func (v Value) In(unit string) (Value, error) {
 	}
 	from, known := LookupUnit(v.Unit)
 	to, _ := LookupUnit(unit)
-	if singular := func(s string) string { return strings.TrimSuffix(strings.ToLower(s), "s") }; !known && singular(v.Unit) == singular(unit) {
+	singular := func(s string) string { return strings.TrimSuffix(strings.ToLower(s), "s") }
+	if !known && singular(v.Unit) == singular(unit) {
 		return v.Of(unit), nil
 	}
 	if !known || from.quantity != to.quantity {
@@ -132,10 +133,10 @@ func (v Value) In(unit string) (Value, error) {
 // ScaledUnit returns the unit that a number has after it is scaled: V for mV times
 // 0.001. It is empty if that is no conversion. An offset alone keeps the unit.
 func ScaledUnit(unit string, scale, offset float64) string {
-	const tolerance = 1e-4 // for a factor that was written with five digits
-	from, known := LookupUnit(unit)
+	const tolerance = 1e-4      // for a factor that was written with five digits
+	from, _ := LookupUnit(unit) // An unknown one has no quantity.
 	for _, to := range units().all {
-		if !known || to.quantity != from.quantity || scale == 1 && offset == 0 {
+		if to.quantity != from.quantity || scale == 1 && offset == 0 {
 			continue
 		}
 		s, o := from.conversion(to)

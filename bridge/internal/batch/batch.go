@@ -108,7 +108,8 @@ func shallow(value []byte) bool {
 	for _, c := range value {
 		switch c {
 		case '{', '[':
-			if depth++; depth > 100 {
+			depth++
+			if depth > 100 {
 				return false
 			}
 		case '}', ']':
@@ -131,7 +132,8 @@ type Writer struct {
 // Begin starts a batch.
 func (w *Writer) Begin(compression string) {
 	w.out.Reset()
-	switch w.stream = &w.out; compression {
+	w.stream = &w.out
+	switch compression {
 	case Gzip:
 		if w.gzip == nil {
 			w.gzip, _ = gzip.NewWriterLevel(nil, gzip.BestCompression) // the level is valid
@@ -173,7 +175,8 @@ func Decode(batchTopic string, data []byte, bytesMax int64) ([]Message, error) {
 	var messages []Message
 	number := 0
 	for text := range bytes.Lines(lines) {
-		if number++; len(bytes.TrimSpace(text)) == 0 {
+		number++
+		if len(bytes.TrimSpace(text)) == 0 {
 			continue
 		}
 		if len(messages) == messagesMax {

@@ -64,7 +64,7 @@ func IsReading(payload []byte) bool {
 		}
 	}
 	var numbers, nulls, all int
-	eachValue(value, func(_ string, v []byte) {
+	eachValue("", value, func(_ string, v []byte) {
 		if _, isNumber := number(string(v)); isNumber {
 			numbers++
 		} else if string(v) == "null" {
@@ -76,21 +76,18 @@ func IsReading(payload []byte) bool {
 }
 
 // eachValue visits the values of a reading, naming those of inner objects as a.b.
-func eachValue(reading []byte, visit func(name string, value []byte)) {
-	var walk func(prefix string, object []byte)
-	walk = func(prefix string, object []byte) {
-		for member, value := range telemetry.Members(object) {
-			switch name := prefix + string(member); {
-			case telemetry.IsStamp(name):
-			case value[0] == '{' && len(name) < nameBytesMax:
-				walk(name+".", value)
-			default:
-				visit(name, value)
-			}
-		}
-	}
-	if walk("", reading); len(reading) > 0 && reading[0] != '{' {
+func eachValue(prefix string, reading []byte, visit func(name string, value []byte)) {
+	if len(reading) > 0 && reading[0] != '{' {
 		visit(bareName, reading)
+	}
+	for member, value := range telemetry.Members(reading) {
+		switch name := prefix + string(member); {
+		case telemetry.IsStamp(name):
+		case value[0] == '{' && len(name) < nameBytesMax:
+			eachValue(name+".", value, visit)
+		default:
+			visit(name, value)
+		}
 	}
 }
 
@@ -108,7 +105,7 @@ func (s *Summary) Add(reading []byte) {
 		}
 	}
 	counted := s.Count + 1
-	eachValue(bytes.TrimSpace(reading), func(name string, value []byte) {
+	eachValue("", bytes.TrimSpace(reading), func(name string, value []byte) {
 		if string(value) == "null" {
 			return
 		}
@@ -160,12 +157,14 @@ func (f *field) mean() string {
 func (s *Summary) Payload() []byte {
 	out := fmt.Appendf(nil, `{"start":%q,"end":%q,"count":%d,"values":{`, s.Start.UTC().Format(time.RFC3339Nano), s.End.UTC().Format(time.RFC3339Nano), s.Count)
 	for _, f := range s.Fields {
-		if out = fmt.Appendf(out, `"%s":{`, f.Name); f.Numbers > 0 {
+		out = fmt.Appendf(out, `"%s":{`, f.Name)
+		if f.Numbers > 0 {
 			out = fmt.Appendf(out, `"min":%s,"mean":%s,"max":%s,`, f.Min, f.mean(), f.Max)
 		}
 		out = fmt.Appendf(out, `"last":%s},`, f.Last)
 	}
-	if out = append(bytes.TrimSuffix(out, []byte(",")), '}'); s.ClockUnset {
+	out = append(bytes.TrimSuffix(out, []byte(",")), '}')
+	if s.ClockUnset {
 		out = append(out, `,"`+telemetry.ClockUnset+`":true`...)
 	}
 	if s.Part != 0 {
@@ -182,7 +181,8 @@ func (s *Summary) Flat(bare string) []byte {
 		if f.Name == bareName && len(s.Fields) == 1 {
 			f.Name = bare
 		}
-		if out = fmt.Appendf(out, `"%s":%s,`, f.Name, f.Last); f.Numbers > 0 {
+		out = fmt.Appendf(out, `"%s":%s,`, f.Name, f.Last)
+		if f.Numbers > 0 {
 			out = fmt.Appendf(out, `"%[1]s_min":%[2]s,"%[1]s_mean":%[3]s,"%[1]s_max":%[4]s,`, f.Name, f.Min, f.mean(), f.Max)
 		}
 	}
