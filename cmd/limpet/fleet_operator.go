@@ -83,7 +83,8 @@ func (u *upstreamFlags) readFiles() error {
 		if err != nil {
 			return fmt.Errorf("%s and %s are not a pair: %w", u.certFile, u.keyFile, err)
 		}
-		u.TLS.Certificates = []tls.Certificate{pair}
+		// As by a bridge, it is offered whichever authorities the upstream lists.
+		u.TLS.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	return nil
 }
