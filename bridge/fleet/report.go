@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/limpet-mqtt/limpet/bridge"
+	"github.com/limpet-mqtt/limpet/edge"
 	"github.com/limpet-mqtt/limpet/edge/sleep"
 )
 
@@ -88,10 +89,10 @@ func (r *reporter) look(ctx context.Context, s *Settings) {
 	}
 }
 
-func shortList(alarms []Alarm) (listed []Alarm, more int) {
-	listed = []Alarm{}
+func shortList(alarms []edge.Alarm) (listed []edge.Alarm, more int) {
+	listed = []edge.Alarm{}
 	for _, alarm := range alarms[:min(len(alarms), listedMax)] {
-		listed = append(listed, Alarm{clip(alarm.Name), clip(alarm.Message), alarm.Since})
+		listed = append(listed, edge.Alarm{Name: clip(alarm.Name), Message: clip(alarm.Message), Since: alarm.Since})
 	}
 	return listed, len(alarms) - len(listed)
 }
@@ -126,14 +127,15 @@ func (r *reporter) send(ctx context.Context, l *bridge.Channel, h Health) {
 		r.Site.ClearAlarm("fleet/health")
 		return
 	}
-	if r.failures++; r.failures > 2 && ctx.Err() == nil {
+	r.failures++
+	if r.failures > 2 && ctx.Err() == nil {
 		r.notBefore = time.Now().Add(min(lookInterval<<min(r.failures, 10), changeInterval))
 		r.Site.RaiseAlarm("fleet/health", fmt.Sprintf("the upstream does not take this gateway's health (%v); let it publish retained messages below fleet.topic", err))
 	}
 }
 
 func (r *reporter) saveEvents() {
-	if err := saveJSON(r.DataDir, eventsName, r.chronicle.journal); err != nil {
+	if err := saveJSON(r.DataDir, eventsName, r.chronicle); err != nil {
 		r.quiet.Warn("recent events will be forgotten at a restart", "cause", err)
 	}
 	r.savedAt, r.chronicle.unsaved = time.Now(), false

@@ -33,8 +33,8 @@ const (
 )
 
 const (
-	// MessagesMax is the most that a batch may hold.
-	MessagesMax       = 10_000
+	// messagesMax is the most that a batch may hold.
+	messagesMax       = 10_000
 	userPropertiesMax = 1 << 16
 	// zstdWindowMax is what RFC 8878 asks every decoder to take.
 	zstdWindowMax = 8 << 20
@@ -74,13 +74,13 @@ type extras struct {
 }
 
 func (m *Message) appendLine(dst []byte) []byte {
-	dst = telemetry.String(m.Topic).AppendJSON(append(dst, `{"topic":`...))
+	dst = telemetry.AppendString(append(dst, `{"topic":`...), m.Topic)
 	dst = strconv.AppendInt(append(dst, `,"time":`...), m.Time.UnixMilli(), 10)
 	switch p := m.Payload; {
 	case len(p) > 0 && len(telemetry.JSONValue(p)) == len(p) && !bytes.ContainsAny(p, "\r\n") && shallow(p):
 		dst = append(append(dst, `,"payload":`...), p...)
 	case utf8.Valid(p) && !bytes.ContainsFunc(p, isBinary):
-		dst = telemetry.String(string(p)).AppendJSON(append(dst, `,"payload_text":`...))
+		dst = telemetry.AppendString(append(dst, `,"payload_text":`...), string(p))
 	default:
 		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"payload_base64":"`...), p), '"')
 	}
@@ -108,7 +108,8 @@ func shallow(value []byte) bool {
 	for _, c := range value {
 		switch c {
 		case '{', '[':
-			if depth++; depth > 100 {
+			depth++
+			if depth > 100 {
 				return false
 			}
 		case '}', ']':
@@ -131,7 +132,8 @@ type Writer struct {
 // Begin starts a batch.
 func (w *Writer) Begin(compression string) {
 	w.out.Reset()
-	switch w.stream = &w.out; compression {
+	w.stream = &w.out
+	switch compression {
 	case Gzip:
 		if w.gzip == nil {
 			w.gzip, _ = gzip.NewWriterLevel(nil, gzip.BestCompression) // the level is valid
@@ -173,11 +175,12 @@ func Decode(batchTopic string, data []byte, bytesMax int64) ([]Message, error) {
 	var messages []Message
 	number := 0
 	for text := range bytes.Lines(lines) {
-		if number++; len(bytes.TrimSpace(text)) == 0 {
+		number++
+		if len(bytes.TrimSpace(text)) == 0 {
 			continue
 		}
-		if len(messages) == MessagesMax {
-			return nil, fmt.Errorf("%w: it has more than %d messages", ErrTooLarge, MessagesMax)
+		if len(messages) == messagesMax {
+			return nil, fmt.Errorf("%w: it has more than %d messages", ErrTooLarge, messagesMax)
 		}
 		m, err := decodeLine(text)
 		if err == nil && !MayHold(batchTopic, m.Topic) {
