@@ -178,7 +178,7 @@ func (s *site) publishThroughFaults(cloud *remote, random *rand.Rand) int {
 func (s *site) expectAllArrive(cloud *remote, published int) {
 	cloud.set(func(h *habits) { *h = habits{} })
 	s.awaitDrained()
-	time.Sleep(time.Minute) // The readings of a folded window have left the spool before it closes.
+	time.Sleep(time.Minute)                              // The readings of a folded window have left the spool before it closes.
 	_, err := s.Retry(s.Context(), "cloud", Selection{}) // what was refused outright
 	s.must(err)
 	s.awaitDrained()
