@@ -1,8 +1,7 @@
 package core
 
 import (
-	"slices"
-
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -17,20 +16,79 @@ const (
 
 // replay is the retained values that new subscriptions have yet to get. It is
 // a place in the tree, not a list, so a slow reader costs nothing and misses none.
+// The place is a live value, as nothing would pay for a name of its own.
 type replay struct {
-	subscriptions []*subscription
-	after         string // where the first of them has got to
-	credit        int
+	subscriptions memory.Ring[*subscription]
+	at            *store.Retained // where the first of them goes on; nil at the start and the end
+	before, after *replay         // the others that stand at that value
+	credit        int32
+	atEnd         bool
 }
+
+// place moves a replay to a value, or to the end if that is nil.
+func (v *retainedValues) place(r *replay, at *store.Retained) {
+	if v.rewind(r); at == nil {
+		r.atEnd = true
+		return
+	}
+	if v.replays == nil {
+		v.replays = make(map[*store.Retained]*replay)
+	}
+	if r.at, r.after = at, v.replays[at]; r.after != nil {
+		r.after.before = r
+	}
+	v.replays[at] = r
+}
+
+// rewind moves a replay to the start.
+func (v *retainedValues) rewind(r *replay) {
+	switch {
+	case r.before != nil:
+		r.before.after = r.after
+	case r.after != nil:
+		v.replays[r.at] = r.after
+	default:
+		delete(v.replays, r.at)
+	}
+	if r.after != nil {
+		r.after.before = r.before
+	}
+	r.at, r.before, r.after, r.atEnd = nil, nil, nil, false
+}
+
+// moveReplays moves those that stand at a value which has been replaced, or else cleared.
+func (v *retainedValues) moveReplays(name string, old, replacement *store.Retained) {
+	for v.replays[old] != nil {
+		if replacement == nil {
+			replacement = v.tree.Next(name)
+		}
+		v.place(v.replays[old], replacement)
+	}
+}
+
+// resume returns what a scan must start after. No topic has the bytes 0x00 and 0xff.
+func (r *replay) resume() string {
+	switch {
+	case r.atEnd:
+		return "\xff"
+	case r.at == nil:
+		return ""
+	}
+	name, last := r.at.Topic, len(r.at.Topic)-1
+	return string(name[:last]) + string([]byte{name[last] - 1, 0xff})
+}
+
+func (r *replay) current() *subscription { return *r.subscriptions.Front() }
 
 func (s *Session) startReplay(sub *subscription) {
 	if s.replay == nil {
 		s.replay = &replay{credit: replayCredit}
 	}
-	if f := s.replay; !sub.owedRetained {
-		f.subscriptions, sub.owedRetained = append(f.subscriptions, sub), true
-	} else if f.subscriptions[0] == sub {
-		f.after = ""
+	if r := s.replay; !sub.owedRetained {
+		sub.owedRetained = true
+		r.subscriptions.Push(sub)
+	} else if r.current() == sub {
+		s.broker.retained.rewind(r)
 	}
 	s.Wake()
 }
@@ -39,15 +97,19 @@ func (s *Session) stopReplay(sub *subscription) {
 	if !sub.owedRetained {
 		return
 	}
-	f := s.replay
+	r, i := s.replay, 0
 	sub.owedRetained = false
-	switch i := slices.Index(f.subscriptions, sub); {
-	case len(f.subscriptions) == 1:
+	for *r.subscriptions.At(i) != sub {
+		i++
+	}
+	if i == 0 {
+		s.broker.retained.rewind(r)
+	}
+	switch r.subscriptions.Remove(i); {
+	case r.subscriptions.Len() == 0:
 		s.replay = nil
-	case i == 0:
-		f.subscriptions, f.after = f.subscriptions[1:], ""
-	default:
-		f.subscriptions = slices.Delete(f.subscriptions, i, i+1)
+	case r.subscriptions.Len() < r.subscriptions.Cap()/4:
+		r.subscriptions.Shrink()
 	}
 }
 
@@ -59,20 +121,17 @@ func (s *Session) replayRetained() {
 			s.Wake()
 			return
 		}
-		r, sub := s.replay, s.replay.subscriptions[0]
-		var last *store.Retained
-		var stuck bool
-		resume, done := s.broker.retained.tree.Scan(sub.Filter, r.after, slice, func(value *store.Retained) bool {
-			if stuck = !s.sendRetained(sub, value); !stuck {
-				last = value
+		values, r, sub := &s.broker.retained, s.replay, s.replay.current()
+		var stuck *store.Retained
+		resume, done := values.tree.Scan(sub.Filter, r.resume(), slice, func(value *store.Retained) bool {
+			if !s.sendRetained(sub, value) {
+				stuck = value
 			}
-			return !stuck && s.wantsRetained()
+			return stuck == nil && s.wantsRetained()
 		})
 		switch {
-		case stuck && last != nil:
-			r.after = string(last.Topic)
-			return
-		case stuck:
+		case stuck != nil:
+			values.place(r, stuck)
 			return
 		case done:
 			s.stopReplay(sub)
@@ -81,7 +140,7 @@ func (s *Session) replayRetained() {
 				s.queue.SaveSubscription(sub.Subscription, s.broker.store.FlushDue())
 			}
 		default:
-			r.after = resume
+			values.place(r, values.tree.Next(resume))
 		}
 	}
 }
@@ -93,7 +152,7 @@ func (s *Session) wantsRetained() bool {
 		return false
 	case c.receiving:
 		return c.ready() && (s.replay.credit > 0 || s.vacant())
-	case s.options == nil || !s.replay.subscriptions[0].Upgrade || s.replay.subscriptions[0].QoS == 0:
+	case s.options == nil || !s.replay.current().Upgrade || s.replay.current().QoS == 0:
 		return false
 	}
 	// A paused Client queues them now. Left until Resume, a value would follow its own
