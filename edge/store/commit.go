@@ -188,6 +188,7 @@ func (s *Store) takeMessages() {
 func (s *Store) take(m *message) {
 	job := &s.commit
 	m.pending, m.safeAt = false, s.openCommit
+	clear(job.runs)
 	job.runs = job.runs[:0]
 	for i := range m.recipients {
 		if r := &m.recipients[i]; !r.consumed {

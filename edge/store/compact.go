@@ -61,6 +61,7 @@ func (c *compaction) eachSurvivor(visit func(*storedMessage)) (err error) {
 	for i, seg := range c.sources {
 		src := c.dir.source(seg)
 		c.damage[i], err = c.scan(src, from, func(m *storedMessage) bool {
+			clear(c.runs)
 			c.runs = c.runs[:0]
 			for i, options := range c.positions.needing(m) {
 				c.runs = extendRuns(c.runs, c.positions[i].id, options)

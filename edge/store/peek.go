@@ -30,7 +30,7 @@ func (p *peeker) full() bool { return len(p.found) >= p.limit || p.bytes >= peek
 func (p *peeker) add(seq Seq, options DeliveryOptions, c *Content) {
 	if n := len(p.found); !p.full() && seq >= p.from && (n == 0 || seq > p.found[n-1].Seq) {
 		p.found = append(p.found, Peeked{c.Clone(), options, seq})
-		p.bytes += c.Size()
+		p.bytes += c.Size() + int(options.idBytes())
 	}
 }
 
@@ -71,7 +71,7 @@ func (q *Queue) Peek(from Seq, limit int, done func([]Peeked, error)) {
 		// Under the same bounds, the merged list ends before any part that was cut short does.
 		n := 0
 		for bytes := 0; n < min(limit, len(all)) && bytes < peekBytesMax; n++ {
-			bytes += all[n].Size()
+			bytes += all[n].Size() + int(all[n].DeliveryOptions.idBytes())
 		}
 		done(all[:n], err)
 	})

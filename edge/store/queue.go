@@ -225,6 +225,15 @@ func (q *Queue) enter(ring *memory.Ring[Entry], m *message, r *Recipient) *Entry
 	return e
 }
 
+// heldBytes is e's part of its queue's, while it has a body. Identifiers count towards
+// the read-ahead, as they can be far larger than their message.
+func (e *Entry) heldBytes() int64 {
+	if e.durable {
+		return int64(e.size) + entryOverhead + e.idBytes()
+	}
+	return int64(e.size) + entryOverhead
+}
+
 // attachBody puts m's body behind e.
 func (q *Queue) attachBody(e *Entry, m *message) {
 	queued := &q.store.budget.Queued
@@ -232,7 +241,7 @@ func (q *Queue) attachBody(e *Entry, m *message) {
 		queued.Charge(int64(cap(m.buf) + messageOverhead))
 	}
 	queued.Charge(e.idBytes())
-	q.heldBytes += int64(e.size) + entryOverhead
+	q.heldBytes += e.heldBytes()
 	e.message = m.hold()
 }
 
@@ -249,7 +258,7 @@ func (q *Queue) releaseBody(e *Entry) {
 		queued.Charge(-int64(cap(m.buf) + messageOverhead))
 	}
 	queued.Charge(-e.idBytes())
-	q.heldBytes -= int64(e.size) + entryOverhead
+	q.heldBytes -= e.heldBytes()
 	e.message, e.SubIDs = nil, nil
 	m.release()
 }

@@ -96,7 +96,7 @@ func (job *readJob) run() {
 		}
 		if options, ok := m.optionsFor(job.id); ok {
 			job.found = append(job.found, foundMessage{newMessage(m.seq, &m.Content), options, job.frame})
-			taken += int64(m.Size() + entryOverhead)
+			taken += int64(m.Size()+entryOverhead) + options.idBytes()
 		}
 		// Stopping within a frame means decompressing it again next time.
 		job.enough = taken > job.want/2

@@ -273,6 +273,7 @@ func (c *codec) readMessage(m *storedMessage) bool {
 	c.lastMillis += c.getSigned()
 	m.seq, m.Received = c.lastSeq, Time(fromMillis(c.lastMillis))
 	m.Expires = m.Received.Add(time.Duration(fromMillis(c.getSigned())))
+	clear(m.runs) // Or each place would keep the identifiers of some earlier message.
 	m.runs, m.Waited, m.Stamped = m.runs[:0], 0, false
 	var previous queueID
 	for range c.count(0) {
@@ -281,8 +282,8 @@ func (c *codec) readMessage(m *storedMessage) bool {
 		previous = r.last
 		r.QoS = byte(c.get(2))
 		c.flags(&r.Retain)
-		for range c.count(0) {
-			r.SubIDs = append(r.SubIDs, uint32(c.get(math.MaxUint32)))
+		for i := range counted(c, &r.SubIDs) {
+			r.SubIDs[i] = uint32(c.get(math.MaxUint32))
 		}
 		m.runs = append(m.runs, r)
 	}

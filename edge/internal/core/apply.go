@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -26,7 +27,8 @@ func (b *Broker) apply(in *publication, p *plan, how admission, due deadlines, w
 	}
 	var receipt store.Receipt
 	if request := &r.request; len(recipients) > 0 {
-		request.Content, request.Recipients, request.Atomic, request.Waiter = in.Content, recipients, in.atomic, waiter
+		request.Content, request.Atomic, request.Waiter = in.Content, in.atomic, waiter
+		request.Recipients = memory.Refilled(request.Recipients, recipients)
 		request.Due, request.CaughtUpDue = due.backlogged, due.caughtUp
 		receipt = b.store.Publish(request)
 	}
@@ -131,7 +133,8 @@ func (s *Session) planFor(c *store.Content, options store.DeliveryOptions, byTop
 func (one *single) enqueue(c *store.Content, atomic bool) {
 	if b := one.session.broker; one.prepare(&one.target, c.Size()) {
 		o, due := &b.router.request, b.flushDeadlines()
-		*o = store.AppendRequest{Content: *c, Recipients: append(o.Recipients[:0], one.Recipient), Due: due.backlogged, CaughtUpDue: due.caughtUp, Atomic: atomic}
+		recipients := memory.Refilled(o.Recipients, append(o.Recipients[:0], one.Recipient))
+		*o = store.AppendRequest{Content: *c, Recipients: recipients, Due: due.backlogged, CaughtUpDue: due.caughtUp, Atomic: atomic}
 		b.store.Publish(o)
 	}
 }

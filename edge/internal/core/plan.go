@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -52,8 +53,10 @@ func (b *Broker) plan(in *publication) *plan {
 		rule.Durability = Memory
 	}
 	p := &b.router.plan
-	*p = plan{targets: p.targets[:0], needsDisk: in.atomic, caughtUp: in.QoS < 2 && !in.atomic}
+	previous := p.targets
+	*p = plan{targets: previous[:0], needsDisk: in.atomic, caughtUp: in.QoS < 2 && !in.atomic}
 	b.findTargets(p, in)
+	p.targets = memory.Refilled(previous, p.targets)
 	for i := range p.targets {
 		p.choose(&p.targets[i], &in.Content, rule.Durability)
 	}
@@ -83,7 +86,7 @@ func (sub *subscription) optionsFor(c *store.Content) store.DeliveryOptions {
 // all identifiers of its matching subscriptions [MQTT-3.3.4-2].
 func (b *Broker) findTargets(p *plan, in *publication) {
 	r := &b.router
-	r.matches = b.subscriptions.Match(in.Topic, r.matches[:0])
+	r.matches = memory.Refilled(r.matches, b.subscriptions.Match(in.Topic, r.matches[:0]))
 	for _, match := range r.matches {
 		sub := match.Value
 		switch s := sub.session; {

@@ -86,3 +86,60 @@ func TestAStalledReplayOutlivesTheValuesAheadOfIt(t *testing.T) {
 		}
 	}
 }
+
+// overlapping returns a topic, and 2,048 filters that match it.
+func overlapping() (name string, filters []string) {
+	filters = []string{"a"}
+	for range 11 {
+		var longer []string
+		for _, filter := range filters {
+			longer = append(longer, filter+"/a", filter+"/+")
+		}
+		filters = longer
+	}
+	return filters[0], filters
+}
+
+func TestRoutingKeepsNoIdentifiersOfEarlierMessages(t *testing.T) {
+	m := newTreadmill(t)
+	name, filters := overlapping()
+	sensor := m.connect("sensor", "none")
+	m.send(m.connect("many", "none"), filtersPacket(0, 1, filters...))
+	var others []*deafLink
+	for i := range 800 {
+		others = append(others, m.connectDeaf(fmt.Sprint("other", i)))
+		m.send(&others[i].echoLink, subscribePacket("#"))
+	}
+	packet := (&mqtt.Publish{Topic: []byte(name)}).Append(nil, mqtt.V5)
+	m.expectPaidFor(t, func() {
+		for _, l := range others { // Each time the long list is one place earlier.
+			m.send(sensor, packet)
+			l.conn.session.Unsubscribe("#")
+		}
+	})
+}
+
+func TestAReadCountsIdentifiers(t *testing.T) {
+	m := newTreadmill(t)
+	name, filters := overlapping()
+	sensor, many := m.connect("sensor", "none"), m.connect("many", "none")
+	m.send(many, filtersPacket(1, 1, filters...))
+	many.conn.Lost(nil)
+	for i := range 1000 {
+		m.send(sensor, (&mqtt.Publish{Topic: []byte(name), QoS: 1, PacketID: uint16(i + 1)}).Append(nil, mqtt.V5))
+	}
+	m.store.Flush()
+	m.turns(100)
+	l := new(echoLink)
+	l.conn = m.Accept(l, Peer{})
+	l.conn.Receive((&mqtt.Connect{Version: mqtt.V5, ClientID: "many", SessionExpiry: 3600, ReceiveMaximum: 1}).Append(nil))
+	most := int64(0)
+	for range 100 {
+		m.BeginTurn()
+		most = max(most, m.budget.Queued.Used)
+		m.EndTurn()
+	}
+	if l.messages == 0 || most > 1<<20 {
+		t.Errorf("%d KiB were read ahead, and %d messages sent", most>>10, l.messages)
+	}
+}

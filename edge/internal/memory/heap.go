@@ -1,0 +1,37 @@
+package memory
+
+import (
+	"slices"
+	"sync"
+)
+
+// The runtime gives an object over largestSmall whole pages, and any other a size class.
+const largestSmall, pageBytes = 32 << 10, 8 << 10
+
+var runtimeClasses = sync.OnceValue(func() (classes []int) {
+	for size := 0; size < largestSmall; {
+		size = cap(slices.Grow([]byte(nil), size+1))
+		classes = append(classes, size)
+	}
+	return classes
+})
+
+// Allocated returns what the heap gives up for size bytes, which can be a quarter more.
+// An account must go by that wherever a client chooses the size.
+func Allocated(size int) int {
+	if size == 0 || size > largestSmall {
+		return (size + pageBytes - 1) &^ (pageBytes - 1)
+	}
+	classes := runtimeClasses()
+	i, _ := slices.BinarySearch(classes, size)
+	return classes[i]
+}
+
+// Refilled returns now, which was built over the start of before, and clears the rest of
+// that. Working space would otherwise keep something of each longer use alive.
+func Refilled[T any](before, now []T) []T {
+	if len(now) < len(before) {
+		clear(before[len(now):])
+	}
+	return now
+}
