@@ -10,7 +10,7 @@ import (
 
 // Rough costs in memory, beside a message's own bytes.
 const (
-	messageOverhead = 256
+	messageOverhead = 320
 	entryOverhead   = 80
 )
 

@@ -2,7 +2,10 @@ package core
 
 import (
 	"bytes"
+	"math/bits"
+	"unsafe"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
@@ -10,7 +13,7 @@ import (
 const (
 	aliasesMax    = 64 // each way, on one connection
 	aliasBytesMax = 5  // that an alias can add to a packet, lengths included
-	aliasOverhead = 48
+	aliasOverhead = 56 // for a place in the map
 	// aliasedTopicMax keeps the names that we choose to remember small.
 	aliasedTopicMax = 256
 	// longAliasBytesMax is a turn's share of the longer ones that a client has chosen.
@@ -63,8 +66,13 @@ func (c *Conn) resolveAlias(p *mqtt.Publish) bool {
 		c.aliases = new(aliases)
 	}
 	a := c.aliases
-	if missing := int(p.TopicAlias) - len(a.inbound); missing > 0 {
-		a.inbound = append(a.inbound, make([][]byte, missing)...)
+	if int(p.TopicAlias) > len(a.inbound) {
+		places := 1 << bits.Len16(p.TopicAlias-1)
+		if !c.chargeAlias(aliasListBytes(places) - aliasListBytes(len(a.inbound))) {
+			c.refuseAlias()
+			return false
+		}
+		a.inbound = append(make([][]byte, 0, places), a.inbound...)[:places]
 	}
 	switch known := &a.inbound[p.TopicAlias-1]; {
 	case len(p.Topic) == 0 && *known == nil:
@@ -72,12 +80,18 @@ func (c *Conn) resolveAlias(p *mqtt.Publish) bool {
 	case len(p.Topic) == 0:
 		p.Topic = *known
 	case bytes.Equal(p.Topic, *known):
-	case c.chargeAlias(len(p.Topic) - len(*known)):
+	case c.chargeAlias(memory.Allocated(len(p.Topic)) - memory.Allocated(len(*known))):
 		*known = bytes.Clone(p.Topic)
 	default:
-		c.disconnect(mqtt.QuotaExceeded, "no memory for its topic alias; see limits.max_memory")
+		c.refuseAlias()
 	}
 	return c.state != closed
+}
+
+func aliasListBytes(places int) int { return memory.Allocated(places * int(unsafe.Sizeof([]byte{}))) }
+
+func (c *Conn) refuseAlias() {
+	c.disconnect(mqtt.QuotaExceeded, "no memory for its topic alias; see limits.max_memory")
 }
 
 // affordsAlias reports whether a PUBLISH with an alias may be handled in this
@@ -105,7 +119,7 @@ func (c *Conn) applyAlias(p *mqtt.Publish) {
 		p.Topic, p.TopicAlias = nil, alias
 		return
 	}
-	if len(a.outbound) < a.outboundMax && len(p.Topic) <= aliasedTopicMax && c.chargeAlias(len(p.Topic)+aliasOverhead) {
+	if len(a.outbound) < a.outboundMax && len(p.Topic) <= aliasedTopicMax && c.chargeAlias(memory.Allocated(len(p.Topic))+aliasOverhead) {
 		if a.outbound == nil {
 			a.outbound = make(map[string]uint16)
 		}

@@ -45,7 +45,7 @@ func (c *Conn) sendLarge(m *outbound, p *mqtt.Publish, size int, aliased bool) s
 	head := size - len(p.Payload)
 	cost := memory.Cost(head)
 	if b.payloads[key] == nil {
-		cost += int64(len(p.Payload))
+		cost += int64(memory.Allocated(len(p.Payload)))
 	}
 	if cost > 0 && !c.mayTransit(0, cost) {
 		c.awaitTransit(cost)
@@ -72,7 +72,7 @@ func (b *Broker) holdPayload(key payloadKey, payload []byte) *heldPayload {
 	if held == nil {
 		held = &heldPayload{key: key, bytes: bytes.Clone(payload)}
 		b.payloads[key] = held
-		b.budget.Transit.Charge(int64(len(payload)))
+		b.budget.Transit.Charge(int64(memory.Allocated(len(payload))))
 	}
 	held.readers++
 	return held
@@ -86,6 +86,6 @@ func (c *Conn) dropTail() {
 	c.tail = nil
 	if t.readers--; t.readers == 0 {
 		delete(b.payloads, t.key)
-		b.budget.Transit.Charge(-int64(len(t.bytes)))
+		b.budget.Transit.Charge(-int64(memory.Allocated(len(t.bytes))))
 	}
 }

@@ -57,6 +57,9 @@ func (g *group) raiseQoS(qos byte) { g.catch.QoS = max(g.catch.QoS, min(qos, 1))
 func (g *group) remove(member *subscription) {
 	i := slices.Index(g.members, member)
 	g.members, g.leftAt = slices.Delete(g.members, i, i+1), g.session.broker.now
+	if len(g.members) < cap(g.members)/4 {
+		g.members = append([]*subscription(nil), g.members...) // Nothing pays for the spare room.
+	}
 	member.session.shared--
 	if member.session.online() != nil {
 		g.memberWent()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/logs"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
@@ -12,6 +13,8 @@ import (
 )
 
 const subscriptionBytes = 320 // charged beside its filter
+
+func filterBytes(filter string) int64 { return int64(memory.Allocated(len(filter))) }
 
 // Subscription is a topic filter with its options.
 type Subscription = store.Subscription
@@ -148,7 +151,7 @@ func (s *Session) subscribe(options Subscription) (mqtt.Reason, error) {
 
 // subscriptionLimit names the limit that a change would break, if any.
 func (s *Session) subscriptionLimit(filter string, existed, shared bool) event {
-	b, growth := s.broker, int64(subscriptionBytes+len(filter))
+	b, growth := s.broker, subscriptionBytes+filterBytes(filter)
 	switch {
 	case s.options != nil:
 		return "" // The config asked for it.
@@ -188,8 +191,8 @@ func (s *Session) addSubscription(options Subscription) {
 	sub := &subscription{session: s}
 	sub.set(options)
 	s.subscriptions = slices.Insert(s.subscriptions, i, sub)
-	b.budget.State.Charge(int64(subscriptionBytes + len(sub.Filter)))
-	s.filterBytes += int64(len(sub.Filter))
+	b.budget.State.Charge(subscriptionBytes + filterBytes(sub.Filter))
+	s.filterBytes += filterBytes(sub.Filter)
 	b.totals.subscriptions++
 	if _, shared, _ := CheckFilter(sub.Filter); shared {
 		b.groupFor(sub.Filter).add(sub)
@@ -213,8 +216,8 @@ func (s *Session) Unsubscribe(filter string) (existed bool) {
 	}
 	s.savedAt = s.queue.SaveUnsubscribe(filter, b.now)
 	s.stopReplay(sub)
-	b.budget.State.Charge(-int64(subscriptionBytes + len(filter)))
-	s.filterBytes -= int64(len(filter))
+	b.budget.State.Charge(-subscriptionBytes - filterBytes(filter))
+	s.filterBytes -= filterBytes(filter)
 	b.totals.subscriptions--
 	if sub.group != nil {
 		sub.group.remove(sub)

@@ -143,3 +143,43 @@ func TestAReadCountsIdentifiers(t *testing.T) {
 		t.Errorf("%d KiB were read ahead, and %d messages sent", most>>10, l.messages)
 	}
 }
+
+// justOverAPage is the length that the runtime rounds up the most.
+const justOverAPage = 32<<10 + 1
+
+func aliasPacket(alias uint16, name string) []byte {
+	return (&mqtt.Publish{Topic: []byte(name), TopicAlias: alias}).Append(nil, mqtt.V5)
+}
+
+func TestNamesPayForWhatTheHeapGivesThem(t *testing.T) {
+	for kind, packet := range map[string]func(i int, name string) []byte{
+		"alias":  func(i int, name string) []byte { return aliasPacket(uint16(i/100+1), name) },
+		"filter": func(_ int, name string) []byte { return subscribePacket(name) },
+	} {
+		t.Run(kind, func(t *testing.T) {
+			m := newTreadmill(t)
+			var links []*deafLink
+			for i := range 100 {
+				links = append(links, m.connectDeaf(fmt.Sprint("client", i)))
+			}
+			m.expectPaidFor(t, func() {
+				for i := range 800 {
+					m.send(&links[i%100].echoLink, packet(i, longFilter(i)[:justOverAPage]))
+				}
+			})
+		})
+	}
+}
+
+func TestAHighAliasPaysForThePlacesBelowIt(t *testing.T) {
+	m := newTreadmill(t)
+	var links []*deafLink
+	for i := range 4000 {
+		links = append(links, m.connectDeaf(fmt.Sprint("client", i)))
+	}
+	m.expectPaidFor(t, func() {
+		for _, l := range links {
+			m.send(&l.echoLink, aliasPacket(aliasesMax, "a"))
+		}
+	})
+}
