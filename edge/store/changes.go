@@ -23,7 +23,7 @@ func (q *Queue) markChanged(c change, due Time) Commit {
 	}
 	if c&^q.changed&changedIdentity != 0 {
 		who, _ := q.owner.Describe()
-		q.store.identityBytes += int64(who.Size())
+		q.store.identityBytes += int64(who.size())
 	}
 	q.changed |= c
 	return q.store.CommitBy(due)

@@ -44,15 +44,6 @@ type commitJob struct {
 	nextIndex    uint64 // of the next frame in the log
 }
 
-// shrink lets go of the buffers that are larger than limit.
-func (job *commitJob) shrink(limit int) {
-	for _, e := range [...]*codec{&job.frame, &job.packer.frame} {
-		if cap(e.buf) > limit {
-			e.buf = nil
-		}
-	}
-}
-
 // CommitBy asks for a commit by due, and returns it. It will hold every change so
 // far, apart from messages that are not pinned.
 func (s *Store) CommitBy(due Time) Commit {
@@ -240,7 +231,6 @@ func (s *Store) finishWrite() {
 func (s *Store) committed() {
 	job := &s.commit
 	job.active, s.durable = false, job.id
-	job.shrink(keptBufferBytes)
 	for m := s.uncommitted.oldest; m != nil && !m.pending; m = s.uncommitted.oldest {
 		s.leaveUncommitted(m)
 	}

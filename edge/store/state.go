@@ -83,8 +83,8 @@ type Identity struct {
 	AuthMethod byte
 }
 
-// Size returns the bytes of the parts that a client chooses.
-func (who *Identity) Size() int {
+// size returns the bytes of the parts that a client chooses.
+func (who *Identity) size() int {
 	if who.Will == nil {
 		return len(who.ClientID) + len(who.User)
 	}

@@ -133,7 +133,7 @@ func (s *Store) Shrink() {
 		s.read = readJob{retryAt: s.read.retryAt, failures: s.read.failures}
 	}
 	if !s.commit.active {
-		s.commit.shrink(0)
+		s.commit.frame.buf, s.commit.packer.frame.buf = nil, nil
 	}
 	if s.spareReceipts = nil; len(s.changed) == 0 {
 		s.changed = nil

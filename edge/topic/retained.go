@@ -41,33 +41,6 @@ func (r *Retained[V]) Delete(name string) (old V, ok bool) {
 	return old, true
 }
 
-// Next returns the first value whose name sorts after the string after, or the zero value.
-func (r *Retained[V]) Next(after string) (v V) {
-	var later *node[V] // the nearest branch that lies wholly after it
-	for n := &r.root; n != nil; {
-		at := len(n.key)
-		if at == len(after) {
-			if len(n.edges) > 0 {
-				later = n.edges[0].child
-			}
-			break
-		}
-		if i := n.search(int(after[at]) + 1); i < len(n.edges) {
-			later = n.edges[i].child
-		}
-		if _, n = n.edge(after[at]); n != nil && !strings.HasPrefix(after[at:], n.key[at:]) {
-			if n.key[at:] > after[at:] {
-				later = n
-			}
-			break
-		}
-	}
-	if later != nil {
-		later.each(func(first V) bool { v = first; return false })
-	}
-	return v
-}
-
 // All yields every value in the byte order of the names. The loop may delete
 // the name that it stands on.
 func (r *Retained[V]) All() iter.Seq[V] {

@@ -2,6 +2,7 @@ package core
 
 import (
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
+	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -16,79 +17,35 @@ const (
 
 // replay is the retained values that new subscriptions have yet to get. It is
 // a place in the tree, not a list, so a slow reader costs nothing and misses none.
-// The place is a live value, as nothing would pay for a name of its own.
 type replay struct {
 	subscriptions memory.Ring[*subscription]
-	at            *store.Retained // where the first of them goes on; nil at the start and the end
-	before, after *replay         // the others that stand at that value
-	credit        int32
-	atEnd         bool
-}
-
-// place moves a replay to a value, or to the end if that is nil.
-func (v *retainedValues) place(r *replay, at *store.Retained) {
-	if v.rewind(r); at == nil {
-		r.atEnd = true
-		return
-	}
-	if v.replays == nil {
-		v.replays = make(map[*store.Retained]*replay)
-	}
-	if r.at, r.after = at, v.replays[at]; r.after != nil {
-		r.after.before = r
-	}
-	v.replays[at] = r
-}
-
-// rewind moves a replay to the start.
-func (v *retainedValues) rewind(r *replay) {
-	switch {
-	case r.before != nil:
-		r.before.after = r.after
-	case r.after != nil:
-		v.replays[r.at] = r.after
-	default:
-		delete(v.replays, r.at)
-	}
-	if r.after != nil {
-		r.after.before = r.before
-	}
-	r.at, r.before, r.after, r.atEnd = nil, nil, nil, false
-}
-
-// moveReplays moves those that stand at a value which has been replaced, or else cleared.
-func (v *retainedValues) moveReplays(name string, old, replacement *store.Retained) {
-	for v.replays[old] != nil {
-		if replacement == nil {
-			replacement = v.tree.Next(name)
-		}
-		v.place(v.replays[old], replacement)
-	}
-}
-
-// resume returns what a scan must start after. No topic has the bytes 0x00 and 0xff.
-func (r *replay) resume() string {
-	switch {
-	case r.atEnd:
-		return "\xff"
-	case r.at == nil:
-		return ""
-	}
-	name, last := r.at.Topic, len(r.at.Topic)-1
-	return string(name[:last]) + string([]byte{name[last] - 1, 0xff})
+	after         string // where the first of them has got to; State pays for it
+	credit        int
 }
 
 func (r *replay) current() *subscription { return *r.subscriptions.Front() }
+
+// placeReplay notes how far the replay has got, or else ends the connection.
+func (s *Session) placeReplay(after string) {
+	state, more := &s.broker.budget.State, int64(memory.Allocated(len(after))-memory.Allocated(len(s.replay.after)))
+	if more > 0 && !state.Fits(more) && s.options == nil {
+		s.broker.report(overMemory, s.ClientID, "no memory for its place among the retained values")
+		s.conn.endpoint.disconnect(mqtt.QuotaExceeded, "")
+		return
+	}
+	state.Charge(more)
+	s.replay.after = after
+}
 
 func (s *Session) startReplay(sub *subscription) {
 	if s.replay == nil {
 		s.replay = &replay{credit: replayCredit}
 	}
-	if r := s.replay; !sub.owedRetained {
+	if !sub.owedRetained {
 		sub.owedRetained = true
-		r.subscriptions.Push(sub)
-	} else if r.current() == sub {
-		s.broker.retained.rewind(r)
+		s.replay.subscriptions.Push(sub)
+	} else if s.replay.current() == sub {
+		s.placeReplay("")
 	}
 	s.Wake()
 }
@@ -97,19 +54,19 @@ func (s *Session) stopReplay(sub *subscription) {
 	if !sub.owedRetained {
 		return
 	}
-	r, i := s.replay, 0
 	sub.owedRetained = false
-	for *r.subscriptions.At(i) != sub {
+	owed, i := &s.replay.subscriptions, 0
+	for *owed.At(i) != sub {
 		i++
 	}
 	if i == 0 {
-		s.broker.retained.rewind(r)
+		s.placeReplay("")
 	}
-	switch r.subscriptions.Remove(i); {
-	case r.subscriptions.Len() == 0:
+	switch owed.Remove(i); {
+	case owed.Len() == 0:
 		s.replay = nil
-	case r.subscriptions.Len() < r.subscriptions.Cap()/4:
-		r.subscriptions.Shrink()
+	case owed.Len() < owed.Cap()/4:
+		owed.Shrink()
 	}
 }
 
@@ -121,17 +78,20 @@ func (s *Session) replayRetained() {
 			s.Wake()
 			return
 		}
-		values, r, sub := &s.broker.retained, s.replay, s.replay.current()
-		var stuck *store.Retained
-		resume, done := values.tree.Scan(sub.Filter, r.resume(), slice, func(value *store.Retained) bool {
-			if !s.sendRetained(sub, value) {
-				stuck = value
+		r, sub := s.replay, s.replay.current()
+		var last *store.Retained
+		var stuck bool
+		resume, done := s.broker.retained.tree.Scan(sub.Filter, r.after, slice, func(value *store.Retained) bool {
+			if stuck = !s.sendRetained(sub, value); !stuck {
+				last = value
 			}
-			return stuck == nil && s.wantsRetained()
+			return !stuck && s.wantsRetained()
 		})
 		switch {
-		case stuck != nil:
-			values.place(r, stuck)
+		case stuck && last != nil:
+			s.placeReplay(string(last.Topic))
+			return
+		case stuck:
 			return
 		case done:
 			s.stopReplay(sub)
@@ -140,7 +100,7 @@ func (s *Session) replayRetained() {
 				s.queue.SaveSubscription(sub.Subscription, s.broker.store.FlushDue())
 			}
 		default:
-			values.place(r, values.tree.Next(resume))
+			s.placeReplay(resume)
 		}
 	}
 }

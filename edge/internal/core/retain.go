@@ -20,7 +20,6 @@ type retainedValues struct {
 	bytes   int64
 	savedAt store.Commit // has the last change
 	expiry  timer
-	replays map[*store.Retained]*replay // the first of those that stand at a value
 }
 
 // retainedBytes leaves out the broker's own status, which must always fit.
@@ -84,7 +83,6 @@ func (b *Broker) setRetained(name string, value *store.Retained) (old *store.Ret
 		old, _ = r.tree.Set(name, value)
 		b.timers.wakeBy(&r.expiry, value.Expires.Add(retainedSweepInterval))
 	}
-	r.moveReplays(name, old, value)
 	added, removed := retainedBytes(value), retainedBytes(old)
 	r.bytes += added - removed
 	b.heapBudget.Add(added - removed)

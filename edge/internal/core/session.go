@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/store"
 )
 
@@ -77,10 +78,14 @@ func (b *Broker) newSession(clientID string, queue *store.Queue) *Session {
 }
 
 func identityBytes(who *store.Identity) int64 {
-	if who.Will != nil && who.Will.Retain {
-		return int64(sessionBytes + retainedWillCopies*who.Size())
+	bytes := memory.Allocated(len(who.ClientID)) + memory.Allocated(len(who.User))
+	if who.Will != nil {
+		bytes += memory.Allocated(who.Will.Size())
+		if who.Will.Retain {
+			bytes *= retainedWillCopies
+		}
 	}
-	return int64(sessionBytes + who.Size())
+	return int64(sessionBytes + bytes)
 }
 
 func (s *Session) setIdentity(who store.Identity) {

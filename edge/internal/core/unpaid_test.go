@@ -81,9 +81,6 @@ func TestAStalledReplayOutlivesTheValuesAheadOfIt(t *testing.T) {
 				t.Errorf("with %q cleared, %d values were replayed, want %d", cleared, got, want)
 			}
 		}
-		if n := len(m.retained.replays); n > 0 {
-			t.Errorf("with %q cleared, replays still stand at %d values", cleared, n)
-		}
 	}
 }
 
