@@ -90,15 +90,21 @@ func TestRunsOfUndeliverableMessages(t *testing.T) {
 }
 
 func TestRunOfLargeUndeliverableMessages(t *testing.T) {
-	onSite(t, habits{unreachable: errNoRoute, onPublish: overSize(100, hangUp)}, func(s *site, cloud *remote) {
-		s.apply(config())
-		s.publish(slices.Repeat([]edge.Message{padded(0, 1_000_000)}, 7)...)
-		s.publish(readings(1, 3)...)
-		cloud.restore()
-		s.awaitDrained()
-		same(s, firsts(cloud.numbers()), 1, 2, 3)
-		equal(s, "dead letters", s.status().DeadLetters, 7)
-	})
+	t.Parallel()
+	for memory, size := range map[int64]int{128 << 20: 1_000_000, 32 << 20: 200_000} {
+		t.Run(fmt.Sprint(memory>>20, " MiB"), func(t *testing.T) {
+			onSite(t, habits{unreachable: errNoRoute, onPublish: overSize(100, hangUp)}, func(s *site, cloud *remote) {
+				s.retune(func(s *edge.Settings) { s.Limits.MaxMemory = memory })
+				s.apply(config())
+				s.publish(slices.Repeat([]edge.Message{padded(0, size)}, 7)...)
+				s.publish(readings(1, 3)...)
+				cloud.restore()
+				s.awaitDrained()
+				same(s, firsts(cloud.numbers()), 1, 2, 3)
+				equal(s, "dead letters", s.status().DeadLetters, 7)
+			})
+		})
+	}
 }
 
 func TestLoneUndeliverableMessageWaitsCheaplyForACanary(t *testing.T) {

@@ -120,7 +120,7 @@ func (l *link) blameMessages(cause error) (narrowed bool) {
 	default:
 		narrowed = l.detector.Failed(poison.Failure{
 			Oldest: oldest.outline(), InFlight: len(l.inflight), Overtaken: oldest.overtaken,
-			Blamed: blamed, AfterCanary: l.probe.canaryPassed, Cause: upstream.Explain(cause),
+			Blamed: blamed, AfterCanary: l.probe.canaryPassed, LaneFull: oldest.first().queue.full, Cause: upstream.Explain(cause),
 		}, l.now)
 		if l.detector.Verdict(oldest.first().Seq) != "" {
 			l.retests.reset()

@@ -26,8 +26,8 @@ const SuspectsMax = 256
 
 const (
 	strikesToSuspect = 3
-	// blockingBytes is less than the broker hands to a client at a time.
-	blockingBytes = 2 << 20
+	// largeBytes is the least that a server's limit on size is taken to be.
+	largeBytes    = 8 << 10
 	precedentsMax = 32
 	// precedentLife is how long after the last delivery precedents still count.
 	precedentLife = 5 * time.Minute
@@ -47,17 +47,17 @@ type Failure struct {
 	Overtaken   bool // a younger message was answered, so no canary is needed
 	Blamed      bool // the upstream's reason code faulted a message
 	AfterCanary bool
+	LaneFull    bool // no younger message can be had until one of these has gone
 	Cause       string
 }
 
 // A Detector remembers failures from one connection to the next.
 type Detector struct {
-	lastOldest   uint64 // in flight when the last connection ended
-	overtaken    uint64
-	toClear      int // how many messages must pass alone to end the probe
-	records      map[uint64]record
-	suspects     int
-	suspectBytes int
+	lastOldest uint64 // in flight when the last connection ended
+	overtaken  uint64
+	toClear    int // how many messages must pass alone to end the probe
+	records    map[uint64]record
+	suspects   int
 	// precedents spare messages like a poisonous one the need for a canary, as
 	// they may be too many for each to find its own.
 	precedents  []Message
@@ -68,7 +68,6 @@ type Detector struct {
 type record struct {
 	strikes, blames int
 	suspect         bool
-	size            int
 	verdict         string
 }
 
@@ -89,9 +88,8 @@ func (d *Detector) Verdict(seq uint64) string { return d.records[seq].verdict }
 
 // Forget follows a message that has left the spool.
 func (d *Detector) Forget(seq uint64) {
-	if r := d.records[seq]; r.suspect {
+	if d.records[seq].suspect {
 		d.suspects--
-		d.suspectBytes -= r.size
 	}
 	delete(d.records, seq)
 }
@@ -109,7 +107,7 @@ func (d *Detector) Split(seq uint64) {
 // EndProbe gives the suspects up. Verdicts stand.
 func (d *Detector) EndProbe() {
 	maps.DeleteFunc(d.records, func(_ uint64, r record) bool { return r.verdict == "" })
-	d.lastOldest, d.toClear, d.suspects, d.suspectBytes = 0, 0, 0, 0
+	d.lastOldest, d.toClear, d.suspects = 0, 0, 0
 }
 
 // ForgetVerdicts follows an operator, who may have mended their cause.
@@ -161,7 +159,7 @@ func (d *Detector) strike(f Failure, now time.Time) (narrowed bool) {
 		r.blames++
 	}
 	known := d.HasPrecedent(m, now)
-	blocking := d.suspectBytes >= blockingBytes && m.Size > d.largestPass
+	blocking := f.LaneFull && m.Size > max(d.largestPass, largeBytes)
 	switch {
 	case r.suspect && (f.AfterCanary || blocking), r.blames >= 2, r.strikes >= 2 && (known || m.Seq == d.overtaken):
 		d.Forget(m.Seq)
@@ -173,9 +171,8 @@ func (d *Detector) strike(f Failure, now time.Time) (narrowed bool) {
 	case r.suspect:
 		return false
 	case r.blames == 0 && !known && (r.strikes >= strikesToSuspect || d.suspects > 0):
-		r.suspect, r.size = true, m.Size
+		r.suspect = true
 		d.suspects++
-		d.suspectBytes += m.Size
 	}
 	d.records[m.Seq] = r
 	return !r.suspect || d.suspects == 1
