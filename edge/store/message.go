@@ -62,7 +62,7 @@ func newMessage(seq Seq, c *Content) *message {
 		m, _ = messagePools[class].Get().(*message)
 	}
 	if m == nil {
-		m = &message{buf: make([]byte, 0, capacity)}
+		m = &message{buf: memory.Make(capacity)}
 	}
 	m.Content, m.seq, m.refs = *c, seq, 1
 	m.moveTo(m.buf)

@@ -176,7 +176,7 @@ func (s *Store) measure() {
 func (s *Store) setLimits() {
 	sp, m := &s.space, &s.maintenance
 	// One commit can make a segment this much too long, and compaction may copy it.
-	sp.uncommittedMax = min(uncommittedBytesMax, s.budget.Max/16, s.config.MaxSize/16)
+	sp.uncommittedMax = min(uncommittedBytesMax, s.budget.Input.Max/3, s.config.MaxSize/16)
 	// A new checkpoint is written beside two that will grow to its size.
 	checkpoints := m.nextCheckpointBytes() + max(0, -m.checkpointSurplus())
 	sp.hard = s.config.MaxSize - 3*sp.segmentBytes - sp.uncommittedMax - checkpoints

@@ -3,6 +3,8 @@ package store
 import (
 	"slices"
 	"time"
+
+	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 )
 
 // Seq numbers messages in the order of their publication.
@@ -30,7 +32,7 @@ func (c *Content) Size() int { return len(c.Topic) + len(c.Payload) + len(c.Prop
 // Clone returns a copy that shares no memory with c.
 func (c *Content) Clone() Content {
 	clone := *c
-	clone.moveTo(make([]byte, 0, c.Size()))
+	clone.moveTo(memory.Make(c.Size()))
 	return clone
 }
 

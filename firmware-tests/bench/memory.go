@@ -40,8 +40,9 @@ func init() {
 				{figure: "cpu", title: "CPU per connection", unit: seconds},
 			},
 		},
-		workload{name: "crowd", title: "80,000 retained values, 1,000 TLS clients, 50 publishers of 1 MiB", run: crowd(false), long: true, rows: crowdRows},
-		workload{name: "crowd-hung", title: "The same, and the 1,000 subscribe to those and never read", run: crowd(true), long: true, rows: crowdRows},
+		workload{name: "crowd", title: "80,000 retained values, 1,000 TLS clients, 50 publishers of 1 MiB", run: crowd{}.run, long: true, rows: crowdRows},
+		workload{name: "crowd-hung", title: "The same, and the 1,000 subscribe to those and never read", run: crowd{hung: true}.run, long: true, rows: crowdRows},
+		workload{name: "crowd-full", title: "The same, with as many offline sessions as are admitted", run: crowd{hung: true, full: true}.run, long: true, rows: crowdRows},
 	)
 }
 
@@ -78,30 +79,56 @@ func (b *broker) holdClients(count int, config *tls.Config) {
 }
 
 // crowd fills every kind of buffer at once, under a max_memory of 128 MiB.
-func crowd(hung bool) func(*trial) {
-	return func(t *trial) {
-		cert, config := t.certify()
-		b := t.start(setup{cert: cert, maxMemory: crowdMemory})
-		retained := oneEach(t.scaled(80_000))
-		retained.Retain, retained.TLS = true, config
-		b.publish(retained)
-		bound := crowdMemory + b.gateway.Metric("limpet_retained_bytes") + 20*mebibyte
+type crowd struct{ hung, full bool }
 
-		t.subscribe(b.addr, load.Session{ID: "archive", Persistent: true, TLS: config}, 1).Close()
-		clients := make([]*load.Conn, t.scaled(1000))
-		t.needFiles(len(clients) + 100)
-		for i := range clients {
-			clients[i] = t.connect(b.addr, load.Session{ID: fmt.Sprint("device-", i), TLS: config})
-			// A full TLS record makes the buffers for it grow.
-			rig.Check(t, clients[i].Send("devices/hello", make([]byte, 20_000), false))
-			if hung {
-				rig.Check(t, clients[i].Subscribe(byte(i%2), load.Filter))
-			}
+func (c crowd) run(t *trial) {
+	cert, config := t.certify()
+	b := t.start(setup{cert: cert, maxMemory: crowdMemory})
+	retained := oneEach(t.scaled(80_000))
+	retained.Retain, retained.TLS = true, config
+	b.publish(retained)
+	bound := crowdMemory + b.gateway.Metric("limpet_retained_bytes") + 20*mebibyte
+
+	t.subscribe(b.addr, load.Session{ID: "archive", Persistent: true, TLS: config}, 1).Close()
+	clients := make([]*load.Conn, t.scaled(1000))
+	t.needFiles(len(clients) + 100)
+	for i := range clients {
+		clients[i] = t.connect(b.addr, load.Session{ID: fmt.Sprint("device-", i), TLS: config})
+		// A full TLS record makes the buffers for it grow.
+		rig.Check(t, clients[i].Send("devices/hello", make([]byte, 20_000), false))
+		if c.hung {
+			rig.Check(t, clients[i].Subscribe(byte(i%2), load.Filter))
 		}
-		t.record("rate", b.publishLarge(t.scaled(50), config))
-		t.record("memory", b.peak())
-		t.record("bound", bound)
 	}
+	if c.full {
+		b.leaveSessions(t.scaled(4000), config)
+		for _, client := range clients[:len(clients)/10] { // Room for the publishers.
+			client.Close()
+		}
+	}
+	t.record("rate", b.publishLarge(t.scaled(50), config))
+	t.record("memory", b.peak())
+	t.record("bound", bound)
+}
+
+// leaveSessions makes up to count of them, with 50 subscriptions each, until it is refused.
+func (b *broker) leaveSessions(count int, config *tls.Config) {
+	const visitors, each = 20, 50
+	b.t.together(visitors, func(first int) error {
+		for n := first; n < count; n += visitors {
+			conn, refusal := load.Connect(b.addr, load.Session{ID: fmt.Sprint("absent-", n), Persistent: true, TLS: config})
+			if refusal != nil {
+				break
+			}
+			filters := make([]string, each)
+			for i := range filters {
+				filters[i] = fmt.Sprintf("devices/%d/setting/%d", n, i)
+			}
+			_ = conn.Subscribe(1, filters...) // The last ones are refused.
+			conn.Close()
+		}
+		return nil
+	})
 }
 
 // publishLarge returns how many messages of 1 MiB were acknowledged a second. A

@@ -1,8 +1,6 @@
 package core
 
 import (
-	"bytes"
-
 	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 	"github.com/limpet-mqtt/limpet/edge/mqtt"
 	"github.com/limpet-mqtt/limpet/edge/store"
@@ -70,7 +68,7 @@ func (c *Conn) sendLarge(m *outbound, p *mqtt.Publish, size int, aliased bool) s
 func (b *Broker) holdPayload(key payloadKey, payload []byte) *heldPayload {
 	held := b.payloads[key]
 	if held == nil {
-		held = &heldPayload{key: key, bytes: bytes.Clone(payload)}
+		held = &heldPayload{key: key, bytes: append(memory.Make(len(payload)), payload...)}
 		b.payloads[key] = held
 		b.budget.Transit.Charge(int64(memory.Allocated(len(payload))))
 	}

@@ -27,13 +27,13 @@ func (r *replay) current() *subscription { return *r.subscriptions.Front() }
 
 // placeReplay notes how far the replay has got, or else ends the connection.
 func (s *Session) placeReplay(after string) {
-	state, more := &s.broker.budget.State, int64(memory.Allocated(len(after))-memory.Allocated(len(s.replay.after)))
-	if more > 0 && !state.Fits(more) && s.options == nil {
+	budget, more := s.broker.budget, int64(memory.Allocated(len(after))-memory.Allocated(len(s.replay.after)))
+	if more > 0 && !budget.Spares(more) && s.options == nil {
 		s.broker.report(overMemory, s.ClientID, "no memory for its place among the retained values")
 		s.conn.endpoint.disconnect(mqtt.QuotaExceeded, "")
 		return
 	}
-	state.Charge(more)
+	budget.State.Charge(more)
 	s.replay.after = after
 }
 

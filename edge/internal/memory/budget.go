@@ -20,18 +20,23 @@ type Budget struct {
 	Max int64
 }
 
-// The jobs that write and read the disk work on a few copies of a packet. Up to an
-// ordinary size that is part of what the process takes beside the budget.
-const diskCopies, ordinaryPacket = 4, 1 << 20
+const (
+	// diskCopies is how many of a packet the jobs that write and read the disk work on.
+	diskCopies = 4
+	// spareBytes is what the program leaves of the 20 MiB that it may take beside the budget.
+	spareBytes = 3 << 20
+)
 
-// Resize divides a new total among the accounts.
+// Resize divides a new total among the accounts. State leaves a third of its part to
+// garbage, as the collector takes the longer the more sessions it has to trace.
 func (b *Budget) Resize(total, largestPacket int64) {
-	share := total / 16
+	share := max(total/32, Cost(int(largestPacket)))
 	b.Max = total
-	b.State.Max = 9*share - diskCopies*max(0, largestPacket-ordinaryPacket)
 	b.Input.Max = 3 * share
 	b.Queued.Max = 2 * share
 	b.Transit.Max = 2 * share
+	rest := total - 7*share
+	b.State.Max = min(rest, (rest+spareBytes-diskCopies*largestPacket)/3*2)
 }
 
 // LargestPacket returns the size of which a total has room for three in Input and

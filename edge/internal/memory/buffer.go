@@ -89,7 +89,7 @@ func (b *Buffer) Resize(size int, account *Account) *Buffer {
 		resized, _ = bufferPools[class].Get().(*Buffer)
 	}
 	if resized == nil {
-		resized = &Buffer{Data: make([]byte, 0, capacity)}
+		resized = &Buffer{Data: Make(capacity)}
 	}
 	account.Charge(resized.Cost())
 	resized.Data = append(resized.Data, b.Bytes()...)

@@ -1,6 +1,8 @@
 package memory
 
 import (
+	"runtime"
+	"runtime/metrics"
 	"slices"
 	"sync"
 )
@@ -25,6 +27,26 @@ func Allocated(size int) int {
 	classes := runtimeClasses()
 	i, _ := slices.BinarySearch(classes, size)
 	return classes[i]
+}
+
+// Make returns an empty slice with room for size bytes. The collector's limit is soft, and
+// buffers too large to pool can be dropped faster than it finds them. So one that would
+// pass the limit waits for a collection.
+func Make(size int) []byte {
+	if size > 1<<largestShift && heapRoom() < int64(size) {
+		runtime.GC()
+	}
+	return make([]byte, 0, size)
+}
+
+func heapRoom() int64 {
+	s := [...]metrics.Sample{
+		{Name: "/gc/gomemlimit:bytes"}, {Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"}, {Name: "/memory/classes/heap/free:bytes"},
+	}
+	metrics.Read(s[:])
+	limit, mapped, released, free := s[0].Value.Uint64(), s[1].Value.Uint64(), s[2].Value.Uint64(), s[3].Value.Uint64()
+	return int64(limit) - int64(mapped-released-free)
 }
 
 // Refilled returns now, which was built over the start of before, and clears the rest of

@@ -3,6 +3,8 @@ package memory
 import (
 	"bytes"
 	"math/rand/v2"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 )
@@ -77,8 +79,27 @@ func TestEachAccountHasRoomForItsLargestPackets(t *testing.T) {
 		largest := LargestPacket(total)
 		b.Resize(total, largest)
 		buffer := Cost(int(largest))
-		if !b.Input.Fits(3*buffer) || !b.Transit.Fits(2*buffer) || b.State.Max < total/4 {
+		if !b.Input.Fits(3*buffer) || !b.Transit.Fits(2*buffer) || b.State.Max < total/5 {
 			t.Errorf("a packet of %d bytes does not fit %+v", largest, b)
 		}
+	}
+}
+
+func TestOnlyALargeBufferPastTheLimitWaitsForACollection(t *testing.T) {
+	forced := func(size int) bool {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		if buffer := Make(size); len(buffer) != 0 || cap(buffer) != size {
+			t.Errorf("asked for %d bytes, and got %d of %d", size, len(buffer), cap(buffer))
+		}
+		runtime.ReadMemStats(&after)
+		return after.NumForcedGC > before.NumForcedGC
+	}
+	if forced(1 << 20) {
+		t.Error("it waited with no limit set")
+	}
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1 << 20))
+	if small, large := forced(64<<10), forced(1<<20); small || !large {
+		t.Errorf("past the limit, a small one waited: %v; a large one: %v", small, large)
 	}
 }

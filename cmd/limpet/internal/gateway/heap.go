@@ -14,8 +14,6 @@ const (
 	// gcPercent trades a little work for a smaller heap. A steady flow of messages
 	// allocates nothing, so collections are rare anyway.
 	gcPercent = 50
-	// heapSlackBytes is for what the broker does not count: stacks, bridges, the console.
-	heapSlackBytes = 3 << 20
 	// heapLimitMin keeps the collector from spinning under a tiny budget.
 	heapLimitMin = 10 << 20
 	// A release costs two collections, so it must be worth that and not come often.
@@ -34,7 +32,7 @@ func tuneCollector() {
 // heapLimit keeps garbage from taking the process past the broker's budget.
 func (g *Gateway) heapLimit() int64 {
 	// The rest of a cgroup's limit is for code and socket buffers.
-	return max(heapLimitMin, min(g.broker.HeapBudget()+heapSlackBytes, g.Config().CgroupLimit/4*3))
+	return max(heapLimitMin, min(g.broker.HeapBudget(), g.Config().CgroupLimit/4*3))
 }
 
 // followHeapLimit sets the collector's limit now and after each collection, until
