@@ -318,3 +318,24 @@ func TestSomeDeadLettersAreRetriedOrCleared(t *testing.T) {
 		same(s, []uint64{uint64(len(left)), left[0].ID, left[2].ID}, 3, letters[0].ID, letters[4].ID)
 	})
 }
+
+func TestSpentQuotaConvictsNoLargerMessage(t *testing.T) {
+	t.Parallel()
+	for name, messages := range map[string][]edge.Message{
+		"10 KB ahead of readings": append([]edge.Message{padded(1, 10_000)}, readings(2, 5000)...),
+		"a lone 500 KB in 32 MiB": {padded(1, 500_000)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, habits{unreachable: errNoRoute, onConnect: only311, onPublish: always(hangUp)}, func(s *site, cloud *remote) {
+				if len(messages) == 1 {
+					s.retune(func(s *edge.Settings) { s.Limits.MaxMemory = 32 << 20 })
+				}
+				s.apply(config(func(s *Settings) { s.MaxBackoff = 5 * time.Second }))
+				s.publish(messages...)
+				cloud.restore()
+				time.Sleep(4 * time.Hour)
+				equal(s, "dead letters", s.status().DeadLetters, 0)
+			})
+		})
+	}
+}

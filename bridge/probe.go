@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -120,13 +121,24 @@ func (l *link) blameMessages(cause error) (narrowed bool) {
 	default:
 		narrowed = l.detector.Failed(poison.Failure{
 			Oldest: oldest.outline(), InFlight: len(l.inflight), Overtaken: oldest.overtaken,
-			Blamed: blamed, AfterCanary: l.probe.canaryPassed, LaneFull: oldest.first().queue.full, Cause: upstream.Explain(cause),
+			Blamed: blamed, AfterCanary: l.probe.canaryPassed, Blocks: oldest.first().queue.blocksOthers(), Cause: upstream.Explain(cause),
 		}, l.now)
 		if l.detector.Verdict(oldest.first().Seq) != "" {
 			l.retests.reset()
 		}
 	}
 	return narrowed
+}
+
+// blocksOthers reports whether the lane has more than it can hand over.
+func (q *queue) blocksOthers() bool {
+	if !q.full {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), brokerTimeout)
+	defer cancel()
+	backlog, err := q.Backlog(ctx)
+	return err == nil && backlog.Messages > q.held
 }
 
 func (l *link) showSuspects() {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -229,4 +230,97 @@ func TestASlowReaderThatPingsIsNotSilent(t *testing.T) {
 			s.expectMessages(c.received, sent)
 		})
 	}
+}
+
+func TestTheLaterOfTwoWaitingWillsIsRetained(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, littleMemory)
+	start := s.willStorm(time.Second)
+	var pair []*client
+	for _, id := range []string{"first", "second"} {
+		c := s.newClient(id, fleeting)
+		c.will = &message{topic: "status/pump", retain: true, isWill: true}
+		c.connect()
+		pair = append(pair, c)
+	}
+	start()
+	for _, c := range pair {
+		c.drop(true)
+		s.run(100 * ms)
+	}
+	s.run(time.Minute)
+	values, _ := s.probeRetained("status/#")
+	s.expect(values["status/pump"] == pair[1].will.last, "#%d is retained; the wills were #%d, then #%d", values["status/pump"], pair[0].will.last, pair[1].will.last)
+}
+
+func TestAWaitingWillDueByExpiryDoesNotReplaceANewerValue(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, littleMemory)
+	start := s.willStorm(time.Second)
+	before := s.newClient("lamp-5f3a", fleeting)
+	before.will, before.willDelay = &message{topic: "status/lamp", retain: true, isWill: true}, 30
+	before.connect()
+	start()
+	before.drop(true)
+	s.run(100 * ms)
+	online := s.online("lamp-91c0", fleeting).post(message{topic: "status/lamp", retain: true})
+	s.run(time.Minute)
+	values, _ := s.probeRetained("status/#")
+	s.expect(values["status/lamp"] == online.last, "#%d is retained; the will is #%d, and the later value #%d", values["status/lamp"], before.will.last, online.last)
+}
+
+func TestWillsDoNotStarveBehindSlowUploads(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, littleMemory)
+	monitor := s.subscriber("monitor", "will/#")
+	var devices []*client
+	for i, size := range []int{60_000, 0} {
+		c := s.newClient(fmt.Sprint("device", i), fleeting)
+		c.will = &message{topic: "will/" + c.id, qos: 1, size: size, isWill: true}
+		c.connect()
+		devices = append(devices, c)
+	}
+	photo := (&mqtt.Publish{Topic: []byte("photo"), Payload: make([]byte, 15_000)}).Append(nil, mqtt.V5)
+	for i := range 30 {
+		l := s.online(fmt.Sprint("camera", i), fleeting).link
+		l.piece, l.latency = 1500, 300*ms
+		for range 200 {
+			l.send(photo)
+		}
+		s.run(137 * ms)
+	}
+	s.run(10 * time.Second)
+	for _, c := range devices {
+		c.drop(true)
+		s.run(100 * ms)
+	}
+	s.run(2 * time.Minute)
+	s.expect(len(monitor.received) == 2, "%d of 2 wills after 2 minutes on an idle disk; %+v", len(monitor.received), s.budget().Input)
+}
+
+func TestAFullStateDoesNotEndAHealthyReplay(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, littleMemory)
+	sensor, panel := s.online("sensor", fleeting), s.online("panel", fleeting)
+	for i := range 200 {
+		sensor.publish(1, message{topic: fmt.Sprint("status/", strings.Repeat("x", 400), i), retain: true, qos: 1})
+	}
+	panel.subscribe("status/#", 0)
+	s.rest()
+	var others []*client
+	for i := range 350 {
+		others = append(others, s.online(fmt.Sprint("other", i), fleeting))
+	}
+	for j := range 3 { // They subscribe until State refuses.
+		for _, c := range others {
+			if b := s.budget(); b.Spares(400) {
+				c.subscribe(fmt.Sprint("f", j), 0)
+			}
+		}
+	}
+	b := s.budget()
+	s.expect(panel.online && !b.Spares(400), "not set up: %+v", b.State)
+	panel.ask(request{filter: "status/#"})
+	s.rest()
+	s.expect(panel.online, "disconnected (%v); %+v", panel.farewell, s.budget().State)
 }

@@ -47,7 +47,7 @@ type Failure struct {
 	Overtaken   bool // a younger message was answered, so no canary is needed
 	Blamed      bool // the upstream's reason code faulted a message
 	AfterCanary bool
-	LaneFull    bool // no younger message can be had until one of these has gone
+	Blocks      bool // younger messages wait, and cannot be had until a suspect has gone
 	Cause       string
 }
 
@@ -67,7 +67,7 @@ type Detector struct {
 
 type record struct {
 	strikes, blames int
-	suspect         bool
+	suspect, large  bool
 	verdict         string
 }
 
@@ -159,7 +159,7 @@ func (d *Detector) strike(f Failure, now time.Time) (narrowed bool) {
 		r.blames++
 	}
 	known := d.HasPrecedent(m, now)
-	blocking := f.LaneFull && m.Size > max(d.largestPass, largeBytes)
+	blocking := f.Blocks && m.Size > d.largestPass && d.allSuspectsAreLarge()
 	switch {
 	case r.suspect && (f.AfterCanary || blocking), r.blames >= 2, r.strikes >= 2 && (known || m.Seq == d.overtaken):
 		d.Forget(m.Seq)
@@ -171,9 +171,18 @@ func (d *Detector) strike(f Failure, now time.Time) (narrowed bool) {
 	case r.suspect:
 		return false
 	case r.blames == 0 && !known && (r.strikes >= strikesToSuspect || d.suspects > 0):
-		r.suspect = true
+		r.suspect, r.large = true, m.Size > largeBytes
 		d.suspects++
 	}
 	d.records[m.Seq] = r
 	return !r.suspect || d.suspects == 1
+}
+
+func (d *Detector) allSuspectsAreLarge() bool {
+	for _, r := range d.records {
+		if r.suspect && !r.large {
+			return false
+		}
+	}
+	return true
 }

@@ -38,7 +38,7 @@ func (c *Conn) reservePacket() bool {
 	if c.in.Spare() >= c.missing() {
 		return true
 	}
-	if cost := memory.Cost(size); cost > 0 && !input.Fits(cost+store.PendingBytes(size)) {
+	if cost := memory.Cost(size); cost > 0 && !input.Fits(cost+store.PendingBytes(size)+c.broker.dueWillBytes()) {
 		return false
 	}
 	c.in = c.in.Resize(size, input)

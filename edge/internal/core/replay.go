@@ -28,7 +28,8 @@ func (r *replay) current() *subscription { return *r.subscriptions.Front() }
 // placeReplay notes how far the replay has got, or else ends the connection.
 func (s *Session) placeReplay(after string) {
 	budget, more := s.broker.budget, int64(memory.Allocated(len(after))-memory.Allocated(len(s.replay.after)))
-	if more > 0 && !budget.Spares(more) && s.options == nil {
+	// An ordinary name may use what State keeps for greetings, so that a full broker still serves it.
+	if paid := budget.Spares(more) || len(after) <= memory.Allowance && budget.State.Fits(more); more > 0 && !paid && s.options == nil {
 		s.broker.report(overMemory, s.ClientID, "no memory for its place among the retained values")
 		s.conn.endpoint.disconnect(mqtt.QuotaExceeded, "")
 		return

@@ -94,6 +94,14 @@ func (b *Broker) willsMove() bool {
 	return b.dueWills.Len() > 0 && !(*b.dueWills.Front()).willMustWait()
 }
 
+// dueWillBytes is the room in Input that readers leave to the next will.
+func (b *Broker) dueWillBytes() int64 {
+	if first := b.dueWills.Front(); first != nil && (*first).WillArmed {
+		return store.PendingBytes((*first).Will.Size())
+	}
+	return 0
+}
+
 func (b *Broker) retryWills() {
 	for b.willsMove() {
 		s := b.dueWills.Pop()
@@ -106,7 +114,7 @@ func (b *Broker) retryWills() {
 // publishWill publishes the will, if it is armed, in the commit that disarms it.
 func (s *Session) publishWill() {
 	if s.WillArmed {
-		due := max(s.willAt(), s.broker.startedAt)
+		due := max(min(s.willAt(), s.ExpiresAt(), s.broker.now), s.broker.startedAt)
 		s.cancelWill()
 		s.broker.publishWill(&s.Identity, due, s.queue.Stored() || s.ended && s.Expiry > 0)
 	}
@@ -120,7 +128,7 @@ func (b *Broker) publishWill(who *store.Identity, due store.Time, atomic bool) {
 	if value, _ := b.retained.tree.Get(in.Topic); value != nil && value.Received > due {
 		in.Retain = false // That came while the will waited.
 	}
-	in.Received, in.Expires = b.now, store.Forever
+	in.Received, in.Expires = due, store.Forever
 	if who.Will.Lifetime > 0 {
 		in.Expires = b.now.Add(who.Will.Lifetime)
 	}
