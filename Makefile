@@ -5,6 +5,8 @@ BUILD    = CGO_ENABLED=0 go build $(COMPILE) -ldflags '-s -w -X main.version=$(V
 UNITS    = ./bridge/... ./cmd/... ./configs/... ./edge/... ./serialio/... ./wal/...
 # These run one thing at a time, so the race detector would only slow them tenfold.
 SEEDED   = ./edge/simulation ./edge/internal/pace
+# This has more tests without the race detector: those that weigh the heap.
+WEIGHED  = ./edge/internal/core
 THREADED = $(filter-out $(shell go list $(SEEDED)),$(shell go list $(UNITS)))
 ARCHES   = armv6 armv7 arm64 amd64
 
@@ -56,18 +58,18 @@ card: $(if $(CARD),cross) ## Prepare CARD, a mounted root or an OS image, with C
 
 test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fails them
 	@if command -v "$$(go env CC | cut -d ' ' -f 1)" >/dev/null; then \
-		set -x; CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race $(THREADED); \
+		set -x; CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -p $$(($(CORES) + 1)) $(THREADED); \
 	else \
 		echo "No C compiler found, so the tests run without the race detector."; \
 		set -x; CGO_ENABLED=0 go test $(COMPILE) $(THREADED); \
 	fi
-	CGO_ENABLED=0 go test $(COMPILE) $(SEEDED)
+	CGO_ENABLED=0 go test $(COMPILE) $(SEEDED) $(WEIGHED)
 	CGO_ENABLED=0 go test $(COMPILE) $(FIRMWARE)
 
 test-quick: ## Run the unit tests with few seeds and no race detector, in under a minute
 	CGO_ENABLED=0 go test -short $(UNITS)
 
-test-32bit: ## Run the unit tests as a 32-bit build, on x86; these also pin allocations
+test-32bit: ## Run the unit tests as a 32-bit build, on x86
 	CGO_ENABLED=0 GOARCH=386 go test $(UNITS)
 
 test-system: ## Boot a prepared Debian image under QEMU and cut its power; needs root

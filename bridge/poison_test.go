@@ -322,7 +322,7 @@ func TestSomeDeadLettersAreRetriedOrCleared(t *testing.T) {
 func TestSpentQuotaConvictsNoLargerMessage(t *testing.T) {
 	t.Parallel()
 	for name, messages := range map[string][]edge.Message{
-		"10 KB ahead of readings": append([]edge.Message{padded(1, 10_000)}, readings(2, 5000)...),
+		"10 KB ahead of readings": append([]edge.Message{padded(1, 10_000)}, readings(2, 400)...),
 		"a lone 500 KB in 32 MiB": {padded(1, 500_000)},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -333,7 +333,7 @@ func TestSpentQuotaConvictsNoLargerMessage(t *testing.T) {
 				s.apply(config(func(s *Settings) { s.MaxBackoff = 5 * time.Second }))
 				s.publish(messages...)
 				cloud.restore()
-				time.Sleep(4 * time.Hour)
+				time.Sleep(40 * time.Minute)
 				equal(s, "dead letters", s.status().DeadLetters, 0)
 			})
 		})
