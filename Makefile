@@ -67,7 +67,7 @@ test: ## Run the tests; with LIMPET_TEST_ALL=1 a missing program or privilege fa
 	CGO_ENABLED=0 go test $(COMPILE) $(FIRMWARE)
 
 test-quick: ## Run the unit tests with few seeds and no race detector, in under a minute
-	CGO_ENABLED=0 go test -short $(UNITS)
+	CGO_ENABLED=0 go test -short -p $$(($(CORES) + 1)) $(UNITS)
 
 test-32bit: ## Run the unit tests as a 32-bit build, on x86
 	CGO_ENABLED=0 GOARCH=386 go test $(UNITS)

@@ -14,6 +14,9 @@ import (
 // expectPaidFor fails if do leaves much more on the heap than on the accounts.
 func (m *treadmill) expectPaidFor(t *testing.T, do func()) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it fills the heap")
+	}
 	unpaid := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()

@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -99,19 +100,30 @@ func poll(done func() bool) bool {
 func FreeAddr(t T) string {
 	t.Helper()
 	for range 1000 {
-		addr := fmt.Sprintf("127.0.0.1:%d", 20000+rand.IntN(12000))
+		port := 20000 + rand.IntN(12000)
+		addr := fmt.Sprintf("127.0.0.1:%d", port)
 		claim, err := net.ListenPacket("udp", addr)
 		if err != nil {
 			continue
 		}
 		closeLater(t, claim)
-		if listener, err := net.Listen("tcp", addr); err == nil {
-			listener.Close()
+		if mayBind(t, port) {
 			return addr
 		}
 	}
 	t.Fatalf("found no free loopback port")
 	return ""
+}
+
+// mayBind does not listen: a child that is being started would keep a copy of the
+// socket for a moment, and so the port.
+func mayBind(t T, port int) bool {
+	t.Helper()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	Check(t, err)
+	defer func() { Check(t, syscall.Close(fd)) }()
+	Check(t, syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	return syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 // TempDir is like testing.T's, but its path is short enough to hold a Unix socket.
