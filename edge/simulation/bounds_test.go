@@ -20,7 +20,7 @@ func littleMemory(s *edge.Settings) { s.Limits.MaxMemory = 2 << 20 }
 
 func TestAllWillsCanFallDueAtOnce(t *testing.T) {
 	t.Parallel()
-	for retain, least := range map[bool]int{false: 75, true: 10} {
+	for retain, least := range map[bool]int{false: 70, true: 10} {
 		t.Run(fmt.Sprint("retain=", retain), func(t *testing.T) { allWillsFallDue(t, retain, least) })
 	}
 }
@@ -134,7 +134,7 @@ func TestChangedSessionsDoNotPileUpInOneCommit(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, littleMemory)
 	var all []*client
-	for range 80 {
+	for range 70 {
 		id := make([]byte, 10_000)
 		for i := range id {
 			id[i] = 'a' + byte(s.random.IntN(26))

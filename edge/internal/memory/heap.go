@@ -3,30 +3,18 @@ package memory
 import (
 	"runtime"
 	"runtime/metrics"
-	"slices"
-	"sync"
 )
 
 // The runtime gives an object over largestSmall whole pages, and any other a size class.
 const largestSmall, pageBytes = 32 << 10, 8 << 10
 
-var runtimeClasses = sync.OnceValue(func() (classes []int) {
-	for size := 0; size < largestSmall; {
-		size = cap(slices.Grow([]byte(nil), size+1))
-		classes = append(classes, size)
-	}
-	return classes
-})
-
-// Allocated returns what the heap gives up for size bytes, which can be a quarter more.
-// An account must go by that wherever a client chooses the size.
+// Allocated returns the most that the heap gives up for size bytes. An account must go by
+// that wherever a client chooses the size.
 func Allocated(size int) int {
-	if size == 0 || size > largestSmall {
+	if size > largestSmall {
 		return (size + pageBytes - 1) &^ (pageBytes - 1)
 	}
-	classes := runtimeClasses()
-	i, _ := slices.BinarySearch(classes, size)
-	return classes[i]
+	return min((size+size/5+15)&^15, largestSmall)
 }
 
 // Make returns an empty slice with room for size bytes. The collector's limit is soft, and

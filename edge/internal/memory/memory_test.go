@@ -103,3 +103,13 @@ func TestOnlyALargeBufferPastTheLimitWaitsForACollection(t *testing.T) {
 		t.Errorf("past the limit, a small one waited: %v; a large one: %v", small, large)
 	}
 }
+
+func TestAllocatedIsNeverLessThanTheHeapGives(t *testing.T) {
+	for size := 0; size < 100_000; {
+		given := cap(slices.Grow([]byte(nil), size))
+		if Allocated(size) < given {
+			t.Errorf("%d bytes are charged as %d, and take %d", size, Allocated(size), given)
+		}
+		size = given + 1
+	}
+}
