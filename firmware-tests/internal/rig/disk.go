@@ -94,6 +94,8 @@ func (d *Disk) CutPower(users ...*Process) {
 	// A mount namespace that another test made meanwhile keeps the dead file system
 	// alive, and mounting would bring that back.
 	Eventually(d.t, "the device to be free", func() bool {
+		syscall.ForkLock.RLock() // Or a child would keep this claim.
+		defer syscall.ForkLock.RUnlock()
 		device, err := os.OpenFile(d.device.Name(), os.O_RDONLY|os.O_EXCL, 0)
 		return err == nil && device.Close() == nil
 	})
