@@ -1,14 +1,13 @@
 package store
 
 import (
+	"slices"
 	"testing"
 	"unsafe"
-
-	"github.com/limpet-mqtt/limpet/edge/internal/memory"
 )
 
 func TestOverheadsCoverTheirStructs(t *testing.T) {
-	if size := memory.Allocated(int(unsafe.Sizeof(message{}))); size > messageOverhead {
+	if size := cap(slices.Grow([]byte(nil), int(unsafe.Sizeof(message{})))); size > messageOverhead {
 		t.Errorf("a message takes %d bytes, and pays for %d", size, messageOverhead)
 	}
 	if size := unsafe.Sizeof(Entry{}); size > entryOverhead {
