@@ -14,7 +14,7 @@ import (
 // Each of these has something wait: a will, a refusal, or a client's requests.
 
 // willStorm returns a function that drops many devices, whose wills take many commits.
-func (s scene) willStorm(syncTime time.Duration) (start func()) {
+func (s scene) willStorm() (start func()) {
 	for i := range 200 {
 		s.absentee(fmt.Sprint("watcher", i), "will/#")
 	}
@@ -27,7 +27,7 @@ func (s scene) willStorm(syncTime time.Duration) (start func()) {
 	}
 	return func() {
 		s.rest()
-		s.disk.syncTime = syncTime
+		s.disk.syncTime = time.Second
 		for _, c := range devices {
 			c.drop(true)
 		}
@@ -70,7 +70,7 @@ func TestWillsLeaveInputWithinItsBound(t *testing.T) {
 func TestComingBackInTimeCancelsAWillWhileOthersWait(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, littleMemory)
-	start := s.willStorm(time.Second)
+	start := s.willStorm()
 	monitor := s.online("monitor", fleeting)
 	monitor.subscribe("status/#", 1)
 	c := s.newClient("roamer", lasting)
@@ -87,7 +87,7 @@ func TestComingBackInTimeCancelsAWillWhileOthersWait(t *testing.T) {
 func TestAWaitingWillDoesNotReplaceANewerRetainedValue(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, littleMemory)
-	start := s.willStorm(time.Second)
+	start := s.willStorm()
 	before := s.newClient("lamp-5f3a", fleeting) // It makes up an id for each connection.
 	before.will = &message{topic: "status/lamp", retain: true, isWill: true}
 	before.connect()
@@ -235,7 +235,7 @@ func TestASlowReaderThatPingsIsNotSilent(t *testing.T) {
 func TestTheLaterOfTwoWaitingWillsIsRetained(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, littleMemory)
-	start := s.willStorm(time.Second)
+	start := s.willStorm()
 	var pair []*client
 	for _, id := range []string{"first", "second"} {
 		c := s.newClient(id, fleeting)
@@ -256,7 +256,7 @@ func TestTheLaterOfTwoWaitingWillsIsRetained(t *testing.T) {
 func TestAWaitingWillDueByExpiryDoesNotReplaceANewerValue(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, littleMemory)
-	start := s.willStorm(time.Second)
+	start := s.willStorm()
 	before := s.newClient("lamp-5f3a", fleeting)
 	before.will, before.willDelay = &message{topic: "status/lamp", retain: true, isWill: true}, 30
 	before.connect()
