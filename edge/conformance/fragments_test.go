@@ -29,6 +29,9 @@ func (c *client) expectAnswersToMonologue() {
 }
 
 func TestPacketsMayBeSplitAtAnyByte(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it sends many packets")
+	}
 	t.Parallel()
 	for _, over := range usualCarriers {
 		for version, name := range versionNames {

@@ -39,6 +39,9 @@ func (c *client) publishMany(count int, nth func(int) packet) {
 }
 
 func TestASlowReaderGetsAllRetainedValues(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it sends many packets")
+	}
 	t.Parallel()
 	const count = 50000
 	g := newGateway(t, overTCP, v5)
@@ -70,6 +73,9 @@ func TestASlowReaderGetsAllRetainedValues(t *testing.T) {
 
 // [MQTT-2.2.1-4]
 func TestPacketIdentifiersWrapAroundOneInUse(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it sends many packets")
+	}
 	t.Parallel()
 	g := newGateway(t, overTCP, v5)
 	g.play(`s starts
