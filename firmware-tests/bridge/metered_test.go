@@ -93,8 +93,11 @@ func TestBytesAreCountedAsBilledAndTLSIsResumed(t *testing.T) {
 		sensor.Publish(readings, fmt.Sprint(n))
 		backend.Await(readings, n)
 	}
-	s := awaitStatus(t, g, "cloud", func(s status) bool { return s.SpoolMessages == 0 && s.BytesToday > link.Billed()*95/100 })
-	if billed := link.Billed(); s.BytesToday > billed || s.BytesSent+s.BytesReceived > billed*2/3 || s.TLSResumed {
+	s := awaitStatus(t, g, "cloud", func(s status) bool {
+		billed := link.Billed() // Either count may be a packet behind the other.
+		return s.SpoolMessages == 0 && s.BytesToday > billed*95/100 && s.BytesToday <= billed
+	})
+	if billed := link.Billed(); s.BytesSent+s.BytesReceived > billed*2/3 || s.TLSResumed {
 		t.Fatalf("the link carried %d bytes, and the status has %+v", billed, s)
 	}
 

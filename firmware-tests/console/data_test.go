@@ -40,6 +40,7 @@ func TestRetainedValuesLiveViewAndTestPublish(t *testing.T) {
 	s.see("kept", "1 value")
 
 	s.press("Live view")
+	s.see("Pause") // The page before it has a filter box too.
 	s.fill(filterBox, "test/#"+kb.Enter)
 	s.see("Live test/#")
 	s.press("Publish…")
